@@ -1,0 +1,140 @@
+//! Persistent taps. One that the VMM made itself would leave its bridge at every guest reboot.
+//!
+//! A tap is ours when its alias names the VM. No other is ever removed.
+
+use std::io;
+
+use super::netlink::{Link, Netlink, Setting};
+use super::settles;
+use crate::digest::Digest;
+use crate::error::{Context, Error, Result};
+use crate::manifest::VmId;
+use crate::sys;
+
+const ALIAS_PREFIX: &str = "odorobo:";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tap {
+    pub name: String,
+    /// Whether the user chose the name, and so may mean a tap that exists.
+    pub named: bool,
+    pub bridge: Option<String>,
+    pub vlan: Option<u16>,
+    pub mtu: Option<u16>,
+}
+
+/// The same on every host, as a migration needs. It holds 48 bits of hash, and a clash is refused by the alias.
+pub fn derived_name(vm: VmId, nic: &str) -> String {
+    format!("odo{}", Digest::of_parts(["tap", &vm.to_string(), nic]).short())
+}
+
+fn alias(vm: VmId) -> String {
+    format!("{ALIAS_PREFIX}{vm}")
+}
+
+fn netlink() -> Result<Netlink> {
+    Netlink::open().cannot("open a netlink socket")
+}
+
+fn look_up(netlink: &Netlink, name: &str) -> Result<Option<Link>> {
+    netlink.link(name).cannot(format_args!("look up the interface {name}"))
+}
+
+fn failure(action: &str, name: &str, error: &io::Error) -> Error {
+    let failure = Error::new(format!("cannot {action} the tap {name}: {error}"));
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => failure
+            .fix("taps need root or CAP_NET_ADMIN; `user: true` needs neither, nor does a `tap` made for this user"),
+        io::ErrorKind::NotFound => failure.fix("load the tun module"),
+        _ => failure,
+    }
+}
+
+impl Tap {
+    /// Finds the bridge, and checks that it can carry this NIC.
+    fn bridge(&self, netlink: &Netlink) -> Result<Option<Link>> {
+        let Some(name) = &self.bridge else { return Ok(None) };
+        let (cause, fix): (String, String) = match look_up(netlink, name)? {
+            None => ("does not exist".into(), format!("create it: ip link add name {name} up type bridge")),
+            Some(link) if link.kind != "bridge" => ("is not a Linux bridge".into(), "name one that is".into()),
+            Some(link) if self.vlan.is_some() && !link.filters_vlans => (
+                "is not VLAN aware, and would ignore `vlan`".into(),
+                format!("ip link set dev {name} type bridge vlan_filtering 1"),
+            ),
+            Some(link) if self.mtu.is_some_and(|mtu| u32::from(mtu) > link.mtu) => {
+                (format!("has an MTU of only {}", link.mtu), "lower `mtu`, or raise the bridge's".into())
+            }
+            link => return Ok(link),
+        };
+        Err(Error::new(format!("the bridge {name} {cause}")).fix(fix))
+    }
+
+    /// Checks all that can be checked without changing anything.
+    pub fn check(&self) -> Result<()> {
+        self.bridge(&netlink()?).map(drop)
+    }
+
+    /// Makes the tap, or puts an existing one right. Returns whether it is new.
+    pub fn set_up(&self, vm: VmId) -> Result<bool> {
+        let netlink = netlink()?;
+        let bridge = self.bridge(&netlink)?;
+        let name = &self.name;
+        let Some(link) = look_up(&netlink, name)? else {
+            return self
+                .create(&netlink, vm, bridge.as_ref())
+                .map(|()| true)
+                .map_err(|error| failure("create", name, &error));
+        };
+        let ours = link.alias == alias(vm);
+        let obstacle = match link.alias.strip_prefix(ALIAS_PREFIX) {
+            Some(owner) if !ours => format!("belongs to the VM {owner}"),
+            _ if link.kind != "tun" || !(ours || self.named) => "exists, and is not a tap of this VM's".into(),
+            _ if !settles(|| Ok(look_up(&netlink, name)?.is_none_or(|link| !link.has_carrier)))? => {
+                "is in use by another process".into()
+            }
+            // A tap that was made for this user may be all that they have the right to use.
+            _ if !ours && bridge.is_none() && self.mtu.is_none_or(|mtu| u32::from(mtu) == link.mtu) => {
+                return Ok(false);
+            }
+            _ => {
+                let configured = self.configure(&netlink, &link, bridge.as_ref(), ours);
+                return configured.map(|()| false).map_err(|error| failure("configure", name, &error));
+            }
+        };
+        Err(Error::new(format!("the interface {name} {obstacle}")).fix("give the NIC another name with `tap`"))
+    }
+
+    /// The tap becomes persistent last, so a failure or a kill on the way leaves nothing.
+    fn create(&self, netlink: &Netlink, vm: VmId, bridge: Option<&Link>) -> io::Result<()> {
+        let file = sys::create_tap(&self.name)?;
+        let link = netlink.link(&self.name)?.ok_or(io::ErrorKind::NotFound)?;
+        // A bridge takes the lowest address among its ports, and must not take this one.
+        let mut address = Digest::of(self.name.as_bytes()).prefix();
+        address[0] = 0xfe;
+        netlink.set(link.index, &[Setting::Alias(&alias(vm)), Setting::Address(address)])?;
+        self.configure(netlink, &link, bridge, true)?;
+        sys::persist_tap(&file)
+    }
+
+    fn configure(&self, netlink: &Netlink, link: &Link, bridge: Option<&Link>, ours: bool) -> io::Result<()> {
+        let mtu = self.mtu.map(u32::from).or(bridge.map(|bridge| bridge.mtu)).unwrap_or(1500);
+        // Leaving the bridge drops the port's old VLANs.
+        let leave = (ours || bridge.is_some()).then_some(Setting::Bridge(0));
+        netlink.set(link.index, &Vec::from_iter(leave.into_iter().chain([Setting::Mtu(mtu)])))?;
+        let Some(bridge) = bridge else { return Ok(()) };
+        netlink.set(link.index, &[Setting::Bridge(bridge.index)])?;
+        self.vlan.map_or(Ok(()), |vlan| netlink.set_vlan(link.index, bridge.default_vlan, vlan))
+    }
+}
+
+/// Removes those of the VM's taps that `unwanted` picks, unless a process has them open.
+pub fn remove(vm: VmId, unwanted: impl Fn(&str) -> bool) -> Result<()> {
+    let netlink = netlink()?;
+    for link in netlink.links().cannot("list the network interfaces")? {
+        let is_closed = || Ok(look_up(&netlink, &link.name)?.is_some_and(|link| !link.has_carrier));
+        if link.kind == "tun" && link.alias == alias(vm) && unwanted(&link.name) && settles(is_closed)? {
+            netlink.delete(link.index).map_err(|error| failure("remove", &link.name, &error))?;
+        }
+    }
+    Ok(())
+}

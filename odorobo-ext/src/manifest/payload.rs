@@ -1,0 +1,127 @@
+//! A payload as the manifest gives it: text, a file, a credential, or a list of those.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use super::values::schema;
+
+/// A payload's bytes. They are shared rather than copied, and `Debug` does not show them.
+#[derive(Clone)]
+pub struct Secret(Rc<Vec<u8>>);
+
+impl Secret {
+    /// Copies the bytes only if they are still shared.
+    pub fn into_bytes(self) -> Vec<u8> {
+        Rc::unwrap_or_clone(self.0)
+    }
+}
+
+impl From<Vec<u8>> for Secret {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Rc::new(bytes))
+    }
+}
+
+impl std::ops::Deref for Secret {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Secret({} bytes)", self.len())
+    }
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Text(Secret),
+    File(PathBuf),
+    /// A file in systemd's `$CREDENTIALS_DIRECTORY`.
+    Credential(String),
+}
+
+#[derive(Debug)]
+pub enum Payload {
+    One(Source),
+    Parts(Vec<Source>),
+}
+
+const FORMS: &str = "write text after `|`, or {file: PATH}, or {credential: NAME}";
+
+struct PayloadVisitor;
+
+impl<'de> Visitor<'de> for PayloadVisitor {
+    type Value = Payload;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a payload")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Payload, E> {
+        Ok(Payload::One(Source::Text(text.trim_start_matches('\u{feff}').as_bytes().to_vec().into())))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Payload, A::Error> {
+        // The keys are not named: a cloud-config that lacks its `|` ends up here.
+        let not_a_payload = || A::Error::custom(format_args!("this mapping is not a payload\n{FORMS}"));
+        let source = match map.next_key::<String>()?.as_deref() {
+            Some("file") => Source::File(map.next_value()?),
+            Some("credential") => Source::Credential(map.next_value()?),
+            _ => return Err(not_a_payload()),
+        };
+        map.next_key::<String>()?.map_or(Ok(Payload::One(source)), |_| Err(not_a_payload()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Payload, A::Error> {
+        let mut parts = Vec::new();
+        while let Some(part) = list.next_element()? {
+            match part {
+                Payload::One(source) => parts.push(source),
+                Payload::Parts(_) => {
+                    return Err(A::Error::custom(format_args!("a list within a list of parts\n{FORMS}")));
+                }
+            }
+        }
+        Ok(Payload::Parts(parts))
+    }
+}
+
+impl<'de> Deserialize<'de> for Payload {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(PayloadVisitor)
+    }
+}
+
+schema!(Source, {
+    "oneOf": [
+        {"type": "string", "minLength": 1},
+        {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"], "additionalProperties": false},
+        {
+            "type": "object",
+            "properties": {"credential": {"type": "string"}},
+            "required": ["credential"],
+            "additionalProperties": false
+        }
+    ]
+});
+
+impl schemars::JsonSchema for Payload {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Payload".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let source = generator.subschema_for::<Source>();
+        schemars::json_schema!({
+            "description": "Text, {file: PATH}, {credential: NAME}, or a list of those, joined as MIME parts.",
+            "anyOf": [source, {"type": "array", "items": source, "minItems": 1}]
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! The seed as a disk image, ISO 9660 or VFAT, written straight into its file.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use hadris_fat::{FatOptions, VolumeLabel};
+use hadris_fs::{Content, Node, Tree};
+use hadris_iso::{IsoId, IsoOptions};
+use hadris_storage::{BlockIndex, BlockSize};
+
+use crate::manifest::{Filesystem, Secret, SeedFile};
+
+/// In lower case, which is the only spelling that Ignition and Afterburn look for.
+const LABEL: &str = "cidata";
+
+/// The VMM probes a disk's end for other formats' footers, so the image ends in zeros and never in a payload.
+const TAIL: u64 = 4096;
+
+const ISO_DESCRIPTOR: u64 = 16 * 2048;
+/// Where a FAT12 or FAT16 boot sector, and a FAT32 one, hold the label.
+const FAT_LABELS: [u64; 2] = [43, 71];
+
+type Failure = Box<dyn std::error::Error>;
+
+pub fn write(files: BTreeMap<SeedFile, Secret>, filesystem: Filesystem, file: &File) -> Result<(), Failure> {
+    let content: u64 = files.values().map(|bytes| bytes.len() as u64).sum();
+    let mut tree = Tree::new();
+    for (name, bytes) in files {
+        tree.insert(name.name(), Node::file(Content::bytes(bytes.into_bytes())))?;
+    }
+    match filesystem {
+        Filesystem::Iso9660 => {
+            let options = IsoOptions::new().with_joliet().with_rock_ridge();
+            let options = options.with_id(IsoId::Volume, LABEL).with_id(IsoId::Application, "ODOROBO-EXT");
+            let size = hadris_iso::plan(&tree, &options)?.size();
+            hadris_iso::sync::write(Device::new(file, size, 2048)?, &tree, &options)?;
+        }
+        Filesystem::Vfat => {
+            let label = VolumeLabel::new(LABEL).map_err(|kind| format!("{kind:?}"))?;
+            let size = (content + content / 32 + (512 << 10)).next_multiple_of(1 << 20);
+            hadris_fat::sync::write(Device::new(file, size, 512)?, &tree, &FatOptions::new().with_label(label))?;
+            lower_fat_label(file)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_at<const N: usize>(file: &File, offset: u64) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+}
+
+/// hadris-fat writes the label in upper case: in the boot sector, and as the root folder's first entry.
+fn lower_fat_label(file: &File) -> Result<(), Failure> {
+    let number = |offset| read_at(file, offset).map(|bytes| u64::from(u16::from_le_bytes(bytes)));
+    let [tables] = read_at(file, 16)?;
+    let root = (number(14)? + u64::from(tables) * number(22)?) * number(11)?;
+    for offset in [FAT_LABELS[0], root] {
+        if !is_label(file, offset) {
+            return Err("the FAT label is not where it belongs".into());
+        }
+        file.write_all_at(LABEL.as_bytes(), offset)?;
+    }
+    Ok(())
+}
+
+fn is_label(file: &File, offset: u64) -> bool {
+    read_at::<7>(file, offset)
+        .is_ok_and(|text| text[..6].eq_ignore_ascii_case(LABEL.as_bytes()) && b" \0".contains(&text[6]))
+}
+
+/// Whether cloud-init would take this raw disk for a seed.
+pub fn has_seed_label(disk: &File) -> bool {
+    let is_iso = read_at(disk, ISO_DESCRIPTOR + 1).is_ok_and(|magic| magic == *b"CD001");
+    let is_fat = read_at(disk, 510).is_ok_and(|magic| magic == [0x55, 0xaa]);
+    (is_iso && is_label(disk, ISO_DESCRIPTOR + 40)) || (is_fat && FAT_LABELS.iter().any(|&at| is_label(disk, at)))
+}
+
+/// A file as hadris's block device. Zeros past all that was written stay holes, which take no memory.
+struct Device<'a> {
+    file: &'a File,
+    block_size: BlockSize,
+    size: u64,
+    written_to: u64,
+}
+
+impl<'a> Device<'a> {
+    fn new(file: &'a File, size: u64, block_size: u32) -> Result<Self, Failure> {
+        file.set_len(size.next_multiple_of(TAIL) + TAIL)?;
+        Ok(Self { file, block_size: BlockSize::new(block_size).ok_or("no block size")?, size, written_to: 0 })
+    }
+
+    fn offset(&self, block: BlockIndex) -> u64 {
+        block.get() * u64::from(self.block_size.get())
+    }
+}
+
+impl hadris_io::ErrorType for Device<'_> {
+    type Error = io::Error;
+}
+
+impl hadris_storage::sync::BlockDevice for Device<'_> {
+    fn block_size(&self) -> BlockSize {
+        self.block_size
+    }
+
+    fn block_count(&self) -> u64 {
+        self.size / u64::from(self.block_size.get())
+    }
+
+    fn writable(&self) -> bool {
+        true
+    }
+
+    fn read_blocks(&mut self, first: BlockIndex, buffer: &mut [u8]) -> Result<(), hadris_io::Error<io::Error>> {
+        self.file
+            .read_exact_at(buffer, self.offset(first))
+            .map_err(|error| hadris_io::Error::device(error, "read failed"))
+    }
+
+    fn write_blocks(&mut self, first: BlockIndex, buffer: &[u8]) -> Result<(), hadris_io::Error<io::Error>> {
+        let offset = self.offset(first);
+        if offset >= self.written_to && buffer.chunks(512).all(|chunk| chunk == [0; 512]) {
+            return Ok(());
+        }
+        self.written_to = self.written_to.max(offset + buffer.len() as u64);
+        self.file.write_all_at(buffer, offset).map_err(|error| {
+            let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+            hadris_io::Error::device(error, if full { "no space left on the device" } else { "write failed" })
+        })
+    }
+}
