@@ -47,7 +47,7 @@ pub enum Severity {
 pub struct Diagnostic {
     pub severity: Severity,
     #[serde(flatten)]
-    pub place: Option<Place>,
+    pub place: Option<Box<Place>>,
     pub message: String,
     pub fix: Option<String>,
 }
@@ -66,7 +66,7 @@ impl Diagnostic {
     }
 
     pub fn at(self, place: Place) -> Self {
-        Self { place: Some(place), ..self }
+        Self { place: Some(place.into()), ..self }
     }
 
     pub fn is_error(&self) -> bool {
@@ -127,7 +127,7 @@ impl Error {
     /// Gives a place to the diagnostics that have none. What has a place in a file is no usage error.
     pub fn at(mut self, place: Place) -> Self {
         for diagnostic in &mut self.diagnostics {
-            diagnostic.place.get_or_insert_with(|| place.clone());
+            diagnostic.place.get_or_insert_with(|| place.clone().into());
         }
         Self { usage: false, ..self }
     }

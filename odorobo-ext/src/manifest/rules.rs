@@ -157,6 +157,9 @@ impl Rules<'_> {
         if boot.kernel.is_some() && boot.firmware.is_some() {
             self.error("boot.firmware", "cannot stand beside `kernel`", "keep one of them");
         }
+        if boot.cmdline.as_ref().is_some_and(|text| !text.trim().bytes().all(|byte| matches!(byte, b' '..=b'~'))) {
+            self.error("boot.cmdline", "the VMM takes one line of ASCII only", "use `>-` to write it over several");
+        }
     }
 
     fn placement(&mut self, placement: &Placement) {
