@@ -61,9 +61,6 @@ impl Tap {
                 "is not VLAN aware, and would ignore `vlan`".into(),
                 format!("ip link set dev {name} type bridge vlan_filtering 1"),
             ),
-            Some(link) if self.mtu.is_some_and(|mtu| u32::from(mtu) > link.mtu) => {
-                (format!("has an MTU of only {}", link.mtu), "lower `mtu`, or raise the bridge's".into())
-            }
             link => return Ok(link),
         };
         Err(Error::new(format!("the bridge {name} {cause}")).fix(fix))
@@ -76,15 +73,8 @@ impl Tap {
 
     /// Makes the tap, or puts an existing one right. Returns whether it is new.
     pub fn set_up(&self, vm: VmId) -> Result<bool> {
-        let netlink = netlink()?;
-        let bridge = self.bridge(&netlink)?;
-        let name = &self.name;
-        let Some(link) = look_up(&netlink, name)? else {
-            return self
-                .create(&netlink, vm, bridge.as_ref())
-                .map(|()| true)
-                .map_err(|error| failure("create", name, &error));
-        };
+        let (netlink, name) = (netlink()?, &self.name);
+        let Some(link) = look_up(&netlink, name)? else { return self.create(&netlink, vm).map(|()| true) };
         let ours = link.alias == alias(vm);
         let obstacle = match link.alias.strip_prefix(ALIAS_PREFIX) {
             Some(owner) if !ours => format!("belongs to the VM {owner}"),
@@ -92,38 +82,44 @@ impl Tap {
             _ if !settles(|| Ok(look_up(&netlink, name)?.is_none_or(|link| !link.has_carrier)))? => {
                 "is in use by another process".into()
             }
-            // A tap that was made for this user may be all that they have the right to use.
-            _ if !ours && bridge.is_none() && self.mtu.is_none_or(|mtu| u32::from(mtu) == link.mtu) => {
-                return Ok(false);
-            }
+            _ if ours || self.bridge.is_some() => return self.configure(&netlink, link.index).map(|()| false),
+            // Someone else's tap stays where they put it, and this user may have no right to change it.
             _ => {
-                let configured = self.configure(&netlink, &link, bridge.as_ref(), ours);
-                return configured.map(|()| false).map_err(|error| failure("configure", name, &error));
+                let mtu = self.mtu.map(u32::from).filter(|mtu| *mtu != link.mtu);
+                let set = mtu.map_or(Ok(()), |mtu| netlink.set(link.index, &[Setting::Mtu(mtu)]));
+                return set.map(|()| false).map_err(|error| failure("configure", name, &error));
             }
         };
         Err(Error::new(format!("the interface {name} {obstacle}")).fix("give the NIC another name with `tap`"))
     }
 
     /// The tap becomes persistent last, so a failure or a kill on the way leaves nothing.
-    fn create(&self, netlink: &Netlink, vm: VmId, bridge: Option<&Link>) -> io::Result<()> {
-        let file = sys::create_tap(&self.name)?;
-        let link = netlink.link(&self.name)?.ok_or(io::ErrorKind::NotFound)?;
+    fn create(&self, netlink: &Netlink, vm: VmId) -> Result<()> {
+        let failed = |error| failure("create", &self.name, &error);
+        let file = sys::create_tap(&self.name).map_err(failed)?;
+        let index = look_up(netlink, &self.name)?.ok_or(io::ErrorKind::NotFound.into()).map_err(failed)?.index;
         // A bridge takes the lowest address among its ports, and must not take this one.
         let mut address = Digest::of(self.name.as_bytes()).prefix();
         address[0] = 0xfe;
-        netlink.set(link.index, &[Setting::Alias(&alias(vm)), Setting::Address(address)])?;
-        self.configure(netlink, &link, bridge, true)?;
-        sys::persist_tap(&file)
+        netlink.set(index, &[Setting::Alias(&alias(vm)), Setting::Address(address)]).map_err(failed)?;
+        self.configure(netlink, index)?;
+        sys::persist_tap(&file).map_err(failed)
     }
 
-    fn configure(&self, netlink: &Netlink, link: &Link, bridge: Option<&Link>, ours: bool) -> io::Result<()> {
-        let mtu = self.mtu.map(u32::from).or(bridge.map(|bridge| bridge.mtu)).unwrap_or(1500);
-        // Leaving the bridge drops the port's old VLANs.
-        let leave = (ours || bridge.is_some()).then_some(Setting::Bridge(0));
-        netlink.set(link.index, &Vec::from_iter(leave.into_iter().chain([Setting::Mtu(mtu)])))?;
+    fn configure(&self, netlink: &Netlink, index: u32) -> Result<()> {
+        let failed = |error| failure("configure", &self.name, &error);
+        // Leaving drops the port's old VLANs, and gives back an MTU that the bridge had lowered to this port's.
+        netlink.set(index, &[Setting::Bridge(0)]).map_err(failed)?;
+        let bridge = self.bridge(netlink)?;
+        let mtu = self.mtu.map(u32::from).or(bridge.as_ref().map(|bridge| bridge.mtu)).unwrap_or(1500);
+        netlink.set(index, &[Setting::Mtu(mtu)]).map_err(failed)?;
         let Some(bridge) = bridge else { return Ok(()) };
-        netlink.set(link.index, &[Setting::Bridge(bridge.index)])?;
-        self.vlan.map_or(Ok(()), |vlan| netlink.set_vlan(link.index, bridge.default_vlan, vlan))
+        if mtu > bridge.mtu {
+            let error = Error::new(format!("the bridge {} has an MTU of only {}", bridge.name, bridge.mtu));
+            return Err(error.fix("lower `mtu`, or raise the bridge's"));
+        }
+        netlink.set(index, &[Setting::Bridge(bridge.index)]).map_err(failed)?;
+        self.vlan.map_or(Ok(()), |vlan| netlink.set_vlan(index, bridge.default_vlan, vlan)).map_err(failed)
     }
 }
 

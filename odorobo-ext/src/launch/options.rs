@@ -116,7 +116,8 @@ impl Options {
 
     /// The items of `key=[a,b]`, as written.
     pub fn list(&self, key: &str) -> Vec<String> {
-        let inner = self.written(key).unwrap_or_default().trim().trim_matches(['[', ']']);
+        let written = self.written(key).unwrap_or_default().trim();
+        let inner = written.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(written);
         split(inner).unwrap_or_default().into_iter().filter(|item| !item.is_empty()).map(str::to_owned).collect()
     }
 

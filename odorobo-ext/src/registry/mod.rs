@@ -16,8 +16,6 @@ mod agent_file;
 mod allocate;
 mod entry;
 mod record;
-#[cfg(test)]
-mod tests;
 
 use std::fs::{self, File};
 use std::io::ErrorKind;

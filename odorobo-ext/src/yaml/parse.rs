@@ -25,7 +25,14 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Document, Fault> {
         pyyaml::check_characters(text)?;
     }
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| syntax_fault(&error))?;
+        let (mut event, span) = event.map_err(|error| syntax_fault(&error))?;
+        // The parser makes up a `~` where nothing was written.
+        if let Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } = &mut event
+            && value == "~"
+            && !text.get(span.start.byte_offset().unwrap_or(0)..).is_some_and(|rest| rest.starts_with('~'))
+        {
+            *value = "".into();
+        }
         if let (Some(tabs), Event::Scalar { style, .. }) = (&mut tabs, &event)
             && !matches!(style, ScalarStyle::Plain { .. })
         {

@@ -5,7 +5,7 @@ use crate::rig::{Host, Test, guests, namespaces};
 pub fn tests() -> Vec<Test> {
     tests![
         [Debian, Root] cloud_init_applies_all_four_files_from_iso9660;
-        [Debian, Root, Native] cloud_init_applies_all_four_files_from_vfat;
+        [Debian, Root, Native] cloud_init_applies_all_four_files_from_vfat_and_resyncs;
         [] busybox_reads_each_seed_and_answers;
     ]
 }
@@ -18,8 +18,10 @@ fn cloud_init_applies_all_four_files_from_iso9660() {
     applies_all_four_files(&Host::qemu(), "iso9660");
 }
 
-fn cloud_init_applies_all_four_files_from_vfat() {
-    applies_all_four_files(&Host::qemu(), "vfat");
+fn cloud_init_applies_all_four_files_from_vfat_and_resyncs() {
+    let host = Host::qemu();
+    applies_all_four_files(&host, "vfat");
+    super::resync::keep_then_reprovision(&host);
 }
 
 /// Leaves the VM `007` running, with the address 192.0.2.7 on the bridge br0.

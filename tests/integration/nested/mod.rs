@@ -1,7 +1,8 @@
 //! The stock VMM with real guests, within a QEMU guest that has KVM.
 
 mod boot;
+mod moves;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [boot::tests()].concat()
+    [boot::tests(), moves::tests()].concat()
 }

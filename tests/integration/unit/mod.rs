@@ -1,7 +1,29 @@
 //! The commands, with no guest: the stand-in idles, and other programs read what we write.
 
+mod access;
+pub mod apply;
+mod check;
+mod disks;
+mod faults;
+mod front_end;
+mod life_cycle;
+mod mock;
+mod networks;
+mod registry;
 mod seed;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [seed::tests()].concat()
+    [
+        faults::tests(),
+        access::tests(),
+        apply::tests(),
+        check::tests(),
+        disks::tests(),
+        front_end::tests(),
+        life_cycle::tests(),
+        networks::tests(),
+        registry::tests(),
+        seed::tests(),
+    ]
+    .concat()
 }

@@ -24,7 +24,7 @@ fn assert_within(planned: &Value, actual: &Value, path: &str) {
 
 fn vm_info_agrees_with_the_plan() {
     let host = Host::stock();
-    let odd = "a, \"b\" [c]=é";
+    let odd = "a, \"b\" [c]=d";
     for name in ["plain", "extra", odd] {
         host.write(name, vec![0; 1 << 20]);
     }

@@ -1,7 +1,8 @@
 //! The stock VMM on this machine's KVM, with the tiny guest.
 
 mod config;
+mod life_cycle;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [config::tests()].concat()
+    [config::tests(), life_cycle::tests()].concat()
 }
