@@ -4,6 +4,7 @@ mod commands;
 mod guest;
 mod hand_over;
 mod output;
+mod proxmox;
 mod vmm;
 
 use std::process::ExitCode;

@@ -7,6 +7,7 @@ mod console;
 mod doctor;
 mod exec;
 mod generate;
+mod import;
 mod info;
 mod init;
 mod list;
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 use odorobo_ext::internal::launch::Request;
 use odorobo_ext::internal::{Result, manifest};
+pub use ssh::USER_ANNOTATION;
 
 /// Manage Cloud Hypervisor VMs that Odorobo manifests describe
 #[derive(clap::Parser)]
@@ -76,6 +78,9 @@ enum Command {
     Connect(connect::Args),
     /// Attach to a guest's serial console
     Console(console::Args),
+    /// Translate another hypervisor's guest into a manifest
+    #[command(subcommand)]
+    Import(import::Source),
     /// Check this host, or say why a VM's user-data did not apply
     Doctor(doctor::Args),
     /// Write man pages and shell completions
@@ -103,6 +108,7 @@ impl Cli {
             Command::Ssh(args) => done(args.run()),
             Command::Connect(args) => done(args.run()),
             Command::Console(args) => done(args.run()),
+            Command::Import(source) => source.run(),
             Command::Doctor(args) => args.run(),
             Command::Generate(args) => done(args.run()),
         }
