@@ -119,7 +119,6 @@ impl Args {
     }
 
     fn options(&self, report: &mut Report) -> Result<Options> {
-        let resolv_conf = self.resolv_conf.as_ref().map(|path| read_text(path, "name the node's /etc/resolv.conf"));
         Ok(Options {
             vmid: self.vmid(report)?,
             arch: std::env::consts::ARCH,
@@ -128,7 +127,7 @@ impl Args {
             secrets_dir: self.secrets_dir.as_deref().map(secrets_dir).transpose()?,
             instance_id: self.instance_id.clone(),
             old_seed: self.seed_from.as_deref().map(old_seed).transpose()?,
-            node_dns: resolv_conf.transpose()?.as_deref().map(Dns::from_resolv_conf),
+            node_dns: self.resolv_conf.as_deref().map(|path| node_dns(path, report)).transpose()?,
             version: self.pve_version,
             assume_uefi: self.assume_uefi,
             drop: self.drop.iter().map(|key| key.trim().to_owned()).collect(),
@@ -174,9 +173,22 @@ fn read(path: &Path, limit: usize, fix: &str) -> Result<Vec<u8>> {
 }
 
 fn read_text(path: &Path, fix: &str) -> Result<String> {
-    text::decode(read(path, MAX_INPUT, fix)?).map_err(|line| {
+    let text = text::decode(read(path, MAX_INPUT, fix)?).map_err(|line| {
         Error::new("this line is neither UTF-8 nor UTF-16").fix("save the file as UTF-8").at(place(path, Some(line)))
-    })
+    })?;
+    // Lines that end in CR alone would read as one.
+    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
+}
+
+/// A node may have no DNS settings, but a failed copy is likelier, and gives another instance-id.
+fn node_dns(path: &Path, report: &mut Report) -> Result<Dns> {
+    const FIX: &str = "give --resolv-conf the node's /etc/resolv.conf";
+    let dns = Dns::from_resolv_conf(&read_text(path, FIX)?);
+    if dns == Dns::default() {
+        let warning = Diagnostic::warning("has no name server and no search domain, so the node is taken to have none");
+        report.findings.push(warning.fix(FIX).at(place(path, None)));
+    }
+    Ok(dns)
 }
 
 fn old_seed(path: &Path) -> Result<OldSeed> {

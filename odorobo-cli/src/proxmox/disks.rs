@@ -44,9 +44,11 @@ pub fn translate<'a>(keys: &'a Section, vmid: u32, storages: &Storages, report: 
     }
     let boot = Subject::new("boot", keys.get("boot").map(|boot| boot.line));
     let first = order.iter().find(|key| keys.contains_key(**key) && drives.can_boot(key));
-    if drives.disks.is_empty() && report.blockers() == blockers {
+    // A drive that blocks may be the one that boots.
+    let all_known = report.blockers() == blockers;
+    if drives.disks.is_empty() && all_known {
         report.warn(boot, "the guest has no disk to boot from", "add one to `storage`, or a `boot.kernel`");
-    } else if let Some(first) = first.filter(|key| key.starts_with("net") || drives.images.contains(key)) {
+    } else if let Some(first) = first.filter(|key| all_known && drives.disks.iter().all(|disk| disk.id != **key)) {
         let cause = format!("Proxmox tries {first} first, and the manifest boots from disks alone");
         report.warn(boot, cause, "check that the system is installed on the first disk");
     }

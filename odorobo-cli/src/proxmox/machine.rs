@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use odorobo_ext::internal::manifest::{Cid, Name};
+use odorobo_ext::internal::manifest::Cid;
 use odorobo_ext::internal::seed::check_boot_hints;
 
 use super::Options;
@@ -32,7 +32,7 @@ pub struct Machine {
 pub fn translate(keys: &Section, original: &Section, options: &Options, report: &mut Report) -> Machine {
     platform(keys, options, report);
     if let Some(setting) = keys.get("name") {
-        let valid = setting.value.parse::<Name>().map_err(|invalid| invalid.0.to_owned());
+        let valid = is_dns_name(&setting.value).then_some(()).ok_or("is not a DNS name, so Proxmox ignores it".into());
         report.valid(setting, valid).iter().for_each(|_| report.translated(setting, "metadata.name"));
     }
     keys.get("tags").iter().for_each(|tags| report.translated(*tags, "metadata.labels"));
@@ -50,7 +50,17 @@ pub fn translate(keys: &Section, original: &Section, options: &Options, report: 
 }
 
 pub fn name(keys: &Section, vmid: u32) -> String {
-    keys.get("name").map_or_else(|| format!("VM{vmid}"), |name| name.value.clone())
+    let name = keys.get("name").filter(|name| is_dns_name(&name.value));
+    name.map_or_else(|| format!("VM{vmid}"), |name| name.value.clone())
+}
+
+fn is_dns_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    text.len() <= 255 && text.split('.').all(is_label)
 }
 
 pub fn is_windows(keys: &Section) -> bool {

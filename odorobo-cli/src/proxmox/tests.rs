@@ -94,6 +94,20 @@ fn listed_disks_come_first_and_the_rest_by_bus() {
 }
 
 #[test]
+fn a_device_ahead_of_the_disk_is_warned_of() {
+    let devices = "net0: virtio,bridge=br0\nide0: none,media=cdrom\nide2: local:iso/a.iso,media=cdrom\n";
+    for (order, storage, warns) in [
+        ("ide2;scsi0", "thin", true),
+        ("net0", "thin", true),
+        ("ide0;scsi0", "thin", false),
+        ("scsi0;net0", "gone", false),
+    ] {
+        let said = import(&format!("{devices}scsi0: {storage}:vm-7-disk-0\nboot: order={order}"), |_| {}).said();
+        assert_eq!(said.contains("Proxmox tries"), warns, "{said}");
+    }
+}
+
+#[test]
 fn nics_keep_their_order_address_vlan_and_mtu() {
     let text = "net10: e1000=02:00:00:00:00:0B,bridge=br0,mtu=1,firewall=1\n\
         net2: model=virtio,macaddr=02:00:00:00:00:0A,bridge=br0,tag=20,mtu=9000,firewall=0";
@@ -118,6 +132,7 @@ fn each_blocker_is_decided_by_dropping_it() {
         ("template: 1", "template"),
         ("arch: aarch64", "arch"),
         ("memroy: 1024", "memroy"),
+        ("name: my shop", "name"),
         ("memory: 2G", "memory"),
         ("cores: 2\nvcpus: 3", "vcpus"),
         ("sockets: 8192\ncores: 8192", "cores"),
@@ -162,9 +177,9 @@ fn the_cid_is_taken_from_args_whose_values_are_never_shown() {
 
 #[test]
 fn text_stays_text() {
-    let import = import("#a%3A \"b\"%0A%1B[2J\nname: x\": {y\ntags: no;a\"b;no\n[\x1b]\n", |_| {});
+    let import = import("#a%3A \"b\"%0A%1B[2J\nname: 1.10\ntags: no;a\"b;no\n[\x1b]\n", |_| {});
     let annotations = json!({"proxmox-vmid": "7", "description": "a: \"b\"\n\x1b[2J"});
-    let expected = json!({"name": "x\": {y", "labels": {"no": "true", "a\"b": "true"}, "annotations": annotations});
+    let expected = json!({"name": "1.10", "labels": {"no": "true", "a\"b": "true"}, "annotations": annotations});
     assert_eq!(import.desired()["metadata"], expected);
     assert!(!(import.text() + &import.said()).contains('\x1b'));
 }
