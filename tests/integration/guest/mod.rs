@@ -3,9 +3,10 @@
 mod access;
 mod first_job;
 mod payloads;
+mod proxmox;
 pub mod resync;
 pub mod seed;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [seed::tests(), first_job::tests(), access::tests()].concat()
+    [proxmox::tests(), seed::tests(), first_job::tests(), access::tests()].concat()
 }

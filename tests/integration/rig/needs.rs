@@ -17,6 +17,8 @@ pub enum Need {
     Debian,
     /// UEFI firmware for the VMM.
     Firmware,
+    /// The Proxmox samples, which are not part of the repository.
+    Samples,
     Root,
     /// An x86_64 machine, and no qemu-user.
     Native,
@@ -56,6 +58,7 @@ impl Need {
                 "it is slow under emulation; scripts/test --all runs it"
             }
             Self::Firmware if installed_firmware().is_none() => "no firmware is installed",
+            Self::Samples if !crate::unit::proxmox::samples().is_dir() => "ODOROBO_TEST_SAMPLES names no folder",
             Self::Root if !rustix::process::geteuid().is_root() => "it needs root",
             _ => return None,
         };

@@ -9,6 +9,7 @@ mod front_end;
 mod life_cycle;
 mod mock;
 mod networks;
+pub mod proxmox;
 mod registry;
 mod seed;
 
@@ -22,6 +23,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         front_end::tests(),
         life_cycle::tests(),
         networks::tests(),
+        proxmox::tests(),
         registry::tests(),
         seed::tests(),
     ]
