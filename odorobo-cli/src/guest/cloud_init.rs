@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 use super::agent::{Agent, SMALL_REPLY};
 use super::excerpt;
 
-/// Prints three lines, then status.json. Asking `cloud-init` would start Python at every poll.
+/// Prints the state, the instance-id, which boot with that id this is, and status.json.
+/// Asking `cloud-init` would start Python at every poll.
 const SCRIPT: &str = r#"
 if [ -e /run/cloud-init/result.json ]; then echo finished
 elif [ -e /run/cloud-init/status.json ]; then echo running
 elif [ -e /run/cloud-init/disabled ] || [ -e /etc/cloud/cloud-init.disabled ]; then echo disabled
 elif command -v cloud-init >/dev/null; then echo running
 else echo absent; fi
-for name in instance-id previous-instance-id; do echo "$(head -n 1 /var/lib/cloud/data/$name)"; done
+echo "$(head -n 1 /var/lib/cloud/data/instance-id)"
+if [ /var/lib/cloud/instance/sem/consume_data -ot /run/cloud-init/cloud.cfg ]; then echo later; else echo first; fi
 cat /run/cloud-init/status.json
 "#;
 
@@ -88,7 +90,7 @@ impl CloudInit {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let [state, id, previous_id, json] = text.splitn(4, '\n').collect::<Vec<_>>().try_into().ok()?;
+        let [state, id, boot, json] = text.splitn(4, '\n').collect::<Vec<_>>().try_into().ok()?;
         let file = serde_json::from_str::<StatusFile>(json).ok();
         let v1 = if state == "finished" { file? } else { file.unwrap_or_default() }.v1;
         let stages = [&v1.init_local, &v1.init, &v1.modules_config, &v1.modules_final];
@@ -105,7 +107,7 @@ impl CloudInit {
         };
         let (stage, datasource) = (v1.stage.as_deref().map(excerpt), v1.datasource.as_deref().map(excerpt));
         let instance_id = Some(excerpt(id)).filter(|id| !id.is_empty());
-        Some(Self { status, stage, datasource, instance_id, first_boot: id != previous_id, errors, warnings })
+        Some(Self { status, stage, datasource, instance_id, first_boot: boot == "first", errors, warnings })
     }
 }
 
@@ -125,10 +127,10 @@ mod tests {
             ),
             ("running", r#""init": {"errors": ["e"]}"#, State::Running),
         ] {
-            let text = format!("{state}\na\nNO_PREVIOUS_INSTANCE_ID\n{{\"v1\": {{{stages}}}}}");
+            let text = format!("{state}\na\nfirst\n{{\"v1\": {{{stages}}}}}");
             assert_eq!(CloudInit::parse(&text).unwrap().status, expected);
         }
         assert_eq!(CloudInit::parse("disabled\n\n\n").unwrap().status, State::Disabled);
-        assert!(CloudInit::parse("finished\na\na\n{").is_none());
+        assert!(CloudInit::parse("finished\na\nfirst\n{").is_none());
     }
 }

@@ -36,9 +36,9 @@ vsock: {{agent: {{setup: true, port: 2048}}}}"##,
     host.cli("run --detach vm.yaml").ok();
     host.cli("wait vm --for agent --timeout 40m").ok();
     host.cli("wait vm --for ssh --timeout 40m").ok();
-    assert_has!(host.cli("wait vm --timeout 40m").fails(), "cloud-init: failed", "error: ('scripts_user'");
+    assert_has!(host.cli("wait vm --timeout 40m").fails(), "cloud-init: failed", "error: ('scripts-user'");
     assert_has!(host.exec("vm", "cloud-init status || true"), "status: error");
-    assert_has!(host.cli("doctor vm").fails(), "DataSourceNoCloud", "failed: ('scripts_user'", "ran at this boot");
+    assert_has!(host.cli("doctor vm").fails(), "DataSourceNoCloud", "failed: ('scripts-user'", "ran at this boot");
 
     let output = host
         .cli("exec vm --stdin -- sh -c")

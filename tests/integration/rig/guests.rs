@@ -79,7 +79,7 @@ impl Host {
 
     /// Makes this user an SSH key, and returns its public half.
     pub fn ssh_key(&self) -> String {
-        std::fs::create_dir_all(self.path(".ssh")).unwrap();
+        self.command("mkdir -p .ssh").ok();
         self.command("ssh-keygen -q -t ed25519 -C test -f .ssh/id_ed25519 -N").arg("").ok();
         self.read(".ssh/id_ed25519.pub").trim_end().to_owned()
     }

@@ -182,7 +182,7 @@ impl Drop for Host {
                 eprintln!(
                     "--- {}\n{}",
                     log.display(),
-                    String::from_utf8_lossy(&text[text.len().saturating_sub(3000)..])
+                    String::from_utf8_lossy(&text[text.len().saturating_sub(1500)..])
                 );
             }
         }

@@ -79,7 +79,7 @@ fn arguments(config: &Value, disks: &[File]) -> Vec<String> {
     let (machine, cpu) = match ARCH {
         "aarch64" => ("virt,gic-version=3", "max,pauth-impdef=on"),
         "riscv64" => ("virt", "rva23s64"),
-        _ => ("q35", "max"),
+        _ => ("q35", "Nehalem"),
     };
     add("-machine", format!("{machine},memory-backend=memory"));
     add("-cpu", cpu.into());

@@ -142,7 +142,7 @@ fn wait_reports_what_cloud_init_reports() {
         (json!({"errors": ["bad\r\x1b"]}), "", 1, "vm: cloud-init: failed\n  error: bad\\r\\u{1b}\n"),
     ] {
         let text =
-            format!("finished\nother\nother\n{}", json!({"v1": {"datasource": "DataSourceNone", "init": stage}}));
+            format!("finished\nother\nlater\n{}", json!({"v1": {"datasource": "DataSourceNone", "init": stage}}));
         let _peer = exec_agent(&socket, json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}));
         assert_eq!(host.cli("wait vm").words(flags).exits(code).text(), expected);
         assert_has!(
