@@ -12,7 +12,7 @@ exec qemu-ga -m vsock-listen -p 4294967295:@PORT@ -t /run/odorobo-agent -f /run/
 
 if [ -d /run/systemd/system ]; then
     systemctl --quiet is-active odorobo-agent ||
-        systemd-run --quiet --no-block --unit=odorobo-agent -p DefaultDependencies=no \
+        systemd-run --quiet --no-block --unit=odorobo-agent -p DefaultDependencies=no -p StartLimitIntervalSec=0 \
             -p Conflicts=shutdown.target -p Before=shutdown.target -p Restart=always -p RestartSec=2 sh -c "$agent"
 elif [ ! -e /run/odorobo-agent/pid ]; then
     setsid sh -c "$agent" </dev/null >/dev/null 2>&1 &

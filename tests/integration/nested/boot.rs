@@ -31,11 +31,12 @@ fn debian_applies_its_seed() {
 }
 
 fn uefi_boots_a_qcow2_overlay() {
+    enter_network(UPLINK);
     let host = Host::stock();
     host.write("state/CLOUDHV.fd", std::fs::read(std::env::var("ODOROBO_TEST_FIRMWARE").unwrap()).unwrap());
     host.manifest("vm", &format!(
         "compute: {{vcpus: 1, memory_bytes: 1GiB}}\nboot: {{}}\nstorage: [{{id: root, uri: root.qcow2, base: {}, size: 4GiB}}]\n\
-         cloud_init: {{user_data: '#!/bin/true'}}\nvsock: {{agent: {{setup: true}}}}",
+         networks: [{{id: lan, user: true}}]\ncloud_init: {{user_data: '#!/bin/true'}}\nvsock: {{agent: {{setup: true}}}}",
         guests::build("cloud").join("cloud.qcow2").display()
     ));
     host.cli("run --detach vm.yaml -- --landlock").ok();
@@ -44,6 +45,7 @@ fn uefi_boots_a_qcow2_overlay() {
         host.exec("vm", "ls -d /sys/firmware/efi; blockdev --getsize64 /dev/vda"),
         "/sys/firmware/efi\n4294967296"
     );
+    assert_has!(host.exec("vm", "ip -4 address"), "192.0.2.10/24");
 }
 
 fn passt_and_half_close_work_before_and_after_a_reboot() {

@@ -56,6 +56,10 @@ impl Cmd {
 
     #[track_caller]
     pub fn run(&mut self) -> Output {
+        if super::outer::is_inside() {
+            // The outer guest's console is all that shows how far a test has come.
+            eprintln!("+ {:.200}", self.shown());
+        }
         let spawned = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child =
             spawned.unwrap_or_else(|error| panic!("{:?}: {error}; see scripts/setup", self.command.get_program()));

@@ -1,9 +1,11 @@
 //! The real guests that `tests/guests/build` makes, and ways to talk to them.
 
 use std::env::consts::ARCH;
+use std::io::Write;
 use std::path::PathBuf;
+use std::process::Stdio;
 
-use super::{Cmd, Host, eventually, outer, repository};
+use super::{Cmd, Host, Process, eventually, outer, repository};
 
 pub const SHELL_PORT: u32 = 5000;
 
@@ -51,18 +53,18 @@ pub fn debian() -> String {
 impl Host {
     /// Runs a script in the busybox guest, waiting for it to boot.
     pub fn shell(&self, vm: &str, script: &str) -> String {
-        // An open input, because the stand-in's vsock does not pass a half-close on.
-        let line = format!(
-            "{{ cat; until [ -s answer ] || [ -e failed ]; do sleep 0.1; done; }} | \
-            {{ ch-odorobo connect {vm} {SHELL_PORT} --timeout 10 >answer || touch failed; }}"
-        );
+        let mut answer = String::new();
         eventually("the guest answers", || {
-            self.cli("info").arg(vm).ok().contains("running").then_some(()).expect("the VM has stopped");
-            ["answer", "failed"].iter().for_each(|name| drop(std::fs::remove_file(self.path(name))));
-            self.command("sh -c").arg(&line).input(format!("out=$({script}\n); echo \"$out.\"; exit\n")).ok();
-            self.read("answer").ends_with(".\n")
+            assert_has!(self.cli("info").arg(vm).ok(), "running");
+            let mut connect = self.cli(&format!("connect {vm} {SHELL_PORT}")).command;
+            connect.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+            // Its input stays open, because the stand-in's vsock does not pass a half-close on.
+            let mut connect = Process(connect.spawn().unwrap());
+            let _ = writeln!(connect.0.stdin.as_ref().unwrap(), "out=$( {script}\n); echo \"$out.\"; exit");
+            answer = std::io::read_to_string(connect.0.stdout.take().unwrap()).unwrap();
+            answer.ends_with(".\n")
         });
-        self.read("answer").strip_suffix(".\n").unwrap().to_owned()
+        answer.trim_end_matches(".\n").to_owned()
     }
 
     /// Runs a script in the Debian guest, through its agent.

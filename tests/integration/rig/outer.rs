@@ -25,7 +25,7 @@ mount -t proc proc /proc; mount -t sysfs sys /sys; mkdir -p /dev/shm /dev/pts; m
 for folder in /dev/shm /tmp /run; do mount -t tmpfs tmpfs $folder; done
 ln -s /proc/self/fd /dev/fd; ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout
 modprobe -qa kvm kvm_amd tun bridge
-/mnt/programs/integration --exact {name} 2>&1 | cat
+/mnt/programs/integration --exact {name} --nocapture
 echo o >/proc/sysrq-trigger; sleep 60
 ",
         arch = ARCH.to_uppercase(),
@@ -58,7 +58,7 @@ fn pack(test: &Test, kit: &Path) {
 
 pub fn run(test: &Test) {
     let (images, work) = (guests::build("debian").display().to_string(), tempfile::tempdir().unwrap());
-    let [kit, disk] = ["kit", "kit.img"].map(|name| work.path().join(name));
+    let [kit, disk, log] = ["kit", "kit.img", "console.log"].map(|name| work.path().join(name));
     pack(test, &kit);
     Cmd::new("/sbin/mkfs.ext4").words("-q -O ^has_journal -d").arg(&kit).arg(&disk).arg("4G").ok();
 
@@ -68,7 +68,7 @@ pub fn run(test: &Test) {
         _ => ("-machine q35 -cpu max", "ttyS0"),
     };
     let mut qemu = Cmd::new("timeout").words(&format!("3600 qemu-system-{ARCH} {machine} -accel tcg -m 3G"));
-    qemu = qemu.words("-nodefaults -display none -no-reboot -serial stdio");
+    qemu = qemu.words("-nodefaults -display none -no-reboot -serial").arg(format!("file:{}", log.display()));
     qemu = qemu.arg("-kernel").arg(format!("{images}/kernel")).arg("-initrd").arg(format!("{images}/initramfs"));
     qemu =
         qemu.arg("-append").arg(format!("console={console} panic=-1 quiet mitigations=off root=/dev/vda kit=/dev/vdb"));
@@ -78,6 +78,6 @@ pub fn run(test: &Test) {
         qemu = qemu.arg("-drive").arg(format!("if=none,id={id},format=raw,file={file}"));
         qemu = qemu.arg("-device").arg(format!("virtio-blk-pci,drive={id}"));
     }
-    let console = qemu.run().text();
+    let console = qemu.run().text() + &String::from_utf8_lossy(&fs::read(log).unwrap_or_default());
     assert!(console.contains("1 passed; 0 failed"), "in the outer guest:\n{console}");
 }

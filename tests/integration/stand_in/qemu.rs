@@ -115,7 +115,7 @@ fn arguments(config: &Value, disks: &[File]) -> Vec<String> {
         } else {
             add("-netdev", format!("tap,id=n{index},ifname={},script=no,downscript=no", text(&nic["tap"])));
         }
-        add("-device", format!("virtio-net-pci,netdev=n{index},romfile=,mac={}", text(&nic["mac"])));
+        add("-device", format!("virtio-net-pci,disable-legacy=on,netdev=n{index},romfile=,mac={}", text(&nic["mac"])));
     }
     all
 }
