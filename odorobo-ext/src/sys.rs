@@ -107,9 +107,10 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
 
 /// Runs `work` in a copy of this process, which then ends. Refuses when the process has other threads.
 pub fn in_child_process(work: impl FnOnce()) -> io::Result<()> {
-    // qemu-user lists a thread of its own, which is no part of the program.
-    let own_name = |task: io::Result<std::fs::DirEntry>| std::fs::read(task.ok()?.path().join("comm")).ok();
-    if std::fs::read_dir("/proc/self/task")?.filter_map(own_name).filter(|name| name != b"call_rcu\n").count() > 1 {
+    // The number of threads is the eighteenth field after the program's name.
+    let status = std::fs::read("/proc/self/stat")?;
+    let after_name = status.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    if String::from_utf8_lossy(after_name).split_whitespace().nth(17) != Some("1") {
         return Err(io::Error::other("the process already has several threads"));
     }
     // SAFETY: with one thread, no lock is held by a thread that the child lacks, so it may run any code.

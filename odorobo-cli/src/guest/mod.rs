@@ -27,6 +27,7 @@ pub fn wait_until<T>(
 ) -> Result<T> {
     let (mut progress, mut last) = (Progress::new(), None);
     for tries in 1.. {
+        let started = std::time::Instant::now();
         match attempt() {
             Ok(value) => return Ok(value),
             // An attempt that the deadline cut short says less than the one before it.
@@ -34,7 +35,9 @@ pub fn wait_until<T>(
             Err(error) => last = Some(error),
         }
         progress.show(&format!("waiting for {what}: {}", last.as_ref().map_or("", Error::cause)));
-        let pause = deadline.pause((50 * tries).min(500));
+        // A guest that is slow to answer is busy booting, and is asked less often.
+        let took = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
+        let pause = deadline.pause((50 * tries).min(500).max(took.min(500) * 4));
         if !machine.is_running()? {
             return Err(Error::new(format!("the VMM of {} ended while waiting for {what}", machine.name())));
         }

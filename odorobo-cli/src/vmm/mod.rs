@@ -24,20 +24,25 @@ fn no_such_vm(given: &str) -> Error {
     Error::new(format!("there is no VM {given} on this host"))
 }
 
-/// The VM that an id, a name or a manifest's path stands for, tried in that order.
+/// The VM that an id, a name or a manifest's path stands for. A name wins over a file that does not look like a manifest.
 pub fn resolve(registry: &Registry, given: &str) -> Result<VmId> {
     if let Some(id) = given.parse().ok().filter(|id| registry.has(*id)) {
         return Ok(id);
+    }
+    let is_file = Path::new(given).metadata().is_ok_and(|file| !file.is_dir());
+    let by_manifest = || match Vm::load(given.as_ref(), Checks::ManifestOnly)?.id {
+        id if registry.has(id) => Ok(id),
+        _ => Err(no_such_vm(given).fix("start it with `ch-odorobo run`")),
+    };
+    if is_file && (given.contains('/') || [".yaml", ".yml", ".json"].iter().any(|end| given.ends_with(end))) {
+        return by_manifest();
     }
     let name_of = |id| Some((id, registry.read(id).ok()?.whole()?.name.clone()));
     let names: Vec<_> = registry.ids()?.into_iter().filter_map(name_of).collect();
     let named: Vec<_> = names.iter().filter(|(_, name)| name == given).map(|(id, _)| *id).collect();
     match named[..] {
         [id] => Ok(id),
-        [] if Path::new(given).metadata().is_ok_and(|file| !file.is_dir()) => {
-            let id = Vm::load(given.as_ref(), Checks::ManifestOnly)?.id;
-            if registry.has(id) { Ok(id) } else { Err(no_such_vm(given).fix("start it with `ch-odorobo run`")) }
-        }
+        [] if is_file => by_manifest(),
         [] => Err(no_such_vm(given).fix(match closest(given, names.iter().map(|(_, name)| &**name)) {
             Some(near) => format!("did you mean {near}?"),
             None => "give a name or an id from `ch-odorobo list`, or a manifest's path".into(),

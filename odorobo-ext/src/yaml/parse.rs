@@ -25,7 +25,7 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Document, Fault> {
         pyyaml::check_characters(text)?;
     }
     for event in Parser::new_from_str(text) {
-        let (mut event, span) = event.map_err(|error| syntax_fault(&error))?;
+        let (mut event, span) = event.map_err(|error| syntax_fault(&error, text))?;
         // The parser makes up a `~` where nothing was written.
         if let Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } = &mut event
             && value == "~"
@@ -48,9 +48,13 @@ fn position(marker: &Marker) -> Position {
     Position { line: marker.line(), column: marker.col() + 1 }
 }
 
-fn syntax_fault(error: &ScanError) -> Fault {
+fn syntax_fault(error: &ScanError, text: &str) -> Fault {
     let at = position(error.marker());
+    // What comes along when text is copied from a web page. The parser stumbles on that line or the next.
+    let near = |test: fn(&str) -> bool| text.lines().skip(at.line.saturating_sub(2)).take(2).any(test);
     let (cause, fix) = match error.kind() {
+        _ if near(|line| line.starts_with("```")) => ("a Markdown fence".into(), "remove the lines of backticks"),
+        _ if near(|line| line.contains('\u{a0}')) => ("a no-break space".into(), "replace it with an ordinary space"),
         ErrorKind::RecursionLimitExceeded => return too_deep(at),
         // The parser's own text would quote the character.
         ErrorKind::UnexpectedCharacter { .. } => {
@@ -266,6 +270,12 @@ mod tests {
         let root = parse("a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}", Dialect::Manifest).unwrap().root;
         let b = root.get("b").unwrap();
         assert_eq!((b.get("x").unwrap().text(), b.get("y").unwrap().text()), (Some("1"), Some("3")));
+    }
+
+    #[test]
+    fn what_a_web_page_leaves_behind_is_named() {
+        assert!(cause("```yaml\na: b\n```", Dialect::Manifest).contains("Markdown fence"));
+        assert!(cause("a: b\nc:\u{a0}d\ne: f", Dialect::Manifest).contains("no-break space"));
     }
 
     #[test]

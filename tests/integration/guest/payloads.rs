@@ -74,6 +74,7 @@ pub fn compare_with_cloud_init(host: &Host, vm: &str) {
     let utf16 = "\u{feff}#cloud-config\n{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let broken = [MULTIPART.replace("MIME-Version: 1.0\n", "").into(), format!("\n{MULTIPART}").into(), utf16];
     table.extend(broken.map(|bytes: Vec<u8>| (bytes.clone(), bytes)));
+    table.extend([&b"#!/bin/sh\n# \xe9"[..], b"#cloud-config\nlocale: \xe9"].map(|latin| (latin.into(), latin.into())));
     let packed = ["#cloud-config\n{}", "#!/a", "\u{feff}#cloud-config\n{}", MULTIPART];
     table.extend(packed.map(|text| (text.into(), Cmd::new("gzip").input(text).exits(0).stdout)));
 

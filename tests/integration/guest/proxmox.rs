@@ -69,14 +69,16 @@ fn an_imported_guest_keeps_its_host_keys() {
 /// Boots the manifest as it is, with a kernel in place of firmware; logs in at the config's address; and shuts down.
 fn boot(host: &Host, manifest: &str) -> Seen {
     let folder = guests::build("busybox");
+    host.write("console.log", "");
     let run = host.cli("run --detach").arg(manifest).words("-- --kernel").arg(folder.join("kernel"));
-    let cmdline = "console=ttyS0 panic=-1 quiet mitigations=off root=/dev/vda rw";
+    let cmdline = format!("console=ttyS0 {} root=/dev/vda rw", guests::KERNEL_OPTIONS);
     run.arg("--initramfs").arg(folder.join("initramfs")).arg("--cmdline").arg(cmdline).ok();
     let ssh = |script: &str| -> Cmd {
         let options = "-o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";
         host.command("ssh -F none -i .ssh/id_ed25519").words(options).arg("shop@192.0.2.31").arg(script)
     };
-    eventually("cloud-init has finished", || ssh("test -e /run/cloud-init/result.json").run().succeeded());
+    eventually("cloud-init has finished", || host.read("console.log").contains(" finished at "));
+    eventually("its result is there", || ssh("test -e /run/cloud-init/result.json").run().succeeded());
     let seen = Seen {
         host_keys: ssh("cat /etc/ssh/ssh_host_*.pub").ok(),
         instance_id: ssh("cat /var/lib/cloud/data/instance-id").ok().trim_end().into(),

@@ -9,6 +9,9 @@ use super::{Cmd, Host, Process, eventually, outer, repository};
 
 pub const SHELL_PORT: u32 = 5000;
 
+/// All but the first only save time under emulation.
+pub const KERNEL_OPTIONS: &str = "panic=-1 quiet mitigations=off systemd.condition_needs_update=0";
+
 pub fn cache() -> PathBuf {
     let from = |name| std::env::var_os(name).map(PathBuf::from);
     let usual = || Some(from("XDG_CACHE_HOME").or(from("HOME").map(|home| home.join(".cache")))?.join("odorobo-ext"));
@@ -33,7 +36,7 @@ fn boot(memory: &str, cmdline: &str) -> String {
     format!(
         "compute: {{vcpus: 1, memory_bytes: {memory}}}\n\
          boot:\n  kernel: {folder}/kernel\n  initramfs: {folder}/initramfs\n  \
-         cmdline: console={console} panic=-1 quiet mitigations=off {cmdline}\n"
+         cmdline: console={console} {KERNEL_OPTIONS} {cmdline}\n"
     )
 }
 

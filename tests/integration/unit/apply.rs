@@ -48,8 +48,11 @@ fn a_vm_that_is_not_running_needs_nothing() {
 
 pub fn created_vm_gets_the_seed_at_its_boot(host: &Host) {
     host.manifest("vm", &format!("{VM}\nboot: {{kernel: tiny.elf, start: false}}"));
-    let _vmm = host.front_end("--odorobo-manifest vm.yaml").spawn();
-    crate::rig::eventually("it is created", || host.cli("info vm").run().text().contains("pending (created)"));
+    let mut vmm = host.front_end("--odorobo-manifest vm.yaml").spawn();
+    crate::rig::eventually("it is created", || {
+        assert!(!vmm.has_ended());
+        host.cli("info vm").run().text().contains("pending (created)")
+    });
     host.edit("vm.yaml", "one", "two");
     let outcome = apply(host, "", 0);
     assert_eq!(outcome["action"], "stage");
