@@ -2,11 +2,12 @@
 
 mod access;
 mod first_job;
+mod package;
 mod payloads;
 mod proxmox;
 pub mod resync;
 pub mod seed;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [proxmox::tests(), seed::tests(), first_job::tests(), access::tests()].concat()
+    [package::tests(), proxmox::tests(), seed::tests(), first_job::tests(), access::tests()].concat()
 }
