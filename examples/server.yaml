@@ -18,7 +18,7 @@ desired:
       - |
         #cloud-config
         packages: [qemu-guest-agent, nginx]
-      - {credential: web01-password}
+      - {credential: odorobo.web01.password}
     network_config: |
       version: 2
       ethernets:

@@ -140,7 +140,16 @@ impl Machine {
             },
             Err(_) if !self.is_running()? => Ok(Vmm::Absent),
             Err(ApiError::Down) => Ok(Vmm::Starting),
-            Err(error) => unreadable(&error),
+            Err(error) => {
+                // A VMM that is ending answers with errors, for a moment in which it still has the lease.
+                let moment = deadline.within(3);
+                while moment.pause(20) {
+                    if !self.is_running()? {
+                        return Ok(Vmm::Absent);
+                    }
+                }
+                unreadable(&error)
+            }
         }
     }
 }

@@ -205,7 +205,10 @@ impl Plan {
             // At a reboot the VMM binds its sockets anew, and opens a seed or a base image that it has no rule for.
             let seeds = vm.desired.cloud_init.iter().map(|_| (&*facts.slot.images, "r"));
             let bases = vm.desired.storage.iter().filter_map(|disk| Some((disk.base.as_deref()?, "r")));
-            for (path, access) in [(facts.folder.path(), "rw")].into_iter().chain(seeds).chain(bases) {
+            // It also reads a named tap's flags in sysfs.
+            let taps =
+                flags.all("--net").any(|nic| nic.has("tap")).then(|| (Path::new("/sys/devices/virtual/net"), "r"));
+            for (path, access) in [(facts.folder.path(), "rw")].into_iter().chain(seeds).chain(bases).chain(taps) {
                 flags.push_options(
                     "--landlock-rules",
                     Options::default().with_path("path", path).with("access", access),

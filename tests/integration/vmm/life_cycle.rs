@@ -1,7 +1,7 @@
 //! Reboots, locks, Landlock and failures, on the stock VMM.
 
 use crate::rig::terminal::Terminal;
-use crate::rig::{Host, Test, eventually, tiny_guest};
+use crate::rig::{Host, Test, eventually, in_parallel, namespaces, tiny_guest};
 use crate::unit::apply;
 
 pub fn tests() -> Vec<Test> {
@@ -13,6 +13,8 @@ pub fn tests() -> Vec<Test> {
         a_start_follows_a_sigkill,
         a_user_at_a_terminal_sees_the_console,
         help_lists_our_flags_beside_the_vmms,
+        a_vmm_that_is_ending_is_not_unreadable;
+        [Vmm, Root] a_tap_stays_on_its_bridge_across_a_reboot_under_landlock,
     ]
 }
 
@@ -64,6 +66,34 @@ fn a_user_at_a_terminal_sees_the_console() {
 
     host.cli("run --detach vm.yaml").ok();
     Terminal::run(host.cli("console vm")).await_text(&char::from(tiny_guest::GREETING).to_string());
+}
+
+fn a_vmm_that_is_ending_is_not_unreadable() {
+    let host = Host::stock();
+    host.manifest("vm", "");
+    for _ in 0..5 {
+        let _vmm = host.start("vm", "");
+        in_parallel(4, |racer| match racer {
+            0 => drop(host.remote("vm", "shutdown-vmm").run()),
+            _ => eventually("the VMM has ended", || {
+                let observed = host.observed("vm");
+                assert!(observed["error"].is_null(), "{observed}");
+                observed["status"] == "stopped"
+            }),
+        });
+    }
+}
+
+fn a_tap_stays_on_its_bridge_across_a_reboot_under_landlock() {
+    namespaces::enter_network("link add name br0 up type bridge");
+    let mut host = Host::stock();
+    // The VMM must see this network's interfaces in sysfs.
+    let _mounts = host.enter_mounts("mount -t sysfs none /sys");
+    host.manifest("vm", "networks: [{id: lan, bridge: br0, tap: port}]");
+    let vmm = host.start("vm", "--landlock");
+    host.order("vm", "vm.reboot");
+    assert_has!(host.command("ip link show port").ok(), "LOWER_UP", "master br0");
+    drop(vmm);
 }
 
 fn help_lists_our_flags_beside_the_vmms() {
