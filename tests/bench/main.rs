@@ -286,7 +286,8 @@ fn memory(bench: &Bench) {
         let descriptors = fs::read_dir(format!("/proc/{}/fd", vmm.id())).unwrap().flatten().map(|entry| entry.path());
         let ours = descriptors
             .filter(|path| path.read_link().is_ok_and(|target| target.to_string_lossy().contains("odorobo-seed")));
-        let seed: u64 = ours.map(|path| std::os::unix::fs::MetadataExt::blocks(&path.metadata().unwrap())).sum();
+        let seed: u64 =
+            ours.map(|path| std::os::unix::fs::MetadataExt::blocks(&path.metadata().unwrap())).max().unwrap_or(0);
         end(vmm);
         (own, seed as f64 / 2048.0)
     };

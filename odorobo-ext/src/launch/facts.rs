@@ -46,9 +46,10 @@ pub struct Facts {
 impl Facts {
     pub fn gather(vm: &Vm, dirs: &Dirs, terminal: bool) -> Self {
         let folder = dirs.vm_folder(vm.id);
-        let (firmware, no_firmware) = match firmware::find(dirs, Arch::HOST) {
-            Ok(found) => (found, None),
-            Err((place, error)) => (place, Some(error)),
+        let is_needed = vm.desired.boot.kernel.is_none() && vm.desired.boot.firmware.is_none();
+        let (firmware, no_firmware) = match is_needed.then(|| firmware::find(dirs, Arch::HOST)) {
+            Some(Err((place, error))) => (place, Some(error)),
+            found => (found.and_then(Result::ok).unwrap_or_default(), None),
         };
         let disks = vm.desired.storage.iter().map(|disk| volume::path(&disk.uri, Path::new("/"))).collect();
         Self { arch: Arch::HOST, terminal, slot: SeedSlot::of(&folder), folder, disks, firmware, no_firmware }

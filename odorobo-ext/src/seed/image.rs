@@ -18,6 +18,10 @@ const LABEL: &str = "cidata";
 /// The VMM probes a disk's end for other formats' footers, so the image ends in zeros and never in a payload.
 const TAIL: u64 = 4096;
 
+/// hadris-iso ends an image with one write of this many zeros, and writes files in smaller pieces.
+/// Reading them would take as many page faults as the rest of a launch.
+const ISO_PADDING: usize = 150 * 2048;
+
 const ISO_DESCRIPTOR: u64 = 16 * 2048;
 /// Where a FAT12 or FAT16 boot sector, and a FAT32 one, hold the label.
 const FAT_LABELS: [u64; 2] = [43, 71];
@@ -34,17 +38,23 @@ pub fn write(files: BTreeMap<SeedFile, Secret>, filesystem: Filesystem, file: &F
         Filesystem::Iso9660 => {
             let options = IsoOptions::new().with_joliet().with_rock_ridge();
             let options = options.with_id(IsoId::Volume, LABEL).with_id(IsoId::Application, "ODOROBO-EXT");
-            let size = hadris_iso::plan(&tree, &options)?.size();
-            hadris_iso::sync::write(Device::new(file, size, 2048)?, &tree, &options)?;
+            let size = hadris_iso::sync::write(Device::new(file, content + (1 << 20), 2048)?, &tree, &options)?.size();
+            finish(file, size)?;
         }
         Filesystem::Vfat => {
             let label = VolumeLabel::new(LABEL).map_err(|kind| format!("{kind:?}"))?;
             let size = (content + content / 32 + (512 << 10)).next_multiple_of(1 << 20);
+            finish(file, size)?;
             hadris_fat::sync::write(Device::new(file, size, 512)?, &tree, &FatOptions::new().with_label(label))?;
             lower_fat_label(file)?;
         }
     }
     Ok(())
+}
+
+/// Gives the file its final length.
+fn finish(file: &File, size: u64) -> io::Result<()> {
+    file.set_len(size.next_multiple_of(TAIL) + TAIL)
 }
 
 fn read_at<const N: usize>(file: &File, offset: u64) -> io::Result<[u8; N]> {
@@ -88,7 +98,6 @@ struct Device<'a> {
 
 impl<'a> Device<'a> {
     fn new(file: &'a File, size: u64, block_size: u32) -> Result<Self, Failure> {
-        file.set_len(size.next_multiple_of(TAIL) + TAIL)?;
         Ok(Self { file, block_size: BlockSize::new(block_size).ok_or("no block size")?, size, written_to: 0 })
     }
 
@@ -122,7 +131,8 @@ impl hadris_storage::sync::BlockDevice for Device<'_> {
 
     fn write_blocks(&mut self, first: BlockIndex, buffer: &[u8]) -> Result<(), hadris_io::Error<io::Error>> {
         let offset = self.offset(first);
-        if offset >= self.written_to && buffer.chunks(512).all(|chunk| chunk == [0; 512]) {
+        let is_zeros = || buffer.len() == ISO_PADDING || buffer.chunks(512).all(|chunk| chunk == [0; 512]);
+        if offset >= self.written_to && is_zeros() {
             return Ok(());
         }
         self.written_to = self.written_to.max(offset + buffer.len() as u64);

@@ -21,7 +21,7 @@ fn files_of_any_size_come_back_byte_for_byte() {
     let host = Host::idle();
     let mut random = crate::rig::Random::new(1);
     // Around the edges of sectors and clusters, past FAT12, and at the limit.
-    let mut sizes = vec![1, 511, 512, 513, 2047, 2048, 2049, 65_536, 5 << 20, 32 << 20];
+    let mut sizes = vec![1, 511, 512, 513, 2047, 2048, 2049, 65_536, 150 * 2048, 5 << 20, 32 << 20];
     sizes.extend((0..6).map(|_| 1 + random.below(600_000)));
     for (size, filesystem) in sizes.into_iter().flat_map(|size| FILESYSTEMS.map(|filesystem| (size, filesystem))) {
         let block: Vec<u8> = (0..4099).map(|at| if at % 2000 < 1100 { 0 } else { random.byte() }).collect();
