@@ -14,9 +14,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     file.write_all(bytes).unwrap();
     for fields in FIELDS {
         let fields = fields.replace('@', &format!("{{file: /proc/self/fd/{}}}", file.as_raw_fd()));
-        let desired = format!("metadata: {{name: a}}, compute: {{vcpus: 1, memory_bytes: 1G}}, cloud_init: {{{fields}}}");
+        let desired =
+            format!("metadata: {{name: a}}, compute: {{vcpus: 1, memory_bytes: 1G}}, cloud_init: {{{fields}}}");
         let manifest = format!("{{api_version: 1, desired: {{{desired}}}}}");
-        let found = match Vm::from_bytes(manifest.into(), Origin::new("vm.yaml".into(), None, "/".into()), Checks::All) {
+        let found = match Vm::from_bytes(manifest.into(), Origin::new("vm.yaml".into(), None, "/".into()), Checks::All)
+        {
             Ok(vm) => vm.warnings,
             Err(error) => error.into_diagnostics(),
         };

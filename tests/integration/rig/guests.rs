@@ -1,7 +1,7 @@
 //! The real guests that `tests/guests/build` makes, and ways to talk to them.
 
 use std::env::consts::ARCH;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -54,20 +54,21 @@ pub fn debian() -> String {
 }
 
 impl Host {
-    /// Runs a script in the busybox guest, waiting for it to boot.
+    /// Runs a script in the busybox guest, waiting for it to boot. Its output may not hold `@`.
     pub fn shell(&self, vm: &str, script: &str) -> String {
-        let mut answer = String::new();
+        let mut answer = Vec::new();
         eventually("the guest answers", || {
             assert_has!(self.cli("info").arg(vm).ok(), "running");
             let mut connect = self.cli(&format!("connect {vm} {SHELL_PORT}")).command;
             connect.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
             // Its input stays open, because the stand-in's vsock does not pass a half-close on.
             let mut connect = Process(connect.spawn().unwrap());
-            let _ = writeln!(connect.0.stdin.as_ref().unwrap(), "out=$( {script}\n); echo \"$out.\"; exit");
-            answer = std::io::read_to_string(connect.0.stdout.take().unwrap()).unwrap();
-            answer.ends_with(".\n")
+            let _ = writeln!(connect.0.stdin.as_ref().unwrap(), "out=$( {script}\n); echo \"$out\"@; exit");
+            answer.clear();
+            BufReader::new(connect.0.stdout.take().unwrap()).read_until(b'@', &mut answer).unwrap();
+            answer.pop() == Some(b'@')
         });
-        answer.trim_end_matches(".\n").to_owned()
+        String::from_utf8(answer).unwrap()
     }
 
     /// Runs a script in the Debian guest, through its agent.
