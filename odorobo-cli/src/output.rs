@@ -32,7 +32,9 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
     let width = |column: usize| rows.iter().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", printable(cell)));
+        // Not `format!`, which panics on a width that a guest's text can reach.
+        let pad = |cell: &str, width: usize| cell.to_owned() + &" ".repeat(width + 2 - cell.chars().count());
+        let cells = row.iter().zip(widths).map(|(cell, width)| pad(&printable(cell), width));
         cells.collect::<String>().trim_end().to_owned()
     };
     lines(rows.iter().map(line))

@@ -27,6 +27,8 @@ pub fn check(vm: &Vm, plan: &Plan, facts: &Facts) -> Result<()> {
     for (name, own) in [("kernel", &boot.kernel), ("initramfs", &boot.initramfs), ("firmware", &boot.firmware)] {
         let Some(path) = plan.flags.text(&format!("--{name}")).map(Path::new) else { continue };
         match &facts.no_firmware {
+            // A snapshot names its own kernel or firmware.
+            Some(_) if matches!(plan.mode, Mode::Restore(_)) => {}
             Some(error) if path == facts.firmware && own.is_none() => note(Some("boot".into()), Err(error.clone())),
             _ => note(
                 (own.as_deref() == Some(path)).then(|| format!("boot.{name}")),
@@ -44,7 +46,7 @@ pub fn check(vm: &Vm, plan: &Plan, facts: &Facts) -> Result<()> {
         note(Some(format!("storage[{index}]")), checked);
     }
     let stock_disks = plan.flags.all("--disk").skip(facts.disks.len()).filter_map(|options| options.get("path"));
-    for path in stock_disks.filter(|path| *path != facts.slot.link) {
+    for path in stock_disks.filter(|path| Path::new(path) != facts.slot.link) {
         let file = disk::open(path.as_ref(), false).cannot(format_args!("open {path}, given to --disk"));
         note(None, file.and_then(|file| check_label(vm, &file, path.as_ref())));
     }

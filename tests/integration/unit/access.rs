@@ -22,6 +22,7 @@ pub fn tests() -> Vec<Test> {
         exec_returns_the_guests_output_and_code,
         no_reply_of_an_agent_is_trusted,
         wait_reports_what_cloud_init_reports,
+        the_longest_errors_of_a_guest_are_cut_and_escaped,
         wait_shows_progress_and_fails_when_the_vmm_ends,
         stop_and_reboot_ask_the_agent,
         ssh_is_given_our_proxy_and_known_hosts,
@@ -151,6 +152,15 @@ fn wait_reports_what_cloud_init_reports() {
             "the guest has other, and the seed"
         );
     }
+}
+
+fn the_longest_errors_of_a_guest_are_cut_and_escaped() {
+    let (host, _vmm, socket) = running("");
+    let errors: Vec<_> = (0..30).map(|number| format!("{number}{}", "\u{202e}".repeat(2000))).collect();
+    let text = format!("finished\na\nfirst\n{}", json!({"v1": {"init": {"errors": errors}}}));
+    let _peer = exec_agent(&socket, json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}));
+    let said = host.cli("doctor vm").fails();
+    assert_eq!((said.matches("...").count(), said.contains('\u{202e}')), (20, false));
 }
 
 fn wait_shows_progress_and_fails_when_the_vmm_ends() {
