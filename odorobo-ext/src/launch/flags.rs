@@ -119,6 +119,9 @@ fn absolute(folder: &Path, path: &str) -> String {
 fn parse_options(name: &str, value: &str, folder: &Path) -> Result<Options> {
     let bare_path = name == "--api-socket" && !value.starts_with("path=") && !value.starts_with("fd=");
     let mut options = if bare_path { Options::default().with("path", value) } else { Options::parse(value)? };
+    if options.keys().next().is_none() {
+        return Err(Error::new("it is empty"));
+    }
     for key in PATH_KEYS {
         if let Some(path) = options.get(key).filter(|path| !path.starts_with('/')) {
             options.set(key, absolute(folder, &path));
@@ -135,7 +138,7 @@ impl Flags {
         while let Some(word) = words.next() {
             let (name, joined) = word.split_once('=').map_or((&**word, None), |(name, value)| (name, Some(value)));
             let mut values = Vec::from_iter(joined);
-            while let Some(value) = words.next_if(|next| !next.starts_with('-')) {
+            while let Some(value) = words.next_if(|next| joined.is_none() && !next.starts_with('-')) {
                 values.push(value);
             }
             flags.parse_flag(name, &values, folder)?;
@@ -232,13 +235,16 @@ impl Flags {
     }
 
     pub fn words(&self) -> Vec<String> {
-        let words = |Flag { name, argument }: &Flag| match argument {
-            Argument::Options(options) => vec![name.clone(), options.to_string()],
-            Argument::Words(words) => match &words[..] {
+        let words = |Flag { name, argument }: &Flag| {
+            let values = match argument {
+                Argument::Options(options) => vec![options.to_string()],
+                Argument::Words(words) => words.clone(),
+            };
+            match &values[..] {
                 // Apart, a value that starts with a dash would be read as a flag.
                 [text] if name == "--cmdline" || text.starts_with('-') => vec![format!("{name}={text}")],
-                _ => [std::slice::from_ref(name), words].concat(),
-            },
+                _ => [vec![name.clone()], values].concat(),
+            }
         };
         self.0.iter().flat_map(words).collect()
     }

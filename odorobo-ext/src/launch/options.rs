@@ -53,14 +53,8 @@ impl Options {
             Some((key, value)) => (key.to_owned(), Some(value.to_owned())),
             None => (part.to_owned(), None),
         };
-        Ok(Self(
-            split(text.trim())
-                .ok_or_else(unbalanced)?
-                .into_iter()
-                .filter(|part| !part.is_empty())
-                .map(option)
-                .collect(),
-        ))
+        let parts = split(text).ok_or_else(unbalanced)?.into_iter().map(str::trim);
+        Ok(Self(parts.filter(|part| !part.is_empty()).map(option).collect()))
     }
 
     /// One key with no value, such as `tty`.

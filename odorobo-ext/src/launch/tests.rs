@@ -183,6 +183,8 @@ fn refusals() {
         ("", "--odorobo-manifest other.yaml", 2, "one manifest is needed"),
         ("", "--odorobo-cid 3", 2, "--odorobo-cid is not a flag"),
         ("", "--wachdog", 2, "did you mean --watchdog?"),
+        ("", "--future=-a stray", 2, "stray is not a flag"),
+        ("", "--serial ,", 2, "it is empty"),
         ("", "stray", 2, "stray is not a flag"),
         ("", "--disk path=\"a", 2, "not balanced"),
     ] {
