@@ -1,6 +1,6 @@
 //! `plan`: shows what a start would run.
 
-use odorobo_ext::internal::launch::{self, Planned, VmConfig};
+use odorobo_ext::internal::launch::{self, Mode, Planned, VmConfig};
 use odorobo_ext::internal::text::shell_quote;
 use odorobo_ext::internal::{Diagnostic, Result};
 
@@ -26,7 +26,9 @@ impl Args {
             }
             return output::json(&json);
         }
-        let mut lines = vec!["cloud-hypervisor".to_owned()];
+        let note = "# The VM itself is then created through the API, from what --json shows.";
+        let mut lines = Vec::from_iter((planned.plan.mode == Mode::Create).then(|| note.to_owned()));
+        lines.push("cloud-hypervisor".to_owned());
         for word in planned.plan.arguments(cid) {
             if let Some(line) = lines.last_mut() {
                 *line += &if word.starts_with('-') { " \\".into() } else { format!(" {}", shell_quote(&word)) };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use odorobo_ext::internal::host::api::ApiError;
 use odorobo_ext::internal::host::stream::{self, Deadline};
-use odorobo_ext::internal::launch::Arch;
+use odorobo_ext::internal::launch::{Arch, Flags};
 use odorobo_ext::internal::{Context, Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -25,8 +25,7 @@ impl Process {
         let stream = stream::connect_now(machine.record.sockets.api.as_ref()?).ok()?;
         let pid = rustix::net::sockopt::socket_peercred(&stream).ok()?.pid;
         // An inherited socket was made by some other process, which is not ours to end.
-        let inherited =
-            machine.record.flags.windows(2).any(|pair| pair[0] == "--api-socket" && pair[1].starts_with("fd="));
+        let inherited = machine.stock_flags().option("--api-socket", "fd").is_some();
         pidfd_open(pid, PidfdFlags::empty()).ok().filter(|_| !inherited).map(Self)
     }
 
@@ -36,6 +35,13 @@ impl Process {
 }
 
 impl Machine {
+    /// Those of the last start, from its manifest and its command line.
+    fn stock_flags(&self) -> Flags {
+        let vmm_args = self.record.manifest["desired"]["vmm_args"].clone();
+        let words = [serde_json::from_value(vmm_args).unwrap_or_default(), self.record.flags.clone()].concat();
+        Flags::parse(&words, "/".as_ref()).unwrap_or_default()
+    }
+
     fn order(&self, endpoint: &str, deadline: Deadline) -> Result<()> {
         match self.api(deadline)?.put(endpoint, None) {
             // The VMM ended before it could answer.
@@ -148,10 +154,7 @@ impl Machine {
             _ => self.ask_agent("reboot", deadline),
         };
         let Err(no_agent) = by_agent else { return Ok(()) };
-        let in_manifest = self.record.manifest["desired"]["vmm_args"]
-            .as_array()
-            .is_some_and(|all| all.contains(&"--no-shutdown".into()));
-        if !in_manifest && !self.record.flags.iter().any(|flag| flag == "--no-shutdown") {
+        if !self.stock_flags().has("--no-shutdown") {
             return Err(Error::new(format!(
                 "{}, and without --no-shutdown a power-off would end it",
                 no_agent.cause()

@@ -52,10 +52,10 @@ impl Registry {
         let (path, deadline) = (self.folder(id), Deadline::after(patience));
         loop {
             let Some(folder) = files::if_present(File::open(&path)).cannot_at("open", &path)? else { return Ok(None) };
-            loop {
+            for tries in 1.. {
                 match folder.try_lock() {
                     Ok(()) => break,
-                    Err(TryLockError::WouldBlock) if deadline.pause(2) => {}
+                    Err(TryLockError::WouldBlock) if deadline.pause(tries.min(50)) => {}
                     Err(TryLockError::WouldBlock) => {
                         let error = Error::new(format!("another command is changing the VM {}", self.describe(id)));
                         return Err(error.fix("let it finish, and try again"));

@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 64;
 /// Nodes in the tree at one time.
 const MAX_HELD: usize = 100_000;
 /// Nodes in a payload, with its aliases expanded. A manifest has `MAX_HELD`.
-const MAX_PAYLOAD_NODES: usize = 2_000_000;
+const MAX_PAYLOAD_NODES: usize = 1_500_000;
 /// Text in all scalars, with aliases expanded.
 const MAX_TEXT: usize = 64 << 20;
 /// How many findings of one kind are worth reporting.

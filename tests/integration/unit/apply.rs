@@ -204,7 +204,10 @@ fn racing_applies_leave_one_whole_seed() {
         host.write(&format!("{racer}.yaml"), host.read("vm.yaml").replace("one", &format!("r{racer}")))
     });
     in_parallel(16, |racer| match racer {
-        0..12 => assert!(matches!(host.cli(&format!("apply {racer}.yaml")).run().code, Some(0 | 3))),
+        0..12 => {
+            let output = host.cli(&format!("apply {racer}.yaml")).run();
+            assert!(matches!(output.code, Some(0 | 3)), "{}", output.text());
+        }
         _ => (0..10).for_each(|_| host.order("vm", "vm.reboot")),
     });
     let observed = host.observed("vm");

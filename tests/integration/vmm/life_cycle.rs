@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         a_created_vm_gets_the_seed_at_its_boot,
         a_rejected_config_is_reported_and_leaves_no_assignment,
         a_start_follows_a_sigkill,
+        an_inherited_api_socket_is_used_and_its_maker_never_killed,
         a_user_at_a_terminal_sees_the_console,
         help_lists_our_flags_beside_the_vmms,
         a_vmm_that_is_ending_is_not_unreadable;
@@ -53,6 +54,18 @@ fn a_start_follows_a_sigkill() {
         assert_eq!(host.observed("vm")["vmm_guest_cid"], planned["vsock"]["cid"]);
         assert_has!(host.front_end("--odorobo-manifest vm.yaml").fails(), "is already running");
     }
+}
+
+fn an_inherited_api_socket_is_used_and_its_maker_never_killed() {
+    let host = Host::stock();
+    host.manifest("vm", "vmm_args: [--api-socket, fd=0]");
+    let listener = std::os::unix::net::UnixListener::bind(host.path("api")).unwrap();
+    let mut start = host.front_end("--odorobo-manifest vm.yaml").command;
+    let mut vmm = crate::rig::Process(start.stdin(std::os::fd::OwnedFd::from(listener)).spawn().unwrap());
+    eventually("the VM runs", || host.cli("info vm").run().text().contains("running"));
+    assert_eq!(host.socket("vm", "api"), host.path("api"));
+    host.cli("stop --force vm").ok();
+    assert!(vmm.0.wait().unwrap().success());
 }
 
 fn a_user_at_a_terminal_sees_the_console() {
