@@ -115,7 +115,7 @@ fn a_payload_is_in_no_file_argument_or_output() {
 
     let staged = host.socket("vm", "api").with_file_name("cidata").read_link().unwrap();
     assert_has!(readers::user_data(&staged), "CANARY2");
-    host.cli("stop vm").ok();
+    host.cli("stop --force vm").ok();
     assert!(!staged.parent().unwrap().exists());
     assert_eq!(host.path("state/registry").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }

@@ -83,7 +83,7 @@ fn a_cid_outlives_a_stop_a_kill_and_a_host_reboot_until_rm() {
     host.manifest("vm", "cloud_init: {}\nvsock: {guest_cid: 77}");
     host.manifest("other", "vsock: {guest_cid: 77}");
     host.cli("run -d vm.yaml").ok();
-    host.cli("stop vm").ok();
+    host.cli("stop --force vm").ok();
     host.edit("vm.yaml", "guest_cid: 77", "");
     drop(host.start("vm", ""));
     assert!(host.socket("vm", "vsock").exists(), "SIGKILL leaves sockets behind");
