@@ -108,9 +108,11 @@ impl Tap {
 
     fn configure(&self, netlink: &Netlink, index: u32) -> Result<()> {
         let failed = |error| failure("configure", &self.name, &error);
-        // Leaving drops the port's old VLANs, and gives back an MTU that the bridge had lowered to this port's.
+        // Leaving drops the port's old VLANs. A bridge's MTU follows its ports, so this port may have been
+        // holding it down, or as its only one, up.
+        let mtu_before = self.bridge(netlink)?.map_or(0, |bridge| bridge.mtu);
         netlink.set(index, &[Setting::Bridge(0)]).map_err(failed)?;
-        let bridge = self.bridge(netlink)?;
+        let bridge = self.bridge(netlink)?.map(|bridge| Link { mtu: bridge.mtu.max(mtu_before), ..bridge });
         let mtu = self.mtu.map(u32::from).or(bridge.as_ref().map(|bridge| bridge.mtu)).unwrap_or(1500);
         netlink.set(index, &[Setting::Mtu(mtu)]).map_err(failed)?;
         let Some(bridge) = bridge else { return Ok(()) };

@@ -83,7 +83,8 @@ fn arguments(config: &Value, disks: &[File]) -> Vec<String> {
     };
     add("-machine", format!("{machine},memory-backend=memory"));
     add("-cpu", cpu.into());
-    add("-smp", config["cpus"]["boot_vcpus"].to_string());
+    // Under emulation a second CPU can lose its timer, which hangs the guest.
+    add("-smp", "1".into());
     add("-m", format!("{}B", config["memory"]["size"]));
     add("-object", format!("memory-backend-memfd,id=memory,share=on,size={}", config["memory"]["size"]));
     for (flag, key) in [("-kernel", "kernel"), ("-initrd", "initramfs"), ("-append", "cmdline"), ("-bios", "firmware")]

@@ -37,10 +37,13 @@ fn taps_are_put_right_at_each_start_and_go_with_rm() {
     enter_network(BRIDGES);
     let host = Host::idle();
     host.manifest("vm", "networks: [{id: a, bridge: br0}, {id: a, bridge: br1, mtu: 1400}, {id: b}]");
-    host.register("vm").ok();
-    assert_eq!(summary(), ["br0 9000", "br1 1400", "- 1500"]);
+    for _ in 0..2 {
+        host.register("vm").ok();
+        assert_eq!(summary(), ["br0 9000", "br1 1400", "- 1500"]);
+    }
     let first = host.cli("plan --json vm.yaml").json()["net"][0]["tap"].as_str().unwrap().to_owned();
     Cmd::new("ip").words(&format!("link set {first} down master br1 mtu 1300")).ok();
+    Cmd::new("ip").words("link set br0 mtu 9000").ok();
 
     host.edit("vm.yaml", ", {id: b}", "");
     let vmm = host.start("vm", "");
