@@ -61,6 +61,8 @@ impl Bench {
         let program = words.next().unwrap();
         let mut command =
             Command::new(Some(self.programs.join(program)).filter(|path| path.exists()).unwrap_or(program.into()));
+        // Copying a large environment would be timed too.
+        command.env_clear().env("PATH", "/usr/sbin:/usr/bin");
         command.args(words).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
             .env("ODOROBO_STATE_DIR", "state")
