@@ -6,6 +6,7 @@
 
 #[macro_use]
 mod rig;
+mod golden;
 mod guest;
 mod nested;
 #[path = "stand_in/main.rs"]
@@ -23,7 +24,7 @@ fn main() -> ExitCode {
     }
     let arguments = Arguments::from_args();
     // The slow tiers go first, so that they do not end up running alone.
-    let tests = [nested::tests(), guest::tests(), vmm::tests(), unit::tests()].concat();
+    let tests = [nested::tests(), guest::tests(), vmm::tests(), golden::tests(), unit::tests()].concat();
     let trials = tests.into_iter().map(|test| {
         let obstacle = test.obstacle();
         let trial = Trial::test(test.name(), move || test.run()).with_ignored_flag(obstacle.is_some());

@@ -74,6 +74,10 @@ impl Host {
         self.work.path().join(name)
     }
 
+    pub fn work(&self) -> &Path {
+        self.work.path()
+    }
+
     pub fn runtime(&self) -> &Path {
         self.runtime.path()
     }

@@ -50,6 +50,15 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+pub fn fixtures() -> PathBuf {
+    repository().join("tests/integration/fixtures")
+}
+
+/// Whether tests are to rewrite their recorded output, instead of comparing with it.
+pub fn is_recording() -> bool {
+    std::env::var_os("ODOROBO_TEST_RECORD").is_some_and(|value| value == "1")
+}
+
 /// The folder with the programs under test.
 pub fn programs() -> PathBuf {
     let built = || Path::new(env!("CARGO_BIN_EXE_ch-odorobo")).with_file_name("");
