@@ -2,7 +2,8 @@
 
 mod config;
 mod life_cycle;
+mod replies;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [config::tests(), life_cycle::tests()].concat()
+    [config::tests(), life_cycle::tests(), replies::tests()].concat()
 }
