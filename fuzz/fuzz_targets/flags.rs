@@ -5,7 +5,13 @@ use odorobo_ext::internal::launch::{Flags, Options, VmConfig};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let written = Options::default().with("key", text).to_string();
-    assert_eq!(Options::parse(&written).unwrap().get("key").unwrap_or_default(), text);
+    assert_eq!(
+        Options::parse(&written)
+            .unwrap()
+            .get("key")
+            .unwrap_or_default(),
+        text
+    );
 
     let words: Vec<_> = text.lines().map(str::to_owned).collect();
     if let Ok(flags) = Flags::parse(&words, "/".as_ref()) {

@@ -20,7 +20,10 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    match (query_in(&arguments), arguments.iter().any(|argument| is_own_flag(argument))) {
+    match (
+        query_in(&arguments),
+        arguments.iter().any(|argument| is_own_flag(argument)),
+    ) {
         (Some(flag @ ("--help" | "-h")), _) => Ok(help(flag)),
         (_, false) => pass_through(&arguments),
         (Some(flag), true) => pass_through(&[flag.into()]),
@@ -30,21 +33,31 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
 
 fn pass_through(arguments: &[OsString]) -> Result<ExitCode> {
     let vmm = hand_over::find_vmm()?;
-    Err(hand_over::cannot_run(&vmm, &hand_over::command(&vmm).args(arguments).exec()))
+    Err(hand_over::cannot_run(
+        &vmm,
+        &hand_over::command(&vmm).args(arguments).exec(),
+    ))
 }
 
 /// The VMM's help, then ours, unless it carries the hook and has listed our flags itself.
 fn help(flag: &str) -> ExitCode {
     let stock = hand_over::find_vmm().and_then(|vmm| {
-        hand_over::command(&vmm).arg(flag).output().map_err(|error| hand_over::cannot_run(&vmm, &error))
+        hand_over::command(&vmm)
+            .arg(flag)
+            .output()
+            .map_err(|error| hand_over::cannot_run(&vmm, &error))
     });
-    let mut text =
-        stock.as_ref().map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    let mut text = stock
+        .as_ref()
+        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+        .unwrap_or_default();
     if !text.contains("--odorobo-manifest") {
         text += &format!("\n{}\n", odorobo_ext::HELP);
     }
     let _ = std::io::stdout().write_all(text.trim_start().as_bytes());
-    stock.iter().for_each(|output| drop(std::io::stderr().write_all(&output.stderr)));
+    stock
+        .iter()
+        .for_each(|output| drop(std::io::stderr().write_all(&output.stderr)));
     stock.err().inspect(|error| error.report());
     ExitCode::SUCCESS
 }

@@ -19,21 +19,32 @@ const DEPTH: &str = "ODOROBO_FRONT_END_DEPTH";
 
 pub fn is_front_end(program: &Path) -> bool {
     let mut page = [0; 4096];
-    File::open(program).and_then(|file| file.read_at(&mut page, 0)).is_ok() && FRONT_END_NOTE.is_in(&page)
+    File::open(program)
+        .and_then(|file| file.read_at(&mut page, 0))
+        .is_ok()
+        && FRONT_END_NOTE.is_in(&page)
 }
 
 fn depth() -> u32 {
-    std::env::var(DEPTH).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0)
+    std::env::var(DEPTH)
+        .ok()
+        .and_then(|depth| depth.parse().ok())
+        .unwrap_or(0)
 }
 
 pub fn find_vmm() -> Result<PathBuf> {
     let name_it = "set ODOROBO_VMM to the path of Cloud Hypervisor itself";
     if depth() >= 8 {
-        return Err(Error::new("the program that was taken for the VMM starts a front end again").fix(name_it));
+        return Err(
+            Error::new("the program that was taken for the VMM starts a front end again")
+                .fix(name_it),
+        );
     }
     let Some(named) = dirs::path_from_env("ODOROBO_VMM") else {
         let diverted = Some(PathBuf::from(DIVERTED)).filter(|path| programs::is_executable(path));
-        let found = programs::on_path("cloud-hypervisor").find(|path| !is_front_end(path)).or(diverted);
+        let found = programs::on_path("cloud-hypervisor")
+            .find(|path| !is_front_end(path))
+            .or(diverted);
         return found.ok_or_else(|| {
             Error::new("Cloud Hypervisor is not installed: this is only its front end, and PATH has no other").fix(
                 "install v52 or later, from your distribution or as a release binary from cloudhypervisor.org, \
@@ -43,19 +54,25 @@ pub fn find_vmm() -> Result<PathBuf> {
     };
     let named = Path::new(".").join(named);
     match (programs::is_executable(&named), is_front_end(&named)) {
-        (false, _) => {
-            Err(Error::new(format!("ODOROBO_VMM names {}, which is not a program", named.display())).fix(name_it))
-        }
-        (_, true) => {
-            Err(Error::new(format!("ODOROBO_VMM names {}, which is a front end", named.display())).fix(name_it))
-        }
+        (false, _) => Err(Error::new(format!(
+            "ODOROBO_VMM names {}, which is not a program",
+            named.display()
+        ))
+        .fix(name_it)),
+        (_, true) => Err(Error::new(format!(
+            "ODOROBO_VMM names {}, which is a front end",
+            named.display()
+        ))
+        .fix(name_it)),
         _ => Ok(named),
     }
 }
 
 pub fn command(vmm: &Path) -> Command {
     let mut command = Command::new(vmm);
-    command.arg0("cloud-hypervisor").env(DEPTH, (depth() + 1).to_string());
+    command
+        .arg0("cloud-hypervisor")
+        .env(DEPTH, (depth() + 1).to_string());
     command
 }
 

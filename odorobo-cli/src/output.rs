@@ -16,7 +16,10 @@ pub fn bytes(bytes: &[u8]) -> Result<()> {
 }
 
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-    let text: String = lines.into_iter().map(|line| printable(line.as_ref()).into_owned() + "\n").collect();
+    let text: String = lines
+        .into_iter()
+        .map(|line| printable(line.as_ref()).into_owned() + "\n")
+        .collect();
     bytes(text.as_bytes())
 }
 
@@ -29,12 +32,22 @@ pub fn json(value: &impl serde::Serialize) -> Result<()> {
 }
 
 pub fn table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
-    let width = |column: usize| rows.iter().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| printable(&row[column]).chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: [usize; N] = std::array::from_fn(width);
     let line = |row: &[String; N]| {
         // Not `format!`, which panics on a width that a guest's text can reach.
-        let pad = |cell: &str, width: usize| cell.to_owned() + &" ".repeat(width + 2 - cell.chars().count());
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad(&printable(cell), width));
+        let pad = |cell: &str, width: usize| {
+            cell.to_owned() + &" ".repeat(width + 2 - cell.chars().count())
+        };
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| pad(&printable(cell), width));
         cells.collect::<String>().trim_end().to_owned()
     };
     lines(rows.iter().map(line))
@@ -53,13 +66,20 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        Self { started: Instant::now(), shown: false }
+        Self {
+            started: Instant::now(),
+            shown: false,
+        }
     }
 
     pub fn show(&mut self, text: &str) {
         if io::stderr().is_terminal() {
             let text: String = printable(text).chars().take(68).collect();
-            let _ = write!(io::stderr(), "\r\x1b[K{text} ({} s)", self.started.elapsed().as_secs());
+            let _ = write!(
+                io::stderr(),
+                "\r\x1b[K{text} ({} s)",
+                self.started.elapsed().as_secs()
+            );
             self.shown = true;
         }
     }

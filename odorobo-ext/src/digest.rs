@@ -57,9 +57,15 @@ impl TryFrom<String> for Digest {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let bytes = |hex: &str| -> Option<Vec<u8>> {
-            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
+            (0..hex.len())
+                .step_by(2)
+                .map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok())
+                .collect()
         };
-        let bytes = text.strip_prefix("sha256:").and_then(bytes).and_then(|bytes| bytes.try_into().ok());
+        let bytes = text
+            .strip_prefix("sha256:")
+            .and_then(bytes)
+            .and_then(|bytes| bytes.try_into().ok());
         bytes.map(Self).ok_or("not a SHA-256 digest")
     }
 }

@@ -31,8 +31,14 @@ pub struct Place {
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.file))?;
-        self.position.iter().try_for_each(|Position { line, column }| write!(f, ":{line}:{column}"))?;
-        if self.field.is_empty() { Ok(()) } else { write!(f, ": {}", printable(&self.field)) }
+        self.position
+            .iter()
+            .try_for_each(|Position { line, column }| write!(f, ":{line}:{column}"))?;
+        if self.field.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ": {}", printable(&self.field))
+        }
     }
 }
 
@@ -54,19 +60,33 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, place: None, message: message.into(), fix: None }
+        Self {
+            severity: Severity::Error,
+            place: None,
+            message: message.into(),
+            fix: None,
+        }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(message) }
+        Self {
+            severity: Severity::Warning,
+            ..Self::error(message)
+        }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..self }
+        Self {
+            fix: Some(fix.into()),
+            ..self
+        }
     }
 
     pub fn at(self, place: Place) -> Self {
-        Self { place: Some(place.into()), ..self }
+        Self {
+            place: Some(place.into()),
+            ..self
+        }
     }
 
     pub fn is_error(&self) -> bool {
@@ -82,10 +102,18 @@ impl Diagnostic {
 
 impl Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_error() { "error: " } else { "warning: " })?;
-        self.place.iter().try_for_each(|place| write!(f, "{place}: "))?;
+        f.write_str(if self.is_error() {
+            "error: "
+        } else {
+            "warning: "
+        })?;
+        self.place
+            .iter()
+            .try_for_each(|place| write!(f, "{place}: "))?;
         f.write_str(&printable(&self.message))?;
-        self.fix.iter().try_for_each(|fix| write!(f, "\n  fix: {}", printable(fix)))
+        self.fix
+            .iter()
+            .try_for_each(|fix| write!(f, "\n  fix: {}", printable(fix)))
     }
 }
 
@@ -103,16 +131,26 @@ impl Error {
 
     /// A fault in how the program was called, rather than in its input or on the host.
     pub fn usage(message: impl Into<String>) -> Self {
-        Self { usage: true, ..Self::new(message) }
+        Self {
+            usage: true,
+            ..Self::new(message)
+        }
     }
 
     /// Fails when any of `diagnostics` is an error, and otherwise returns the warnings.
     pub fn check(diagnostics: Vec<Diagnostic>) -> Result<Vec<Diagnostic>> {
-        if diagnostics.iter().any(Diagnostic::is_error) { Err(Self::from_all(diagnostics)) } else { Ok(diagnostics) }
+        if diagnostics.iter().any(Diagnostic::is_error) {
+            Err(Self::from_all(diagnostics))
+        } else {
+            Ok(diagnostics)
+        }
     }
 
     pub fn from_all(diagnostics: Vec<Diagnostic>) -> Self {
-        Self { diagnostics, usage: false }
+        Self {
+            diagnostics,
+            usage: false,
+        }
     }
 
     /// Gives a fix to the diagnostics that have none.
@@ -129,7 +167,10 @@ impl Error {
         for diagnostic in &mut self.diagnostics {
             diagnostic.place.get_or_insert_with(|| place.clone().into());
         }
-        Self { usage: false, ..self }
+        Self {
+            usage: false,
+            ..self
+        }
     }
 
     pub fn into_diagnostics(self) -> Vec<Diagnostic> {
@@ -138,7 +179,10 @@ impl Error {
 
     /// The first cause alone, for a table or a JSON field.
     pub fn cause(&self) -> &str {
-        self.diagnostics.iter().find(|d| d.is_error()).map_or("", |d| &d.message)
+        self.diagnostics
+            .iter()
+            .find(|d| d.is_error())
+            .map_or("", |d| &d.message)
     }
 
     pub fn exit_code(&self) -> u8 {
@@ -191,9 +235,15 @@ mod tests {
 
     #[test]
     fn shows_place_cause_and_fix_without_control_characters() {
-        let place =
-            Place { file: "a\n.yaml".into(), position: Some(Position { line: 3, column: 7 }), field: "id".into() };
+        let place = Place {
+            file: "a\n.yaml".into(),
+            position: Some(Position { line: 3, column: 7 }),
+            field: "id".into(),
+        };
         let error = Error::new("bad \x1b[2J").fix("mend it").at(place);
-        assert_eq!(error.to_string(), "error: a\\n.yaml:3:7: id: bad \\u{1b}[2J\n  fix: mend it");
+        assert_eq!(
+            error.to_string(),
+            "error: a\\n.yaml:3:7: id: bad \\u{1b}[2J\n  fix: mend it"
+        );
     }
 }

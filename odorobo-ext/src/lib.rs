@@ -50,7 +50,11 @@ Odorobo:
 /// acquired has then been given back.
 pub fn hook(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
     let mut arguments: Vec<_> = arguments.into_iter().collect();
-    if !arguments.iter().skip(1).any(|argument| launch::is_own_flag(argument)) {
+    if !arguments
+        .iter()
+        .skip(1)
+        .any(|argument| launch::is_own_flag(argument))
+    {
         return Ok(arguments);
     }
     let given = arguments.split_off(1);

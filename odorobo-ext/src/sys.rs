@@ -9,7 +9,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result == -1 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }
 
 /// An open file description lock. It belongs to the open file, so it survives `exec` and ends with the
@@ -22,9 +26,21 @@ pub enum OfdLock {
     Byte(libc::off_t),
 }
 
-fn ofd(file: &File, command: libc::c_int, kind: libc::c_int, start: libc::off_t, len: libc::off_t) -> io::Result<bool> {
+fn ofd(
+    file: &File,
+    command: libc::c_int,
+    kind: libc::c_int,
+    start: libc::off_t,
+    len: libc::off_t,
+) -> io::Result<bool> {
     let l_type = kind.try_into().map_err(io::Error::other)?;
-    let mut lock = libc::flock { l_type, l_whence: 0, l_start: start, l_len: len, l_pid: 0 };
+    let mut lock = libc::flock {
+        l_type,
+        l_whence: 0,
+        l_start: start,
+        l_len: len,
+        l_pid: 0,
+    };
     // SAFETY: the descriptor is open while `file` is borrowed, and both OFD commands read and write
     // one `flock`, which outlives the call.
     checked(unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) })?;
@@ -37,7 +53,13 @@ pub fn try_lock(file: &File, lock: OfdLock) -> io::Result<bool> {
         OfdLock::Shared => ofd(file, libc::F_OFD_SETLK, libc::F_RDLCK, 0, 0),
         OfdLock::Byte(offset) => ofd(file, libc::F_OFD_SETLK, libc::F_WRLCK, offset, 1),
     };
-    taken.or_else(|error| if error.kind() == io::ErrorKind::WouldBlock { Ok(false) } else { Err(error) })
+    taken.or_else(|error| {
+        if error.kind() == io::ErrorKind::WouldBlock {
+            Ok(false)
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Whether another open file has any lock on this one.
@@ -62,18 +84,36 @@ pub fn socket_path(descriptor: RawFd) -> Option<PathBuf> {
         return None;
     }
     // SAFETY: the descriptor is open, and being inherited, it has no owner here that could close it.
-    let socket = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().ok()?;
-    Some(std::os::unix::net::UnixListener::from(socket).local_addr().ok()?.as_pathname()?.to_owned())
+    let socket = unsafe { BorrowedFd::borrow_raw(descriptor) }
+        .try_clone_to_owned()
+        .ok()?;
+    Some(
+        std::os::unix::net::UnixListener::from(socket)
+            .local_addr()
+            .ok()?
+            .as_pathname()?
+            .to_owned(),
+    )
 }
 
 /// Makes a new tap, which lasts until the returned file is closed. Fails if the name is taken.
 pub fn create_tap(name: &str) -> io::Result<File> {
-    let tun = File::options().read(true).write(true).open("/dev/net/tun")?;
+    let tun = File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/net/tun")?;
     // `struct ifreq`: a name of 16 bytes, then a union of 24 that starts with the flags.
     let mut request = [0u8; 40];
-    request[..15].iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte);
+    request[..15]
+        .iter_mut()
+        .zip(name.bytes())
+        .for_each(|(slot, byte)| *slot = byte);
     let flags = libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_VNET_HDR | libc::IFF_TUN_EXCL;
-    request[16..18].copy_from_slice(&u16::try_from(flags).map_err(io::Error::other)?.to_ne_bytes());
+    request[16..18].copy_from_slice(
+        &u16::try_from(flags)
+            .map_err(io::Error::other)?
+            .to_ne_bytes(),
+    );
     // SAFETY: TUNSETIFF copies one `ifreq` in and out, and `request` is that large.
     checked(unsafe { libc::ioctl(tun.as_raw_fd(), libc::TUNSETIFF, request.as_mut_ptr()) })?;
     Ok(tun)
@@ -109,8 +149,15 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
 pub fn in_child_process(work: impl FnOnce()) -> io::Result<()> {
     // The number of threads is the eighteenth field after the program's name.
     let status = std::fs::read("/proc/self/stat")?;
-    let after_name = status.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    if String::from_utf8_lossy(after_name).split_whitespace().nth(17) != Some("1") {
+    let after_name = status
+        .rsplit(|&byte| byte == b')')
+        .next()
+        .unwrap_or_default();
+    if String::from_utf8_lossy(after_name)
+        .split_whitespace()
+        .nth(17)
+        != Some("1")
+    {
         return Err(io::Error::other("the process already has several threads"));
     }
     // SAFETY: with one thread, no lock is held by a thread that the child lacks, so it may run any code.
@@ -130,11 +177,17 @@ pub struct Note {
 }
 
 /// Marks a program as a front end. Linkers put notes within a program's first page.
-pub const FRONT_END_NOTE: Note = Note { header: [20, 0, 0x0d0], name: *b"odorobo-front-end/1\0" };
+pub const FRONT_END_NOTE: Note = Note {
+    header: [20, 0, 0x0d0],
+    name: *b"odorobo-front-end/1\0",
+};
 
 impl Note {
     pub fn is_in(&self, first_page: &[u8]) -> bool {
-        first_page.starts_with(b"\x7fELF") && first_page.windows(self.name.len()).any(|window| window == self.name)
+        first_page.starts_with(b"\x7fELF")
+            && first_page
+                .windows(self.name.len())
+                .any(|window| window == self.name)
     }
 }
 

@@ -9,7 +9,12 @@ use crate::manifest::{Checks, Origin, Vm};
 pub const ID: &str = "01J8ZQ4M7T3V9XKD2B6RN5WC0H";
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(0x0d02_0b00), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(0x0d02_0b00),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// Text without NUL, rich in the characters that some syntax gives a meaning to.
@@ -26,13 +31,22 @@ pub fn vm_with(lines: &str) -> Result<Vm> {
 }
 
 pub fn vm_from(text: &str) -> Result<Vm> {
-    Vm::from_bytes(text.into(), Origin::new("vm.yaml".into(), None, "/vms".into()), Checks::All)
+    Vm::from_bytes(
+        text.into(),
+        Origin::new("vm.yaml".into(), None, "/vms".into()),
+        Checks::All,
+    )
 }
 
 /// Every error and warning that `vm_with(lines)` gives.
 pub fn findings(lines: &str) -> String {
     match vm_with(lines) {
-        Ok(vm) => vm.warnings.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
+        Ok(vm) => vm
+            .warnings
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join("\n"),
         Err(error) => error.to_string(),
     }
 }

@@ -5,11 +5,20 @@ use std::fmt::Write;
 
 /// Escapes what a terminal would act on: control characters, and those that reorder text.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(acts) {
         return text.into();
     }
-    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if acts(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// A double-quoted scalar that YAML 1.1 and 1.2 both read as this very text.
@@ -21,7 +30,12 @@ pub fn yaml_quote(text: &str) -> String {
         match c {
             '"' | '\\' => quoted.extend(['\\', c]),
             '\n' => quoted.push_str("\\n"),
-            _ if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') => {
+            _ if c.is_control()
+                || matches!(
+                    c,
+                    '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+                ) =>
+            {
                 let _ = write!(quoted, "\\u{:04x}", u32::from(c));
             }
             _ => quoted.push(c),
@@ -32,7 +46,11 @@ pub fn yaml_quote(text: &str) -> String {
 
 /// One word for a POSIX shell. Control characters are written in `$'...'`, so it is safe to print.
 pub fn shell_quote(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c)) {
+    if !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c))
+    {
         return word.to_owned();
     }
     if printable(word) == word {
@@ -41,7 +59,13 @@ pub fn shell_quote(word: &str) -> String {
     let plain = |byte: u8| matches!(byte, b' '..=b'~') && !b"'\\".contains(&byte);
     let body: String = word
         .bytes()
-        .map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("\\{byte:03o}") })
+        .map(|byte| {
+            if plain(byte) {
+                char::from(byte).to_string()
+            } else {
+                format!("\\{byte:03o}")
+            }
+        })
         .collect();
     format!("$'{body}'")
 }
@@ -49,15 +73,31 @@ pub fn shell_quote(word: &str) -> String {
 /// Percent-encodes all but letters, digits and `-._:`.
 pub fn percent_encode(text: &str) -> String {
     let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte);
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+    text.bytes()
+        .map(|byte| {
+            if plain(byte) {
+                char::from(byte).to_string()
+            } else {
+                format!("%{byte:02X}")
+            }
+        })
+        .collect()
 }
 
 /// Decodes `%XX`. A `%` that starts no escape stays as it is.
 pub fn percent_decode(text: &str) -> Vec<u8> {
-    let digit = |byte: &u8| char::from(*byte).to_digit(16).and_then(|digit| u8::try_from(digit).ok());
+    let digit = |byte: &u8| {
+        char::from(*byte)
+            .to_digit(16)
+            .and_then(|digit| u8::try_from(digit).ok())
+    };
     let (mut decoded, mut rest) = (Vec::new(), text.as_bytes());
     while let Some((&byte, after)) = rest.split_first() {
-        match (byte, after.first().and_then(digit), after.get(1).and_then(digit)) {
+        match (
+            byte,
+            after.first().and_then(digit),
+            after.get(1).and_then(digit),
+        ) {
             (b'%', Some(high), Some(low)) => {
                 decoded.push(high << 4 | low);
                 rest = &after[2..];
@@ -81,10 +121,17 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let distance = |candidate: &str| {
         let candidate = fold(candidate);
         let edits = strsim::osa_distance(&word, &candidate);
-        let shortened = word.len() >= 3 && (candidate.starts_with(&word) || candidate.ends_with(&word));
-        (edits <= (candidate.len() / 4).max(1)).then_some(edits).or(shortened.then_some(usize::MAX))
+        let shortened =
+            word.len() >= 3 && (candidate.starts_with(&word) || candidate.ends_with(&word));
+        (edits <= (candidate.len() / 4).max(1))
+            .then_some(edits)
+            .or(shortened.then_some(usize::MAX))
     };
-    candidates.into_iter().filter_map(|c| Some((distance(c)?, c))).min_by_key(|(distance, _)| *distance).map(|(_, c)| c)
+    candidates
+        .into_iter()
+        .filter_map(|c| Some((distance(c)?, c)))
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, c)| c)
 }
 
 pub const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
@@ -103,7 +150,8 @@ pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
     let mut text = String::new();
     if let Some(unit) = utf16_order(&bytes) {
         let (pairs, odd) = bytes.as_chunks();
-        let whole = char::decode_utf16(pairs.iter().copied().map(unit)).all(|c| c.map(|c| text.push(c)).is_ok());
+        let whole = char::decode_utf16(pairs.iter().copied().map(unit))
+            .all(|c| c.map(|c| text.push(c)).is_ok());
         if !whole || !odd.is_empty() {
             return Err(text.matches('\n').count() + 1);
         }
@@ -112,12 +160,18 @@ pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
     if bytes.starts_with(UTF8_MARK) {
         bytes.drain(..UTF8_MARK.len());
     }
-    String::from_utf8(bytes).map_err(|error| line_of(error.as_bytes(), error.utf8_error().valid_up_to()))
+    String::from_utf8(bytes)
+        .map_err(|error| line_of(error.as_bytes(), error.utf8_error().valid_up_to()))
 }
 
 /// The line, counted from 1, that holds the byte at `offset`.
 pub fn line_of(bytes: &[u8], offset: usize) -> usize {
-    bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1
+    bytes
+        .iter()
+        .take(offset)
+        .filter(|&&byte| byte == b'\n')
+        .count()
+        + 1
 }
 
 #[cfg(test)]
@@ -143,8 +197,12 @@ mod tests {
 
     #[test]
     fn decodes_what_editors_save() {
-        let utf16 =
-            |mark: &str, unit: fn(u16) -> [u8; 2]| format!("{mark}a: é🦀").encode_utf16().flat_map(unit).collect();
+        let utf16 = |mark: &str, unit: fn(u16) -> [u8; 2]| {
+            format!("{mark}a: é🦀")
+                .encode_utf16()
+                .flat_map(unit)
+                .collect()
+        };
         for bytes in [
             "\u{feff}a: é🦀".into(),
             utf16("\u{feff}", u16::to_le_bytes),

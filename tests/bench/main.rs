@@ -21,8 +21,11 @@ struct Bench {
 fn main() {
     let programs = std::env::var_os("ODOROBO_TEST_PROGRAMS").expect("run scripts/bench");
     let programs = fs::canonicalize(programs).unwrap();
-    let bench =
-        Bench { programs, work: tempfile::tempdir().unwrap(), runtime: tempfile::tempdir_in("/dev/shm").unwrap() };
+    let bench = Bench {
+        programs,
+        work: tempfile::tempdir().unwrap(),
+        runtime: tempfile::tempdir_in("/dev/shm").unwrap(),
+    };
     std::env::set_current_dir(bench.work.path()).unwrap();
     fs::write("tiny.elf", tiny_guest::elf()).unwrap();
     fs::write("meta-data", "instance-id: bench\nlocal-hostname: bench\n").unwrap();
@@ -30,8 +33,13 @@ fn main() {
     write_manifest("vm", "user-data");
 
     type Part = fn(&Bench);
-    let parts: [(&str, Part); 5] =
-        [("seed", seed), ("restart", restart), ("allocate", allocate), ("scale", scale), ("memory", memory)];
+    let parts: [(&str, Part); 5] = [
+        ("seed", seed),
+        ("restart", restart),
+        ("allocate", allocate),
+        ("scale", scale),
+        ("memory", memory),
+    ];
     let picked: Vec<_> = std::env::args().skip(1).collect();
     parts
         .iter()
@@ -41,8 +49,9 @@ fn main() {
 
 /// A cloud-config of about `size` bytes, in many small nodes.
 fn write_payload(name: &str, size: usize) {
-    let files: String =
-        (0..size / 64).map(|n| format!("- {{path: /etc/file-{n:08}, content: some text for this file}}\n")).collect();
+    let files: String = (0..size / 64)
+        .map(|n| format!("- {{path: /etc/file-{n:08}, content: some text for this file}}\n"))
+        .collect();
     fs::write(name, format!("#cloud-config\nwrite_files:\n{files}")).unwrap();
 }
 
@@ -51,7 +60,11 @@ fn write_manifest(name: &str, payload: &str) {
         "metadata: {{name: {name}}}, compute: {{vcpus: 1, memory_bytes: 64M}}, boot: {{kernel: tiny.elf}}, vsock: {{}}, \
          cloud_init: {{user_data: {{file: {payload}}}}}"
     );
-    fs::write(format!("{name}.yaml"), format!("{{api_version: 1, desired: {{{desired}}}}}")).unwrap();
+    fs::write(
+        format!("{name}.yaml"),
+        format!("{{api_version: 1, desired: {{{desired}}}}}"),
+    )
+    .unwrap();
 }
 
 impl Bench {
@@ -59,11 +72,18 @@ impl Bench {
     fn command(&self, words: &str) -> Command {
         let mut words = words.split_whitespace();
         let program = words.next().unwrap();
-        let mut command =
-            Command::new(Some(self.programs.join(program)).filter(|path| path.exists()).unwrap_or(program.into()));
+        let mut command = Command::new(
+            Some(self.programs.join(program))
+                .filter(|path| path.exists())
+                .unwrap_or(program.into()),
+        );
         // Copying a large environment would be timed too.
         command.env_clear().env("PATH", "/usr/sbin:/usr/bin");
-        command.args(words).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(words)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
             .env("ODOROBO_STATE_DIR", "state")
             .env("ODOROBO_RUNTIME_DIR", self.runtime.path())
@@ -86,15 +106,24 @@ fn time(command: &mut Command) -> f64 {
 fn medians(rounds: usize, rivals: &mut [&mut dyn FnMut() -> f64]) -> Vec<f64> {
     let mut samples = vec![Vec::new(); rivals.len()];
     for round in 0..rounds {
-        for turn in (0..rivals.len()).map(|turn| (turn + round) % samples.len()).collect::<Vec<_>>() {
+        for turn in (0..rivals.len())
+            .map(|turn| (turn + round) % samples.len())
+            .collect::<Vec<_>>()
+        {
             samples[turn].push(rivals[turn]());
         }
     }
-    samples.iter_mut().map(|times| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1).collect()
+    samples
+        .iter_mut()
+        .map(|times| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1)
+        .collect()
 }
 
 fn report(measure: &str, detail: String, value: f64, bar: &str, holds: bool) {
-    println!("{measure:44} {detail:26} {value:6.2}  {bar:14} {}", if holds { "holds" } else { "MISSED" });
+    println!(
+        "{measure:44} {detail:26} {value:6.2}  {bar:14} {}",
+        if holds { "holds" } else { "MISSED" }
+    );
 }
 
 fn report_ratio(measure: &str, ours: f64, base: f64, most: f64) {
@@ -120,20 +149,38 @@ fn seed(bench: &Bench) {
             &mut fresh(&["ch-odorobo seed vm.yaml -o image"]),
             &mut fresh(&["cloud-localds image user-data meta-data"]),
             &mut fresh(&["genisoimage -quiet -o image -V cidata -J -R user-data meta-data"]),
-            &mut fresh(&["/sbin/mkdosfs -n CIDATA -C image 1024", "mcopy -i image user-data meta-data ::"]),
+            &mut fresh(&[
+                "/sbin/mkdosfs -n CIDATA -C image 1024",
+                "mcopy -i image user-data meta-data ::",
+            ]),
         ],
     );
     let detail = |rival: usize| format!("{:.2} ms / {:.2} ms", times[rival], times[0]);
-    report("seed: cloud-localds / ours", detail(1), times[1] / times[0], "at least 12", times[1] / times[0] >= 12.0);
+    report(
+        "seed: cloud-localds / ours",
+        detail(1),
+        times[1] / times[0],
+        "at least 12",
+        times[1] / times[0] >= 12.0,
+    );
     for (rival, name) in [(2, "genisoimage"), (3, "mkdosfs and mcopy")] {
-        println!("{:44} {:26} {:6.2}", format!("seed: {name} / ours"), detail(rival), times[rival] / times[0]);
+        println!(
+            "{:44} {:26} {:6.2}",
+            format!("seed: {name} / ours"),
+            detail(rival),
+            times[rival] / times[0]
+        );
     }
 }
 
 /// Starts a VMM, and returns it with the milliseconds until the guest's first byte.
 fn first_byte(mut command: Command) -> (Child, f64) {
     let start = Instant::now();
-    let mut vmm = command.args(["--serial", "tty"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut vmm = command
+        .args(["--serial", "tty"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut byte = [0];
     vmm.stdout.as_mut().unwrap().read_exact(&mut byte).unwrap();
     assert_eq!(byte, [tiny_guest::GREETING]);
@@ -141,17 +188,23 @@ fn first_byte(mut command: Command) -> (Child, f64) {
 }
 
 fn end(mut vmm: Child) {
-    rustix::process::kill_process(rustix::process::Pid::from_child(&vmm), rustix::process::Signal::TERM).unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&vmm),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
     vmm.wait().unwrap();
 }
 
 fn installed_vmm() -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     let found = std::env::split_paths(&path).find(|folder| folder.join("ch-remote").exists());
-    found.map(|folder| folder.join("cloud-hypervisor")).or_else(|| {
-        println!("skipped: no VMM is installed");
-        None
-    })
+    found
+        .map(|folder| folder.join("cloud-hypervisor"))
+        .or_else(|| {
+            println!("skipped: no VMM is installed");
+            None
+        })
 }
 
 /// The VMM by hand, with the devices that the manifest gives it and a ready-made seed.
@@ -180,7 +233,10 @@ fn restart(bench: &Bench) {
     };
     let times = medians(
         201,
-        &mut [&mut || boot(through_front_end(bench, &vmm, "vm.yaml")), &mut || boot(by_hand(bench, &vmm))],
+        &mut [
+            &mut || boot(through_front_end(bench, &vmm, "vm.yaml")),
+            &mut || boot(by_hand(bench, &vmm)),
+        ],
     );
     report_ratio("restart: front end / by hand", times[0], times[1], 1.25);
 
@@ -188,20 +244,34 @@ fn restart(bench: &Bench) {
         return println!("skipped: ODOROBO_BENCH_PATCHED names no VMM that carries the hook");
     };
     let hooked = || bench.command(&format!("{} --odorobo-manifest vm.yaml", patched.display()));
-    let times = medians(201, &mut [&mut || boot(hooked()), &mut || boot(by_hand(bench, &vmm))]);
-    report_ratio("restart: patched VMM / stock VMM by hand", times[0], times[1], 1.10);
+    let times = medians(
+        201,
+        &mut [&mut || boot(hooked()), &mut || boot(by_hand(bench, &vmm))],
+    );
+    report_ratio(
+        "restart: patched VMM / stock VMM by hand",
+        times[0],
+        times[1],
+        1.10,
+    );
 }
 
 /// A registry of `count` VMs, each a copy of a real entry.
 fn fill_registry(bench: &Bench, count: u32) -> String {
     let state = format!("state-{count}");
-    time(bench.command("cloud-hypervisor --odorobo-manifest vm.yaml").env("ODOROBO_STATE_DIR", &state));
+    time(
+        bench
+            .command("cloud-hypervisor --odorobo-manifest vm.yaml")
+            .env("ODOROBO_STATE_DIR", &state),
+    );
     let vms = Path::new(&state).join("registry/vms");
     let first = vms.read_dir().unwrap().next().unwrap().unwrap().path();
-    let mut record: serde_json::Value = serde_json::from_slice(&fs::read(first.join("record.json")).unwrap()).unwrap();
+    let mut record: serde_json::Value =
+        serde_json::from_slice(&fs::read(first.join("record.json")).unwrap()).unwrap();
     for number in 1..count {
         let (id, cid) = (format!("{number:026}"), 3 + number * 20_011);
-        (record["id"], record["cid"], record["name"]) = (id.clone().into(), cid.into(), format!("vm{number}").into());
+        (record["id"], record["cid"], record["name"]) =
+            (id.clone().into(), cid.into(), format!("vm{number}").into());
         fs::create_dir(vms.join(&id)).unwrap();
         for (name, content) in [
             ("record.json".into(), record.to_string()),
@@ -223,21 +293,44 @@ fn allocate(bench: &Bench) {
             number += 1;
             write_manifest(&format!("new{number}"), "user-data");
             let run = |words: &str| {
-                time(bench.command(&format!("{words} new{number}.yaml")).env("ODOROBO_STATE_DIR", &state))
+                time(
+                    bench
+                        .command(&format!("{words} new{number}.yaml"))
+                        .env("ODOROBO_STATE_DIR", &state),
+                )
             };
             let took = run("cloud-hypervisor --odorobo-manifest");
             run("ch-odorobo rm");
             took
         }
     };
-    let times =
-        medians(41, &mut [&mut first_start(fill_registry(bench, 100_000)), &mut first_start(fill_registry(bench, 10))]);
+    let times = medians(
+        41,
+        &mut [
+            &mut first_start(fill_registry(bench, 100_000)),
+            &mut first_start(fill_registry(bench, 10)),
+        ],
+    );
     report_ratio("first start: 100,000 VMs / 10", times[0], times[1], 1.5);
 }
 
 fn scale(bench: &Bench) {
-    let list = |state: String| move || time(bench.command("ch-odorobo list").env("ODOROBO_STATE_DIR", &state));
-    let times = medians(9, &mut [&mut list(fill_registry(bench, 10_000)), &mut list(fill_registry(bench, 1000))]);
+    let list = |state: String| {
+        move || {
+            time(
+                bench
+                    .command("ch-odorobo list")
+                    .env("ODOROBO_STATE_DIR", &state),
+            )
+        }
+    };
+    let times = medians(
+        9,
+        &mut [
+            &mut list(fill_registry(bench, 10_000)),
+            &mut list(fill_registry(bench, 1000)),
+        ],
+    );
     report_ratio("list: 10,000 VMs / 1,000", times[0], times[1], 12.0);
 
     for (name, size) in [("large", 10 << 20), ("small", 1 << 20)] {
@@ -246,30 +339,59 @@ fn scale(bench: &Bench) {
     }
     let times = medians(
         9,
-        &mut [&mut || bench.time("ch-odorobo check large.yaml"), &mut || bench.time("ch-odorobo check small.yaml")],
+        &mut [
+            &mut || bench.time("ch-odorobo check large.yaml"),
+            &mut || bench.time("ch-odorobo check small.yaml"),
+        ],
     );
     report_ratio("check: 10 MiB / 1 MiB", times[0], times[1], 12.0);
 }
 
 /// A `kB` line of a file in /proc, in MiB.
 fn mebibytes(text: &str, key: &str) -> f64 {
-    text.lines().find_map(|line| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<f64>().ok()).unwrap()
+    text.lines()
+        .find_map(|line| {
+            line.strip_prefix(key)?
+                .trim()
+                .strip_suffix(" kB")?
+                .parse::<f64>()
+                .ok()
+        })
+        .unwrap()
         / 1024.0
 }
 
 fn memory(bench: &Bench) {
     write_payload("large", 10 << 20);
     write_manifest("large", "large");
-    let inline = format!("|\n      {}", fs::read_to_string("large").unwrap().replace('\n', "\n      "));
+    let inline = format!(
+        "|\n      {}",
+        fs::read_to_string("large")
+            .unwrap()
+            .replace('\n', "\n      ")
+    );
     let desired = "metadata: {name: inline}\n  compute: {vcpus: 1, memory_bytes: 64M}\n  boot: {kernel: tiny.elf}";
-    fs::write("inline.yaml", format!("api_version: 1\ndesired:\n  {desired}\n  cloud_init:\n    user_data: {inline}"))
-        .unwrap();
-    for (name, what, payload) in
-        [("vm", "1 kB", 0.0), ("large", "10 MiB file", 10.0), ("inline", "10 MiB inline", 10.0)]
-    {
+    fs::write(
+        "inline.yaml",
+        format!("api_version: 1\ndesired:\n  {desired}\n  cloud_init:\n    user_data: {inline}"),
+    )
+    .unwrap();
+    for (name, what, payload) in [
+        ("vm", "1 kB", 0.0),
+        ("large", "10 MiB file", 10.0),
+        ("inline", "10 MiB inline", 10.0),
+    ] {
         let front_end = bench.programs.join("cloud-hypervisor");
-        bench.time(&format!("/usr/bin/time -o peak -f %M {} --odorobo-manifest {name}.yaml", front_end.display()));
-        let peak = fs::read_to_string("peak").unwrap().trim().parse::<f64>().unwrap() / 1024.0;
+        bench.time(&format!(
+            "/usr/bin/time -o peak -f %M {} --odorobo-manifest {name}.yaml",
+            front_end.display()
+        ));
+        let peak = fs::read_to_string("peak")
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0;
         let most = 8.0 + 3.0 * payload;
         report(
             &format!("peak MiB before the hand-over: {what}"),
@@ -284,17 +406,29 @@ fn memory(bench: &Bench) {
     bench.time("ch-odorobo seed large.yaml -o image");
     let kept = |command| {
         let (vmm, _) = first_byte(command);
-        let own = mebibytes(&fs::read_to_string(format!("/proc/{}/status", vmm.id())).unwrap(), "RssAnon:");
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", vmm.id())).unwrap().flatten().map(|entry| entry.path());
-        let ours = descriptors
-            .filter(|path| path.read_link().is_ok_and(|target| target.to_string_lossy().contains("odorobo-seed")));
-        let seed: u64 =
-            ours.map(|path| std::os::unix::fs::MetadataExt::blocks(&path.metadata().unwrap())).max().unwrap_or(0);
+        let own = mebibytes(
+            &fs::read_to_string(format!("/proc/{}/status", vmm.id())).unwrap(),
+            "RssAnon:",
+        );
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", vmm.id()))
+            .unwrap()
+            .flatten()
+            .map(|entry| entry.path());
+        let ours = descriptors.filter(|path| {
+            path.read_link()
+                .is_ok_and(|target| target.to_string_lossy().contains("odorobo-seed"))
+        });
+        let seed: u64 = ours
+            .map(|path| std::os::unix::fs::MetadataExt::blocks(&path.metadata().unwrap()))
+            .max()
+            .unwrap_or(0);
         end(vmm);
         (own, seed as f64 / 2048.0)
     };
-    let ((with_us, seed), (without, _)) =
-        (kept(through_front_end(bench, &vmm, "large.yaml")), kept(by_hand(bench, &vmm)));
+    let ((with_us, seed), (without, _)) = (
+        kept(through_front_end(bench, &vmm, "large.yaml")),
+        kept(by_hand(bench, &vmm)),
+    );
     report(
         "MiB kept beside a 10 MiB payload's seed",
         format!("the seed: {seed:.2} MiB"),

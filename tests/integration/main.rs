@@ -19,16 +19,29 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
-    if std::env::args().next().is_some_and(|name| name.ends_with("cloud-hypervisor")) {
+    if std::env::args()
+        .next()
+        .is_some_and(|name| name.ends_with("cloud-hypervisor"))
+    {
         return stand_in::main();
     }
     let arguments = Arguments::from_args();
     // The slow tiers go first, so that they do not end up running alone.
-    let tests = [nested::tests(), guest::tests(), vmm::tests(), golden::tests(), unit::tests()].concat();
+    let tests = [
+        nested::tests(),
+        guest::tests(),
+        vmm::tests(),
+        golden::tests(),
+        unit::tests(),
+    ]
+    .concat();
     let trials = tests.into_iter().map(|test| {
         let obstacle = test.obstacle();
-        let trial = Trial::test(test.name(), move || test.run()).with_ignored_flag(obstacle.is_some());
-        if let Some(obstacle) = obstacle.filter(|_| !arguments.list && !arguments.is_filtered_out(&trial)) {
+        let trial =
+            Trial::test(test.name(), move || test.run()).with_ignored_flag(obstacle.is_some());
+        if let Some(obstacle) =
+            obstacle.filter(|_| !arguments.list && !arguments.is_filtered_out(&trial))
+        {
             println!("skipped {}: {obstacle}", trial.name());
         }
         trial

@@ -38,8 +38,12 @@ impl Args {
         let (mut reports, mut all_pass) = (Vec::new(), true);
         for file in &self.files {
             let mut notes = Vec::new();
-            let found = self.check(file, &mut notes).unwrap_or_else(Error::into_diagnostics);
-            let passes = !found.iter().any(|finding| self.strict || finding.is_error());
+            let found = self
+                .check(file, &mut notes)
+                .unwrap_or_else(Error::into_diagnostics);
+            let passes = !found
+                .iter()
+                .any(|finding| self.strict || finding.is_error());
             all_pass &= passes;
             let name = file.display();
             if self.json {
@@ -61,16 +65,45 @@ impl Args {
     }
 
     fn check(&self, file: &Path, notes: &mut Vec<String>) -> Result<Vec<Diagnostic>> {
-        let vm = Vm::load(file, if self.allow_missing { Checks::AllowMissing } else { Checks::All })?;
+        let vm = Vm::load(
+            file,
+            if self.allow_missing {
+                Checks::AllowMissing
+            } else {
+                Checks::All
+            },
+        )?;
         // A server's folders, since the manifest may be meant for another host than this.
-        let dirs = Dirs { state: "/var/lib/odorobo".into(), runtime: "/run/odorobo".into() };
-        let request = Request { manifest: file.into(), incoming: None, flags: Flags::default() };
+        let dirs = Dirs {
+            state: "/var/lib/odorobo".into(),
+            runtime: "/run/odorobo".into(),
+        };
+        let request = Request {
+            manifest: file.into(),
+            incoming: None,
+            flags: Flags::default(),
+        };
         let planned = Plan::new(&vm, &request, &Facts::gather(&vm, &dirs, false));
-        let mut found = [vm.warnings, planned.map_or_else(Error::into_diagnostics, |plan| plan.warnings)].concat();
-        let Some(seed) = vm.seed else { return Ok(found) };
+        let mut found = [
+            vm.warnings,
+            planned.map_or_else(Error::into_diagnostics, |plan| plan.warnings),
+        ]
+        .concat();
+        let Some(seed) = vm.seed else {
+            return Ok(found);
+        };
 
-        notes.extend(seed.missing.iter().map(|field| format!("{field} is not here, and was not checked")));
-        notes.extend(seed.work.values().any(|work| work.ignition).then(|| IGNITION_NOTE.into()));
+        notes.extend(
+            seed.missing
+                .iter()
+                .map(|field| format!("{field} is not here, and was not checked")),
+        );
+        notes.extend(
+            seed.work
+                .values()
+                .any(|work| work.ignition)
+                .then(|| IGNITION_NOTE.into()),
+        );
         if let Some(cloud_init) = programs::on_path("cloud-init").next() {
             for config in seed.work.values().flat_map(|work| &work.configs) {
                 found.extend(check_schema(&cloud_init, config)?);
@@ -83,17 +116,33 @@ impl Args {
 /// Asks the host's cloud-init. Guests run other versions, so its word is a warning; and it quotes values, so it is not passed on.
 fn check_schema(cloud_init: &Path, config: &Checked) -> Result<Option<Diagnostic>> {
     let mut input = files::in_memory("payload")?;
-    input.write_all(&config.bytes).and_then(|()| input.rewind()).cannot("pass a payload to cloud-init")?;
-    let output = Command::new(cloud_init).args(["schema", "--config-file", "/dev/stdin"]).stdin(input).output();
+    input
+        .write_all(&config.bytes)
+        .and_then(|()| input.rewind())
+        .cannot("pass a payload to cloud-init")?;
+    let output = Command::new(cloud_init)
+        .args(["schema", "--config-file", "/dev/stdin"])
+        .stdin(input)
+        .output();
     let output = output.cannot("run `cloud-init schema`")?;
     if output.status.success() {
         return Ok(None);
     }
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let is_blamed = |key: &&str| [":", "."].iter().any(|end| said.contains(&format!(" {key}{end}")));
+    let is_blamed = |key: &&str| {
+        [":", "."]
+            .iter()
+            .any(|end| said.contains(&format!(" {key}{end}")))
+    };
     let keys: Vec<_> = config.keys.iter().copied().filter(is_blamed).collect();
-    let within = if keys.is_empty() { String::new() } else { format!(", in {}", keys.join(", ")) };
-    let warning = Diagnostic::warning(format!("this host's `cloud-init schema` finds faults{within}"));
+    let within = if keys.is_empty() {
+        String::new()
+    } else {
+        format!(", in {}", keys.join(", "))
+    };
+    let warning = Diagnostic::warning(format!(
+        "this host's `cloud-init schema` finds faults{within}"
+    ));
     Ok(Some(
         warning
             .fix("run `cloud-init schema --annotate --config-file` on the payload to see them")

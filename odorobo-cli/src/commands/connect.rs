@@ -27,8 +27,15 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let machine = Machine::find_running(&self.vm)?;
-        let stream = vsock::connect(vsock::socket_of(&machine)?, self.port, Deadline::after(self.timeout))?;
-        stream.into_inner().and_then(relay).cannot(format_args!("relay vsock port {}", self.port))
+        let stream = vsock::connect(
+            vsock::socket_of(&machine)?,
+            self.port,
+            Deadline::after(self.timeout),
+        )?;
+        stream
+            .into_inner()
+            .and_then(relay)
+            .cannot(format_args!("relay vsock port {}", self.port))
     }
 }
 
@@ -36,7 +43,10 @@ impl Args {
 fn pump(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
     let mut buffer = vec![0; 1 << 16];
     loop {
-        match from.read(&mut buffer).and_then(|count| to.write_all(&buffer[..count]).map(|()| count)) {
+        match from
+            .read(&mut buffer)
+            .and_then(|count| to.write_all(&buffer[..count]).map(|()| count))
+        {
             Ok(0) => return Ok(()),
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
             _ => {}
@@ -52,13 +62,29 @@ fn relay(guest: std::os::unix::net::UnixStream) -> io::Result<()> {
         let _ = to_guest.shutdown(Shutdown::Write);
         drop(while_input_lasts);
     })?;
-    match pump(&guest, File::from(io::stdout().as_fd().try_clone_to_owned()?)) {
-        Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => return Ok(()),
+    match pump(
+        &guest,
+        File::from(io::stdout().as_fd().try_clone_to_owned()?),
+    ) {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+            ) =>
+        {
+            return Ok(());
+        }
         outcome => outcome?,
     }
     // The guest has said all that it will, and may still be listening.
     let _ = rustix::net::shutdown(io::stdout(), rustix::net::Shutdown::Write);
     rustix::stdio::dup2_stdout(File::open("/dev/null")?)?;
-    poll(&mut [PollFd::new(&guest, PollFlags::HUP), PollFd::new(&input_ended, PollFlags::HUP)], None)?;
+    poll(
+        &mut [
+            PollFd::new(&guest, PollFlags::HUP),
+            PollFd::new(&input_ended, PollFlags::HUP),
+        ],
+        None,
+    )?;
     Ok(())
 }

@@ -18,7 +18,10 @@ use crate::vmm::Machine;
 
 /// Ctrl-]
 const ESCAPE: u8 = 0x1d;
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+const TICK: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 200_000_000,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +37,9 @@ impl RawTerminal {
         let saved = tcgetattr(io::stdin()).ok()?;
         let mut raw = saved.clone();
         raw.make_raw();
-        tcsetattr(io::stdin(), OptionalActions::Now, &raw).ok().map(|()| Self(saved))
+        tcsetattr(io::stdin(), OptionalActions::Now, &raw)
+            .ok()
+            .map(|()| Self(saved))
     }
 }
 
@@ -53,11 +58,22 @@ impl Args {
             None => machine.record.sockets.console.as_deref(),
         };
         let socket = socket.ok_or_else(|| {
-            let error = Error::new(format!("the serial port of {} is not on a socket", machine.name()));
-            error.fix(match vmm.config().and_then(|config| config["console"]["file"].as_str()) {
-                Some(file) => format!("its console is written to {file}"),
-                None => "use the terminal that started it; after `run --detach` it is on a socket".into(),
-            })
+            let error = Error::new(format!(
+                "the serial port of {} is not on a socket",
+                machine.name()
+            ));
+            error.fix(
+                match vmm
+                    .config()
+                    .and_then(|config| config["console"]["file"].as_str())
+                {
+                    Some(file) => format!("its console is written to {file}"),
+                    None => {
+                        "use the terminal that started it; after `run --detach` it is on a socket"
+                            .into()
+                    }
+                },
+            )
         })?;
         let signalled = Arc::new(AtomicBool::new(false));
         for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
@@ -85,9 +101,11 @@ fn attach(machine: &Machine, socket: &Path, signalled: &AtomicBool) -> Result<&'
                 _ if !machine.is_running()? => return Ok("The VM has stopped."),
                 None => {}
                 now if now != attached_to => {
-                    guest = connect_now(socket)
-                        .ok()
-                        .filter(|guest| guest.set_write_timeout(Some(Duration::from_secs(1))).is_ok());
+                    guest = connect_now(socket).ok().filter(|guest| {
+                        guest
+                            .set_write_timeout(Some(Duration::from_secs(1)))
+                            .is_ok()
+                    });
                     attached_to = now.filter(|_| guest.is_some());
                 }
                 _ if lost.has_passed() => return Ok("Another client has taken the console."),
@@ -95,10 +113,18 @@ fn attach(machine: &Machine, socket: &Path, signalled: &AtomicBool) -> Result<&'
             }
         }
         let mut waiting = vec![PollFd::new(&stdin, PollFlags::IN)];
-        waiting.extend(guest.as_ref().map(|guest| PollFd::new(guest, PollFlags::IN)));
+        waiting.extend(
+            guest
+                .as_ref()
+                .map(|guest| PollFd::new(guest, PollFlags::IN)),
+        );
         // A signal interrupts the wait, and leaves nothing ready.
         let _ = poll(&mut waiting, Some(&TICK));
-        let [typed, printed] = [0, 1].map(|at| waiting.get(at).is_some_and(|entry| !entry.revents().is_empty()));
+        let [typed, printed] = [0, 1].map(|at| {
+            waiting
+                .get(at)
+                .is_some_and(|entry| !entry.revents().is_empty())
+        });
         if let Some(mut stream) = guest.as_ref().filter(|_| printed) {
             match stream.read(&mut buffer) {
                 Ok(count) if count > 0 => output::bytes(&buffer[..count])?,
@@ -108,7 +134,9 @@ fn attach(machine: &Machine, socket: &Path, signalled: &AtomicBool) -> Result<&'
         if typed {
             let count = rustix::io::read(&stdin, &mut buffer).unwrap_or(0);
             let escape = buffer[..count].iter().position(|&byte| byte == ESCAPE);
-            guest.iter().for_each(|mut guest| drop(guest.write_all(&buffer[..escape.unwrap_or(count)])));
+            guest
+                .iter()
+                .for_each(|mut guest| drop(guest.write_all(&buffer[..escape.unwrap_or(count)])));
             if count == 0 || escape.is_some() {
                 break;
             }

@@ -33,10 +33,22 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let machine = Machine::find_running(&self.vm)?;
         let agent = Agent::of(&machine)?;
-        let input = self.stdin.then(|| files::read_bounded("/dev/stdin".as_ref(), MAX_INPUT)).transpose();
+        let input = self
+            .stdin
+            .then(|| files::read_bounded("/dev/stdin".as_ref(), MAX_INPUT))
+            .transpose();
         let input = input.cannot("read standard input")?.unwrap_or_default();
-        let (program, arguments) = self.command.split_first().ok_or_else(|| Error::usage("a command is needed"))?;
-        let result = agent.run(program, arguments, &input, LARGEST_REPLY, Deadline::after(self.timeout))?;
+        let (program, arguments) = self
+            .command
+            .split_first()
+            .ok_or_else(|| Error::usage("a command is needed"))?;
+        let result = agent.run(
+            program,
+            arguments,
+            &input,
+            LARGEST_REPLY,
+            Deadline::after(self.timeout),
+        )?;
         output::bytes(&result.stdout)?;
         let _ = std::io::stderr().write_all(&result.stderr);
         if result.truncated {

@@ -23,6 +23,7 @@ impl Args {
             clap_complete::generate_to(shell, &mut command, "ch-odorobo", &completions)
                 .cannot_at("write in", &completions)?;
         }
-        clap_mangen::generate_to(super::Cli::command().disable_help_subcommand(true), &man).cannot_at("write in", &man)
+        clap_mangen::generate_to(super::Cli::command().disable_help_subcommand(true), &man)
+            .cannot_at("write in", &man)
     }
 }

@@ -10,7 +10,9 @@ use odorobo_ext::internal::{Context, Diagnostic, Error, Place, Position, Result,
 use serde_json::json;
 
 use crate::output;
-use crate::proxmox::{self, Config, Delivered, Dns, Guest, MAX_INPUT, OldSeed, Options, Report, Storages, Version};
+use crate::proxmox::{
+    self, Config, Delivered, Dns, Guest, MAX_INPUT, OldSeed, Options, Report, Storages, Version,
+};
 
 const STORAGE_CFG: &str = "/etc/pve/storage.cfg";
 /// Proxmox's volume is 4 MiB, which a storage may round up.
@@ -94,20 +96,31 @@ impl Args {
             }))?;
         } else {
             print_report(&report, delivered.as_ref());
-            delivered.iter().try_for_each(|delivered| output::bytes(delivered.manifest.as_bytes()))?;
+            delivered
+                .iter()
+                .try_for_each(|delivered| output::bytes(delivered.manifest.as_bytes()))?;
         }
         Ok(super::succeeds_if(delivered.is_some()))
     }
 
     /// None when the report has blockers.
     fn import(&self, guest: &mut Option<Guest>, report: &mut Report) -> Result<Option<Delivered>> {
-        let config = Config::parse(&read_text(&self.conf, "name /etc/pve/qemu-server/VMID.conf, or - for a pipe")?);
+        let config = Config::parse(&read_text(
+            &self.conf,
+            "name /etc/pve/qemu-server/VMID.conf, or - for a pipe",
+        )?);
         let refuse = |cause, fix| Err(Error::new(cause).fix(fix).at(place(&self.conf, None)));
         if config.main.keys().all(|key| key == "description") && config.bad_lines.is_empty() {
-            return refuse("this config has no keys", "name /etc/pve/qemu-server/VMID.conf, or pipe `qm config` in");
+            return refuse(
+                "this config has no keys",
+                "name /etc/pve/qemu-server/VMID.conf, or pipe `qm config` in",
+            );
         }
         if config.main.contains_key("rootfs") {
-            return refuse("this is a container's config", "name a VM's, from /etc/pve/qemu-server");
+            return refuse(
+                "this is a container's config",
+                "name a VM's, from /etc/pve/qemu-server",
+            );
         }
         let options = self.options(report)?;
         let read = |path: &Path| files::read_bounded(path, MAX_INPUT);
@@ -127,7 +140,11 @@ impl Args {
             secrets_dir: self.secrets_dir.as_deref().map(secrets_dir).transpose()?,
             instance_id: self.instance_id.clone(),
             old_seed: self.seed_from.as_deref().map(old_seed).transpose()?,
-            node_dns: self.resolv_conf.as_deref().map(|path| node_dns(path, report)).transpose()?,
+            node_dns: self
+                .resolv_conf
+                .as_deref()
+                .map(|path| node_dns(path, report))
+                .transpose()?,
             version: self.pve_version,
             assume_uefi: self.assume_uefi,
             drop: self.drop.iter().map(|key| key.trim().to_owned()).collect(),
@@ -135,10 +152,19 @@ impl Args {
     }
 
     fn vmid(&self, report: &mut Report) -> Result<u32> {
-        let named = self.conf.file_name().and_then(|name| name.to_str()?.strip_suffix(".conf")?.parse().ok());
+        let named = self
+            .conf
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(".conf")?.parse().ok());
         if let Some((given, named)) = self.vmid.zip(named).filter(|(given, named)| given != named) {
-            let warning = Diagnostic::warning(format!("the file is named for VM {named}, and --vmid {given} counts"));
-            report.findings.push(warning.fix("check that it is the right file").at(place(&self.conf, None)));
+            let warning = Diagnostic::warning(format!(
+                "the file is named for VM {named}, and --vmid {given} counts"
+            ));
+            report.findings.push(
+                warning
+                    .fix("check that it is the right file")
+                    .at(place(&self.conf, None)),
+            );
         }
         self.vmid.or(named).ok_or_else(|| {
             Error::new("a config does not hold its VMID, and this one is not named VMID.conf")
@@ -150,34 +176,62 @@ impl Args {
     /// Off the node the usual file is absent, which matters only to a guest that has volumes.
     fn storages(&self) -> Result<Storages> {
         const FIX: &str = "give the node's /etc/pve/storage.cfg to --storage-cfg";
-        let path = self.storage_cfg.as_deref().unwrap_or(Path::new(STORAGE_CFG));
+        let path = self
+            .storage_cfg
+            .as_deref()
+            .unwrap_or(Path::new(STORAGE_CFG));
         let is_absent = self.storage_cfg.is_none() && matches!(path.try_exists(), Ok(false));
         let text = (!is_absent).then(|| read_text(path, FIX)).transpose()?;
         Storages::parse(name_of(path), text.as_deref()).map_err(|line| {
-            Error::new("this is neither `type: id`, nor an option below that").fix(FIX).at(place(path, Some(line)))
+            Error::new("this is neither `type: id`, nor an option below that")
+                .fix(FIX)
+                .at(place(path, Some(line)))
         })
     }
 }
 
 fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+    if path == Path::new("-") {
+        "standard input".into()
+    } else {
+        path.display().to_string()
+    }
 }
 
 fn place(path: &Path, line: Option<usize>) -> Place {
-    Place { file: name_of(path), position: line.map(|line| Position { line, column: 1 }), field: String::new() }
+    Place {
+        file: name_of(path),
+        position: line.map(|line| Position { line, column: 1 }),
+        field: String::new(),
+    }
 }
 
 fn read(path: &Path, limit: usize, fix: &str) -> Result<Vec<u8>> {
-    let bytes = files::read_bounded(if path == Path::new("-") { Path::new("/dev/stdin") } else { path }, limit);
-    bytes.cannot(format_args!("read {}", name_of(path))).map_err(|error| error.fix(fix))
+    let bytes = files::read_bounded(
+        if path == Path::new("-") {
+            Path::new("/dev/stdin")
+        } else {
+            path
+        },
+        limit,
+    );
+    bytes
+        .cannot(format_args!("read {}", name_of(path)))
+        .map_err(|error| error.fix(fix))
 }
 
 fn read_text(path: &Path, fix: &str) -> Result<String> {
     let text = text::decode(read(path, MAX_INPUT, fix)?).map_err(|line| {
-        Error::new("this line is neither UTF-8 nor UTF-16").fix("save the file as UTF-8").at(place(path, Some(line)))
+        Error::new("this line is neither UTF-8 nor UTF-16")
+            .fix("save the file as UTF-8")
+            .at(place(path, Some(line)))
     })?;
     // Lines that end in CR alone would read as one.
-    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
+    Ok(if text.contains('\n') {
+        text
+    } else {
+        text.replace('\r', "\n")
+    })
 }
 
 /// A node may have no DNS settings, but a failed copy is likelier, and gives another instance-id.
@@ -185,14 +239,20 @@ fn node_dns(path: &Path, report: &mut Report) -> Result<Dns> {
     const FIX: &str = "give --resolv-conf the node's /etc/resolv.conf";
     let dns = Dns::from_resolv_conf(&read_text(path, FIX)?);
     if dns == Dns::default() {
-        let warning = Diagnostic::warning("has no name server and no search domain, so the node is taken to have none");
+        let warning = Diagnostic::warning(
+            "has no name server and no search domain, so the node is taken to have none",
+        );
         report.findings.push(warning.fix(FIX).at(place(path, None)));
     }
     Ok(dns)
 }
 
 fn old_seed(path: &Path) -> Result<OldSeed> {
-    let image = read(path, MAX_SEED, "give --seed-from the volume vm-VMID-cloudinit, or a copy of it")?;
+    let image = read(
+        path,
+        MAX_SEED,
+        "give --seed-from the volume vm-VMID-cloudinit, or a copy of it",
+    )?;
     OldSeed::read(image).map_err(|error| error.at(place(path, None)))
 }
 
@@ -200,17 +260,23 @@ fn old_seed(path: &Path) -> Result<OldSeed> {
 fn secrets_dir(path: &Path) -> Result<PathBuf> {
     let path = std::path::absolute(path).cannot_at("resolve", path)?;
     let is_text = path.to_str().is_some();
-    is_text.then_some(path).ok_or_else(|| Error::new("the path of --secrets-dir is not UTF-8").fix("name another"))
+    is_text
+        .then_some(path)
+        .ok_or_else(|| Error::new("the path of --secrets-dir is not UTF-8").fix("name another"))
 }
 
 fn print_report(report: &Report, delivered: Option<&Delivered>) {
     let mut lines: Vec<_> = report.findings.iter().map(Diagnostic::to_string).collect();
-    let written = delivered.iter().flat_map(|delivered| &delivered.private_files);
+    let written = delivered
+        .iter()
+        .flat_map(|delivered| &delivered.private_files);
     lines.extend(written.map(|path| format!("wrote {}", text::printable(&path.to_string_lossy()))));
     if delivered.is_none() && !report.keys.is_empty() {
         lines.push(format!("no manifest: {} blocking", report.blockers()));
     }
-    let text = lines.iter().fold(report.table(), |text, line| text + line + "\n");
+    let text = lines
+        .iter()
+        .fold(report.table(), |text, line| text + line + "\n");
     // Nothing can be done when standard error fails.
     let _ = std::io::stderr().write_all(text.as_bytes());
 }

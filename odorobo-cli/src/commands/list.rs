@@ -21,26 +21,54 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let registry = vmm::registry()?;
-        let (running, stopped): (Vec<_>, Vec<_>) =
-            registry.ids()?.into_iter().partition(|id| registry.is_running(*id).unwrap_or(false));
+        let (running, stopped): (Vec<_>, Vec<_>) = registry
+            .ids()?
+            .into_iter()
+            .partition(|id| registry.is_running(*id).unwrap_or(false));
         let (threads, queue) = (running.len().min(THREADS), Mutex::new(running));
         let next = || queue.lock().ok()?.pop();
-        let work = || std::iter::from_fn(next).filter_map(|id| Report::of(&registry, id)).collect::<Vec<_>>();
+        let work = || {
+            std::iter::from_fn(next)
+                .filter_map(|id| Report::of(&registry, id))
+                .collect::<Vec<_>>()
+        };
         let mut reports: Vec<_> = std::thread::scope(|scope| {
             // What a thread that cannot be had would have done is done here.
             let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
             let workers: Vec<_> = (0..threads).map_while(spawn).collect();
-            let own: Vec<_> = stopped.into_iter().filter_map(|id| Report::of(&registry, id)).chain(work()).collect();
-            own.into_iter().chain(workers.into_iter().flat_map(|worker| worker.join().unwrap_or_default())).collect()
+            let own: Vec<_> = stopped
+                .into_iter()
+                .filter_map(|id| Report::of(&registry, id))
+                .chain(work())
+                .collect();
+            own.into_iter()
+                .chain(
+                    workers
+                        .into_iter()
+                        .flat_map(|worker| worker.join().unwrap_or_default()),
+                )
+                .collect()
         });
         reports.sort_by_cached_key(|report| (report.name().map(str::to_owned), report.id));
         reports.iter().for_each(Report::warn_of_error);
         if self.json {
             return output::json(&reports);
         }
-        let header =
-            ["NAME", "STATUS", "CID", "DESIRED", "STAGED", "BOOTED", "ID", "INSTANCE-ID", "SOCKET"].map(String::from);
-        output::table(&Vec::from_iter(std::iter::once(header).chain(reports.iter().map(row))))
+        let header = [
+            "NAME",
+            "STATUS",
+            "CID",
+            "DESIRED",
+            "STAGED",
+            "BOOTED",
+            "ID",
+            "INSTANCE-ID",
+            "SOCKET",
+        ]
+        .map(String::from);
+        output::table(&Vec::from_iter(
+            std::iter::once(header).chain(reports.iter().map(row)),
+        ))
     }
 }
 

@@ -22,18 +22,30 @@ impl Args {
         if self.json {
             let VmConfig { json, left_out } = VmConfig::new(&planned.plan.flags_with(cid));
             if !left_out.is_empty() {
-                Diagnostic::warning(format!("passed to the VMM, and not shown here: {}", left_out.join(", "))).report();
+                Diagnostic::warning(format!(
+                    "passed to the VMM, and not shown here: {}",
+                    left_out.join(", ")
+                ))
+                .report();
             }
             return output::json(&json);
         }
         let note = "# The VM itself is then created through the API, from what --json shows.";
-        let mut lines = Vec::from_iter((planned.plan.mode == Mode::Create).then(|| note.to_owned()));
+        let mut lines =
+            Vec::from_iter((planned.plan.mode == Mode::Create).then(|| note.to_owned()));
         lines.push("cloud-hypervisor".to_owned());
         for word in planned.plan.arguments(cid) {
             if let Some(line) = lines.last_mut() {
-                *line += &if word.starts_with('-') { " \\".into() } else { format!(" {}", shell_quote(&word)) };
+                *line += &if word.starts_with('-') {
+                    " \\".into()
+                } else {
+                    format!(" {}", shell_quote(&word))
+                };
             }
-            lines.extend(word.starts_with('-').then(|| format!("  {}", shell_quote(&word))));
+            lines.extend(
+                word.starts_with('-')
+                    .then(|| format!("  {}", shell_quote(&word))),
+            );
         }
         output::lines(lines)
     }

@@ -22,9 +22,8 @@ impl Args {
         let name = registry.describe(id);
         if let Some(entry) = registry.lock_existing(id)? {
             if registry.is_running(id)? {
-                return Err(
-                    Error::new(format!("{name} is running")).fix(format!("stop it first: ch-odorobo stop {id}"))
-                );
+                return Err(Error::new(format!("{name} is running"))
+                    .fix(format!("stop it first: ch-odorobo stop {id}")));
             }
             // The entry goes last, so that an `rm` which fails can be run again.
             match entry.stored.whole() {

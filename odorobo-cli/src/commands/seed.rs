@@ -24,10 +24,16 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let vm = Vm::load(&self.file, Checks::All)?;
         vm.warnings.iter().for_each(Diagnostic::report);
-        let no_seed =
-            || Error::new("there is no seed").fix("add `cloud_init`").at(vm.origin.place("desired.cloud_init"));
+        let no_seed = || {
+            Error::new("there is no seed")
+                .fix("add `cloud_init`")
+                .at(vm.origin.place("desired.cloud_init"))
+        };
         let seed = vm.seed.ok_or_else(no_seed)?;
-        if ["-", "/dev/stdout"].iter().any(|name| self.output == Path::new(name)) {
+        if ["-", "/dev/stdout"]
+            .iter()
+            .any(|name| self.output == Path::new(name))
+        {
             print(seed)
         } else {
             save(seed, &self.output)
@@ -37,11 +43,15 @@ impl Args {
 
 fn print(seed: Seed) -> Result<()> {
     if std::io::stdout().is_terminal() {
-        return Err(Error::usage("a disk image is not for a terminal").fix("redirect it, or name a file"));
+        return Err(
+            Error::usage("a disk image is not for a terminal").fix("redirect it, or name a file")
+        );
     }
     let (mut file, mut image) = (files::in_memory("seed")?, Vec::new());
     seed.write_image(&file)?;
-    file.rewind().and_then(|()| file.read_to_end(&mut image)).cannot("read the seed")?;
+    file.rewind()
+        .and_then(|()| file.read_to_end(&mut image))
+        .cannot("read the seed")?;
     output::bytes(&image)
 }
 
@@ -51,11 +61,17 @@ fn save(seed: Seed, path: &Path) -> Result<()> {
     };
     if path.metadata().is_ok_and(|old| !is_expendable(&old)) {
         return Err(
-            Error::new(format!("{} exists, and is not a seed", path.display())).fix("name another file, or remove it")
+            Error::new(format!("{} exists, and is not a seed", path.display()))
+                .fix("name another file, or remove it"),
         );
     }
     let draft = path.with_file_name(format!(".odorobo-seed-{}", std::process::id()));
-    let file = files::private_file().create_new(true).open(&draft).cannot_at("write", path)?;
-    let saved = seed.write_image(&file).and_then(|()| fs::rename(&draft, path).cannot_at("write", path));
+    let file = files::private_file()
+        .create_new(true)
+        .open(&draft)
+        .cannot_at("write", path)?;
+    let saved = seed
+        .write_image(&file)
+        .and_then(|()| fs::rename(&draft, path).cannot_at("write", path));
     saved.inspect_err(|_| drop(fs::remove_file(&draft)))
 }

@@ -30,11 +30,16 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (user, machine) = match (Machine::find_running(&self.destination), self.destination.split_once('@')) {
+        let (user, machine) = match (
+            Machine::find_running(&self.destination),
+            self.destination.split_once('@'),
+        ) {
             (Err(_), Some((user, vm))) => (Some(user), Machine::find_running(vm)?),
             (machine, _) => (None, machine?),
         };
-        let user = user.or(machine.record.manifest["desired"]["metadata"]["annotations"][USER_ANNOTATION].as_str());
+        let user = user.or(
+            machine.record.manifest["desired"]["metadata"]["annotations"][USER_ANNOTATION].as_str(),
+        );
         let (socket, deadline) = (vsock::socket_of(&machine)?, Deadline::after(self.timeout));
         let mut tries = 0;
         wait_until(&machine, "sshd", deadline, || {
@@ -45,9 +50,15 @@ impl Args {
         let options = options(&machine, user, deadline)?;
         let host = machine.record.id.to_string();
         if tries > 1 {
-            wait_until(&machine, "logins", deadline, || allows_logins(&options, &host))?;
+            wait_until(&machine, "logins", deadline, || {
+                allows_logins(&options, &host)
+            })?;
         }
-        let error = Command::new("ssh").args(options).arg(host).args(self.args).exec();
+        let error = Command::new("ssh")
+            .args(options)
+            .arg(host)
+            .args(self.args)
+            .exec();
         Err(Error::new(format!("cannot run ssh: {error}")).fix("install the OpenSSH client"))
     }
 }
@@ -55,21 +66,37 @@ impl Args {
 fn options(machine: &Machine, user: Option<&str>, deadline: Deadline) -> Result<Vec<String>> {
     let id = machine.record.id;
     let known_hosts = machine.registry.known_hosts(id);
-    files::private_file().open(&known_hosts).cannot_at("create", &known_hosts)?;
+    files::private_file()
+        .open(&known_hosts)
+        .cannot_at("create", &known_hosts)?;
     // cloud-init makes new host keys for a new instance-id, and only then is a new key expected.
     let seeds = machine.seeds(&machine.vmm(deadline.within(10))?, deadline.within(10))?;
-    let instance = seeds.booted.or(seeds.staged).and_then(|seed| seed.instance_id).unwrap_or_default();
+    let instance = seeds
+        .booted
+        .or(seeds.staged)
+        .and_then(|seed| seed.instance_id)
+        .unwrap_or_default();
     let program = std::env::current_exe().cannot("find this program")?;
     // ssh expands % in both of these.
     let proxy = shell_quote(&program.to_string_lossy()).replace('%', "%%");
-    let known_hosts = known_hosts.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
+    let known_hosts = known_hosts
+        .to_string_lossy()
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('%', "%%");
     let options = [
         format!("-oProxyCommand={proxy} connect {id} {}", vsock::SSH_PORT),
         format!("-oUserKnownHostsFile=\"{known_hosts}\""),
-        format!("-oHostKeyAlias={id}-{}", Digest::of(instance.as_bytes()).short()),
+        format!(
+            "-oHostKeyAlias={id}-{}",
+            Digest::of(instance.as_bytes()).short()
+        ),
         "-oStrictHostKeyChecking=accept-new".into(),
     ];
-    Ok(options.into_iter().chain(user.into_iter().flat_map(|user| ["-l".into(), user.into()])).collect())
+    Ok(options
+        .into_iter()
+        .chain(user.into_iter().flat_map(|user| ["-l".into(), user.into()]))
+        .collect())
 }
 
 /// sshd answers some seconds before the guest lets users other than root in. Other faults are ssh's to report.
@@ -83,14 +110,21 @@ fn allows_logins(options: &[String], host: &str) -> Result<()> {
         host,
         "true",
     ]);
-    let Ok(mut ssh) = probe.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn() else {
+    let Ok(mut ssh) = probe
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+    else {
         return Ok(());
     };
     let deadline = Deadline::after(Duration::from_secs(60));
     while matches!(ssh.try_wait(), Ok(None)) && deadline.pause(20) {}
     let _ = ssh.kill();
     // What it said fits the pipe, or it would not have ended.
-    let said = ssh.wait_with_output().map(|output| String::from_utf8_lossy(&output.stderr).into_owned());
+    let said = ssh
+        .wait_with_output()
+        .map(|output| String::from_utf8_lossy(&output.stderr).into_owned());
     if said.is_ok_and(|said| said.contains("System is booting up")) {
         Err(Error::new("the guest is still booting"))
     } else {

@@ -35,6 +35,14 @@ impl Args {
         {
             machine.slot().remove()?;
         }
-        output::line(format!("{} {}", machine.name(), if was_running { "has stopped" } else { "is not running" }))
+        output::line(format!(
+            "{} {}",
+            machine.name(),
+            if was_running {
+                "has stopped"
+            } else {
+                "is not running"
+            }
+        ))
     }
 }

@@ -46,11 +46,15 @@ impl Args {
             Goal::CloudInit => return self.cloud_init(&machine, deadline),
             Goal::Agent => {
                 let agent = Agent::of(&machine)?;
-                wait_until(&machine, "the agent", deadline, || agent.ping(deadline)).map(|()| "the agent")?
+                wait_until(&machine, "the agent", deadline, || agent.ping(deadline))
+                    .map(|()| "the agent")?
             }
             Goal::Ssh => {
                 let socket = vsock::socket_of(&machine)?;
-                wait_until(&machine, "sshd", deadline, || vsock::probe_ssh(socket, deadline)).map(|()| "sshd")?
+                wait_until(&machine, "sshd", deadline, || {
+                    vsock::probe_ssh(socket, deadline)
+                })
+                .map(|()| "sshd")?
             }
         };
         if self.json {
@@ -63,19 +67,41 @@ impl Args {
 
     fn cloud_init(&self, machine: &Machine, deadline: Deadline) -> Result<ExitCode> {
         let agent = Agent::of(machine)?;
-        let report = wait_until(machine, "cloud-init", deadline, || match CloudInit::ask(&agent, deadline)? {
-            CloudInit { status: State::Running, stage, .. } => {
-                Err(Error::new(stage.map_or("it is running".into(), |stage| format!("it is in the stage {stage}"))))
+        let report = wait_until(machine, "cloud-init", deadline, || {
+            match CloudInit::ask(&agent, deadline)? {
+                CloudInit {
+                    status: State::Running,
+                    stage,
+                    ..
+                } => Err(Error::new(stage.map_or("it is running".into(), |stage| {
+                    format!("it is in the stage {stage}")
+                }))),
+                report => Ok(report),
             }
-            report => Ok(report),
         })?;
         if self.json {
             output::json(&report)?;
         } else {
-            output::line(format!("{}: cloud-init: {}", machine.name(), report.status.name()))?;
-            output::lines(report.errors.iter().map(|error| format!("  error: {error}")))?;
-            output::lines(report.warnings.iter().map(|warning| format!("  warning: {warning}")))?;
+            output::line(format!(
+                "{}: cloud-init: {}",
+                machine.name(),
+                report.status.name()
+            ))?;
+            output::lines(
+                report
+                    .errors
+                    .iter()
+                    .map(|error| format!("  error: {error}")),
+            )?;
+            output::lines(
+                report
+                    .warnings
+                    .iter()
+                    .map(|warning| format!("  warning: {warning}")),
+            )?;
         }
-        Ok(super::succeeds_if(report.status == State::Done || (report.status == State::Degraded && !self.strict)))
+        Ok(super::succeeds_if(
+            report.status == State::Done || (report.status == State::Degraded && !self.strict),
+        ))
     }
 }

@@ -69,17 +69,26 @@ fn read_until(reader: &mut impl BufRead, end: u8, limit: u64) -> io::Result<Vec<
     let mut bytes = Vec::new();
     match reader.take(limit).read_until(end, &mut bytes)? as u64 {
         _ if bytes.last() == Some(&end) => Ok(bytes),
-        count if count == limit => Err(io::Error::other(format!("its reply is larger than {} MiB", limit >> 20))),
+        count if count == limit => Err(io::Error::other(format!(
+            "its reply is larger than {} MiB",
+            limit >> 20
+        ))),
         _ => Err(io::Error::other("it closed the connection")),
     }
 }
 
 fn read_reply<T: DeserializeOwned>(reader: &mut impl BufRead, limit: u64) -> io::Result<Result<T>> {
     match serde_json::from_slice(&read_until(reader, b'\n', limit)?) {
-        Ok(Reply { error: Some(Refusal { desc }), .. }) => {
-            Ok(Err(Error::new(format!("the agent refused: {}", excerpt(&desc)))))
-        }
-        Ok(Reply { value: Some(value), .. }) => Ok(Ok(value)),
+        Ok(Reply {
+            error: Some(Refusal { desc }),
+            ..
+        }) => Ok(Err(Error::new(format!(
+            "the agent refused: {}",
+            excerpt(&desc)
+        )))),
+        Ok(Reply {
+            value: Some(value), ..
+        }) => Ok(Ok(value)),
         _ => Err(io::Error::other("its reply is malformed")),
     }
 }
@@ -94,30 +103,48 @@ impl<'a> Agent<'a> {
             let error = Error::new(format!("{} has no guest agent", machine.name()));
             error.fix("add `vsock: {agent: {setup: true}}` to its manifest, and restart it")
         };
-        Ok(Self { port: machine.record.agent_port.ok_or_else(none)?, socket: vsock::socket_of(machine)? })
+        Ok(Self {
+            port: machine.record.agent_port.ok_or_else(none)?,
+            socket: vsock::socket_of(machine)?,
+        })
     }
 
     fn failure(&self, error: &io::Error) -> Error {
-        Error::new(format!("the agent on vsock port {} failed: {error}", self.port))
+        Error::new(format!(
+            "the agent on vsock port {} failed: {error}",
+            self.port
+        ))
     }
 
     /// Connects, and gets past whatever an earlier client left half said.
     fn connect(&self, deadline: Deadline) -> Result<BufReader<Stream>> {
         let fix = "the guest needs qemu-guest-agent installed; `ch-odorobo wait --for agent` waits for it";
-        let mut stream = vsock::connect(self.socket, self.port, deadline).map_err(|error| error.fix(fix))?;
+        let mut stream =
+            vsock::connect(self.socket, self.port, deadline).map_err(|error| error.fix(fix))?;
         let token = std::process::id();
-        let sync = [vec![DELIMITER], request("guest-sync-delimited", json!({"id": token}))].concat();
-        stream.write_all(&sync).map_err(|error| self.failure(&error))?;
+        let sync = [
+            vec![DELIMITER],
+            request("guest-sync-delimited", json!({"id": token})),
+        ]
+        .concat();
+        stream
+            .write_all(&sync)
+            .map_err(|error| self.failure(&error))?;
         let mut reader = BufReader::new(stream);
-        let echo =
-            read_until(&mut reader, DELIMITER, SMALL_REPLY).and_then(|_| read_reply::<u32>(&mut reader, SMALL_REPLY));
+        let echo = read_until(&mut reader, DELIMITER, SMALL_REPLY)
+            .and_then(|_| read_reply::<u32>(&mut reader, SMALL_REPLY));
         if echo.map_err(|error| self.failure(&error))?? != token {
             return Err(self.failure(&io::Error::other("it answered another request")));
         }
         Ok(reader)
     }
 
-    fn call<T: DeserializeOwned>(&self, request: &[u8], limit: u64, deadline: Deadline) -> Result<T> {
+    fn call<T: DeserializeOwned>(
+        &self,
+        request: &[u8],
+        limit: u64,
+        deadline: Deadline,
+    ) -> Result<T> {
         let mut reader = self.connect(deadline.within(60))?;
         reader
             .get_mut()
@@ -134,7 +161,9 @@ impl<'a> Agent<'a> {
     pub fn shut_down(&self, mode: &str, deadline: Deadline) -> Result<()> {
         let mut reader = self.connect(deadline)?;
         let stream = reader.get_mut();
-        stream.write_all(&request("guest-shutdown", json!({"mode": mode}))).map_err(|error| self.failure(&error))?;
+        stream
+            .write_all(&request("guest-shutdown", json!({"mode": mode})))
+            .map_err(|error| self.failure(&error))?;
         stream.deadline = deadline.within(2);
         read_reply::<IgnoredAny>(&mut reader, SMALL_REPLY).map_or(Ok(()), |reply| reply.map(drop))
     }
@@ -156,17 +185,27 @@ impl<'a> Agent<'a> {
         let mut pause = 5;
         while deadline.pause(pause) && !deadline.has_passed() {
             pause = (pause * 2).min(500);
-            let status: ExecStatus =
-                match self.call(&request("guest-exec-status", json!({"pid": pid})), limit, deadline) {
-                    Err(_) if deadline.has_passed() => break,
-                    status => status?,
-                };
+            let status: ExecStatus = match self.call(
+                &request("guest-exec-status", json!({"pid": pid})),
+                limit,
+                deadline,
+            ) {
+                Err(_) if deadline.has_passed() => break,
+                status => status?,
+            };
             if status.exited {
                 let code = status.exitcode.or(status.signal.map(|signal| signal | 128));
-                let output = code.zip(STANDARD.decode(status.out_data).ok()).zip(STANDARD.decode(status.err_data).ok());
-                let ((code, stdout), stderr) =
-                    output.ok_or_else(|| self.failure(&io::Error::other("its reply is malformed")))?;
-                return Ok(Output { code, stdout, stderr, truncated: status.out_truncated || status.err_truncated });
+                let output = code
+                    .zip(STANDARD.decode(status.out_data).ok())
+                    .zip(STANDARD.decode(status.err_data).ok());
+                let ((code, stdout), stderr) = output
+                    .ok_or_else(|| self.failure(&io::Error::other("its reply is malformed")))?;
+                return Ok(Output {
+                    code,
+                    stdout,
+                    stderr,
+                    truncated: status.out_truncated || status.err_truncated,
+                });
             }
         }
         let error = Error::new(format!(

@@ -79,12 +79,21 @@ struct Stage {
 
 fn messages<'a>(all: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
-    all.filter(|message| seen.insert(*message)).take(MAX_MESSAGES).map(|message| excerpt(message)).collect()
+    all.filter(|message| seen.insert(*message))
+        .take(MAX_MESSAGES)
+        .map(|message| excerpt(message))
+        .collect()
 }
 
 impl CloudInit {
     pub fn ask(agent: &Agent<'_>, deadline: Deadline) -> Result<Self> {
-        let output = agent.run("/bin/sh", &["-c".into(), SCRIPT.into()], &[], SMALL_REPLY, deadline.within(60))?;
+        let output = agent.run(
+            "/bin/sh",
+            &["-c".into(), SCRIPT.into()],
+            &[],
+            SMALL_REPLY,
+            deadline.within(60),
+        )?;
         Self::parse(&String::from_utf8_lossy(&output.stdout))
             .ok_or_else(|| Error::new("cloud-init's status cannot be read"))
     }
@@ -92,10 +101,24 @@ impl CloudInit {
     fn parse(text: &str) -> Option<Self> {
         let [state, id, boot, json] = text.splitn(4, '\n').collect::<Vec<_>>().try_into().ok()?;
         let file = serde_json::from_str::<StatusFile>(json).ok();
-        let v1 = if state == "finished" { file? } else { file.unwrap_or_default() }.v1;
-        let stages = [&v1.init_local, &v1.init, &v1.modules_config, &v1.modules_final];
+        let v1 = if state == "finished" {
+            file?
+        } else {
+            file.unwrap_or_default()
+        }
+        .v1;
+        let stages = [
+            &v1.init_local,
+            &v1.init,
+            &v1.modules_config,
+            &v1.modules_final,
+        ];
         let errors = messages(stages.iter().flat_map(|stage| &stage.errors));
-        let warnings = messages(stages.iter().flat_map(|stage| stage.recoverable_errors.values().flatten()));
+        let warnings = messages(
+            stages
+                .iter()
+                .flat_map(|stage| stage.recoverable_errors.values().flatten()),
+        );
         let status = match state {
             "finished" if !errors.is_empty() => State::Failed,
             "finished" if !warnings.is_empty() => State::Degraded,
@@ -105,9 +128,20 @@ impl CloudInit {
             "absent" => State::Absent,
             _ => return None,
         };
-        let (stage, datasource) = (v1.stage.as_deref().map(excerpt), v1.datasource.as_deref().map(excerpt));
+        let (stage, datasource) = (
+            v1.stage.as_deref().map(excerpt),
+            v1.datasource.as_deref().map(excerpt),
+        );
         let instance_id = Some(excerpt(id)).filter(|id| !id.is_empty());
-        Some(Self { status, stage, datasource, instance_id, first_boot: boot == "first", errors, warnings })
+        Some(Self {
+            status,
+            stage,
+            datasource,
+            instance_id,
+            first_boot: boot == "first",
+            errors,
+            warnings,
+        })
     }
 }
 
@@ -118,8 +152,16 @@ mod tests {
     #[test]
     fn the_state_follows_the_errors_of_every_stage() {
         for (state, stages, expected) in [
-            ("finished", r#""init": {"errors": [], "recoverable_errors": {}}"#, State::Done),
-            ("finished", r#""init": {"recoverable_errors": {"WARNING": ["w"]}}"#, State::Degraded),
+            (
+                "finished",
+                r#""init": {"errors": [], "recoverable_errors": {}}"#,
+                State::Done,
+            ),
+            (
+                "finished",
+                r#""init": {"recoverable_errors": {"WARNING": ["w"]}}"#,
+                State::Degraded,
+            ),
             (
                 "finished",
                 r#""modules-final": {"errors": ["e"], "recoverable_errors": {"WARNING": ["w"]}}"#,
@@ -130,7 +172,10 @@ mod tests {
             let text = format!("{state}\na\nfirst\n{{\"v1\": {{{stages}}}}}");
             assert_eq!(CloudInit::parse(&text).unwrap().status, expected);
         }
-        assert_eq!(CloudInit::parse("disabled\n\n\n").unwrap().status, State::Disabled);
+        assert_eq!(
+            CloudInit::parse("disabled\n\n\n").unwrap().status,
+            State::Disabled
+        );
         assert!(CloudInit::parse("finished\na\nfirst\n{").is_none());
     }
 }

@@ -34,18 +34,30 @@ pub fn wait_until<T>(
             Err(_) if deadline.has_passed() && last.is_some() => break,
             Err(error) => last = Some(error),
         }
-        progress.show(&format!("waiting for {what}: {}", last.as_ref().map_or("", Error::cause)));
+        progress.show(&format!(
+            "waiting for {what}: {}",
+            last.as_ref().map_or("", Error::cause)
+        ));
         // A guest that is slow to answer is busy booting, and is asked less often.
         let took = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
         let pause = deadline.pause((50 * tries).min(500).max(took.min(500) * 4));
         if !machine.is_running()? {
-            return Err(Error::new(format!("the VMM of {} ended while waiting for {what}", machine.name())));
+            return Err(Error::new(format!(
+                "the VMM of {} ended while waiting for {what}",
+                machine.name()
+            )));
         }
         if !pause {
             break;
         }
     }
-    let error = Error::new(format!("timed out waiting for {what}: {}", last.as_ref().map_or("", Error::cause)));
-    let fix = last.into_iter().flat_map(Error::into_diagnostics).find_map(|diagnostic| diagnostic.fix);
+    let error = Error::new(format!(
+        "timed out waiting for {what}: {}",
+        last.as_ref().map_or("", Error::cause)
+    ));
+    let fix = last
+        .into_iter()
+        .flat_map(Error::into_diagnostics)
+        .find_map(|diagnostic| diagnostic.fix);
     Err(error.fix(fix.unwrap_or("allow more with --timeout".into())))
 }

@@ -11,21 +11,33 @@ use crate::vmm::Machine;
 pub const SSH_PORT: u32 = 22;
 
 pub fn socket_of(machine: &Machine) -> Result<&Path> {
-    let no_device =
-        || Error::new(format!("{} has no vsock device", machine.name())).fix("add `vsock: {}`, and restart it");
-    machine.record.sockets.vsock.as_deref().ok_or_else(no_device)
+    let no_device = || {
+        Error::new(format!("{} has no vsock device", machine.name()))
+            .fix("add `vsock: {}`, and restart it")
+    };
+    machine
+        .record
+        .sockets
+        .vsock
+        .as_deref()
+        .ok_or_else(no_device)
 }
 
 pub fn connect(socket: &Path, port: u32, deadline: Deadline) -> Result<Stream> {
     let mut stream = Stream::connect(socket, deadline).map_err(|error| {
-        let error = Error::new(format!("cannot reach vsock port {port} through {}: {error}", socket.display()));
+        let error = Error::new(format!(
+            "cannot reach vsock port {port} through {}: {error}",
+            socket.display()
+        ));
         error.fix("the socket exists once the guest has booted")
     })?;
     handshake(&mut stream, port).map_err(|error| match error.kind() {
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
             Error::new(format!("nothing listens on the guest's vsock port {port}"))
         }
-        _ => Error::new(format!("cannot connect to the guest's vsock port {port}: {error}")),
+        _ => Error::new(format!(
+            "cannot connect to the guest's vsock port {port}: {error}"
+        )),
     })?;
     Ok(stream)
 }
@@ -48,9 +60,16 @@ fn handshake(stream: &mut Stream, port: u32) -> io::Result<()> {
 
 /// Succeeds once an SSH server greets.
 pub fn probe_ssh(socket: &Path, deadline: Deadline) -> Result<()> {
-    let fix = "sshd listens there by itself from systemd 256; see docs/guest-images.md for older guests";
+    let fix =
+        "sshd listens there by itself from systemd 256; see docs/guest-images.md for older guests";
     let stream = connect(socket, SSH_PORT, deadline.within(30)).map_err(|error| error.fix(fix))?;
     // A server may send other lines first.
-    let mut lines = BufReader::new(stream.take(8192)).split(b'\n').map_while(Result::ok);
-    if lines.any(|line| line.starts_with(b"SSH-")) { Ok(()) } else { Err(Error::new("sshd has not greeted")) }
+    let mut lines = BufReader::new(stream.take(8192))
+        .split(b'\n')
+        .map_while(Result::ok);
+    if lines.any(|line| line.starts_with(b"SSH-")) {
+        Ok(())
+    } else {
+        Err(Error::new("sshd has not greeted"))
+    }
 }

@@ -52,11 +52,17 @@ impl Config {
         let (mut description, mut description_line) = (Vec::new(), None);
         for (text, line) in text.lines().zip(1..) {
             let trimmed = text.trim_ascii_end();
-            if let Some(name) = trimmed.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            if let Some(name) = trimmed
+                .strip_prefix('[')
+                .and_then(|rest| rest.strip_suffix(']'))
+            {
                 within = config.open_section(name, line);
             } else if trimmed.is_empty() || within == Within::Other {
             } else if trimmed.contains('\r') {
-                let (cause, fix) = ("this line has a carriage return within it", "save the file with LF line ends");
+                let (cause, fix) = (
+                    "this line has a carriage return within it",
+                    "save the file with LF line ends",
+                );
                 config.bad_lines.push(BadLine { line, cause, fix });
             } else if let Some(comment) = text.strip_prefix('#') {
                 // Backups list their disks in comments of this form.
@@ -78,7 +84,14 @@ impl Config {
         }
         let value = String::from_utf8_lossy(&description).trim_end().to_owned();
         if let Some(line) = description_line.filter(|_| !value.is_empty()) {
-            config.insert(Within::Main, Setting { key: "description".into(), value, line });
+            config.insert(
+                Within::Main,
+                Setting {
+                    key: "description".into(),
+                    value,
+                    line,
+                },
+            );
         }
         config
     }
@@ -104,7 +117,10 @@ impl Config {
             Within::OnSeed => &mut self.on_seed,
             Within::Other => return,
         };
-        if let Some(old) = section.insert(setting.key.clone(), setting).filter(|_| within == Within::Main) {
+        if let Some(old) = section
+            .insert(setting.key.clone(), setting)
+            .filter(|_| within == Within::Main)
+        {
             self.replaced.push((old.key, old.line));
         }
     }
@@ -124,16 +140,32 @@ fn setting(text: &str, line: usize) -> Result<Setting, BadLine> {
     let is_key = |key: &str| {
         let stem = key.trim_end_matches(|c: char| c.is_ascii_digit());
         stem.starts_with(|c: char| c.is_ascii_lowercase())
-            && stem.chars().all(|c| c.is_ascii_lowercase() || "_-".contains(c))
+            && stem
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || "_-".contains(c))
     };
-    let (cause, fix) = match text.split_once(':').map(|(key, value)| (key, value.trim_ascii())) {
-        Some((key, "")) if is_key(key) => ("this key has no value", "give it one, or remove the line"),
+    let (cause, fix) = match text
+        .split_once(':')
+        .map(|(key, value)| (key, value.trim_ascii()))
+    {
+        Some((key, "")) if is_key(key) => {
+            ("this key has no value", "give it one, or remove the line")
+        }
         Some((key, value)) if is_key(key) => {
             let key = if key == "cdrom" { "ide2" } else { key };
-            return Ok(Setting { key: key.to_owned(), value: value.to_owned(), line });
+            return Ok(Setting {
+                key: key.to_owned(),
+                value: value.to_owned(),
+                line,
+            });
         }
-        _ if text.starts_with(char::is_whitespace) => ("this line is indented", "start it in the first column"),
-        _ => ("this line is not `key: value`, with the key in lower case", "correct it, or remove it"),
+        _ if text.starts_with(char::is_whitespace) => {
+            ("this line is indented", "start it in the first column")
+        }
+        _ => (
+            "this line is not `key: value`, with the key in lower case",
+            "correct it, or remove it",
+        ),
     };
     Err(BadLine { line, cause, fix })
 }
@@ -141,7 +173,10 @@ fn setting(text: &str, line: usize) -> Result<Setting, BadLine> {
 /// The number in a key such as `scsi3`, if the key is `stem` and a number below `count`.
 pub fn index_of(key: &str, stem: &str, count: u32) -> Option<u32> {
     let digits = key.strip_prefix(stem)?;
-    digits.parse().ok().filter(|index: &u32| *index < count && index.to_string() == digits)
+    digits
+        .parse()
+        .ok()
+        .filter(|index: &u32| *index < count && index.to_string() == digits)
 }
 
 pub fn boolean(text: &str) -> Result<bool, String> {
@@ -153,17 +188,29 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 }
 
 pub fn integer(text: &str, range: std::ops::RangeInclusive<u32>) -> Result<u32, String> {
-    let number = text.parse().ok().filter(|number| !text.starts_with('+') && range.contains(number));
-    number.ok_or_else(|| format!("is not a whole number from {} to {}", range.start(), range.end()))
+    let number = text
+        .parse()
+        .ok()
+        .filter(|number| !text.starts_with('+') && range.contains(number));
+    number.ok_or_else(|| {
+        format!(
+            "is not a whole number from {} to {}",
+            range.start(),
+            range.end()
+        )
+    })
 }
 
 pub fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c == ';' || c == ',' || c.is_whitespace()).filter(|item| !item.is_empty())
+    text.split(|c: char| c == ';' || c == ',' || c.is_whitespace())
+        .filter(|item| !item.is_empty())
 }
 
 /// Free text loses one pair of double quotes around it.
 pub fn unquoted(text: &str) -> &str {
-    text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text)
+    text.strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+        .unwrap_or(text)
 }
 
 /// A value such as `local:vm-1-disk-0,size=4G`. Its reader takes the options that it knows, and judges the rest.
@@ -176,8 +223,14 @@ impl<'a> Properties<'a> {
         for part in text.split(',').filter(|part| !part.trim().is_empty()) {
             let named = part.split_once('=').or(default.map(|name| (name, part)));
             let (name, value) = named.ok_or("has a part that is not `option=value`")?;
-            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-                return Err("has an option whose name is blank, or holds a space or punctuation".into());
+            if name.is_empty()
+                || !name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            {
+                return Err(
+                    "has an option whose name is blank, or holds a space or punctuation".into(),
+                );
             }
             if value.is_empty() {
                 return Err(format!("has no value for `{name}`"));
@@ -194,8 +247,15 @@ impl<'a> Properties<'a> {
     }
 
     /// Takes an option and reads it. The error names the option.
-    pub fn read<T>(&mut self, name: &str, read: impl Fn(&'a str) -> Result<T, String>) -> Result<Option<T>, String> {
-        self.take(name).map(read).transpose().map_err(|cause| format!("`{name}` {cause}"))
+    pub fn read<T>(
+        &mut self,
+        name: &str,
+        read: impl Fn(&'a str) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        self.take(name)
+            .map(read)
+            .transpose()
+            .map_err(|cause| format!("`{name}` {cause}"))
     }
 
     /// Takes a boolean that is off when absent.
@@ -210,7 +270,9 @@ impl<'a> Properties<'a> {
 
     /// Fails if any option is left.
     pub fn finish(&self) -> Result<(), String> {
-        self.0.keys().next().map_or(Ok(()), |name| Err(format!("has the unknown option `{name}`")))
+        self.0.keys().next().map_or(Ok(()), |name| {
+            Err(format!("has the unknown option `{name}`"))
+        })
     }
 }
 
@@ -219,7 +281,10 @@ mod tests {
     use super::*;
 
     fn pairs(section: &Section) -> Vec<(&str, &str)> {
-        section.values().map(|setting| (&*setting.key, &*setting.value)).collect()
+        section
+            .values()
+            .map(|setting| (&*setting.key, &*setting.value))
+            .collect()
     }
 
     #[test]
@@ -228,7 +293,10 @@ mod tests {
             "cores: 2 \r\n\r\ncdrom: none\nname: a # b\n[Pending]\r\ncores: 4\n[cloudinit]\ncores: 8\n???\n\
              [special:cloudinit]\nname: old\nadded: cores,ide2\n",
         );
-        assert_eq!(pairs(&config.main), [("cores", "2"), ("ide2", "none"), ("name", "a # b")]);
+        assert_eq!(
+            pairs(&config.main),
+            [("cores", "2"), ("ide2", "none"), ("name", "a # b")]
+        );
         assert_eq!(pairs(&config.pending), [("cores", "4")]);
         assert_eq!(config.other_sections, [("cloudinit".to_owned(), 7)]);
         assert_eq!(pairs(&config.last_applied()), [("name", "old")]);
@@ -237,23 +305,42 @@ mod tests {
 
     #[test]
     fn both_forms_of_a_description_read_alike() {
-        for text in ["#caf%C3%A9%3A a+b\r\n# 100%\n#qmdump#map:scsi0:x\n", "description: caf%C3%A9%3A a+b%0A 100%25%0A"]
-        {
-            assert_eq!(pairs(&Config::parse(text).main), [("description", "café: a+b\n 100%")]);
+        for text in [
+            "#caf%C3%A9%3A a+b\r\n# 100%\n#qmdump#map:scsi0:x\n",
+            "description: caf%C3%A9%3A a+b%0A 100%25%0A",
+        ] {
+            assert_eq!(
+                pairs(&Config::parse(text).main),
+                [("description", "café: a+b\n 100%")]
+            );
         }
     }
 
     #[test]
     fn lines_that_do_not_count_are_noted() {
-        let config = Config::parse("cores: 1\n cores: 2\nCores: 3\ncores:\ncores 5\ncores: 6\na: b\rc: d\n");
-        assert_eq!(config.bad_lines.iter().map(|bad| bad.line).collect::<Vec<_>>(), [2, 3, 4, 5, 7]);
-        assert_eq!((pairs(&config.main), &config.replaced[..]), (vec![("cores", "6")], &[("cores".into(), 1)][..]));
+        let config =
+            Config::parse("cores: 1\n cores: 2\nCores: 3\ncores:\ncores 5\ncores: 6\na: b\rc: d\n");
+        assert_eq!(
+            config
+                .bad_lines
+                .iter()
+                .map(|bad| bad.line)
+                .collect::<Vec<_>>(),
+            [2, 3, 4, 5, 7]
+        );
+        assert_eq!(
+            (pairs(&config.main), &config.replaced[..]),
+            (vec![("cores", "6")], &[("cores".into(), 1)][..])
+        );
     }
 
     #[test]
     fn properties_split_at_the_first_equals_sign() {
         let mut options = Properties::parse("serial=YQ==,,local:a,ro=on", Some("file")).unwrap();
-        assert_eq!((options.take("file"), options.take("serial")), (Some("local:a"), Some("YQ==")));
+        assert_eq!(
+            (options.take("file"), options.take("serial")),
+            (Some("local:a"), Some("YQ=="))
+        );
         assert_eq!(options.finish(), Err("has the unknown option `ro`".into()));
         assert_eq!(options.flag("ro"), Ok(true));
         for text in ["a,b", "a=1,a=2", "a=", "=1", "a=1, b=2"] {
@@ -264,7 +351,14 @@ mod tests {
     #[test]
     fn numbers_are_digits_alone() {
         assert_eq!(integer("07", 1..=9), Ok(7));
-        assert!(["+7", "7.0", "0", "10", "", "99999999999"].iter().all(|text| integer(text, 1..=9).is_err()));
-        assert_eq!(["net3", "net03", "net32", "net"].map(|key| index_of(key, "net", 32)), [Some(3), None, None, None]);
+        assert!(
+            ["+7", "7.0", "0", "10", "", "99999999999"]
+                .iter()
+                .all(|text| integer(text, 1..=9).is_err())
+        );
+        assert_eq!(
+            ["net3", "net03", "net32", "net"].map(|key| index_of(key, "net", 32)),
+            [Some(3), None, None, None]
+        );
     }
 }

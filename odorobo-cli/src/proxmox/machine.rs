@@ -11,7 +11,9 @@ use super::Options;
 use super::config::{Properties, Section, Setting, integer, list, unquoted};
 use super::report::{Report, Subject};
 
-const WINDOWS: [&str; 9] = ["wxp", "w2k", "w2k3", "w2k8", "wvista", "win7", "win8", "win10", "win11"];
+const WINDOWS: [&str; 9] = [
+    "wxp", "w2k", "w2k3", "w2k8", "wvista", "win7", "win8", "win10", "win11",
+];
 const MAX_CPUS: u32 = 8192;
 
 /// What `--drop` calls all of `args` but the vsock device.
@@ -29,23 +31,49 @@ pub struct Machine {
 }
 
 /// `original` is the main section before `--drop`.
-pub fn translate(keys: &Section, original: &Section, options: &Options, report: &mut Report) -> Machine {
+pub fn translate(
+    keys: &Section,
+    original: &Section,
+    options: &Options,
+    report: &mut Report,
+) -> Machine {
     platform(keys, options, report);
     if let Some(setting) = keys.get("name") {
-        let valid = is_dns_name(&setting.value).then_some(()).ok_or("is not a DNS name, so Proxmox ignores it".into());
-        report.valid(setting, valid).iter().for_each(|_| report.translated(setting, "metadata.name"));
+        let valid = is_dns_name(&setting.value)
+            .then_some(())
+            .ok_or("is not a DNS name, so Proxmox ignores it".into());
+        report
+            .valid(setting, valid)
+            .iter()
+            .for_each(|_| report.translated(setting, "metadata.name"));
     }
-    keys.get("tags").iter().for_each(|tags| report.translated(*tags, "metadata.labels"));
+    keys.get("tags")
+        .iter()
+        .for_each(|tags| report.translated(*tags, "metadata.labels"));
     let (vcpus, max_vcpus) = cpus(keys, report);
     Machine {
         name: name(keys, options.vmid),
-        description: keys.get("description").map(|setting| description(setting, original, report)),
-        tags: keys.get("tags").iter().flat_map(|tags| list(&tags.value)).map(str::to_owned).collect(),
+        description: keys
+            .get("description")
+            .map(|setting| description(setting, original, report)),
+        tags: keys
+            .get("tags")
+            .iter()
+            .flat_map(|tags| list(&tags.value))
+            .map(str::to_owned)
+            .collect(),
         vcpus,
         max_vcpus,
-        mebibytes: keys.get("memory").and_then(|setting| memory(setting, report)).unwrap_or(512),
-        uuid: keys.get("smbios1").and_then(|setting| smbios(setting, report)),
-        cid: keys.get("args").and_then(|setting| args(setting, options, report)),
+        mebibytes: keys
+            .get("memory")
+            .and_then(|setting| memory(setting, report))
+            .unwrap_or(512),
+        uuid: keys
+            .get("smbios1")
+            .and_then(|setting| smbios(setting, report)),
+        cid: keys
+            .get("args")
+            .and_then(|setting| args(setting, options, report)),
     }
 }
 
@@ -64,27 +92,42 @@ fn is_dns_name(text: &str) -> bool {
 }
 
 pub fn is_windows(keys: &Section) -> bool {
-    keys.get("ostype").is_some_and(|ostype| WINDOWS.contains(&&*ostype.value))
+    keys.get("ostype")
+        .is_some_and(|ostype| WINDOWS.contains(&&*ostype.value))
 }
 
 /// The SMBIOS UUID in lower case, if there is a valid one.
 pub fn uuid_in(keys: &Section) -> Option<String> {
-    Properties::parse(&keys.get("smbios1")?.value, None).ok()?.read("uuid", uuid).ok()?
+    Properties::parse(&keys.get("smbios1")?.value, None)
+        .ok()?
+        .read("uuid", uuid)
+        .ok()?
 }
 
 fn uuid(text: &str) -> Result<String, String> {
     let is_hex = text.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
     let valid = is_hex && text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    valid.then(|| text.to_ascii_lowercase()).ok_or("is not a UUID".into())
+    valid
+        .then(|| text.to_ascii_lowercase())
+        .ok_or("is not a UUID".into())
 }
 
 /// A setting that was commented out becomes description text, and people note passwords there too.
 fn description(setting: &Setting, original: &Section, report: &mut Report) -> String {
-    let password = original.get("cipassword").map(|password| unquoted(&password.value)).filter(|text| !text.is_empty());
-    let is_secret = |line: &&str| line.contains("cipassword") || password.is_some_and(|text| line.contains(text));
+    let password = original
+        .get("cipassword")
+        .map(|password| unquoted(&password.value))
+        .filter(|text| !text.is_empty());
+    let is_secret = |line: &&str| {
+        line.contains("cipassword") || password.is_some_and(|text| line.contains(text))
+    };
     let (secret, plain): (Vec<_>, Vec<_>) = setting.value.split('\n').partition(is_secret);
     if !secret.is_empty() {
-        report.warn(setting, "lines that hold `cipassword` or its value are left out", "keep them somewhere private");
+        report.warn(
+            setting,
+            "lines that hold `cipassword` or its value are left out",
+            "keep them somewhere private",
+        );
     }
     report.translated(setting, "metadata.annotations.description");
     plain.join("\n")
@@ -97,7 +140,15 @@ fn cpus(keys: &Section, report: &mut Report) -> (u32, u32) {
         report.translated(setting, "compute.vcpus");
         Some(count)
     };
-    let sockets = count(if keys.contains_key("sockets") { "sockets" } else { "smp" }, MAX_CPUS).unwrap_or(1);
+    let sockets = count(
+        if keys.contains_key("sockets") {
+            "sockets"
+        } else {
+            "smp"
+        },
+        MAX_CPUS,
+    )
+    .unwrap_or(1);
     let total = sockets * count("cores", MAX_CPUS / sockets).unwrap_or(1);
     let vcpus = count("vcpus", total).unwrap_or(total);
     if let Some(smp) = keys.get("smp").filter(|_| keys.contains_key("sockets")) {
@@ -109,9 +160,13 @@ fn cpus(keys: &Section, report: &mut Report) -> (u32, u32) {
 fn memory(setting: &Setting, report: &mut Report) -> Option<u32> {
     let read = Properties::parse(&setting.value, Some("current")).and_then(|mut options| {
         let current = integer(options.take("current").unwrap_or_default(), 16..=u32::MAX);
-        options.finish().and(current.map_err(|_| "is not a whole number of MiB, 16 or more".into()))
+        options
+            .finish()
+            .and(current.map_err(|_| "is not a whole number of MiB, 16 or more".into()))
     });
-    report.valid(setting, read).inspect(|_| report.translated(setting, "compute.memory_bytes"))
+    report
+        .valid(setting, read)
+        .inspect(|_| report.translated(setting, "compute.memory_bytes"))
 }
 
 fn platform(keys: &Section, options: &Options, report: &mut Report) {
@@ -120,7 +175,10 @@ fn platform(keys: &Section, options: &Options, report: &mut Report) {
     match bios.map(|bios| &*bios.value) {
         Some("ovmf") => report.translated(subject, "boot through UEFI firmware"),
         None | Some("seabios") if options.assume_uefi => {
-            report.translated(subject, "boot through UEFI firmware in place of SeaBIOS, by --assume-uefi");
+            report.translated(
+                subject,
+                "boot through UEFI firmware in place of SeaBIOS, by --assume-uefi",
+            );
         }
         None | Some("seabios") => report.block(
             subject,
@@ -130,10 +188,19 @@ fn platform(keys: &Section, options: &Options, report: &mut Report) {
         Some(_) => report.block(subject, "is neither seabios nor ovmf", "correct it"),
     }
     match keys.get("arch") {
-        Some(arch) if arch.value == options.arch => report.translated(arch, "the host's architecture"),
+        Some(arch) if arch.value == options.arch => {
+            report.translated(arch, "the host's architecture")
+        }
         Some(arch) => {
-            let cause = format!("is not this host's {}, and the VMM does not emulate", options.arch);
-            report.block(arch, cause, "import it on a host of its architecture, or for one with --drop arch");
+            let cause = format!(
+                "is not this host's {}, and the VMM does not emulate",
+                options.arch
+            );
+            report.block(
+                arch,
+                cause,
+                "import it on a host of its architecture, or for one with --drop arch",
+            );
         }
         None => {}
     }
@@ -152,10 +219,21 @@ fn smbios(setting: &Setting, report: &mut Report) -> Option<String> {
     let mut options = report.valid(setting, Properties::parse(&setting.value, None))?;
     let uuid = report.valid(setting, options.read("uuid", uuid))?;
     let encoded = report.valid(setting, options.flag("base64"))?;
-    for name in ["manufacturer", "product", "version", "serial", "sku", "family"] {
-        let Some(value) = options.take(name) else { continue };
+    for name in [
+        "manufacturer",
+        "product",
+        "version",
+        "serial",
+        "sku",
+        "family",
+    ] {
+        let Some(value) = options.take(name) else {
+            continue;
+        };
         let decoded = STANDARD.decode(value).ok().filter(|_| encoded);
-        let text = decoded.as_deref().map_or(value.into(), String::from_utf8_lossy);
+        let text = decoded
+            .as_deref()
+            .map_or(value.into(), String::from_utf8_lossy);
         if name == "serial" && check_boot_hints(&text).is_some() {
             report.block(
                 Subject::option(setting, name),
@@ -163,9 +241,15 @@ fn smbios(setting: &Setting, report: &mut Report) -> Option<String> {
                 "give the guest's /var/lib/cloud/data/instance-id to --instance-id, with --drop smbios1.serial",
             );
         } else if name == "serial" && text.contains("ds=nocloud") {
-            report.dropped(Subject::option(setting, name), "cloud-init finds the seed by its label, without `ds=`");
+            report.dropped(
+                Subject::option(setting, name),
+                "cloud-init finds the seed by its label, without `ds=`",
+            );
         } else {
-            report.dropped(Subject::option(setting, name), "the guest sees the VMM's own value");
+            report.dropped(
+                Subject::option(setting, name),
+                "the guest sees the VMM's own value",
+            );
         }
     }
     report.valid(setting, options.finish())?;
@@ -179,22 +263,34 @@ fn smbios(setting: &Setting, report: &mut Report) -> Option<String> {
 /// The CID of a `-device` value, if that is a vsock device.
 fn vsock_cid(device: &str) -> Option<Result<Cid, String>> {
     let mut parts = device.split(',');
-    parts.next().filter(|driver| driver.trim_start_matches("driver=").starts_with("vhost-vsock-"))?;
-    let cid = parts.find_map(|part| part.strip_prefix("guest-cid=")).and_then(|cid| cid.parse().ok());
+    parts.next().filter(|driver| {
+        driver
+            .trim_start_matches("driver=")
+            .starts_with("vhost-vsock-")
+    })?;
+    let cid = parts
+        .find_map(|part| part.strip_prefix("guest-cid="))
+        .and_then(|cid| cid.parse().ok());
     Some(cid.ok_or("its vsock device has no `guest-cid` from 3 to 4294967294".into()))
 }
 
 fn args(setting: &Setting, options: &Options, report: &mut Report) -> Option<Cid> {
     // QEMU's words have no comments, so `#` is hidden from a splitter that knows them.
-    let words = shlex::split(&setting.value.replace('#', "_")).ok_or("has a quote that is not closed".into());
+    let words = shlex::split(&setting.value.replace('#', "_"))
+        .ok_or("has a quote that is not closed".into());
     let mut words = report.valid(setting, words)?;
     let found = words.windows(2).enumerate().find_map(|(at, pair)| {
         matches!(&*pair[0], "-device" | "--device").then(|| Some((at, vsock_cid(&pair[1])?)))?
     });
     // Values may be secrets, so only the options' names are shown.
     let describe = |words: &[String]| {
-        let names = words.iter().filter(|word| word.starts_with('-') && !word.contains(['=', ',', ' ']));
-        format!("gives QEMU options whose effect is unknown ({})", names.cloned().collect::<Vec<_>>().join(" "))
+        let names = words
+            .iter()
+            .filter(|word| word.starts_with('-') && !word.contains(['=', ',', ' ']));
+        format!(
+            "gives QEMU options whose effect is unknown ({})",
+            names.cloned().collect::<Vec<_>>().join(" ")
+        )
     };
     let Some((at, cid)) = found else {
         report.block_or_drop(setting, describe(&words), "remove them in Proxmox");
@@ -211,7 +307,9 @@ fn args(setting: &Setting, options: &Options, report: &mut Report) -> Option<Cid
     let other = Subject::new(OTHER_ARGS, Some(setting.line));
     match words.is_empty() {
         true => {}
-        false if options.drop.iter().any(|key| key == OTHER_ARGS) => report.dropped(other, "by --drop"),
+        false if options.drop.iter().any(|key| key == OTHER_ARGS) => {
+            report.dropped(other, "by --drop")
+        }
         false => report.block_or_drop(other, describe(&words), "remove them in Proxmox"),
     }
     Some(cid)

@@ -52,24 +52,49 @@ pub struct Options {
 }
 
 /// The guest is whole only if the report has no blocker.
-pub fn translate(config: &Config, options: &Options, read: ReadFile<'_>, report: &mut Report) -> Guest {
+pub fn translate(
+    config: &Config,
+    options: &Options,
+    read: ReadFile<'_>,
+    report: &mut Report,
+) -> Guest {
     let keys = without_dropped(&config.main, &options.drop, report);
     let machine = machine::translate(&keys, &config.main, options, report);
     let drives = disks::translate(&keys, options.vmid, &options.storages, report);
     let nics = nics::translate(&keys, report);
     let sources = cloud_init::Sources { options, read };
-    let seed = drives.cloud_init.map(|drive| cloud_init::translate(config, &keys, drive, &sources, report));
+    let seed = drives
+        .cloud_init
+        .map(|drive| cloud_init::translate(config, &keys, drive, &sources, report));
     if seed.is_none() {
         cloud_init::drop_all(config, &keys, options, report);
     }
-    let unclaimed: Vec<_> = keys.values().filter(|setting| !report.covers(setting)).collect();
-    unclaimed.into_iter().for_each(|setting| keys::judge(setting, report));
+    let unclaimed: Vec<_> = keys
+        .values()
+        .filter(|setting| !report.covers(setting))
+        .collect();
+    unclaimed
+        .into_iter()
+        .for_each(|setting| keys::judge(setting, report));
     keys::judge_the_rest(config, report);
 
     // Every cluster has a VM 100, and the UUID tells them apart.
-    let id =
-        VmId::derived("proxmox", &format!("{} {}", options.vmid, machine::uuid_in(&config.main).unwrap_or_default()));
-    Guest { vmid: options.vmid, id, machine, disks: drives.disks, nics, seed }
+    let id = VmId::derived(
+        "proxmox",
+        &format!(
+            "{} {}",
+            options.vmid,
+            machine::uuid_in(&config.main).unwrap_or_default()
+        ),
+    );
+    Guest {
+        vmid: options.vmid,
+        id,
+        machine,
+        disks: drives.disks,
+        nics,
+        seed,
+    }
 }
 
 fn without_dropped(main: &Section, drop: &[String], report: &mut Report) -> Section {
@@ -77,11 +102,16 @@ fn without_dropped(main: &Section, drop: &[String], report: &mut Report) -> Sect
     // Options first, so that one of a key which goes whole is still found.
     let (options, whole): (Vec<_>, Vec<_>) = drop.iter().partition(|name| name.contains('.'));
     let mut seen = std::collections::HashSet::new();
-    for name in options.into_iter().chain(whole).filter(|name| *name != machine::OTHER_ARGS && seen.insert(*name)) {
+    for name in options
+        .into_iter()
+        .chain(whole)
+        .filter(|name| *name != machine::OTHER_ARGS && seen.insert(*name))
+    {
         let line = match name.split_once('.') {
             None => keys.remove(name).map(|setting| setting.line),
             Some((key, option)) => keys.get_mut(key).and_then(|setting| {
-                let is_option = |part: &&str| part.split_once('=').is_some_and(|(own, _)| own == option);
+                let is_option =
+                    |part: &&str| part.split_once('=').is_some_and(|(own, _)| own == option);
                 let (gone, kept): (Vec<_>, Vec<_>) = setting.value.split(',').partition(is_option);
                 let found = (!gone.is_empty()).then_some(setting.line);
                 setting.value = kept.join(",");

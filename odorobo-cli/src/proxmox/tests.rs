@@ -18,7 +18,8 @@ fn import(text: &str, change: impl FnOnce(&mut Options)) -> Import {
     let mut options = Options {
         vmid: 7,
         arch: "x86_64",
-        storages: Storages::parse("storage.cfg".into(), Some("lvmthin: thin\n\tvgname pve\n")).unwrap(),
+        storages: Storages::parse("storage.cfg".into(), Some("lvmthin: thin\n\tvgname pve\n"))
+            .unwrap(),
         snippets_dir: None,
         secrets_dir: Some("/secrets".into()),
         instance_id: None,
@@ -29,7 +30,11 @@ fn import(text: &str, change: impl FnOnce(&mut Options)) -> Import {
         drop: Vec::new(),
     };
     change(&mut options);
-    let read = |path: &Path| match path.strip_prefix("/var/lib/vz/snippets").ok().and_then(Path::to_str) {
+    let read = |path: &Path| match path
+        .strip_prefix("/var/lib/vz/snippets")
+        .ok()
+        .and_then(Path::to_str)
+    {
         Some("user") => Ok(b"#cloud-config\npassword: hunter2\n".to_vec()),
         Some("net") => Ok(b"version: 2\n".to_vec()),
         Some("meta") => Ok(b"instance-id: own-id\n".to_vec()),
@@ -37,7 +42,11 @@ fn import(text: &str, change: impl FnOnce(&mut Options)) -> Import {
     };
     let (config, mut report) = (Config::parse(text), Report::new("7.conf".into()));
     let guest = translate(&config, &options, &read, &mut report);
-    assert!(config.main.values().all(|setting| report.covers(setting)), "a key has no entry:\n{}", report.table());
+    assert!(
+        config.main.values().all(|setting| report.covers(setting)),
+        "a key has no entry:\n{}",
+        report.table()
+    );
     Import { guest, report }
 }
 
@@ -47,7 +56,12 @@ fn dropping(keys: &str) -> impl FnOnce(&mut Options) {
 
 impl Import {
     fn keys(&self, outcome: Outcome) -> Vec<&str> {
-        self.report.keys.iter().filter(|entry| entry.outcome == outcome).map(|entry| &*entry.key).collect()
+        self.report
+            .keys
+            .iter()
+            .filter(|entry| entry.outcome == outcome)
+            .map(|entry| &*entry.key)
+            .collect()
     }
 
     fn text(&self) -> String {
@@ -57,7 +71,10 @@ impl Import {
 
     fn desired(&self) -> Value {
         let origin = Origin::new("manifest".into(), None, "/".into());
-        Vm::from_bytes(self.text().into(), origin, Checks::AllowMissing).unwrap().effective()["desired"].take()
+        Vm::from_bytes(self.text().into(), origin, Checks::AllowMissing)
+            .unwrap()
+            .effective()["desired"]
+            .take()
     }
 
     fn id(&self) -> Option<String> {
@@ -65,7 +82,12 @@ impl Import {
     }
 
     fn said(&self) -> String {
-        self.report.findings.iter().fold(self.report.table(), |said, finding| format!("{said}{finding}\n"))
+        self.report
+            .findings
+            .iter()
+            .fold(self.report.table(), |said, finding| {
+                format!("{said}{finding}\n")
+            })
     }
 }
 
@@ -73,36 +95,68 @@ impl Import {
 fn cpus_and_memory_have_proxmoxs_defaults() {
     for (text, expected) in [
         ("name: a", json!({"vcpus": 1, "memory_bytes": 512 << 20})),
-        ("smp: 2\ncores: 3\nmemory: current=16", json!({"vcpus": 6, "memory_bytes": 16 << 20})),
-        ("smp: 9\nsockets: 2\ncores: 2\nvcpus: 3", json!({"vcpus": 3, "max_vcpus": 4, "memory_bytes": 512 << 20})),
+        (
+            "smp: 2\ncores: 3\nmemory: current=16",
+            json!({"vcpus": 6, "memory_bytes": 16 << 20}),
+        ),
+        (
+            "smp: 9\nsockets: 2\ncores: 2\nvcpus: 3",
+            json!({"vcpus": 3, "max_vcpus": 4, "memory_bytes": 512 << 20}),
+        ),
     ] {
-        assert_eq!(import(text, |_| {}).desired()["compute"], expected, "{text}");
+        assert_eq!(
+            import(text, |_| {}).desired()["compute"],
+            expected,
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn listed_disks_come_first_and_the_rest_by_bus() {
-    let disks = ["sata0", "virtio0", "scsi10", "scsi2", "ide1"].map(|key| format!("{key}: thin:vm-7-{key}\n")).concat();
+    let disks = ["sata0", "virtio0", "scsi10", "scsi2", "ide1"]
+        .map(|key| format!("{key}: thin:vm-7-{key}\n"))
+        .concat();
     for (boot, expected) in [
         ("", "ide1 scsi2 scsi10 virtio0 sata0"),
-        ("boot: order=net0;sata0;scsi10\nbootdisk: virtio0", "sata0 scsi10 ide1 scsi2 virtio0"),
-        ("boot: dc\nbootdisk: virtio0", "virtio0 ide1 scsi2 scsi10 sata0"),
+        (
+            "boot: order=net0;sata0;scsi10\nbootdisk: virtio0",
+            "sata0 scsi10 ide1 scsi2 virtio0",
+        ),
+        (
+            "boot: dc\nbootdisk: virtio0",
+            "virtio0 ide1 scsi2 scsi10 sata0",
+        ),
     ] {
         let import = import(&(disks.clone() + boot), |_| {});
-        assert_eq!(import.guest.disks.iter().map(|disk| &*disk.id).collect::<Vec<_>>().join(" "), expected);
+        assert_eq!(
+            import
+                .guest
+                .disks
+                .iter()
+                .map(|disk| &*disk.id)
+                .collect::<Vec<_>>()
+                .join(" "),
+            expected
+        );
     }
 }
 
 #[test]
 fn a_device_ahead_of_the_disk_is_warned_of() {
-    let devices = "net0: virtio,bridge=br0\nide0: none,media=cdrom\nide2: local:iso/a.iso,media=cdrom\n";
+    let devices =
+        "net0: virtio,bridge=br0\nide0: none,media=cdrom\nide2: local:iso/a.iso,media=cdrom\n";
     for (order, storage, warns) in [
         ("ide2;scsi0", "thin", true),
         ("net0", "thin", true),
         ("ide0;scsi0", "thin", false),
         ("scsi0;net0", "gone", false),
     ] {
-        let said = import(&format!("{devices}scsi0: {storage}:vm-7-disk-0\nboot: order={order}"), |_| {}).said();
+        let said = import(
+            &format!("{devices}scsi0: {storage}:vm-7-disk-0\nboot: order={order}"),
+            |_| {},
+        )
+        .said();
         assert_eq!(said.contains("Proxmox tries"), warns, "{said}");
     }
 }
@@ -114,10 +168,22 @@ fn nics_keep_their_order_address_vlan_and_mtu() {
     let import = import(text, |_| {});
     let shown = |nic: &Value| json!([nic["bridge"], nic["mac_address"], nic["vlan"], nic["mtu"]]);
     assert_eq!(
-        import.desired()["networks"].as_array().unwrap().iter().map(shown).collect::<Value>(),
-        json!([["br0", "02:00:00:00:00:0a", 20, 9000], ["br0", "02:00:00:00:00:0b", null, null]])
+        import.desired()["networks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(shown)
+            .collect::<Value>(),
+        json!([
+            ["br0", "02:00:00:00:00:0a", 20, 9000],
+            ["br0", "02:00:00:00:00:0b", null, null]
+        ])
     );
-    assert!(import.said().contains("warning: 7.conf:1:1: net10.firewall: THE GUEST WILL BE UNFILTERED"));
+    assert!(
+        import
+            .said()
+            .contains("warning: 7.conf:1:1: net10.firewall: THE GUEST WILL BE UNFILTERED")
+    );
     assert!(!import.said().contains("net2.firewall"));
 }
 
@@ -145,24 +211,47 @@ fn each_blocker_is_decided_by_dropping_it() {
         ("cdrom: cdrom,media=cdrom", "ide2"),
         ("ide2: thin:vm-8-cloudinit,media=cdrom", "ide2"),
         ("net0: virtio=02:00:00:00:00:01", "net0"),
-        ("net0: virtio=02:00:00:00:00:01,bridge=br0,trunks=2;3", "net0.trunks"),
-        ("net0: virtio=02:00:00:00:00:01,bridge=br0,link_down=1", "net0.link_down"),
+        (
+            "net0: virtio=02:00:00:00:00:01,bridge=br0,trunks=2;3",
+            "net0.trunks",
+        ),
+        (
+            "net0: virtio=02:00:00:00:00:01,bridge=br0,link_down=1",
+            "net0.link_down",
+        ),
         ("smbios1: uuid=1,oem_strings=x", "smbios1"),
-        ("smbios1: base64=1,serial=ZHM9bm9jbG91ZDtpPWE=", "smbios1.serial"),
+        (
+            "smbios1: base64=1,serial=ZHM9bm9jbG91ZDtpPWE=",
+            "smbios1.serial",
+        ),
         ("args: -cpu host", "args"),
         ("args: -device vhost-vsock-pci,guest-cid=2", "args"),
-        ("args: -device vhost-vsock-pci,guest-cid=9 -cpu host", "args.other"),
+        (
+            "args: -device vhost-vsock-pci,guest-cid=9 -cpu host",
+            "args.other",
+        ),
     ] {
         assert_eq!(import(text, |_| {}).keys(Blocking), [key], "{text}");
         let decided = import(text, dropping(key));
-        assert!(decided.keys(Dropped).contains(&key) && decided.desired().is_object(), "{text}");
+        assert!(
+            decided.keys(Dropped).contains(&key) && decided.desired().is_object(),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn seabios_blocks_until_uefi_is_assumed() {
-    for (text, blocks) in [("name: a", true), ("bios: seabios", true), ("bios: ovmf", false)] {
-        assert_eq!(import(text, |options| options.assume_uefi = false).keys(Blocking) == ["bios"], blocks, "{text}");
+    for (text, blocks) in [
+        ("name: a", true),
+        ("bios: seabios", true),
+        ("bios: ovmf", false),
+    ] {
+        assert_eq!(
+            import(text, |options| options.assume_uefi = false).keys(Blocking) == ["bios"],
+            blocks,
+            "{text}"
+        );
         assert!(import(text, |_| {}).keys(Translated).contains(&"bios"));
     }
 }
@@ -171,13 +260,22 @@ fn seabios_blocks_until_uefi_is_assumed() {
 fn the_cid_is_taken_from_args_whose_values_are_never_shown() {
     let text = "args: -spice password=hunter2 -device 'vhost-vsock-pci,id=v,guest-cid=42' #x";
     let said = import(text, |_| {}).said();
-    assert!(said.contains("(-spice)") && !said.contains("hunter2"), "{said}");
-    assert_eq!(import(text, dropping("args.other")).desired()["vsock"]["guest_cid"], 42);
+    assert!(
+        said.contains("(-spice)") && !said.contains("hunter2"),
+        "{said}"
+    );
+    assert_eq!(
+        import(text, dropping("args.other")).desired()["vsock"]["guest_cid"],
+        42
+    );
 }
 
 #[test]
 fn text_stays_text() {
-    let import = import("#a%3A \"b\"%0A%1B[2J\nname: 1.10\ntags: no;a\"b;no\n[\x1b]\n", |_| {});
+    let import = import(
+        "#a%3A \"b\"%0A%1B[2J\nname: 1.10\ntags: no;a\"b;no\n[\x1b]\n",
+        |_| {},
+    );
     let annotations = json!({"proxmox-vmid": "7", "description": "a: \"b\"\n\x1b[2J"});
     let expected = json!({"name": "1.10", "labels": {"no": "true", "a\"b": "true"}, "annotations": annotations});
     assert_eq!(import.desired()["metadata"], expected);
@@ -188,7 +286,10 @@ fn text_stays_text() {
 fn the_vm_id_follows_the_vmid_and_the_uuid_alone() {
     const UUID: &str = "smbios1: uuid=0A000000-0000-4000-8000-000000000001\n";
     let id = |text: &str, vmid| import(text, |options| options.vmid = vmid).guest.id;
-    assert_eq!(id(UUID, 7), id(&format!("{}name: b\ncores: 4", UUID.to_lowercase()), 7));
+    assert_eq!(
+        id(UUID, 7),
+        id(&format!("{}name: b\ncores: 4", UUID.to_lowercase()), 7)
+    );
     assert_eq!(id(UUID, 7), import(UUID, dropping("smbios1")).guest.id);
     assert_ne!(id(UUID, 7), id(UUID, 8));
     assert_ne!(id(UUID, 7), id(&UUID.replace("001", "002"), 7));
@@ -218,17 +319,45 @@ fn only_the_inputs_that_the_id_depends_on_are_asked_for() {
     let own_dns = "nameserver: 192.0.2.1\nsearchdomain: example.org\nciupgrade: 1\n";
     for (more, expected) in [
         (String::new(), &["--resolv-conf", "--pve-version"][..]),
-        ("searchdomain: example.org\nciupgrade: 1".into(), &["--resolv-conf"]),
+        (
+            "searchdomain: example.org\nciupgrade: 1".into(),
+            &["--resolv-conf"],
+        ),
         (own_dns.into(), &[]),
         (format!("{own_dns}cipassword: **********"), &["VMID.conf"]),
-        (format!("{own_dns}cicustom: user=local:snippets/gone"), &["--snippets-dir"]),
-        ("cicustom: user=local:snippets/user,network=local:snippets/net\ncipassword: **********".into(), &[]),
+        (
+            format!("{own_dns}cicustom: user=local:snippets/gone"),
+            &["--snippets-dir"],
+        ),
+        (
+            "cicustom: user=local:snippets/user,network=local:snippets/net\ncipassword: **********"
+                .into(),
+            &[],
+        ),
     ] {
-        let import = import(&format!("{SEEDED}{more}"), |options| (options.node_dns, options.version) = (None, None));
-        let errors = import.report.findings.iter().filter(|finding| finding.is_error());
+        let import = import(&format!("{SEEDED}{more}"), |options| {
+            (options.node_dns, options.version) = (None, None)
+        });
+        let errors = import
+            .report
+            .findings
+            .iter()
+            .filter(|finding| finding.is_error());
         let fixes: String = errors.filter_map(|error| error.fix.clone()).collect();
-        let asked = ["--resolv-conf", "--pve-version", "VMID.conf", "--snippets-dir"];
-        assert_eq!(asked.into_iter().filter(|option| fixes.contains(option)).collect::<Vec<_>>(), expected, "{more}");
+        let asked = [
+            "--resolv-conf",
+            "--pve-version",
+            "VMID.conf",
+            "--snippets-dir",
+        ];
+        assert_eq!(
+            asked
+                .into_iter()
+                .filter(|option| fixes.contains(option))
+                .collect::<Vec<_>>(),
+            expected,
+            "{more}"
+        );
         assert_eq!(import.id().is_some(), expected.is_empty(), "{more}");
     }
 }
@@ -237,13 +366,22 @@ fn only_the_inputs_that_the_id_depends_on_are_asked_for() {
 fn a_meta_snippet_brings_its_own_id() {
     let text = format!("{SEEDED}cicustom: meta=local:snippets/meta");
     assert_eq!(import(&text, |_| {}).id().unwrap(), "own-id");
-    assert_eq!(import(&text, |options| options.instance_id = "other".parse().ok()).keys(Blocking), ["cicustom.meta"]);
+    assert_eq!(
+        import(&text, |options| options.instance_id = "other".parse().ok()).keys(Blocking),
+        ["cicustom.meta"]
+    );
 }
 
 #[test]
 fn own_user_data_gets_meta_data_that_does_not_rename_the_guest() {
-    let import = import(&format!("{SEEDED}ciuser: a\ncicustom: user=local:snippets/user"), |_| {});
-    let meta_data = format!("meta_data: |\n      instance-id: \"{}\"\n    network_config", import.id().unwrap());
+    let import = import(
+        &format!("{SEEDED}ciuser: a\ncicustom: user=local:snippets/user"),
+        |_| {},
+    );
+    let meta_data = format!(
+        "meta_data: |\n      instance-id: \"{}\"\n    network_config",
+        import.id().unwrap()
+    );
     assert!(import.text().contains(&meta_data), "{}", import.text());
     assert_eq!(import.keys(Dropped), ["ciuser"]);
 }
@@ -257,10 +395,20 @@ fn passwords_reach_private_files_alone() {
         let text = format!("{SEEDED}{more}");
         let kept = import(&text, |_| {});
         assert!(!(kept.text() + &kept.said()).contains("hunter"), "{more}");
-        let files: Vec<_> = kept.guest.private_files().map(|(_, bytes)| String::from_utf8_lossy(bytes)).collect();
-        assert!(matches!(&files[..], [file] if file.contains("hunter2")), "{more}");
+        let files: Vec<_> = kept
+            .guest
+            .private_files()
+            .map(|(_, bytes)| String::from_utf8_lossy(bytes))
+            .collect();
+        assert!(
+            matches!(&files[..], [file] if file.contains("hunter2")),
+            "{more}"
+        );
 
         let refused = import(&text, |options| options.secrets_dir = None);
-        assert!(refused.report.blockers() == 1 && refused.said().contains("--secrets-dir"), "{more}");
+        assert!(
+            refused.report.blockers() == 1 && refused.said().contains("--secrets-dir"),
+            "{more}"
+        );
     }
 }

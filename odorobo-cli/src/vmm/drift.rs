@@ -23,7 +23,10 @@ pub fn between(live: View<'_>, wanted: View<'_>) -> Vec<Drift> {
     let mut found = Vec::new();
     let mut note = |what, change| found.push(Drift { what, change });
     let differs = |key: &str| live.manifest[key] != wanted.manifest[key];
-    match (live.manifest["cloud_init"].is_object(), wanted.manifest["cloud_init"].is_object()) {
+    match (
+        live.manifest["cloud_init"].is_object(),
+        wanted.manifest["cloud_init"].is_object(),
+    ) {
         (false, true) => note("cloud_init", "added".into()),
         (true, false) => note("cloud_init", "removed".into()),
         _ => {}
@@ -39,7 +42,8 @@ pub fn between(live: View<'_>, wanted: View<'_>) -> Vec<Drift> {
             ("boot", "firmware", "/payload/firmware"),
             ("boot", "initramfs", "/payload/initramfs"),
         ] {
-            let [has, wants] = [has, wants].map(|config| config.pointer(pointer).filter(|value| !value.is_null()));
+            let [has, wants] =
+                [has, wants].map(|config| config.pointer(pointer).filter(|value| !value.is_null()));
             let show = |value: Option<&Value>| value.map_or("none".into(), Value::to_string);
             if has != wants {
                 note(what, format!("{name}: {} -> {}", show(has), show(wants)));
@@ -49,13 +53,21 @@ pub fn between(live: View<'_>, wanted: View<'_>) -> Vec<Drift> {
         if has["payload"]["cmdline"] != wants["payload"]["cmdline"] {
             note("boot", "the kernel's command line changed".into());
         }
-        for (what, list, keys) in
-            [("disks", "disks", ["path", "readonly", "image_type"]), ("nics", "net", ["mac", "tap", "vhost_socket"])]
-        {
-            devices(has, wants, list, keys).into_iter().for_each(|change| note(what, change));
+        for (what, list, keys) in [
+            ("disks", "disks", ["path", "readonly", "image_type"]),
+            ("nics", "net", ["mac", "tap", "vhost_socket"]),
+        ] {
+            devices(has, wants, list, keys)
+                .into_iter()
+                .for_each(|change| note(what, change));
         }
     } else {
-        let sections = [("cpus", "compute"), ("disks", "storage"), ("vsock", "vsock"), ("boot", "boot")];
+        let sections = [
+            ("cpus", "compute"),
+            ("disks", "storage"),
+            ("vsock", "vsock"),
+            ("boot", "boot"),
+        ];
         sections
             .into_iter()
             .filter(|(_, key)| differs(key))
@@ -63,18 +75,34 @@ pub fn between(live: View<'_>, wanted: View<'_>) -> Vec<Drift> {
     }
     // The VMM does not know of bridges, VLANs or forwarded ports.
     if differs("networks") && found.iter().all(|drift| drift.what != "nics") {
-        found.push(Drift { what: "nics", change: "a NIC's bridge, VLAN, MTU or ports changed".into() });
+        found.push(Drift {
+            what: "nics",
+            change: "a NIC's bridge, VLAN, MTU or ports changed".into(),
+        });
     }
     if differs("vmm_args") {
-        found.push(Drift { what: "vmm_args", change: "changed".into() });
+        found.push(Drift {
+            what: "vmm_args",
+            change: "changed".into(),
+        });
     }
     found
 }
 
 fn devices(has: &Value, wants: &Value, list: &str, keys: [&str; 3]) -> Vec<String> {
-    let [has, wants] =
-        [has, wants].map(|config| Vec::from_iter(items(config, list).iter().filter(|d| d["id"] != seed::DISK_ID)));
-    let name = |device: &Value| device["id"].as_str().unwrap_or("a device from a stock flag").to_owned();
+    let [has, wants] = [has, wants].map(|config| {
+        Vec::from_iter(
+            items(config, list)
+                .iter()
+                .filter(|d| d["id"] != seed::DISK_ID),
+        )
+    });
+    let name = |device: &Value| {
+        device["id"]
+            .as_str()
+            .unwrap_or("a device from a stock flag")
+            .to_owned()
+    };
     // The VMM fills in what a flag leaves out, so only what is asked for counts. Not asking for `readonly` is asking.
     let fits = |live: &Value, wanted: &Value, key: &str| match key {
         "readonly" => (live[key] == json!(true)) == (wanted[key] == json!(true)),
@@ -96,7 +124,11 @@ fn devices(has: &Value, wants: &Value, list: &str, keys: [&str; 3]) -> Vec<Strin
             }
         }
     }
-    changes.extend((0..has.len()).filter(|at| !matched.contains(at)).map(|at| format!("{} removed", name(has[at]))));
+    changes.extend(
+        (0..has.len())
+            .filter(|at| !matched.contains(at))
+            .map(|at| format!("{} removed", name(has[at]))),
+    );
     changes.extend((!matched.is_sorted()).then(|| "their order changed".to_owned()));
     changes
 }
@@ -106,14 +138,19 @@ mod tests {
     use super::*;
 
     fn changes(has: &Value, wants: &Value) -> Vec<String> {
-        let view = |config| View { manifest: &Value::Null, config: Some(config) };
-        between(view(has), view(wants)).into_iter().map(|drift| format!("{}: {}", drift.what, drift.change)).collect()
+        let view = |config| View {
+            manifest: &Value::Null,
+            config: Some(config),
+        };
+        between(view(has), view(wants))
+            .into_iter()
+            .map(|drift| format!("{}: {}", drift.what, drift.change))
+            .collect()
     }
 
     #[test]
     fn what_the_vmm_fills_in_is_no_drift() {
-        let has =
-            json!({"disks": [{"id": "_disk0", "path": "/a", "readonly": false, "image_type": "Raw"}], "vsock": null});
+        let has = json!({"disks": [{"id": "_disk0", "path": "/a", "readonly": false, "image_type": "Raw"}], "vsock": null});
         assert_eq!(changes(&has, &json!({"disks": [{"path": "/a"}]})), [""; 0]);
     }
 
@@ -123,7 +160,12 @@ mod tests {
         let wants = json!({"disks": [{"id": "b"}, {"id": "a"}, {"id": "d"}]});
         assert_eq!(
             changes(&has, &wants),
-            ["disks: a: readonly changed", "disks: d added", "disks: c removed", "disks: their order changed"]
+            [
+                "disks: a: readonly changed",
+                "disks: d added",
+                "disks: c removed",
+                "disks: their order changed"
+            ]
         );
     }
 }

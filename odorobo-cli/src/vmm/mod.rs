@@ -34,22 +34,34 @@ pub fn resolve(registry: &Registry, given: &str) -> Result<VmId> {
         id if registry.has(id) => Ok(id),
         _ => Err(no_such_vm(given).fix("start it with `ch-odorobo run`")),
     };
-    if is_file && (given.contains('/') || [".yaml", ".yml", ".json"].iter().any(|end| given.ends_with(end))) {
+    if is_file
+        && (given.contains('/')
+            || [".yaml", ".yml", ".json"]
+                .iter()
+                .any(|end| given.ends_with(end)))
+    {
         return by_manifest();
     }
     let name_of = |id| Some((id, registry.read(id).ok()?.whole()?.name.clone()));
     let names: Vec<_> = registry.ids()?.into_iter().filter_map(name_of).collect();
-    let named: Vec<_> = names.iter().filter(|(_, name)| name == given).map(|(id, _)| *id).collect();
+    let named: Vec<_> = names
+        .iter()
+        .filter(|(_, name)| name == given)
+        .map(|(id, _)| *id)
+        .collect();
     match named[..] {
         [id] => Ok(id),
         [] if is_file => by_manifest(),
-        [] => Err(no_such_vm(given).fix(match closest(given, names.iter().map(|(_, name)| &**name)) {
-            Some(near) => format!("did you mean {near}?"),
-            None => "give a name or an id from `ch-odorobo list`, or a manifest's path".into(),
-        })),
+        [] => Err(no_such_vm(given).fix(
+            match closest(given, names.iter().map(|(_, name)| &**name)) {
+                Some(near) => format!("did you mean {near}?"),
+                None => "give a name or an id from `ch-odorobo list`, or a manifest's path".into(),
+            },
+        )),
         _ => {
             let ids: Vec<_> = named.iter().map(VmId::to_string).collect();
-            Err(Error::new(format!("several VMs are called {given}")).fix(format!("give one id: {}", ids.join(", "))))
+            Err(Error::new(format!("several VMs are called {given}"))
+                .fix(format!("give one id: {}", ids.join(", "))))
         }
     }
 }
@@ -85,7 +97,8 @@ impl Vmm {
 
     /// Whether a guest has booted and not shut down. It may be paused.
     pub fn has_guest(&self) -> bool {
-        self.state().is_some_and(|state| !matches!(state, "Created" | "Shutdown"))
+        self.state()
+            .is_some_and(|state| !matches!(state, "Created" | "Shutdown"))
     }
 }
 
@@ -98,13 +111,17 @@ impl Machine {
     pub fn find(given: &str) -> Result<Self> {
         let registry = registry()?;
         let stored: Stored = registry.read(resolve(&registry, given)?)?;
-        Ok(Self { record: stored.into_result()?.ok_or_else(|| no_such_vm(given))?, registry })
+        Ok(Self {
+            record: stored.into_result()?.ok_or_else(|| no_such_vm(given))?,
+            registry,
+        })
     }
 
     pub fn find_running(given: &str) -> Result<Self> {
         let machine = Self::find(given)?;
         if !machine.is_running()? {
-            return Err(Error::new(format!("{} is not running", machine.name())).fix("start it with `ch-odorobo run`"));
+            return Err(Error::new(format!("{} is not running", machine.name()))
+                .fix("start it with `ch-odorobo run`"));
         }
         Ok(machine)
     }
@@ -119,7 +136,8 @@ impl Machine {
 
     pub fn api(&self, deadline: Deadline) -> Result<Api<'_>> {
         let socket = self.record.sockets.api.as_deref();
-        let socket = socket.ok_or_else(|| Error::new(format!("the API socket of {} has no path", self.name())))?;
+        let socket = socket
+            .ok_or_else(|| Error::new(format!("the API socket of {} has no path", self.name())))?;
         Ok(Api { socket, deadline })
     }
 
@@ -135,7 +153,10 @@ impl Machine {
         match self.api(deadline)?.info() {
             Ok(None) => Ok(Vmm::Empty),
             Ok(Some(mut info)) => match info["state"].as_str().map(str::to_owned) {
-                Some(state) if info["config"].is_object() => Ok(Vmm::Has { state, config: info["config"].take() }),
+                Some(state) if info["config"].is_object() => Ok(Vmm::Has {
+                    state,
+                    config: info["config"].take(),
+                }),
                 _ => unreadable(&"the VMM's answer has no state or no configuration"),
             },
             Err(_) if !self.is_running()? => Ok(Vmm::Absent),

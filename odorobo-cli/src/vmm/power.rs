@@ -26,11 +26,20 @@ impl Process {
         let pid = rustix::net::sockopt::socket_peercred(&stream).ok()?.pid;
         // An inherited socket was made by some other process, which is not ours to end.
         let inherited = machine.stock_flags().option("--api-socket", "fd").is_some();
-        pidfd_open(pid, PidfdFlags::empty()).ok().filter(|_| !inherited).map(Self)
+        pidfd_open(pid, PidfdFlags::empty())
+            .ok()
+            .filter(|_| !inherited)
+            .map(Self)
     }
 
     fn ends_within(&self, seconds: i64) -> bool {
-        poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&Timespec { tv_sec: seconds, tv_nsec: 0 })) == Ok(1)
+        poll(
+            &mut [PollFd::new(&self.0, PollFlags::IN)],
+            Some(&Timespec {
+                tv_sec: seconds,
+                tv_nsec: 0,
+            }),
+        ) == Ok(1)
     }
 }
 
@@ -38,7 +47,11 @@ impl Machine {
     /// Those of the last start, from its manifest and its command line.
     fn stock_flags(&self) -> Flags {
         let vmm_args = self.record.manifest["desired"]["vmm_args"].clone();
-        let words = [serde_json::from_value(vmm_args).unwrap_or_default(), self.record.flags.clone()].concat();
+        let words = [
+            serde_json::from_value(vmm_args).unwrap_or_default(),
+            self.record.flags.clone(),
+        ]
+        .concat();
         Flags::parse(&words, "/".as_ref()).unwrap_or_default()
     }
 
@@ -74,7 +87,10 @@ impl Machine {
             progress.show(&format!("waiting for {} to shut down", self.name()));
             deadline.pause(50);
         }
-        Err(Error::new(format!("{} did not shut down in time, and is still running", self.name())))
+        Err(Error::new(format!(
+            "{} did not shut down in time, and is still running",
+            self.name()
+        )))
     }
 
     fn press_power_button(&self) -> Result<()> {
@@ -96,8 +112,9 @@ impl Machine {
     /// Shuts the guest down, and waits until its VMM is gone, disk locks and all.
     pub fn stop(&self, deadline: Deadline) -> Result<()> {
         let process = Process::of(self);
-        self.shut_down_guest(deadline)
-            .map_err(|error| error.fix("allow more with --timeout, or cut its power with --force"))?;
+        self.shut_down_guest(deadline).map_err(|error| {
+            error.fix("allow more with --timeout, or cut its power with --force")
+        })?;
         if self.is_running()? {
             // A VMM that is ending by itself may refuse this.
             let _ = self.order("vmm.shutdown", Deadline::after(Duration::from_secs(10)));
@@ -115,7 +132,9 @@ impl Machine {
         match &process {
             // SIGTERM lets it flush what it has cached of its disks.
             Some(process) => {
-                let ends = |signal| pidfd_send_signal(&process.0, signal).is_err() || process.ends_within(3);
+                let ends = |signal| {
+                    pidfd_send_signal(&process.0, signal).is_err() || process.ends_within(3)
+                };
                 let _ = ends(Signal::TERM) || ends(Signal::KILL);
             }
             None => self.order("vmm.shutdown", Deadline::after(Duration::from_secs(5)))?,
@@ -131,8 +150,10 @@ impl Machine {
         let deadline = Deadline::after(Duration::from_secs(if process.is_some() { 0 } else { 30 }));
         while self.is_running()? {
             if !deadline.pause(20) {
-                return Err(Error::new(format!("the VMM of {} has not ended", self.name()))
-                    .fix("use --force, or kill its process"));
+                return Err(
+                    Error::new(format!("the VMM of {} has not ended", self.name()))
+                        .fix("use --force, or kill its process"),
+                );
             }
         }
         Ok(())
@@ -153,7 +174,9 @@ impl Machine {
             Arch::Riscv64 => Err(Error::new("on riscv64 a guest's own reboot ends the VMM")),
             _ => self.ask_agent("reboot", deadline),
         };
-        let Err(no_agent) = by_agent else { return Ok(()) };
+        let Err(no_agent) = by_agent else {
+            return Ok(());
+        };
         if !self.stock_flags().has("--no-shutdown") {
             return Err(Error::new(format!(
                 "{}, and without --no-shutdown a power-off would end it",

@@ -60,9 +60,21 @@ pub fn digest(seed: Option<&Summary>) -> Option<Digest> {
 impl Report {
     /// None for an entry that a crash left without a record. A fault is part of the report.
     pub fn of(registry: &Registry, id: VmId) -> Option<Self> {
-        let mut report = Self { api_version: 1, id, desired: Value::Null, observed: Observed::default() };
-        match registry.read(id).and_then(Stored::into_result).transpose()? {
-            Ok(record) => report.fill(&Machine { registry: registry.clone(), record }),
+        let mut report = Self {
+            api_version: 1,
+            id,
+            desired: Value::Null,
+            observed: Observed::default(),
+        };
+        match registry
+            .read(id)
+            .and_then(Stored::into_result)
+            .transpose()?
+        {
+            Ok(record) => report.fill(&Machine {
+                registry: registry.clone(),
+                record,
+            }),
             Err(error) => report.observed.note(Status::Error, &error),
         }
         Some(report)
@@ -73,7 +85,10 @@ impl Report {
     }
 
     pub fn status(&self) -> String {
-        let status = json!(self.observed.status).as_str().unwrap_or_default().to_owned();
+        let status = json!(self.observed.status)
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
         match self.observed.cloud_hypervisor_state.as_deref() {
             None | Some("Running") => status,
             Some(state) => format!("{status} ({})", state.to_lowercase()),
@@ -82,7 +97,10 @@ impl Report {
 
     pub fn warn_of_error(&self) {
         let name = self.name().map_or(self.id.to_string(), str::to_owned);
-        self.observed.error.iter().for_each(|error| Diagnostic::warning(format!("{name}: {error}")).report());
+        self.observed
+            .error
+            .iter()
+            .for_each(|error| Diagnostic::warning(format!("{name}: {error}")).report());
     }
 
     fn fill(&mut self, machine: &Machine) {
@@ -96,14 +114,24 @@ impl Report {
             console_socket: record.sockets.console.clone(),
             manifest: record.manifest_path.clone(),
             instance_id: desired.as_ref().and_then(|seed| seed.instance_id.clone()),
-            seed: Digests { desired: digest(desired.as_ref()), desired_is_current, ..Digests::default() },
+            seed: Digests {
+                desired: digest(desired.as_ref()),
+                desired_is_current,
+                ..Digests::default()
+            },
             ..Observed::default()
         };
         let deadline = Deadline::after(PATIENCE);
-        let observe = || machine.vmm(deadline).and_then(|vmm| Ok((machine.seeds(&vmm, deadline)?, vmm)));
+        let observe = || {
+            machine
+                .vmm(deadline)
+                .and_then(|vmm| Ok((machine.seeds(&vmm, deadline)?, vmm)))
+        };
         // An `apply` or a `stop` may remove a seed while it is being looked at.
         match observe().or_else(|_| observe()) {
-            Ok((seeds, vmm)) => self.observed.add(&vmm, &seeds, self.desired["vsock"].is_object()),
+            Ok((seeds, vmm)) => self
+                .observed
+                .add(&vmm, &seeds, self.desired["vsock"].is_object()),
             Err(error) => self.observed.note(Status::Unknown, &error),
         }
     }
@@ -127,20 +155,32 @@ impl Observed {
         if let Some(seed) = booted.as_ref().or(staged.as_ref()) {
             self.instance_id = seed.instance_id.clone();
         }
-        self.vmm_guest_cid = vmm.config().and_then(|config| config["vsock"]["cid"].as_u64());
-        if let Some((actual, leased)) = self.vmm_guest_cid.zip(self.vsock_guest_cid).filter(|_| leases_cid)
+        self.vmm_guest_cid = vmm
+            .config()
+            .and_then(|config| config["vsock"]["cid"].as_u64());
+        if let Some((actual, leased)) = self
+            .vmm_guest_cid
+            .zip(self.vsock_guest_cid)
+            .filter(|_| leases_cid)
             && json!(actual) != json!(leased)
         {
-            self.error =
-                Some(format!("the VMM has CID {actual}, and the registry {leased}; a restart makes them agree"));
+            self.error = Some(format!(
+                "the VMM has CID {actual}, and the registry {leased}; a restart makes them agree"
+            ));
         }
     }
 }
 
 /// The seed that the VM's manifest describes now, or failing that, did last; and which of the two it is.
 fn desired_seed(record: &Record) -> (Option<Summary>, bool) {
-    let path = record.manifest_path.as_deref().filter(|path| path.is_file());
-    match path.and_then(|path| Vm::load(path, Checks::ReadOnly).ok()).filter(|vm| vm.id == record.id) {
+    let path = record
+        .manifest_path
+        .as_deref()
+        .filter(|path| path.is_file());
+    match path
+        .and_then(|path| Vm::load(path, Checks::ReadOnly).ok())
+        .filter(|vm| vm.id == record.id)
+    {
         Some(vm) => (vm.seed.map(|seed| seed.summary), true),
         None => (record.desired.clone(), false),
     }

@@ -21,8 +21,14 @@ impl Machine {
     }
 
     pub fn seeds(&self, vmm: &Vmm, deadline: Deadline) -> Result<Seeds> {
-        let launched = self.record.launched.as_ref().filter(|_| !matches!(vmm, Vmm::Absent | Vmm::Starting));
-        let Some(launched) = launched else { return Ok(Seeds::default()) };
+        let launched = self
+            .record
+            .launched
+            .as_ref()
+            .filter(|_| !matches!(vmm, Vmm::Absent | Vmm::Starting));
+        let Some(launched) = launched else {
+            return Ok(Seeds::default());
+        };
         let slot = self.slot();
         let staged = slot.staged()?;
         let mut booted = slot.booted()?;
@@ -32,9 +38,17 @@ impl Machine {
             has_guest = self.vmm(deadline)?.has_guest();
             booted = slot.booted()?;
         }
-        let first_launched_with = vmm.config().and_then(|config| oem_value(config, "seed-digest"));
-        let same_seed = !self.record.resumed || first_launched_with == Some(&launched.digest.to_string());
-        let booted = booted.or_else(|| same_seed.then(|| launched.clone())).filter(|_| has_guest);
-        Ok(Seeds { staged: staged.or_else(|| Some(launched.clone())), booted })
+        let first_launched_with = vmm
+            .config()
+            .and_then(|config| oem_value(config, "seed-digest"));
+        let same_seed =
+            !self.record.resumed || first_launched_with == Some(&launched.digest.to_string());
+        let booted = booted
+            .or_else(|| same_seed.then(|| launched.clone()))
+            .filter(|_| has_guest);
+        Ok(Seeds {
+            staged: staged.or_else(|| Some(launched.clone())),
+            booted,
+        })
     }
 }

@@ -14,7 +14,9 @@ pub struct Dirs {
 }
 
 pub fn path_from_env(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 impl Dirs {
@@ -28,15 +30,25 @@ impl Dirs {
                     .join("odorobo"),
             ),
         });
-        let state =
-            state.ok_or_else(|| Error::new("there is no home folder to keep state in").fix("set ODOROBO_STATE_DIR"))?;
+        let state = state.ok_or_else(|| {
+            Error::new("there is no home folder to keep state in").fix("set ODOROBO_STATE_DIR")
+        })?;
         let runtime = path_from_env("ODOROBO_RUNTIME_DIR").unwrap_or_else(|| match user {
             0 => "/run/odorobo".into(),
             _ => path_from_env("XDG_RUNTIME_DIR")
-                .or_else(|| Some(format!("/run/user/{user}").into()).filter(|folder: &PathBuf| folder.is_dir()))
-                .map_or_else(|| format!("/dev/shm/odorobo-{user}").into(), |folder| folder.join("odorobo")),
+                .or_else(|| {
+                    Some(format!("/run/user/{user}").into())
+                        .filter(|folder: &PathBuf| folder.is_dir())
+                })
+                .map_or_else(
+                    || format!("/dev/shm/odorobo-{user}").into(),
+                    |folder| folder.join("odorobo"),
+                ),
         });
-        Ok(Self { state: absolute(&state)?, runtime: absolute(&runtime)? })
+        Ok(Self {
+            state: absolute(&state)?,
+            runtime: absolute(&runtime)?,
+        })
     }
 
     pub fn vm_folder(&self, id: VmId) -> VmFolder {
@@ -45,11 +57,16 @@ impl Dirs {
 }
 
 fn absolute(path: &Path) -> Result<PathBuf> {
-    let path: PathBuf = std::path::absolute(path).cannot_at("resolve", path)?.components().collect();
+    let path: PathBuf = std::path::absolute(path)
+        .cannot_at("resolve", path)?
+        .components()
+        .collect();
     if path.to_str().is_none() {
-        return Err(
-            Error::new(format!("{} is not UTF-8, which the VMM needs", path.display())).fix("use another folder")
-        );
+        return Err(Error::new(format!(
+            "{} is not UTF-8, which the VMM needs",
+            path.display()
+        ))
+        .fix("use another folder"));
     }
     Ok(path)
 }
@@ -94,15 +111,19 @@ impl VmFolder {
     }
 
     pub fn create(&self) -> Result<()> {
-        let made = [self.runtime(), &self.0].into_iter().try_for_each(files::private_folder);
+        let made = [self.runtime(), &self.0]
+            .into_iter()
+            .try_for_each(files::private_folder);
         made.map_err(|error| error.fix("set ODOROBO_RUNTIME_DIR to a folder of your own"))
     }
 
     /// Removes the files that we and the VMM make here, and the folder unless it holds anything else.
     pub fn remove(&self) -> Result<()> {
         for name in files::names_in(&self.0)? {
-            let of_passt =
-                name.starts_with("passt") && [".sock", ".repair", ".log", ".pid"].iter().any(|end| name.ends_with(end));
+            let of_passt = name.starts_with("passt")
+                && [".sock", ".repair", ".log", ".pid"]
+                    .iter()
+                    .any(|end| name.ends_with(end));
             if of_passt || ["ch.sock.lock", "console.log", "vmm.log"].contains(&&*name) {
                 files::remove(&self.0.join(name))?;
             }

@@ -18,7 +18,10 @@ pub fn read_bounded(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let size = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
     let mut bytes = Vec::with_capacity(size.min(limit));
     if size > limit || file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
-        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("larger than the limit of {} MiB", limit >> 20)));
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("larger than the limit of {} MiB", limit >> 20),
+        ));
     }
     Ok(bytes)
 }
@@ -32,14 +35,23 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 pub fn remove(path: &Path) -> Result<()> {
-    if_present(fs::remove_file(path)).map(drop).cannot_at("remove", path)
+    if_present(fs::remove_file(path))
+        .map(drop)
+        .cannot_at("remove", path)
 }
 
 /// The names in a folder; none if it is absent.
 pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = if_present(fs::read_dir(folder)).cannot_at("list", folder)?;
-    let name = |entry: io::Result<fs::DirEntry>| entry.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    entries.into_iter().flatten().map(name).collect::<io::Result<_>>().cannot_at("list", folder)
+    let name = |entry: io::Result<fs::DirEntry>| {
+        entry.map(|entry| entry.file_name().to_string_lossy().into_owned())
+    };
+    entries
+        .into_iter()
+        .flatten()
+        .map(name)
+        .collect::<io::Result<_>>()
+        .cannot_at("list", folder)
 }
 
 /// Makes a folder that only this user can enter, or checks that the existing one is this user's.
@@ -50,10 +62,17 @@ pub fn private_folder(path: &Path) -> Result<()> {
     });
     let metadata = metadata.cannot_at("create", path)?;
     // A link must be ours as well as the folder behind it.
-    let target = if metadata.is_symlink() { path.metadata().cannot_at("open", path)? } else { metadata.clone() };
+    let target = if metadata.is_symlink() {
+        path.metadata().cannot_at("open", path)?
+    } else {
+        metadata.clone()
+    };
     let user = rustix::process::geteuid().as_raw();
     if !target.is_dir() || metadata.uid() != user || target.uid() != user {
-        return Err(Error::new(format!("{} is not a folder of this user's", path.display())));
+        return Err(Error::new(format!(
+            "{} is not a folder of this user's",
+            path.display()
+        )));
     }
     Ok(())
 }
@@ -61,14 +80,21 @@ pub fn private_folder(path: &Path) -> Result<()> {
 /// Options that create a file for its owner alone, and follow no link.
 pub fn private_file() -> fs::OpenOptions {
     let mut options = File::options();
-    options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+    options
+        .read(true)
+        .write(true)
+        .create(true)
+        .mode(0o600)
+        .custom_flags(libc::O_NOFOLLOW);
     options
 }
 
 /// A file with no name, in memory, which can be sealed.
 pub fn in_memory(name: &str) -> Result<File> {
     let flags = rustix::fs::MemfdFlags::CLOEXEC | rustix::fs::MemfdFlags::ALLOW_SEALING;
-    rustix::fs::memfd_create(format!("odorobo-{name}"), flags).map(File::from).cannot("create a file in memory")
+    rustix::fs::memfd_create(format!("odorobo-{name}"), flags)
+        .map(File::from)
+        .cannot("create a file in memory")
 }
 
 /// The name under which `path` is prepared. It is fixed, so a crash leaves at most one, which the next try reuses.
@@ -81,15 +107,26 @@ pub fn draft_of(path: &Path) -> PathBuf {
 /// Replaces a file in one step, once `fill` has written it and it is synced. The caller keeps other writers out.
 pub fn replace_with(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     let draft = draft_of(path);
-    let file = private_file().truncate(true).open(&draft).cannot_at("write", path)?;
-    let replace = || file.sync_all().and_then(|()| fs::rename(&draft, path)).cannot_at("write", path);
-    fill(&file).and_then(|()| replace()).inspect_err(|_| drop(fs::remove_file(&draft)))
+    let file = private_file()
+        .truncate(true)
+        .open(&draft)
+        .cannot_at("write", path)?;
+    let replace = || {
+        file.sync_all()
+            .and_then(|()| fs::rename(&draft, path))
+            .cannot_at("write", path)
+    };
+    fill(&file)
+        .and_then(|()| replace())
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 pub fn replace_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     let mut json = serde_json::to_vec_pretty(value).cannot_at("write", path)?;
     json.push(b'\n');
-    replace_with(path, |mut file| file.write_all(&json).cannot_at("write", path))
+    replace_with(path, |mut file| {
+        file.write_all(&json).cannot_at("write", path)
+    })
 }
 
 /// Points a symbolic link elsewhere in one step.
@@ -99,14 +136,19 @@ pub fn replace_link(link: &Path, target: &Path) -> Result<()> {
     }
     let draft = draft_of(link);
     remove(&draft)?;
-    std::os::unix::fs::symlink(target, &draft).and_then(|()| fs::rename(&draft, link)).cannot_at("create", link)
+    std::os::unix::fs::symlink(target, &draft)
+        .and_then(|()| fs::rename(&draft, link))
+        .cannot_at("create", link)
 }
 
 pub fn sync_folder(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|folder| folder.sync_all()).cannot_at("sync", folder)
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .cannot_at("sync", folder)
 }
 
 /// Lets a descriptor pass through `exec`.
 pub fn inherit(descriptor: impl std::os::fd::AsFd) -> Result<()> {
-    rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty()).cannot("pass a descriptor to the VMM")
+    rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())
+        .cannot("pass a descriptor to the VMM")
 }

@@ -3,7 +3,9 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
-use libc::{IFLA_ADDRESS, IFLA_AF_SPEC, IFLA_IFALIAS, IFLA_IFNAME, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU};
+use libc::{
+    IFLA_ADDRESS, IFLA_AF_SPEC, IFLA_IFALIAS, IFLA_IFNAME, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU,
+};
 use libc::{IFLA_INFO_DATA, IFLA_INFO_KIND, RTM_DELLINK, RTM_GETLINK, RTM_SETLINK};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
@@ -49,7 +51,12 @@ pub struct Netlink(OwnedFd);
 
 impl Netlink {
     pub fn open() -> io::Result<Self> {
-        Ok(Self(net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)?))
+        Ok(Self(net::socket_with(
+            AddressFamily::NETLINK,
+            SocketType::RAW,
+            SocketFlags::CLOEXEC,
+            None,
+        )?))
     }
 
     pub fn link(&self, name: &str) -> io::Result<Option<Link>> {
@@ -77,26 +84,51 @@ impl Netlink {
             Setting::Bridge(bridge) => attribute(IFLA_MASTER, &bridge.to_ne_bytes()),
         };
         let attributes: Vec<_> = settings.iter().flat_map(encode).collect();
-        self.request(RTM_SETLINK, ACKNOWLEDGE, header(0, index, FLAG_UP), &attributes).map(drop)
+        self.request(
+            RTM_SETLINK,
+            ACKNOWLEDGE,
+            header(0, index, FLAG_UP),
+            &attributes,
+        )
+        .map(drop)
     }
 
     /// Moves a bridge port from the bridge's default VLAN to `vlan`, untagged.
     pub fn set_vlan(&self, port: u32, default: u16, vlan: u16) -> io::Result<()> {
-        for (request, flags, vlan) in [(RTM_DELLINK, 0, default), (RTM_SETLINK, VLAN_PVID_UNTAGGED, vlan)] {
-            let info = attribute(PORT_VLAN, &[flags.to_ne_bytes(), vlan.to_ne_bytes()].concat());
+        for (request, flags, vlan) in [
+            (RTM_DELLINK, 0, default),
+            (RTM_SETLINK, VLAN_PVID_UNTAGGED, vlan),
+        ] {
+            let info = attribute(
+                PORT_VLAN,
+                &[flags.to_ne_bytes(), vlan.to_ne_bytes()].concat(),
+            );
             if vlan != 0 {
-                self.request(request, ACKNOWLEDGE, header(FAMILY_BRIDGE, port, 0), &attribute(IFLA_AF_SPEC, &info))?;
+                self.request(
+                    request,
+                    ACKNOWLEDGE,
+                    header(FAMILY_BRIDGE, port, 0),
+                    &attribute(IFLA_AF_SPEC, &info),
+                )?;
             }
         }
         Ok(())
     }
 
     pub fn delete(&self, index: u32) -> io::Result<()> {
-        self.request(RTM_DELLINK, ACKNOWLEDGE, header(0, index, 0), &[]).map(drop)
+        self.request(RTM_DELLINK, ACKNOWLEDGE, header(0, index, 0), &[])
+            .map(drop)
     }
 
-    fn request(&self, kind: u16, flags: u16, link: Vec<u8>, attributes: &[u8]) -> io::Result<Vec<Link>> {
-        let length = u32::try_from(HEADER + link.len() + attributes.len()).map_err(io::Error::other)?;
+    fn request(
+        &self,
+        kind: u16,
+        flags: u16,
+        link: Vec<u8>,
+        attributes: &[u8],
+    ) -> io::Result<Vec<Link>> {
+        let length =
+            u32::try_from(HEADER + link.len() + attributes.len()).map_err(io::Error::other)?;
         let fields = [
             &length.to_ne_bytes()[..],
             &kind.to_ne_bytes(),
@@ -110,13 +142,22 @@ impl Netlink {
         loop {
             let (received, _) = net::recv(&self.0, &mut buffer[..], RecvFlags::empty())?;
             let mut rest = &buffer[..received];
-            while let Some(message) = rest.get(..word(rest, 0) as usize).filter(|message| message.len() >= HEADER) {
+            while let Some(message) = rest
+                .get(..word(rest, 0) as usize)
+                .filter(|message| message.len() >= HEADER)
+            {
                 if let MESSAGE_ERROR | MESSAGE_DONE = half(message, 4) {
                     let code = word(message, HEADER).cast_signed();
-                    return if code == 0 { Ok(links) } else { Err(io::Error::from_raw_os_error(-code)) };
+                    return if code == 0 {
+                        Ok(links)
+                    } else {
+                        Err(io::Error::from_raw_os_error(-code))
+                    };
                 }
                 links.push(parse_link(&message[HEADER..]));
-                rest = rest.get(message.len().next_multiple_of(4)..).unwrap_or_default();
+                rest = rest
+                    .get(message.len().next_multiple_of(4)..)
+                    .unwrap_or_default();
             }
         }
     }
@@ -124,7 +165,13 @@ impl Netlink {
 
 /// `struct ifinfomsg`, raising the given flags.
 fn header(family: u8, index: u32, flags: u32) -> Vec<u8> {
-    [[family, 0, 0, 0], index.to_ne_bytes(), flags.to_ne_bytes(), flags.to_ne_bytes()].concat()
+    [
+        [family, 0, 0, 0],
+        index.to_ne_bytes(),
+        flags.to_ne_bytes(),
+        flags.to_ne_bytes(),
+    ]
+    .concat()
 }
 
 fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
@@ -135,11 +182,19 @@ fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
 }
 
 fn half(bytes: &[u8], at: usize) -> u16 {
-    bytes.get(at..).and_then(<[u8]>::first_chunk).copied().map_or(0, u16::from_ne_bytes)
+    bytes
+        .get(at..)
+        .and_then(<[u8]>::first_chunk)
+        .copied()
+        .map_or(0, u16::from_ne_bytes)
 }
 
 fn word(bytes: &[u8], at: usize) -> u32 {
-    bytes.get(at..).and_then(<[u8]>::first_chunk).copied().map_or(0, u32::from_ne_bytes)
+    bytes
+        .get(at..)
+        .and_then(<[u8]>::first_chunk)
+        .copied()
+        .map_or(0, u32::from_ne_bytes)
 }
 
 /// The value of one attribute; empty when it is absent.
@@ -149,13 +204,19 @@ fn find(mut attributes: &[u8], kind: u16) -> &[u8] {
         if half(attributes, 2) & 0x3fff == kind {
             return value;
         }
-        attributes = attributes.get(4 + value.len().next_multiple_of(4)..).unwrap_or_default();
+        attributes = attributes
+            .get(4 + value.len().next_multiple_of(4)..)
+            .unwrap_or_default();
     }
     &[]
 }
 
 fn parse_link(message: &[u8]) -> Link {
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned();
+    let text = |bytes: &[u8]| {
+        String::from_utf8_lossy(bytes)
+            .trim_end_matches('\0')
+            .to_owned()
+    };
     let attributes = message.get(LINK_HEADER..).unwrap_or_default();
     let info = find(attributes, IFLA_LINKINFO);
     let bridge = find(info, IFLA_INFO_DATA);

@@ -33,9 +33,14 @@ pub fn program() -> Result<PathBuf> {
 /// Checks that the installed passt is recent enough. This runs it, so a launch does not ask.
 pub fn check_version() -> Result<PathBuf> {
     let program = program()?;
-    let help = Command::new(&program).arg("--help").output().cannot("run passt")?;
+    let help = Command::new(&program)
+        .arg("--help")
+        .output()
+        .cannot("run passt")?;
     if !String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains("--vhost-user") {
-        return Err(Error::new(format!("{} has no vhost-user mode", program.display())).fix(INSTALL));
+        return Err(
+            Error::new(format!("{} has no vhost-user mode", program.display())).fix(INSTALL),
+        );
     }
     Ok(program)
 }
@@ -43,24 +48,55 @@ pub fn check_version() -> Result<PathBuf> {
 impl Passt {
     fn arguments(&self) -> Vec<String> {
         // By default passt lets the guest reach the host's loopback through the gateway's address.
-        let mut arguments = Vec::from(["--vhost-user", "--foreground", "--quiet", "--no-map-gw"].map(String::from));
+        let mut arguments =
+            Vec::from(["--vhost-user", "--foreground", "--quiet", "--no-map-gw"].map(String::from));
         arguments.extend(self.mtu.map(|mtu| format!("--mtu={mtu}")));
-        arguments.extend(self.forward.iter().map(|Forward { host, guest, protocol, address }| {
-            format!("--{}-ports={address}/{host}:{guest}", if *protocol == Protocol::Tcp { "tcp" } else { "udp" })
-        }));
+        arguments.extend(self.forward.iter().map(
+            |Forward {
+                 host,
+                 guest,
+                 protocol,
+                 address,
+             }| {
+                format!(
+                    "--{}-ports={address}/{host}:{guest}",
+                    if *protocol == Protocol::Tcp {
+                        "tcp"
+                    } else {
+                        "udp"
+                    }
+                )
+            },
+        ));
         arguments
     }
 
     /// Starts passt and waits until it listens. It runs as long as the returned pipe is open.
     pub fn start(&self) -> Result<PipeWriter> {
-        let [log, ready, repair] = ["log", "pid", "sock.repair"].map(|end| self.socket.with_extension(end));
-        [&self.socket, &ready, &repair].into_iter().try_for_each(|path| files::remove(path))?;
-        let errors = files::private_file().truncate(true).open(&log).cannot_at("create", &log)?;
+        let [log, ready, repair] =
+            ["log", "pid", "sock.repair"].map(|end| self.socket.with_extension(end));
+        [&self.socket, &ready, &repair]
+            .into_iter()
+            .try_for_each(|path| files::remove(path))?;
+        let errors = files::private_file()
+            .truncate(true)
+            .open(&log)
+            .cannot_at("create", &log)?;
         let (reader, writer) = std::io::pipe().cannot("create a pipe")?;
         let mut command = Command::new(program()?);
-        command.args(self.arguments()).arg("--socket").arg(&self.socket).arg("--pid").arg(&ready);
-        command.stdin(reader.try_clone().cannot("create a pipe")?).stdout(Stdio::null()).stderr(errors);
-        let mut passt = sys::in_new_session(&mut command).spawn().cannot("run passt")?;
+        command
+            .args(self.arguments())
+            .arg("--socket")
+            .arg(&self.socket)
+            .arg("--pid")
+            .arg(&ready);
+        command
+            .stdin(reader.try_clone().cannot("create a pipe")?)
+            .stdout(Stdio::null())
+            .stderr(errors);
+        let mut passt = sys::in_new_session(&mut command)
+            .spawn()
+            .cannot("run passt")?;
         let tied = sys::signal_on_hangup(&reader, passt.id());
 
         // passt writes its process id once its ports are bound.
@@ -74,7 +110,12 @@ impl Passt {
         tied.cannot("tie passt to the VMM")?;
         check_version()?;
         let log = fs::read_to_string(&log).unwrap_or_default();
-        let error = Error::new(format!("passt did not start: {}", log.lines().take(5).collect::<Vec<_>>().join("; ")));
-        Err(error.fix("check that the forwarded ports are free, and above 1023 for users other than root"))
+        let error = Error::new(format!(
+            "passt did not start: {}",
+            log.lines().take(5).collect::<Vec<_>>().join("; ")
+        ));
+        Err(error.fix(
+            "check that the forwarded ports are free, and above 1023 for users other than root",
+        ))
     }
 }

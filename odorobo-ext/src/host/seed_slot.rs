@@ -27,8 +27,12 @@ pub struct SeedSlot {
 
 fn is_in_memory(path: &Path) -> bool {
     const MAGIC: [u32; 2] = [0x0102_1994, 0x8584_58f6];
-    let filesystem = path.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
-    filesystem.is_some_and(|filesystem| u32::try_from(filesystem.f_type).is_ok_and(|magic| MAGIC.contains(&magic)))
+    let filesystem = path
+        .ancestors()
+        .find_map(|folder| rustix::fs::statfs(folder).ok());
+    filesystem.is_some_and(|filesystem| {
+        u32::try_from(filesystem.f_type).is_ok_and(|magic| MAGIC.contains(&magic))
+    })
 }
 
 impl SeedSlot {
@@ -37,14 +41,23 @@ impl SeedSlot {
         let images = if is_in_memory(folder) {
             folder.join("seeds")
         } else {
-            format!("/dev/shm/odorobo-seeds-{}", Digest::of(folder.as_os_str().as_bytes()).short()).into()
+            format!(
+                "/dev/shm/odorobo-seeds-{}",
+                Digest::of(folder.as_os_str().as_bytes()).short()
+            )
+            .into()
         };
-        Self { link: folder.join("cidata"), images }
+        Self {
+            link: folder.join("cidata"),
+            images,
+        }
     }
 
     pub fn create_images_folder(&self) -> Result<()> {
         if !is_in_memory(&self.images) {
-            let error = Error::new("neither the runtime folder nor /dev/shm is a tmpfs, and seeds are kept off disks");
+            let error = Error::new(
+                "neither the runtime folder nor /dev/shm is a tmpfs, and seeds are kept off disks",
+            );
             return Err(error.fix("set ODOROBO_RUNTIME_DIR to a folder on a tmpfs"));
         }
         files::private_folder(&self.images)
@@ -55,24 +68,33 @@ impl SeedSlot {
         let file = if for_landlock {
             self.create_images_folder()?;
             let flags = OFlags::TMPFILE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
-            rustix::fs::open(&self.images, flags, Mode::RUSR).cannot_at("create the seed in", &self.images)?.into()
+            rustix::fs::open(&self.images, flags, Mode::RUSR)
+                .cannot_at("create the seed in", &self.images)?
+                .into()
         } else {
             files::in_memory("seed")?
         };
-        file.set_permissions(Permissions::from_mode(0o400)).cannot("protect the seed")?;
+        file.set_permissions(Permissions::from_mode(0o400))
+            .cannot("protect the seed")?;
         seed.write_image(&file)?;
         if !for_landlock {
             let seals = SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE;
             rustix::fs::fcntl_add_seals(&file, seals).cannot("seal the seed")?;
         }
-        files::replace_link(&self.link, Path::new(&format!("/proc/self/fd/{}", file.as_raw_fd())))?;
+        files::replace_link(
+            &self.link,
+            Path::new(&format!("/proc/self/fd/{}", file.as_raw_fd())),
+        )?;
         Ok(file)
     }
 
     /// Makes `seed` the one that the next boot reads. Killed at any point, it leaves the old one or this.
     pub fn stage(&self, seed: Seed) -> Result<()> {
         self.create_images_folder()?;
-        let image = self.images.join(seed.summary.digest.hex()).with_extension("img");
+        let image = self
+            .images
+            .join(seed.summary.digest.hex())
+            .with_extension("img");
         // An image that exists is whole, and may carry the VMM's lock.
         if !image.exists() {
             files::replace_json(&image.with_extension("json"), &seed.summary)?;
@@ -84,18 +106,26 @@ impl SeedSlot {
     /// The staged seed; none while the link still points at the one from the launch.
     pub fn staged(&self) -> Result<Option<Summary>> {
         let target = fs::read_link(&self.link).cannot_at("read the seed's link", &self.link)?;
-        (!target.starts_with("/proc")).then(|| summary_of(&target)).transpose()
+        (!target.starts_with("/proc"))
+            .then(|| summary_of(&target))
+            .transpose()
     }
 
     /// The staged seed that the VMM has booted with, if any.
     pub fn booted(&self) -> Result<Option<Summary>> {
-        self.locked_image()?.map(|image| summary_of(&image)).transpose()
+        self.locked_image()?
+            .map(|image| summary_of(&image))
+            .transpose()
     }
 
     fn locked_image(&self) -> Result<Option<PathBuf>> {
-        for name in files::names_in(&self.images)?.iter().filter(|name| name.ends_with(".img")) {
+        for name in files::names_in(&self.images)?
+            .iter()
+            .filter(|name| name.ends_with(".img"))
+        {
             let image = self.images.join(name);
-            let locked = files::if_present(File::open(&image).and_then(|file| sys::is_locked(&file)));
+            let locked =
+                files::if_present(File::open(&image).and_then(|file| sys::is_locked(&file)));
             if locked.cannot_at("inspect", &image)? == Some(true) {
                 return Ok(Some(image));
             }
@@ -105,9 +135,15 @@ impl SeedSlot {
 
     /// Removes all but the staged and the booted seed. A boot that began before the last `stage` must have ended.
     pub fn prune(&self) -> Result<()> {
-        let keep =
-            [Some(fs::read_link(&self.link).cannot_at("read the seed's link", &self.link)?), self.locked_image()?];
-        self.remove_images(|path| keep.iter().flatten().all(|image| *image != path.with_extension("img")))
+        let keep = [
+            Some(fs::read_link(&self.link).cannot_at("read the seed's link", &self.link)?),
+            self.locked_image()?,
+        ];
+        self.remove_images(|path| {
+            keep.iter()
+                .flatten()
+                .all(|image| *image != path.with_extension("img"))
+        })
     }
 
     fn remove_images(&self, unwanted: impl Fn(&Path) -> bool) -> Result<()> {

@@ -26,14 +26,19 @@ pub struct Sockets {
 
 impl Sockets {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        [&self.api, &self.vsock, &self.console].into_iter().flatten().map(PathBuf::as_path)
+        [&self.api, &self.vsock, &self.console]
+            .into_iter()
+            .flatten()
+            .map(PathBuf::as_path)
     }
 }
 
 /// The path past any links in its folder, so that two spellings of one socket compare equal.
 pub fn identity(path: &Path) -> PathBuf {
     let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
-    folder.zip(path.file_name()).map_or_else(|| path.to_owned(), |(folder, name)| folder.join(name))
+    folder
+        .zip(path.file_name())
+        .map_or_else(|| path.to_owned(), |(folder, name)| folder.join(name))
 }
 
 /// Holds its paths until the last descriptor of it closes.
@@ -42,7 +47,10 @@ pub struct Reservation(pub File);
 impl Reservation {
     pub fn new(runtime: &Path) -> Result<Self> {
         let path = runtime.join("sockets.lock");
-        files::private_file().open(&path).map(Self).cannot_at("open", &path)
+        files::private_file()
+            .open(&path)
+            .map(Self)
+            .cannot_at("open", &path)
     }
 
     /// False when another VM has the path. Otherwise the path is ours, and free to bind.
@@ -52,11 +60,16 @@ impl Reservation {
         if !settles(|| sys::try_lock(&self.0, byte).cannot_at("lock", path))? {
             return Ok(false);
         }
-        let Some(metadata) = files::if_present(path.symlink_metadata()).cannot_at("inspect", path)? else {
+        let Some(metadata) =
+            files::if_present(path.symlink_metadata()).cannot_at("inspect", path)?
+        else {
             return Ok(true);
         };
         if !metadata.file_type().is_socket() {
-            let error = Error::new(format!("{} is in the way of a socket, and is not one", path.display()));
+            let error = Error::new(format!(
+                "{} is in the way of a socket, and is not one",
+                path.display()
+            ));
             return Err(error.fix("move it, or choose another path"));
         }
         let is_stale = || match stream::connect_now(path).map_err(|error| (error.kind(), error)) {
@@ -64,6 +77,10 @@ impl Reservation {
             Ok(_) | Err((ErrorKind::WouldBlock, _)) => Ok(false),
             Err((_, error)) => Err(error).cannot_at("probe", path),
         };
-        if settles(is_stale)? { files::remove(path).map(|()| true) } else { Ok(false) }
+        if settles(is_stale)? {
+            files::remove(path).map(|()| true)
+        } else {
+            Ok(false)
+        }
     }
 }

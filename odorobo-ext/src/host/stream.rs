@@ -32,7 +32,9 @@ impl Deadline {
 
     /// Sleeps between two tries. False once the deadline has passed.
     pub fn pause(self, milliseconds: u64) -> bool {
-        self.remaining().map(|left| std::thread::sleep(left.min(Duration::from_millis(milliseconds)))).is_ok()
+        self.remaining()
+            .map(|left| std::thread::sleep(left.min(Duration::from_millis(milliseconds))))
+            .is_ok()
     }
 }
 
@@ -59,7 +61,11 @@ impl Stream {
         loop {
             match connect_now(path) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock && deadline.pause(10) => {}
-                connected => return connected.map(|stream| Self { stream, deadline }).map_err(name_timeout),
+                connected => {
+                    return connected
+                        .map(|stream| Self { stream, deadline })
+                        .map_err(name_timeout);
+                }
             }
         }
     }
@@ -73,20 +79,27 @@ impl Stream {
 }
 
 fn name_timeout(error: io::Error) -> io::Error {
-    if error.kind() == ErrorKind::WouldBlock { timed_out() } else { error }
+    if error.kind() == ErrorKind::WouldBlock {
+        timed_out()
+    } else {
+        error
+    }
 }
 
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.set_read_timeout(Some(self.deadline.remaining()?))?;
+        self.stream
+            .set_read_timeout(Some(self.deadline.remaining()?))?;
         self.stream.read(buffer).map_err(name_timeout)
     }
 }
 
 impl Write for Stream {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.stream.set_write_timeout(Some(self.deadline.remaining()?))?;
-        net::send(&self.stream, buffer, net::SendFlags::NOSIGNAL).map_err(|error| name_timeout(error.into()))
+        self.stream
+            .set_write_timeout(Some(self.deadline.remaining()?))?;
+        net::send(&self.stream, buffer, net::SendFlags::NOSIGNAL)
+            .map_err(|error| name_timeout(error.into()))
     }
 
     fn flush(&mut self) -> io::Result<()> {

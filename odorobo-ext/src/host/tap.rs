@@ -25,7 +25,10 @@ pub struct Tap {
 
 /// The same on every host, as a migration needs. It holds 48 bits of hash, and a clash is refused by the alias.
 pub fn derived_name(vm: VmId, nic: &str) -> String {
-    format!("odo{}", Digest::of_parts(["tap", &vm.to_string(), nic]).short())
+    format!(
+        "odo{}",
+        Digest::of_parts(["tap", &vm.to_string(), nic]).short()
+    )
 }
 
 fn alias(vm: VmId) -> String {
@@ -37,7 +40,9 @@ fn netlink() -> Result<Netlink> {
 }
 
 fn look_up(netlink: &Netlink, name: &str) -> Result<Option<Link>> {
-    netlink.link(name).cannot(format_args!("look up the interface {name}"))
+    netlink
+        .link(name)
+        .cannot(format_args!("look up the interface {name}"))
 }
 
 fn failure(action: &str, name: &str, error: &io::Error) -> Error {
@@ -53,10 +58,17 @@ fn failure(action: &str, name: &str, error: &io::Error) -> Error {
 impl Tap {
     /// Finds the bridge, and checks that it can carry this NIC.
     fn bridge(&self, netlink: &Netlink) -> Result<Option<Link>> {
-        let Some(name) = &self.bridge else { return Ok(None) };
+        let Some(name) = &self.bridge else {
+            return Ok(None);
+        };
         let (cause, fix): (String, String) = match look_up(netlink, name)? {
-            None => ("does not exist".into(), format!("create it: ip link add name {name} up type bridge")),
-            Some(link) if link.kind != "bridge" => ("is not a Linux bridge".into(), "name one that is".into()),
+            None => (
+                "does not exist".into(),
+                format!("create it: ip link add name {name} up type bridge"),
+            ),
+            Some(link) if link.kind != "bridge" => {
+                ("is not a Linux bridge".into(), "name one that is".into())
+            }
             Some(link) if self.vlan.is_some() && !link.filters_vlans => (
                 "is not VLAN aware, and would ignore `vlan`".into(),
                 format!("ip link set dev {name} type bridge vlan_filtering 1"),
@@ -74,34 +86,54 @@ impl Tap {
     /// Makes the tap, or puts an existing one right. Returns whether it is new.
     pub fn set_up(&self, vm: VmId) -> Result<bool> {
         let (netlink, name) = (netlink()?, &self.name);
-        let Some(link) = look_up(&netlink, name)? else { return self.create(&netlink, vm).map(|()| true) };
+        let Some(link) = look_up(&netlink, name)? else {
+            return self.create(&netlink, vm).map(|()| true);
+        };
         let ours = link.alias == alias(vm);
         let obstacle = match link.alias.strip_prefix(ALIAS_PREFIX) {
             Some(owner) if !ours => format!("belongs to the VM {owner}"),
-            _ if link.kind != "tun" || !(ours || self.named) => "exists, and is not a tap of this VM's".into(),
-            _ if !settles(|| Ok(look_up(&netlink, name)?.is_none_or(|link| !link.has_carrier)))? => {
+            _ if link.kind != "tun" || !(ours || self.named) => {
+                "exists, and is not a tap of this VM's".into()
+            }
+            _ if !settles(
+                || Ok(look_up(&netlink, name)?.is_none_or(|link| !link.has_carrier)),
+            )? =>
+            {
                 "is in use by another process".into()
             }
-            _ if ours || self.bridge.is_some() => return self.configure(&netlink, link.index).map(|()| false),
+            _ if ours || self.bridge.is_some() => {
+                return self.configure(&netlink, link.index).map(|()| false);
+            }
             // Someone else's tap stays where they put it, and this user may have no right to change it.
             _ => {
                 let mtu = self.mtu.map(u32::from).filter(|mtu| *mtu != link.mtu);
                 let set = mtu.map_or(Ok(()), |mtu| netlink.set(link.index, &[Setting::Mtu(mtu)]));
-                return set.map(|()| false).map_err(|error| failure("configure", name, &error));
+                return set
+                    .map(|()| false)
+                    .map_err(|error| failure("configure", name, &error));
             }
         };
-        Err(Error::new(format!("the interface {name} {obstacle}")).fix("give the NIC another name with `tap`"))
+        Err(Error::new(format!("the interface {name} {obstacle}"))
+            .fix("give the NIC another name with `tap`"))
     }
 
     /// The tap becomes persistent last, so a failure or a kill on the way leaves nothing.
     fn create(&self, netlink: &Netlink, vm: VmId) -> Result<()> {
         let failed = |error| failure("create", &self.name, &error);
         let file = sys::create_tap(&self.name).map_err(failed)?;
-        let index = look_up(netlink, &self.name)?.ok_or(io::ErrorKind::NotFound.into()).map_err(failed)?.index;
+        let index = look_up(netlink, &self.name)?
+            .ok_or(io::ErrorKind::NotFound.into())
+            .map_err(failed)?
+            .index;
         // A bridge takes the lowest address among its ports, and must not take this one.
         let mut address = Digest::of(self.name.as_bytes()).prefix();
         address[0] = 0xfe;
-        netlink.set(index, &[Setting::Alias(&alias(vm)), Setting::Address(address)]).map_err(failed)?;
+        netlink
+            .set(
+                index,
+                &[Setting::Alias(&alias(vm)), Setting::Address(address)],
+            )
+            .map_err(failed)?;
         self.configure(netlink, index)?;
         sys::persist_tap(&file).map_err(failed)
     }
@@ -112,16 +144,32 @@ impl Tap {
         // holding it down, or as its only one, up.
         let mtu_before = self.bridge(netlink)?.map_or(0, |bridge| bridge.mtu);
         netlink.set(index, &[Setting::Bridge(0)]).map_err(failed)?;
-        let bridge = self.bridge(netlink)?.map(|bridge| Link { mtu: bridge.mtu.max(mtu_before), ..bridge });
-        let mtu = self.mtu.map(u32::from).or(bridge.as_ref().map(|bridge| bridge.mtu)).unwrap_or(1500);
+        let bridge = self.bridge(netlink)?.map(|bridge| Link {
+            mtu: bridge.mtu.max(mtu_before),
+            ..bridge
+        });
+        let mtu = self
+            .mtu
+            .map(u32::from)
+            .or(bridge.as_ref().map(|bridge| bridge.mtu))
+            .unwrap_or(1500);
         netlink.set(index, &[Setting::Mtu(mtu)]).map_err(failed)?;
         let Some(bridge) = bridge else { return Ok(()) };
         if mtu > bridge.mtu {
-            let error = Error::new(format!("the bridge {} has an MTU of only {}", bridge.name, bridge.mtu));
+            let error = Error::new(format!(
+                "the bridge {} has an MTU of only {}",
+                bridge.name, bridge.mtu
+            ));
             return Err(error.fix("lower `mtu`, or raise the bridge's"));
         }
-        netlink.set(index, &[Setting::Bridge(bridge.index)]).map_err(failed)?;
-        self.vlan.map_or(Ok(()), |vlan| netlink.set_vlan(index, bridge.default_vlan, vlan)).map_err(failed)
+        netlink
+            .set(index, &[Setting::Bridge(bridge.index)])
+            .map_err(failed)?;
+        self.vlan
+            .map_or(Ok(()), |vlan| {
+                netlink.set_vlan(index, bridge.default_vlan, vlan)
+            })
+            .map_err(failed)
     }
 }
 
@@ -130,8 +178,14 @@ pub fn remove(vm: VmId, unwanted: impl Fn(&str) -> bool) -> Result<()> {
     let netlink = netlink()?;
     for link in netlink.links().cannot("list the network interfaces")? {
         let is_closed = || Ok(look_up(&netlink, &link.name)?.is_some_and(|link| !link.has_carrier));
-        if link.kind == "tun" && link.alias == alias(vm) && unwanted(&link.name) && settles(is_closed)? {
-            netlink.delete(link.index).map_err(|error| failure("remove", &link.name, &error))?;
+        if link.kind == "tun"
+            && link.alias == alias(vm)
+            && unwanted(&link.name)
+            && settles(is_closed)?
+        {
+            netlink
+                .delete(link.index)
+                .map_err(|error| failure("remove", &link.name, &error))?;
         }
     }
     Ok(())

@@ -10,34 +10,65 @@ use crate::text::shell_quote;
 pub fn path(uri: &StorageUri, root: &Path) -> PathBuf {
     match uri {
         StorageUri::File(path) => path.clone(),
-        StorageUri::Iscsi { portal, target, lun } => {
-            root.join(format!("dev/disk/by-path/ip-{}-iscsi-{target}-lun-{lun}", portal.replace(['[', ']'], "")))
-        }
-        StorageUri::Rbd { pool, namespace, image } => {
+        StorageUri::Iscsi {
+            portal,
+            target,
+            lun,
+        } => root.join(format!(
+            "dev/disk/by-path/ip-{}-iscsi-{target}-lun-{lun}",
+            portal.replace(['[', ']'], "")
+        )),
+        StorageUri::Rbd {
+            pool,
+            namespace,
+            image,
+        } => {
             let namespace = namespace.as_deref().unwrap_or_default();
             // udev's name is the same on every host, which a migration needs.
             let stable = root.join("dev/rbd").join(pool).join(namespace).join(image);
-            if stable.exists() { stable } else { mapped_rbd(root, [pool, namespace, image]).unwrap_or(stable) }
+            if stable.exists() {
+                stable
+            } else {
+                mapped_rbd(root, [pool, namespace, image]).unwrap_or(stable)
+            }
         }
     }
 }
 
 fn mapped_rbd(root: &Path, [pool, namespace, image]: [&str; 3]) -> Option<PathBuf> {
-    let device = fs::read_dir(root.join("sys/bus/rbd/devices")).ok()?.flatten().find(|device| {
-        let attribute = |name| fs::read_to_string(device.path().join(name)).unwrap_or_default();
-        let wanted = [("pool", pool), ("pool_ns", namespace), ("name", image), ("current_snap", "-")];
-        wanted.into_iter().all(|(name, value)| attribute(name).trim_end() == value)
-    })?;
+    let device = fs::read_dir(root.join("sys/bus/rbd/devices"))
+        .ok()?
+        .flatten()
+        .find(|device| {
+            let attribute = |name| fs::read_to_string(device.path().join(name)).unwrap_or_default();
+            let wanted = [
+                ("pool", pool),
+                ("pool_ns", namespace),
+                ("name", image),
+                ("current_snap", "-"),
+            ];
+            wanted
+                .into_iter()
+                .all(|(name, value)| attribute(name).trim_end() == value)
+        })?;
     Some(root.join(format!("dev/rbd{}", device.file_name().display())))
 }
 
 /// What to do when the disk's path does not exist.
 pub fn how_to_provide(uri: &StorageUri) -> String {
     match uri {
-        StorageUri::File(_) => "correct `uri`, or add `base` or `size` to have the disk created".into(),
-        StorageUri::Rbd { .. } => format!("map it: rbd device map {}", uri.to_string().trim_start_matches("rbd://")),
+        StorageUri::File(_) => {
+            "correct `uri`, or add `base` or `size` to have the disk created".into()
+        }
+        StorageUri::Rbd { .. } => format!(
+            "map it: rbd device map {}",
+            uri.to_string().trim_start_matches("rbd://")
+        ),
         StorageUri::Iscsi { portal, target, .. } => {
-            format!("log in: iscsiadm -m node -T {target} -p {} --login", shell_quote(portal))
+            format!(
+                "log in: iscsiadm -m node -T {target} -p {} --login",
+                shell_quote(portal)
+            )
         }
     }
 }
@@ -54,11 +85,17 @@ mod tests {
         assert_eq!(path(&uri, root), root.join("dev/rbd/vms/web"));
         assert_eq!(how_to_provide(&uri), "map it: rbd device map vms/web");
 
-        for (number, namespace, snapshot) in [("0", "", "monday"), ("1", "other", "-"), ("2", "", "-")] {
+        for (number, namespace, snapshot) in
+            [("0", "", "monday"), ("1", "other", "-"), ("2", "", "-")]
+        {
             let device = root.join("sys/bus/rbd/devices").join(number);
             fs::create_dir_all(&device).unwrap();
-            for (name, value) in [("pool", "vms"), ("pool_ns", namespace), ("name", "web"), ("current_snap", snapshot)]
-            {
+            for (name, value) in [
+                ("pool", "vms"),
+                ("pool_ns", namespace),
+                ("name", "web"),
+                ("current_snap", snapshot),
+            ] {
                 fs::write(device.join(name), format!("{value}\n")).unwrap();
             }
         }
@@ -76,6 +113,9 @@ mod tests {
             path(&uri, Path::new("/")),
             Path::new("/dev/disk/by-path/ip-san:3260-iscsi-iqn.2026-01.example:t-lun-3")
         );
-        assert_eq!(how_to_provide(&uri), "log in: iscsiadm -m node -T iqn.2026-01.example:t -p san:3260 --login");
+        assert_eq!(
+            how_to_provide(&uri),
+            "log in: iscsiadm -m node -T iqn.2026-01.example:t -p san:3260 --login"
+        );
     }
 }

@@ -43,8 +43,14 @@ pub fn acquire(
 ) -> Result<Launch> {
     let mut entry = registry.lock(vm.id)?;
     let lease = entry.lease()?.ok_or_else(|| {
-        let error = Error::new(format!("the VM {} is already running", registry.describe(vm.id)));
-        error.fix(format!("`ch-odorobo apply` re-syncs it, and `ch-odorobo stop {}` stops it", vm.id))
+        let error = Error::new(format!(
+            "the VM {} is already running",
+            registry.describe(vm.id)
+        ));
+        error.fix(format!(
+            "`ch-odorobo apply` re-syncs it, and `ch-odorobo stop {}` stops it",
+            vm.id
+        ))
     })?;
     let summary = vm.seed.as_ref().map(|seed| seed.summary.clone());
     let record = Record {
@@ -54,7 +60,11 @@ pub fn acquire(
         cid: entry.cid()?,
         folder: facts.folder.clone(),
         sockets: Sockets {
-            api: plan.sockets.api.clone().or_else(|| super::inherited_api_socket(plan)),
+            api: plan
+                .sockets
+                .api
+                .clone()
+                .or_else(|| super::inherited_api_socket(plan)),
             ..plan.sockets.clone()
         },
         agent_port: vm.agent().map(|agent| agent.port),
@@ -104,48 +114,71 @@ impl Launch {
         requested: Option<Cid>,
     ) -> Result<()> {
         let origin = &vm.origin;
-        let at = |field: String| move |error: Error| error.at(origin.place(&format!("desired.{field}")));
+        let at =
+            |field: String| move |error: Error| error.at(origin.place(&format!("desired.{field}")));
         facts.folder.create()?;
         self.reserve_sockets(&plan.sockets)?;
         let disks = || vm.desired.storage.iter().zip(&facts.disks).enumerate();
         // The source of a migration still has its disks.
-        for (index, (storage, path)) in disks().filter(|_| !matches!(plan.mode, Mode::Incoming(_))) {
+        for (index, (storage, path)) in disks().filter(|_| !matches!(plan.mode, Mode::Incoming(_)))
+        {
             if let Ok(file) = File::open(path) {
-                disk::check_unused(&file, path, storage.read_only).map_err(at(format!("storage[{index}]")))?;
+                disk::check_unused(&file, path, storage.read_only)
+                    .map_err(at(format!("storage[{index}]")))?;
             }
         }
 
         let mut warnings = Vec::new();
-        let cid = vm.desired.vsock.as_ref().map(|_| entry.assign(requested, &mut warnings)).transpose();
+        let cid = vm
+            .desired
+            .vsock
+            .as_ref()
+            .map(|_| entry.assign(requested, &mut warnings))
+            .transpose();
         let cid = cid.map_err(at("vsock.guest_cid".into()))?;
         warnings.iter().for_each(Diagnostic::report);
         self.record.cid = cid.or(self.record.cid);
         if !matches!(entry.stored, Stored::Absent) && entry.stored.whole() != Some(&self.record) {
-            tap::remove(vm.id, |name| plan.taps.iter().all(|(_, tap)| tap.name != name))?;
+            tap::remove(vm.id, |name| {
+                plan.taps.iter().all(|(_, tap)| tap.name != name)
+            })?;
         }
         entry.commit(&self.record)?;
 
         facts.slot.clear()?;
         match vm.seed.take() {
             // A resumed VM may turn out to be under Landlock.
-            Some(seed) => {
-                self.held.push(facts.slot.install(seed, plan.flags.has("--landlock") || plan.mode.resumes())?.into())
-            }
+            Some(seed) => self.held.push(
+                facts
+                    .slot
+                    .install(seed, plan.flags.has("--landlock") || plan.mode.resumes())?
+                    .into(),
+            ),
             None => facts.slot.remove()?,
         }
         for (index, tap) in &plan.taps {
-            let is_new = tap.set_up(vm.id).map_err(at(format!("networks[{index}]")))?;
+            let is_new = tap
+                .set_up(vm.id)
+                .map_err(at(format!("networks[{index}]")))?;
             self.new_taps.extend(is_new.then(|| tap.name.clone()));
         }
         for (index, passt) in &plan.passts {
-            self.held.push(passt.start().map_err(at(format!("networks[{index}]")))?.into());
+            self.held.push(
+                passt
+                    .start()
+                    .map_err(at(format!("networks[{index}]")))?
+                    .into(),
+            );
         }
-        for (index, (storage, path)) in disks().filter(|(_, (storage, path))| disk::is_to_be_created(storage, path)) {
+        for (index, (storage, path)) in
+            disks().filter(|(_, (storage, path))| disk::is_to_be_created(storage, path))
+        {
             disk::create(storage, path, vm.id).map_err(at(format!("storage[{index}]")))?;
         }
 
         self.arguments = plan.arguments(cid);
-        self.to_create = (plan.mode == Mode::Create).then(|| VmConfig::new(&plan.flags_with(cid)).json);
+        self.to_create =
+            (plan.mode == Mode::Create).then(|| VmConfig::new(&plan.flags_with(cid)).json);
         // Only now, so that no helper program has them.
         self.held.iter().try_for_each(files::inherit)
     }
@@ -153,9 +186,16 @@ impl Launch {
     fn reserve_sockets(&mut self, sockets: &Sockets) -> Result<()> {
         let reservation = Reservation::new(self.record.folder.runtime())?;
         for path in sockets.paths() {
-            path.parent().filter(|folder| !folder.exists()).map(files::private_folder).transpose()?;
+            path.parent()
+                .filter(|folder| !folder.exists())
+                .map(files::private_folder)
+                .transpose()?;
             if !reservation.take(path)? {
-                let error = Error::new(format!("the socket {} is in use by {}", path.display(), self.holder_of(path)));
+                let error = Error::new(format!(
+                    "the socket {} is in use by {}",
+                    path.display(),
+                    self.holder_of(path)
+                ));
                 return Err(error.fix("give each VM a path of its own, or leave it to the default"));
             }
         }
@@ -167,13 +207,25 @@ impl Launch {
     fn holder_of(&self, socket: &Path) -> String {
         let socket = sockets::identity(socket);
         let holds = |id: &VmId| {
-            let Ok(Stored::Whole(record)) = self.registry.read(*id) else { return false };
+            let Ok(Stored::Whole(record)) = self.registry.read(*id) else {
+                return false;
+            };
             *id != self.record.id
-                && record.sockets.paths().any(|path| sockets::identity(path) == socket)
+                && record
+                    .sockets
+                    .paths()
+                    .any(|path| sockets::identity(path) == socket)
                 && self.registry.is_running(*id).unwrap_or(false)
         };
-        let holder = self.registry.ids().unwrap_or_default().into_iter().find(holds);
-        holder.map_or("another process".into(), |id| format!("the VM {}", self.registry.describe(id)))
+        let holder = self
+            .registry
+            .ids()
+            .unwrap_or_default()
+            .into_iter()
+            .find(holds);
+        holder.map_or("another process".into(), |id| {
+            format!("the VM {}", self.registry.describe(id))
+        })
     }
 
     /// Gives up the descriptors, which then stay open for the life of this process and of what it executes.
@@ -206,8 +258,15 @@ impl Launch {
             None => entry.remove(),
         });
         if let Err(error) = host.and(registry) {
-            let warning = Diagnostic::warning(format!("the failed start was not wholly undone: {}", error.cause()));
-            warning.fix(format!("the next start, or `ch-odorobo rm {id}`, does the rest")).report();
+            let warning = Diagnostic::warning(format!(
+                "the failed start was not wholly undone: {}",
+                error.cause()
+            ));
+            warning
+                .fix(format!(
+                    "the next start, or `ch-odorobo rm {id}`, does the rest"
+                ))
+                .report();
         }
     }
 }
@@ -217,13 +276,18 @@ pub fn clear_runtime(folder: &VmFolder, sockets: &Sockets) -> Result<()> {
     if folder.runtime().exists() {
         let reservation = Reservation::new(folder.runtime())?;
         if !reservation.take(&folder.api_socket())? {
-            let error =
-                Error::new(format!("a VMM that this registry does not know runs in {}", folder.path().display()));
+            let error = Error::new(format!(
+                "a VMM that this registry does not know runs in {}",
+                folder.path().display()
+            ));
             return Err(error.fix("stop it by the means that started it"));
         }
         // A path may be another VM's by now, or no socket any more. It then stays.
         let own = [folder.vsock_socket(), folder.console_socket()];
-        sockets.paths().chain(own.iter().map(AsRef::as_ref)).for_each(|path| drop(reservation.take(path)));
+        sockets
+            .paths()
+            .chain(own.iter().map(AsRef::as_ref))
+            .for_each(|path| drop(reservation.take(path)));
     }
     SeedSlot::of(folder).remove()?;
     folder.remove()

@@ -13,10 +13,17 @@ use crate::sys;
 impl Launch {
     /// Sends `vm.create` once the VMM listens, if the VM is one that does not boot.
     pub fn create_vm(&self, mut vmm_lives: impl FnMut() -> bool) -> Result<()> {
-        let Some((config, socket)) = self.to_create.as_ref().zip(self.record.sockets.api.as_ref()) else {
+        let Some((config, socket)) = self
+            .to_create
+            .as_ref()
+            .zip(self.record.sockets.api.as_ref())
+        else {
             return Ok(());
         };
-        let api = Api { socket, deadline: Deadline::after(Duration::from_secs(60)) };
+        let api = Api {
+            socket,
+            deadline: Deadline::after(Duration::from_secs(60)),
+        };
         loop {
             match api.put("vm.create", Some(config)) {
                 Err(ApiError::Down) if !vmm_lives() => {
@@ -24,7 +31,9 @@ impl Launch {
                 }
                 Err(ApiError::Down) if api.deadline.pause(5) => {}
                 Err(ApiError::Refused { reason, .. }) => {
-                    return Err(Error::new(format!("the VMM rejected the VM's configuration: {reason}")));
+                    return Err(Error::new(format!(
+                        "the VMM rejected the VM's configuration: {reason}"
+                    )));
                 }
                 outcome => return outcome.cannot("create the VM"),
             }
@@ -48,7 +57,9 @@ impl Launch {
                 }
             }
         });
-        forked.cannot("start the process that creates the VM").inspect_err(|_| self.undo())?;
+        forked
+            .cannot("start the process that creates the VM")
+            .inspect_err(|_| self.undo())?;
         Ok(self)
     }
 }

@@ -51,8 +51,21 @@ impl Facts {
             Some(Err((place, error))) => (place, Some(error)),
             found => (found.and_then(Result::ok).unwrap_or_default(), None),
         };
-        let disks = vm.desired.storage.iter().map(|disk| volume::path(&disk.uri, Path::new("/"))).collect();
-        Self { arch: Arch::HOST, terminal, slot: SeedSlot::of(&folder), folder, disks, firmware, no_firmware }
+        let disks = vm
+            .desired
+            .storage
+            .iter()
+            .map(|disk| volume::path(&disk.uri, Path::new("/")))
+            .collect();
+        Self {
+            arch: Arch::HOST,
+            terminal,
+            slot: SeedSlot::of(&folder),
+            folder,
+            disks,
+            firmware,
+            no_firmware,
+        }
     }
 }
 

@@ -25,9 +25,18 @@ enum Form {
 }
 
 const FORMS: [(Form, &str); 6] = [
-    (Form::Switch, "--dbus-system-bus --landlock --no-shutdown --pvmemcontrol --pvpanic --watchdog"),
-    (Form::Text, "--cmdline --dbus-object-path --dbus-service-name --host-data --log-format --seccomp"),
-    (Form::Path, "--firmware --igvm --initramfs --kernel --log-file"),
+    (
+        Form::Switch,
+        "--dbus-system-bus --landlock --no-shutdown --pvmemcontrol --pvpanic --watchdog",
+    ),
+    (
+        Form::Text,
+        "--cmdline --dbus-object-path --dbus-service-name --host-data --log-format --seccomp",
+    ),
+    (
+        Form::Path,
+        "--firmware --igvm --initramfs --kernel --log-file",
+    ),
     (
         Form::Single,
         "--api-socket --balloon --console --debug-console --event-monitor --gdb --ivshmem --restore --rng --serial --tpm --vsock",
@@ -55,7 +64,9 @@ const PROCESS_FLAGS: [&str; 8] = [
 const PATH_KEYS: [&str; 4] = ["path", "file", "socket", "src"];
 
 fn form(name: &str) -> Form {
-    let known = FORMS.iter().find(|(_, names)| names.split_ascii_whitespace().any(|known| known == name));
+    let known = FORMS
+        .iter()
+        .find(|(_, names)| names.split_ascii_whitespace().any(|known| known == name));
     known.map_or(Form::Unknown, |(form, _)| *form)
 }
 
@@ -74,7 +85,9 @@ pub struct Flag {
 
 impl Flag {
     pub fn configures_process(&self) -> bool {
-        PROCESS_FLAGS.contains(&&*self.name) || self.name.starts_with("--dbus-") || self.name.starts_with("-v")
+        PROCESS_FLAGS.contains(&&*self.name)
+            || self.name.starts_with("--dbus-")
+            || self.name.starts_with("-v")
     }
 
     pub fn options(&self) -> Option<&Options> {
@@ -94,17 +107,30 @@ impl Flag {
     /// The descriptors that the flag expects the process to have been given.
     pub fn descriptors(&self) -> Vec<RawFd> {
         let options = self.options().cloned().unwrap_or_default();
-        let lists = options.list("net_fds").into_iter().filter_map(|item| Some(item.split_once('@')?.1.to_owned()));
-        let paths = PATH_KEYS.iter().filter_map(|key| options.get(key)).chain(self.text().map(str::to_owned));
+        let lists = options
+            .list("net_fds")
+            .into_iter()
+            .filter_map(|item| Some(item.split_once('@')?.1.to_owned()));
+        let paths = PATH_KEYS
+            .iter()
+            .filter_map(|key| options.get(key))
+            .chain(self.text().map(str::to_owned));
         let in_path = |path: String| {
-            ["/proc/self/fd/", "/dev/fd/"].iter().find_map(|start| path.strip_prefix(start)).map(str::to_owned)
+            ["/proc/self/fd/", "/dev/fd/"]
+                .iter()
+                .find_map(|start| path.strip_prefix(start))
+                .map(str::to_owned)
         };
         let written = ["fd", "iommufd_fd"]
             .iter()
             .filter_map(|key| options.get(key))
             .chain(lists)
             .chain(paths.filter_map(in_path));
-        let numbers = |text: String| text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect::<Vec<_>>();
+        let numbers = |text: String| {
+            text.split(|c: char| !c.is_ascii_digit())
+                .flat_map(str::parse)
+                .collect::<Vec<_>>()
+        };
         written.flat_map(numbers).collect()
     }
 }
@@ -113,12 +139,22 @@ impl Flag {
 pub struct Flags(pub Vec<Flag>);
 
 fn absolute(folder: &Path, path: &str) -> String {
-    folder.join(path).components().collect::<PathBuf>().display().to_string()
+    folder
+        .join(path)
+        .components()
+        .collect::<PathBuf>()
+        .display()
+        .to_string()
 }
 
 fn parse_options(name: &str, value: &str, folder: &Path) -> Result<Options> {
-    let bare_path = name == "--api-socket" && !value.starts_with("path=") && !value.starts_with("fd=");
-    let mut options = if bare_path { Options::default().with("path", value) } else { Options::parse(value)? };
+    let bare_path =
+        name == "--api-socket" && !value.starts_with("path=") && !value.starts_with("fd=");
+    let mut options = if bare_path {
+        Options::default().with("path", value)
+    } else {
+        Options::parse(value)?
+    };
     if options.keys().next().is_none() {
         return Err(Error::new("it is empty"));
     }
@@ -136,9 +172,12 @@ impl Flags {
         let mut flags = Self::default();
         let mut words = words.iter().peekable();
         while let Some(word) = words.next() {
-            let (name, joined) = word.split_once('=').map_or((&**word, None), |(name, value)| (name, Some(value)));
+            let (name, joined) = word
+                .split_once('=')
+                .map_or((&**word, None), |(name, value)| (name, Some(value)));
             let mut values = Vec::from_iter(joined);
-            while let Some(value) = words.next_if(|next| joined.is_none() && !next.starts_with('-')) {
+            while let Some(value) = words.next_if(|next| joined.is_none() && !next.starts_with('-'))
+            {
                 values.push(value);
             }
             flags.parse_flag(name, &values, folder)?;
@@ -148,9 +187,15 @@ impl Flags {
 
     fn parse_flag(&mut self, name: &str, values: &[&str], folder: &Path) -> Result<()> {
         let wrong = |cause: &str, fix: &str| Err(Error::usage(format!("{name} {cause}")).fix(fix));
-        let known = || FORMS.iter().flat_map(|(_, names)| names.split_ascii_whitespace());
+        let known = || {
+            FORMS
+                .iter()
+                .flat_map(|(_, names)| names.split_ascii_whitespace())
+        };
         match (form(name), values) {
-            _ if !name.starts_with('-') || name == "--" => return wrong("is not a flag", "stock flags start with --"),
+            _ if !name.starts_with('-') || name == "--" => {
+                return wrong("is not a flag", "stock flags start with --");
+            }
             _ if name.contains(char::is_whitespace) => {
                 return wrong("is several words", "give a flag and its value apart");
             }
@@ -158,10 +203,18 @@ impl Flags {
                 return wrong("has no place among a VM's stock flags", "remove it");
             }
             (Form::Unknown, _) => {
-                if let Some(near) = closest(name, known()).filter(|_| name != "--rtc" && !name.starts_with("-v")) {
-                    return wrong("is not a flag of the VMM's", &format!("did you mean {near}?"));
+                if let Some(near) =
+                    closest(name, known()).filter(|_| name != "--rtc" && !name.starts_with("-v"))
+                {
+                    return wrong(
+                        "is not a flag of the VMM's",
+                        &format!("did you mean {near}?"),
+                    );
                 }
-                self.push(name, Argument::Words(values.iter().map(ToString::to_string).collect()));
+                self.push(
+                    name,
+                    Argument::Words(values.iter().map(ToString::to_string).collect()),
+                );
             }
             (Form::Switch, []) => self.push(name, Argument::Words(Vec::new())),
             (Form::Switch, _) => return wrong("takes no value", "remove the value"),
@@ -188,11 +241,20 @@ impl Flags {
 
     /// Adds a flag by its own rule: beside others of its name, merged into one, or in its place.
     fn push(&mut self, name: &str, argument: Argument) {
-        let earlier = self.0.iter_mut().find(|flag| flag.name == name).map(|flag| &mut flag.argument);
+        let earlier = self
+            .0
+            .iter_mut()
+            .find(|flag| flag.name == name)
+            .map(|flag| &mut flag.argument);
         match (form(name), earlier, argument) {
-            (Form::Merged, Some(Argument::Options(earlier)), Argument::Options(later)) => earlier.merge(&later),
+            (Form::Merged, Some(Argument::Options(earlier)), Argument::Options(later)) => {
+                earlier.merge(&later)
+            }
             (Form::Repeated | Form::Unknown, _, argument) | (_, None, argument) => {
-                self.0.push(Flag { name: name.to_owned(), argument });
+                self.0.push(Flag {
+                    name: name.to_owned(),
+                    argument,
+                });
             }
             (_, Some(earlier), argument) => *earlier = argument,
         }
@@ -208,13 +270,19 @@ impl Flags {
 
     /// Lays `later` over these flags. A kernel replaces firmware, and firmware a kernel.
     pub fn extend(&mut self, later: &Self) {
-        let replaced: &[_] = match (later.has("--kernel"), later.has("--firmware") || later.has("--igvm")) {
+        let replaced: &[_] = match (
+            later.has("--kernel"),
+            later.has("--firmware") || later.has("--igvm"),
+        ) {
             (_, true) => &["--firmware", "--kernel", "--initramfs", "--cmdline"],
             (true, _) => &["--firmware"],
             _ => &[],
         };
         self.0.retain(|flag| !replaced.contains(&&*flag.name));
-        later.0.iter().for_each(|flag| self.push(&flag.name, flag.argument.clone()));
+        later
+            .0
+            .iter()
+            .for_each(|flag| self.push(&flag.name, flag.argument.clone()));
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -227,7 +295,10 @@ impl Flags {
 
     /// The options of every flag of this name.
     pub fn all(&self, name: &str) -> impl Iterator<Item = &Options> {
-        self.0.iter().filter(move |flag| flag.name == name).filter_map(Flag::options)
+        self.0
+            .iter()
+            .filter(move |flag| flag.name == name)
+            .filter_map(Flag::options)
     }
 
     pub fn option(&self, name: &str, key: &str) -> Option<String> {
@@ -242,7 +313,9 @@ impl Flags {
             };
             match &values[..] {
                 // Apart, a value that starts with a dash would be read as a flag.
-                [text] if name == "--cmdline" || text.starts_with('-') => vec![format!("{name}={text}")],
+                [text] if name == "--cmdline" || text.starts_with('-') => {
+                    vec![format!("{name}={text}")]
+                }
                 _ => [vec![name.clone()], values].concat(),
             }
         };

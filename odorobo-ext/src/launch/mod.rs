@@ -48,22 +48,49 @@ impl Planned {
             Mode::Restore(folder) => snapshot::adopt(&folder, &vm, &facts, &mut plan)?,
             _ => plan.requested_cid(&vm),
         };
-        vm.warnings.iter().chain(&plan.warnings).for_each(Diagnostic::report);
-        Ok(Self { vm, plan, facts, registry: Registry::open(&dirs)?, requested_cid })
+        vm.warnings
+            .iter()
+            .chain(&plan.warnings)
+            .for_each(Diagnostic::report);
+        Ok(Self {
+            vm,
+            plan,
+            facts,
+            registry: Registry::open(&dirs)?,
+            requested_cid,
+        })
     }
 
     /// The CID that a start would get now.
     pub fn predict_cid(&self) -> Result<Option<Cid>> {
-        self.vm.desired.vsock.as_ref().map(|_| self.registry.predict_cid(self.vm.id, self.requested_cid)).transpose()
+        self.vm
+            .desired
+            .vsock
+            .as_ref()
+            .map(|_| self.registry.predict_cid(self.vm.id, self.requested_cid))
+            .transpose()
     }
 }
 
 /// Does all that comes before the VMM. On failure, nothing is left of the attempt.
 pub fn prepare(request: &Request, terminal: bool) -> Result<Launch> {
-    let Planned { vm, plan, facts, registry, requested_cid } = Planned::new(request, terminal)?;
+    let Planned {
+        vm,
+        plan,
+        facts,
+        registry,
+        requested_cid,
+    } = Planned::new(request, terminal)?;
     request::check_descriptors(&plan.flags)?;
     preflight::check(&vm, &plan, &facts)?;
-    acquire::acquire(&registry, vm, &plan, &facts, requested_cid, request.flags.words())
+    acquire::acquire(
+        &registry,
+        vm,
+        &plan,
+        &facts,
+        requested_cid,
+        request.flags.words(),
+    )
 }
 
 /// The path of an API socket that the user passes as a descriptor.

@@ -31,14 +31,22 @@ fn split(text: &str) -> Option<Vec<&str>> {
 
 fn quote(value: &str) -> String {
     let needs_quotes = value.contains(|c: char| c.is_whitespace() || ",\"[]".contains(c));
-    if needs_quotes { format!("\"{}\"", value.replace('"', "\"\"")) } else { value.to_owned() }
+    if needs_quotes {
+        format!("\"{}\"", value.replace('"', "\"\""))
+    } else {
+        value.to_owned()
+    }
 }
 
 /// Between two quoted stretches, an empty unquoted one stands for a quote.
 fn unquote(written: &str) -> String {
     let stretches: Vec<_> = written.trim().split('"').collect();
-    let is_quote = |at: usize| at.is_multiple_of(2) && at > 0 && at + 1 < stretches.len() && stretches[at].is_empty();
-    (0..stretches.len()).map(|at| if is_quote(at) { "\"" } else { stretches[at] }).collect()
+    let is_quote = |at: usize| {
+        at.is_multiple_of(2) && at > 0 && at + 1 < stretches.len() && stretches[at].is_empty()
+    };
+    (0..stretches.len())
+        .map(|at| if is_quote(at) { "\"" } else { stretches[at] })
+        .collect()
 }
 
 /// An OEM string. The VMM keeps quotes in those, and ch-remote mishandles non-ASCII text, so it is encoded.
@@ -53,8 +61,13 @@ impl Options {
             Some((key, value)) => (key.to_owned(), Some(value.to_owned())),
             None => (part.to_owned(), None),
         };
-        let parts = split(text).ok_or_else(unbalanced)?.into_iter().map(str::trim);
-        Ok(Self(parts.filter(|part| !part.is_empty()).map(option).collect()))
+        let parts = split(text)
+            .ok_or_else(unbalanced)?
+            .into_iter()
+            .map(str::trim);
+        Ok(Self(
+            parts.filter(|part| !part.is_empty()).map(option).collect(),
+        ))
     }
 
     /// One key with no value, such as `tty`.
@@ -81,15 +94,24 @@ impl Options {
     }
 
     pub fn with_some(self, key: &str, value: Option<impl Display>) -> Self {
-        value.into_iter().fold(self, |options, value| options.with(key, value))
+        value
+            .into_iter()
+            .fold(self, |options, value| options.with(key, value))
     }
 
     fn written(&self, key: &str) -> Option<&str> {
-        self.0.iter().rev().find(|(name, _)| name == key)?.1.as_deref()
+        self.0
+            .iter()
+            .rev()
+            .find(|(name, _)| name == key)?
+            .1
+            .as_deref()
     }
 
     pub fn get(&self, key: &str) -> Option<String> {
-        self.written(key).map(unquote).filter(|value| !value.is_empty())
+        self.written(key)
+            .map(unquote)
+            .filter(|value| !value.is_empty())
     }
 
     pub fn toggle(&self, key: &str) -> Option<bool> {
@@ -111,12 +133,23 @@ impl Options {
     /// The items of `key=[a,b]`, as written.
     pub fn list(&self, key: &str) -> Vec<String> {
         let written = self.written(key).unwrap_or_default().trim();
-        let inner = written.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(written);
-        split(inner).unwrap_or_default().into_iter().filter(|item| !item.is_empty()).map(str::to_owned).collect()
+        let inner = written
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+            .unwrap_or(written);
+        split(inner)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|item| !item.is_empty())
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn extend_list(&mut self, key: &str, items: Vec<String>) {
-        self.put(key, Some(format!("[{}]", [self.list(key), items].concat().join(","))));
+        self.put(
+            key,
+            Some(format!("[{}]", [self.list(key), items].concat().join(","))),
+        );
     }
 
     /// Takes on the keys of `later`. OEM strings add up; any other key is replaced.
@@ -133,7 +166,9 @@ impl Options {
 impl Display for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let option = |(key, value): &(String, Option<String>)| {
-            value.as_ref().map_or(key.clone(), |value| format!("{key}={value}"))
+            value
+                .as_ref()
+                .map_or(key.clone(), |value| format!("{key}={value}"))
         };
         f.write_str(&self.0.iter().map(option).collect::<Vec<_>>().join(","))
     }
@@ -148,10 +183,17 @@ mod tests {
 
     #[test]
     fn quotes_only_what_needs_it() {
-        for (value, written) in
-            [("/a=b", "/a=b"), ("a,b", "\"a,b\""), (" a", "\" a\""), ("\"a\"", "\"\"\"a\"\"\""), ("[", "\"[\"")]
-        {
-            assert_eq!(Options::default().with("k", value).to_string(), format!("k={written}"));
+        for (value, written) in [
+            ("/a=b", "/a=b"),
+            ("a,b", "\"a,b\""),
+            (" a", "\" a\""),
+            ("\"a\"", "\"\"\"a\"\"\""),
+            ("[", "\"[\""),
+        ] {
+            assert_eq!(
+                Options::default().with("k", value).to_string(),
+                format!("k={written}")
+            );
         }
     }
 

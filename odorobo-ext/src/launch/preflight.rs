@@ -18,18 +18,34 @@ pub fn check(vm: &Vm, plan: &Plan, facts: &Facts) -> Result<()> {
     let mut found: Vec<Diagnostic> = Vec::new();
     let mut note = |field: Option<String>, result: Result<()>| {
         let placed = |error: Error| {
-            field.iter().fold(error, |error, field| error.at(vm.origin.place(&format!("desired.{field}"))))
+            field.iter().fold(error, |error, field| {
+                error.at(vm.origin.place(&format!("desired.{field}")))
+            })
         };
-        found.extend(result.map_err(placed).err().into_iter().flat_map(Error::into_diagnostics));
+        found.extend(
+            result
+                .map_err(placed)
+                .err()
+                .into_iter()
+                .flat_map(Error::into_diagnostics),
+        );
     };
 
     let boot = &vm.desired.boot;
-    for (name, own) in [("kernel", &boot.kernel), ("initramfs", &boot.initramfs), ("firmware", &boot.firmware)] {
-        let Some(path) = plan.flags.text(&format!("--{name}")).map(Path::new) else { continue };
+    for (name, own) in [
+        ("kernel", &boot.kernel),
+        ("initramfs", &boot.initramfs),
+        ("firmware", &boot.firmware),
+    ] {
+        let Some(path) = plan.flags.text(&format!("--{name}")).map(Path::new) else {
+            continue;
+        };
         match &facts.no_firmware {
             // A snapshot names its own kernel or firmware.
             Some(_) if matches!(plan.mode, Mode::Restore(_)) => {}
-            Some(error) if path == facts.firmware && own.is_none() => note(Some("boot".into()), Err(error.clone())),
+            Some(error) if path == facts.firmware && own.is_none() => {
+                note(Some("boot".into()), Err(error.clone()))
+            }
             _ => note(
                 (own.as_deref() == Some(path)).then(|| format!("boot.{name}")),
                 check_boot_file(name, path, facts.arch),
@@ -45,21 +61,40 @@ pub fn check(vm: &Vm, plan: &Plan, facts: &Facts) -> Result<()> {
         };
         note(Some(format!("storage[{index}]")), checked);
     }
-    let stock_disks = plan.flags.all("--disk").skip(facts.disks.len()).filter_map(|options| options.get("path"));
+    let stock_disks = plan
+        .flags
+        .all("--disk")
+        .skip(facts.disks.len())
+        .filter_map(|options| options.get("path"));
     for path in stock_disks.filter(|path| Path::new(path) != facts.slot.link) {
-        let file = disk::open(path.as_ref(), false).cannot(format_args!("open {path}, given to --disk"));
-        note(None, file.and_then(|file| check_label(vm, &file, path.as_ref())));
+        let file =
+            disk::open(path.as_ref(), false).cannot(format_args!("open {path}, given to --disk"));
+        note(
+            None,
+            file.and_then(|file| check_label(vm, &file, path.as_ref())),
+        );
     }
     for (index, tap) in &plan.taps {
         note(Some(format!("networks[{index}]")), tap.check());
     }
     for (index, _) in &plan.passts {
-        note(Some(format!("networks[{index}]")), passt::program().map(drop));
+        note(
+            Some(format!("networks[{index}]")),
+            passt::program().map(drop),
+        );
     }
-    for folder in plan.sockets.paths().filter_map(Path::parent).filter(|folder| *folder != facts.folder.path()) {
+    for folder in plan
+        .sockets
+        .paths()
+        .filter_map(Path::parent)
+        .filter(|folder| *folder != facts.folder.path())
+    {
         note(None, check_socket_folder(folder));
     }
-    let size = plan.flags.option("--memory", "size").and_then(|size| size.parse::<u64>().ok());
+    let size = plan
+        .flags
+        .option("--memory", "size")
+        .and_then(|size| size.parse::<u64>().ok());
     if size.is_some_and(|size| size % 4096 != 0 || (1..1 << 20).contains(&size)) {
         let error = Error::new("a guest's memory is at least 1 MiB, in whole pages")
             .fix("write it with a unit, such as 512MiB");
@@ -78,19 +113,28 @@ fn check_boot_file(name: &str, path: &Path, arch: Arch) -> Result<()> {
         .map_err(|error| error.fix("name a file that this user can read"))?;
     let quoted = shell_quote(&path.to_string_lossy());
     let (what, fix) = match (name, arch, &magic[..]) {
-        ("kernel", _, [0x1f, 0x8b, ..]) => ("gzipped", format!("unpack it: gzip -dc {quoted} > Image")),
-        ("kernel", Arch::Aarch64 | Arch::Riscv64, [b'M', b'Z', _, _, b'z', b'i', b'm', b'g']) => {
-            ("a compressed EFI program", "extract its Image, or boot through firmware".into())
+        ("kernel", _, [0x1f, 0x8b, ..]) => {
+            ("gzipped", format!("unpack it: gzip -dc {quoted} > Image"))
         }
+        ("kernel", Arch::Aarch64 | Arch::Riscv64, [b'M', b'Z', _, _, b'z', b'i', b'm', b'g']) => (
+            "a compressed EFI program",
+            "extract its Image, or boot through firmware".into(),
+        ),
         _ => return Ok(()),
     };
-    Err(Error::new(format!("the kernel {} is {what}, and the VMM loads only uncompressed ones", path.display()))
-        .fix(fix))
+    Err(Error::new(format!(
+        "the kernel {} is {what}, and the VMM loads only uncompressed ones",
+        path.display()
+    ))
+    .fix(fix))
 }
 
 fn check_label(vm: &Vm, disk: &File, path: &Path) -> Result<()> {
     if vm.seed.is_some() && seed::has_seed_label(disk) {
-        let error = Error::new(format!("{} is labelled cidata, and the guest would see two seeds", path.display()));
+        let error = Error::new(format!(
+            "{} is labelled cidata, and the guest would see two seeds",
+            path.display()
+        ));
         return Err(error.fix("remove that disk, or `cloud_init`"));
     }
     Ok(())
@@ -100,9 +144,9 @@ fn check_socket_folder(folder: &Path) -> Result<()> {
     match rustix::fs::access(folder, rustix::fs::Access::WRITE_OK) {
         // It is created at the start.
         Err(rustix::io::Errno::NOENT) => Ok(()),
-        access => {
-            access.cannot_at("create a socket in", folder).map_err(|error| error.fix("choose a folder of this user's"))
-        }
+        access => access
+            .cannot_at("create a socket in", folder)
+            .map_err(|error| error.fix("choose a folder of this user's")),
     }
 }
 
@@ -116,8 +160,10 @@ fn check_creation(plan: &Plan) -> Result<()> {
         return Err(error.fix("correct or remove those, or let the VM boot"));
     }
     if plan.sockets.api.is_none() && super::inherited_api_socket(plan).is_none() {
-        return Err(Error::new("a VM that does not boot is created through an API socket with a path")
-            .fix("use --api-socket path="));
+        return Err(Error::new(
+            "a VM that does not boot is created through an API socket with a path",
+        )
+        .fix("use --api-socket path="));
     }
     Ok(())
 }

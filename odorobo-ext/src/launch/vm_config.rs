@@ -40,14 +40,30 @@ enum Type {
 
 /// The keys of each flag. `key:field` is a key that has another name in the JSON.
 const KEYS: [(&str, Type, &str); 32] = [
-    ("--cpus", Type::Number, "boot:boot_vcpus max:max_vcpus max_phys_bits"),
+    (
+        "--cpus",
+        Type::Number,
+        "boot:boot_vcpus max:max_vcpus max_phys_bits",
+    ),
     ("--cpus", Type::Toggle, "kvm_hyperv nested"),
     ("--cpus", Type::Choice, "core_scheduling"),
     ("--cpus", Type::Topology, "topology"),
-    ("--memory", Type::Size, "size hotplug_size hotplugged_size hugepage_size"),
-    ("--memory", Type::Toggle, "mergeable shared hugepages prefault reserve thp"),
+    (
+        "--memory",
+        Type::Size,
+        "size hotplug_size hotplugged_size hugepage_size",
+    ),
+    (
+        "--memory",
+        Type::Toggle,
+        "mergeable shared hugepages prefault reserve thp",
+    ),
     ("--memory", Type::Choice, "hotplug_method"),
-    ("--platform", Type::Number, "num_pci_segments iommu_address_width:iommu_address_width_bits"),
+    (
+        "--platform",
+        Type::Number,
+        "num_pci_segments iommu_address_width:iommu_address_width_bits",
+    ),
     ("--platform", Type::Texts, "oem_strings"),
     (
         "--platform",
@@ -56,14 +72,30 @@ const KEYS: [(&str, Type, &str); 32] = [
          system_sku_number system_family chassis_asset_tag",
     ),
     ("--vsock", Type::Number, "cid"),
-    ("--vsock --fs --tpm --user-device --serial", Type::Text, "socket"),
+    (
+        "--vsock --fs --tpm --user-device --serial",
+        Type::Text,
+        "socket",
+    ),
     ("--serial --console --pmem", Type::Text, "file"),
     ("--rng", Type::Text, "src"),
     ("--balloon --pmem", Type::Size, "size"),
-    ("--balloon", Type::Toggle, "deflate_on_oom free_page_reporting"),
-    ("--disk --device --vdpa --landlock-rules", Type::Text, "path"),
+    (
+        "--balloon",
+        Type::Toggle,
+        "deflate_on_oom free_page_reporting",
+    ),
+    (
+        "--disk --device --vdpa --landlock-rules",
+        Type::Text,
+        "path",
+    ),
     ("--disk", Type::Text, "serial"),
-    ("--disk", Type::Toggle, "readonly direct backing_files sparse"),
+    (
+        "--disk",
+        Type::Toggle,
+        "readonly direct backing_files sparse",
+    ),
     ("--disk", Type::Choice, "image_type lock_granularity"),
     ("--disk --net", Type::Text, "socket:vhost_socket"),
     ("--disk --net", Type::Toggle, "vhost_user"),
@@ -71,17 +103,27 @@ const KEYS: [(&str, Type, &str); 32] = [
     ("--disk --net --fs --vdpa", Type::Number, "num_queues"),
     ("--net", Type::Text, "tap ip mask mac host_mac"),
     ("--net", Type::Number, "mtu"),
-    ("--net", Type::Toggle, "offload_tso offload_ufo offload_csum"),
+    (
+        "--net",
+        Type::Toggle,
+        "offload_tso offload_ufo offload_csum",
+    ),
     ("--net", Type::Choice, "vhost_mode"),
     ("--fs", Type::Text, "tag"),
     ("--pmem", Type::Toggle, "discard_writes"),
     ("--landlock-rules", Type::Text, "access"),
-    ("--disk --net --vsock --pmem --device --vdpa --rng --console", Type::Toggle, "iommu"),
+    (
+        "--disk --net --vsock --pmem --device --vdpa --rng --console",
+        Type::Toggle,
+        "iommu",
+    ),
 ];
 
 const PCI_DEVICES: &str = "--disk --net --vsock --fs --pmem --device --user-device --vdpa";
-const PCI_KEYS: [(&str, Type, &str); 2] =
-    [(PCI_DEVICES, Type::Text, "id"), (PCI_DEVICES, Type::Number, "pci_segment pci_device_id")];
+const PCI_KEYS: [(&str, Type, &str); 2] = [
+    (PCI_DEVICES, Type::Text, "id"),
+    (PCI_DEVICES, Type::Number, "pci_segment pci_device_id"),
+];
 
 pub struct VmConfig {
     pub json: Value,
@@ -91,15 +133,28 @@ pub struct VmConfig {
 
 impl VmConfig {
     pub fn new(flags: &Flags) -> Self {
-        let mut config = Self { json: json!({}), left_out: Vec::new() };
-        flags.0.iter().filter(|flag| !flag.configures_process()).for_each(|flag| config.add(flag));
+        let mut config = Self {
+            json: json!({}),
+            left_out: Vec::new(),
+        };
+        flags
+            .0
+            .iter()
+            .filter(|flag| !flag.configures_process())
+            .for_each(|flag| config.add(flag));
         config
     }
 
     fn add(&mut self, flag: &Flag) {
         let name = flag.name.as_str();
         let bare = name.trim_start_matches('-');
-        match (name, SECTIONS.iter().find(|(section, ..)| *section == name).zip(flag.options())) {
+        match (
+            name,
+            SECTIONS
+                .iter()
+                .find(|(section, ..)| *section == name)
+                .zip(flag.options()),
+        ) {
             ("--kernel" | "--firmware" | "--initramfs" | "--cmdline", _) => {
                 self.json["payload"][bare] = json!(flag.text())
             }
@@ -126,7 +181,9 @@ impl VmConfig {
                     continue;
                 }
             }
-            match field(flag, key).and_then(|(field, kind)| Some((field.to_owned(), convert(options, key, kind)?))) {
+            match field(flag, key)
+                .and_then(|(field, kind)| Some((field.to_owned(), convert(options, key, kind)?)))
+            {
                 Some(entry) => section.extend([entry]),
                 None => self.left_out.push(format!("{flag} {key}")),
             }
@@ -140,8 +197,12 @@ impl VmConfig {
 }
 
 fn field(flag: &str, key: &str) -> Option<(&'static str, Type)> {
-    let rows = KEYS.iter().chain(&PCI_KEYS).filter(|(flags, ..)| flags.split(' ').any(|name| name == flag));
-    let mut keys = rows.flat_map(|(_, kind, keys)| keys.split_ascii_whitespace().map(|names| (names, *kind)));
+    let rows = KEYS
+        .iter()
+        .chain(&PCI_KEYS)
+        .filter(|(flags, ..)| flags.split(' ').any(|name| name == flag));
+    let mut keys =
+        rows.flat_map(|(_, kind, keys)| keys.split_ascii_whitespace().map(|names| (names, *kind)));
     keys.find_map(|(names, kind)| {
         let (name, field) = names.split_once(':').unwrap_or((names, names));
         (name == key).then_some((field, kind))
@@ -149,8 +210,15 @@ fn field(flag: &str, key: &str) -> Option<(&'static str, Type)> {
 }
 
 fn capitalised(word: &str) -> String {
-    let capital = |part: &str| part.split_at_checked(1).map(|(first, rest)| first.to_uppercase() + rest);
-    if word == "vhd" { "FixedVhd".into() } else { word.to_lowercase().split('-').filter_map(capital).collect() }
+    let capital = |part: &str| {
+        part.split_at_checked(1)
+            .map(|(first, rest)| first.to_uppercase() + rest)
+    };
+    if word == "vhd" {
+        "FixedVhd".into()
+    } else {
+        word.to_lowercase().split('-').filter_map(capital).collect()
+    }
 }
 
 fn convert(options: &Options, key: &str, kind: Type) -> Option<Value> {
@@ -170,7 +238,10 @@ fn convert(options: &Options, key: &str, kind: Type) -> Option<Value> {
         Type::Choice => capitalised(&text).into(),
         Type::Texts => options.list(key).into(),
         Type::Topology => {
-            let counts: Vec<u16> = text.split(':').map(|count| count.parse().ok()).collect::<Option<_>>()?;
+            let counts: Vec<u16> = text
+                .split(':')
+                .map(|count| count.parse().ok())
+                .collect::<Option<_>>()?;
             let [threads, cores, dies, packages] = counts.try_into().ok()?;
             json!({"threads_per_core": threads, "cores_per_die": cores, "dies_per_package": dies, "packages": packages})
         }
@@ -180,7 +251,13 @@ fn convert(options: &Options, key: &str, kind: Type) -> Option<Value> {
 /// The value of an `odorobo.*` OEM string in a `VmConfig`, still percent-encoded.
 pub fn oem_value<'a>(config: &'a Value, key: &str) -> Option<&'a str> {
     let strings = config["platform"]["oem_strings"].as_array()?;
-    strings.iter().find_map(|string| string.as_str()?.strip_prefix("odorobo.")?.strip_prefix(key)?.strip_prefix('='))
+    strings.iter().find_map(|string| {
+        string
+            .as_str()?
+            .strip_prefix("odorobo.")?
+            .strip_prefix(key)?
+            .strip_prefix('=')
+    })
 }
 
 /// The items of a list in a `VmConfig`, such as `disks`, which is `null` when empty.

@@ -59,26 +59,51 @@ impl Vm {
     /// Reads the file, or standard input for `-`.
     pub fn load(path: &Path, checks: Checks) -> Result<Self> {
         let origin = Origin::of(path)?;
-        let bytes = read_bounded(if path == Path::new("-") { Path::new("/dev/stdin") } else { path }, MAX_MANIFEST);
+        let bytes = read_bounded(
+            if path == Path::new("-") {
+                Path::new("/dev/stdin")
+            } else {
+                path
+            },
+            MAX_MANIFEST,
+        );
         let bytes = bytes.cannot(format_args!("read the manifest {}", origin.name));
         Self::from_bytes(
-            bytes.map_err(|error| error.fix("name a YAML or JSON manifest; `ch-odorobo init` writes one"))?,
+            bytes.map_err(|error| {
+                error.fix("name a YAML or JSON manifest; `ch-odorobo init` writes one")
+            })?,
             origin,
             checks,
         )
     }
 
     pub fn from_bytes(bytes: Vec<u8>, mut origin: Origin, checks: Checks) -> Result<Self> {
-        let Manifest { id, mut desired, .. } = parse(bytes, &mut origin)?;
+        let Manifest {
+            id, mut desired, ..
+        } = parse(bytes, &mut origin)?;
         let id = id.unwrap_or_else(|| VmId::derived("name", &desired.metadata.name));
         resolve_paths(&mut desired, &origin);
-        for (key, nic) in nic_keys(&desired.networks).into_iter().zip(&mut desired.networks) {
-            nic.mac_address.get_or_insert_with(|| Mac::derived(Digest::of_parts(["mac", &id.to_string(), &key])));
+        for (key, nic) in nic_keys(&desired.networks)
+            .into_iter()
+            .zip(&mut desired.networks)
+        {
+            nic.mac_address.get_or_insert_with(|| {
+                Mac::derived(Digest::of_parts(["mac", &id.to_string(), &key]))
+            });
         }
         let mut found = rules::check(&desired, &origin);
         let seed = seed::assemble(id, &desired, &origin, checks, &mut found);
-        desired.cloud_init.iter_mut().for_each(CloudInit::drop_payloads);
-        Ok(Self { id, desired, seed, origin, warnings: Error::check(found)? })
+        desired
+            .cloud_init
+            .iter_mut()
+            .for_each(CloudInit::drop_payloads);
+        Ok(Self {
+            id,
+            desired,
+            seed,
+            origin,
+            warnings: Error::check(found)?,
+        })
     }
 
     pub fn agent(&self) -> Option<Agent> {
@@ -105,8 +130,15 @@ pub fn nic_keys(networks: &[Network]) -> Vec<String> {
     let mut counts = HashMap::new();
     let key = |nic: &Network| {
         let id = nic.id.strip_prefix("net://").unwrap_or(&nic.id);
-        let count = counts.entry(id.to_owned()).and_modify(|count| *count += 1).or_insert(1);
-        if *count == 1 { id.to_owned() } else { format!("{id}#{count}") }
+        let count = counts
+            .entry(id.to_owned())
+            .and_modify(|count| *count += 1)
+            .or_insert(1);
+        if *count == 1 {
+            id.to_owned()
+        } else {
+            format!("{id}#{count}")
+        }
     };
     networks.iter().map(key).collect()
 }
@@ -120,12 +152,21 @@ pub fn schema() -> Value {
 fn parse(bytes: Vec<u8>, origin: &mut Origin) -> Result<Manifest> {
     let text = text::decode(bytes).map_err(|line| {
         let place = origin.place_at(Some(Position { line, column: 1 }));
-        Error::new("this line is neither UTF-8 nor UTF-16").fix("save the file as UTF-8").at(place)
+        Error::new("this line is neither UTF-8 nor UTF-16")
+            .fix("save the file as UTF-8")
+            .at(place)
     })?;
-    let document = yaml::parse(&text, Dialect::Manifest)
-        .map_err(|fault| Error::new(fault.cause).fix(fault.fix).at(origin.place_at(Some(fault.at))))?;
+    let document = yaml::parse(&text, Dialect::Manifest).map_err(|fault| {
+        Error::new(fault.cause)
+            .fix(fault.fix)
+            .at(origin.place_at(Some(fault.at)))
+    })?;
     drop(text);
-    let repeated = |at| Diagnostic::error("this key is repeated").fix("keep one").at(origin.place_at(Some(at)));
+    let repeated = |at| {
+        Diagnostic::error("this key is repeated")
+            .fix("keep one")
+            .at(origin.place_at(Some(at)))
+    };
     Error::check(document.duplicates.into_iter().map(repeated).collect())?;
     origin.index(&document.root, String::new());
     rules::check_version(&document.root, origin)?;
@@ -133,9 +174,18 @@ fn parse(bytes: Vec<u8>, origin: &mut Origin) -> Result<Manifest> {
 }
 
 fn resolve_paths(desired: &mut Desired, origin: &Origin) {
-    let Boot { firmware, kernel, initramfs, .. } = &mut desired.boot;
+    let Boot {
+        firmware,
+        kernel,
+        initramfs,
+        ..
+    } = &mut desired.boot;
     let socket = desired.vsock.iter_mut().flat_map(|vsock| &mut vsock.socket);
-    [firmware, kernel, initramfs].into_iter().flatten().chain(socket).for_each(|path| origin.resolve(path));
+    [firmware, kernel, initramfs]
+        .into_iter()
+        .flatten()
+        .chain(socket)
+        .for_each(|path| origin.resolve(path));
     for disk in &mut desired.storage {
         disk.base.iter_mut().for_each(|base| origin.resolve(base));
         if let StorageUri::File(path) = &mut disk.uri {

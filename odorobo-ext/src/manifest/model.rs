@@ -91,7 +91,11 @@ pub struct Storage {
 
 impl Storage {
     pub fn format(&self) -> DiskFormat {
-        self.format.unwrap_or(if self.base.is_some() { DiskFormat::Qcow2 } else { DiskFormat::Raw })
+        self.format.unwrap_or(if self.base.is_some() {
+            DiskFormat::Qcow2
+        } else {
+            DiskFormat::Raw
+        })
     }
 }
 
@@ -213,11 +217,18 @@ impl CloudInit {
 
     /// Frees the payloads, once the seed has them.
     pub fn drop_payloads(&mut self) {
-        (self.user_data, self.meta_data, self.vendor_data, self.network_config) = (None, None, None, None);
+        (
+            self.user_data,
+            self.meta_data,
+            self.vendor_data,
+            self.network_config,
+        ) = (None, None, None, None);
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum SeedFile {
     UserData,
@@ -227,7 +238,12 @@ pub enum SeedFile {
 }
 
 impl SeedFile {
-    pub const ALL: [Self; 4] = [Self::UserData, Self::MetaData, Self::VendorData, Self::NetworkConfig];
+    pub const ALL: [Self; 4] = [
+        Self::UserData,
+        Self::MetaData,
+        Self::VendorData,
+        Self::NetworkConfig,
+    ];
 
     /// The file's name in the seed.
     pub fn name(self) -> &'static str {

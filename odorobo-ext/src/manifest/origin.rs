@@ -20,20 +20,37 @@ pub struct Origin {
 
 impl Origin {
     pub fn new(name: String, path: Option<PathBuf>, folder: PathBuf) -> Self {
-        Self { name, path, folder, fields: HashMap::new() }
+        Self {
+            name,
+            path,
+            folder,
+            fields: HashMap::new(),
+        }
     }
 
     /// A file's relative paths start in its own folder, past any links; a pipe's, in the current one.
     pub(super) fn of(path: &Path) -> Result<Self> {
-        let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
-        let is_stream = ["-", "/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|stream| path.starts_with(stream));
-        let file = path.canonicalize().ok().filter(|file| !is_stream && file.is_file());
+        let name = if path == Path::new("-") {
+            "standard input".into()
+        } else {
+            path.display().to_string()
+        };
+        let is_stream = ["-", "/dev/stdin", "/dev/fd", "/proc/self/fd"]
+            .iter()
+            .any(|stream| path.starts_with(stream));
+        let file = path
+            .canonicalize()
+            .ok()
+            .filter(|file| !is_stream && file.is_file());
         let folder = match file.as_deref().and_then(Path::parent) {
             Some(folder) => folder.to_owned(),
             None => std::env::current_dir().cannot("find the current folder")?,
         };
         if file.as_ref().unwrap_or(&folder).to_str().is_none() {
-            return Err(Error::new(format!("the path of {name} is not UTF-8, which the VMM needs")).fix("rename it"));
+            return Err(Error::new(format!(
+                "the path of {name} is not UTF-8, which the VMM needs"
+            ))
+            .fix("rename it"));
         }
         Ok(Self::new(name, file, folder))
     }
@@ -43,21 +60,39 @@ impl Origin {
         match &node.value {
             Value::Scalar(..) => {}
             Value::List(items) => {
-                items.iter().enumerate().for_each(|(index, item)| self.index(item, format!("{path}[{index}]")));
+                items
+                    .iter()
+                    .enumerate()
+                    .for_each(|(index, item)| self.index(item, format!("{path}[{index}]")));
             }
             Value::Map(entries) => {
-                entries.iter().for_each(|(key, value)| self.index(value, field_path(&path, key.text().unwrap_or(""))));
+                entries.iter().for_each(|(key, value)| {
+                    self.index(value, field_path(&path, key.text().unwrap_or("")))
+                });
             }
         }
         let block = node.text().filter(|_| node.style() == Some(Style::Literal));
-        self.fields.insert(path, (node.at, block.map(|text| text.len() - text.trim_start_matches('\n').len())));
+        self.fields.insert(
+            path,
+            (
+                node.at,
+                block.map(|text| text.len() - text.trim_start_matches('\n').len()),
+            ),
+        );
     }
 
     /// The place of `field`, or of the nearest field around it that was written.
     pub fn place(&self, field: &str) -> Place {
-        let mut around = std::iter::successors(Some(field), |path| Some(&path[..path.rfind(['.', '['])?]));
-        let position = around.find_map(|path| self.fields.get(path)).map(|(position, _)| *position);
-        Place { file: self.name.clone(), position, field: field.to_owned() }
+        let mut around =
+            std::iter::successors(Some(field), |path| Some(&path[..path.rfind(['.', '['])?]));
+        let position = around
+            .find_map(|path| self.fields.get(path))
+            .map(|(position, _)| *position);
+        Place {
+            file: self.name.clone(),
+            position,
+            field: field.to_owned(),
+        }
     }
 
     /// The place of `within` in the text of `field`: exact for a `|` block, and otherwise the field's own.
@@ -73,7 +108,11 @@ impl Origin {
     }
 
     pub fn place_at(&self, position: Option<Position>) -> Place {
-        Place { file: self.name.clone(), position, field: String::new() }
+        Place {
+            file: self.name.clone(),
+            position,
+            field: String::new(),
+        }
     }
 
     /// Makes a path absolute, as the manifest means it.

@@ -65,18 +65,25 @@ impl<'de> Visitor<'de> for PayloadVisitor {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Payload, E> {
-        Ok(Payload::One(Source::Text(text.trim_start_matches('\u{feff}').as_bytes().to_vec().into())))
+        Ok(Payload::One(Source::Text(
+            text.trim_start_matches('\u{feff}')
+                .as_bytes()
+                .to_vec()
+                .into(),
+        )))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Payload, A::Error> {
         // The keys are not named: a cloud-config that lacks its `|` ends up here.
-        let not_a_payload = || A::Error::custom(format_args!("this mapping is not a payload\n{FORMS}"));
+        let not_a_payload =
+            || A::Error::custom(format_args!("this mapping is not a payload\n{FORMS}"));
         let source = match map.next_key::<String>()?.as_deref() {
             Some("file") => Source::File(map.next_value()?),
             Some("credential") => Source::Credential(map.next_value()?),
             _ => return Err(not_a_payload()),
         };
-        map.next_key::<String>()?.map_or(Ok(Payload::One(source)), |_| Err(not_a_payload()))
+        map.next_key::<String>()?
+            .map_or(Ok(Payload::One(source)), |_| Err(not_a_payload()))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Payload, A::Error> {
@@ -85,7 +92,9 @@ impl<'de> Visitor<'de> for PayloadVisitor {
             match part {
                 Payload::One(source) => parts.push(source),
                 Payload::Parts(_) => {
-                    return Err(A::Error::custom(format_args!("a list within a list of parts\n{FORMS}")));
+                    return Err(A::Error::custom(format_args!(
+                        "a list within a list of parts\n{FORMS}"
+                    )));
                 }
             }
         }

@@ -17,16 +17,22 @@ pub const VSOCK_ID: &str = "odorobo-vsock";
 /// Fields of Odorobo's whose intent a VMM launcher cannot carry out.
 pub fn refusal(parent: &str, key: &str) -> Option<(&'static str, &'static str)> {
     match (parent.split('[').next()?, key) {
-        ("desired.storage", "volume_id") => {
-            Some(("volumes are resolved by an Odorobo cluster, and not here", "give the disk a `uri` instead"))
-        }
-        ("desired", "rootfs") => Some(("OCI root filesystems are not supported", "boot from a disk in `storage`")),
-        ("desired.networks", "address") => {
-            Some(("Odorobo's routed networks are not supported", "set the address in `cloud_init.network_config`"))
-        }
-        ("desired.networks", "ports") => {
-            Some(("Odorobo's routed networks are not supported", "use `user: true` with `forward`"))
-        }
+        ("desired.storage", "volume_id") => Some((
+            "volumes are resolved by an Odorobo cluster, and not here",
+            "give the disk a `uri` instead",
+        )),
+        ("desired", "rootfs") => Some((
+            "OCI root filesystems are not supported",
+            "boot from a disk in `storage`",
+        )),
+        ("desired.networks", "address") => Some((
+            "Odorobo's routed networks are not supported",
+            "set the address in `cloud_init.network_config`",
+        )),
+        ("desired.networks", "ports") => Some((
+            "Odorobo's routed networks are not supported",
+            "use `user: true` with `forward`",
+        )),
         _ => None,
     }
 }
@@ -35,7 +41,10 @@ pub fn refusal(parent: &str, key: &str) -> Option<(&'static str, &'static str)> 
 pub fn check_version(root: &Node, origin: &Origin) -> Result<()> {
     let (cause, fix) = match root.get("api_version") {
         Some(version) if version.text() == Some("1") => return Ok(()),
-        Some(_) => ("this release reads only api_version 1", "write `api_version: 1`, or upgrade odorobo-ext"),
+        Some(_) => (
+            "this release reads only api_version 1",
+            "write `api_version: 1`, or upgrade odorobo-ext",
+        ),
         None if root.get("desired").is_some() => return Ok(()),
         None if root.is_null() => ("the manifest is empty", "`ch-odorobo init` writes one"),
         None => (
@@ -43,7 +52,10 @@ pub fn check_version(root: &Node, origin: &Origin) -> Result<()> {
             "a manifest has `api_version: 1` and `desired`; `ch-odorobo init` writes one",
         ),
     };
-    Err(Diagnostic::error(cause).fix(fix).at(origin.place("api_version")).into())
+    Err(Diagnostic::error(cause)
+        .fix(fix)
+        .at(origin.place("api_version"))
+        .into())
 }
 
 /// Every OpenSSH key's data starts with the length of its type's name, which is `AAAA` in base64.
@@ -52,19 +64,36 @@ pub fn is_public_key(text: &str) -> bool {
 }
 
 pub fn check(desired: &Desired, origin: &Origin) -> Vec<Diagnostic> {
-    let mut rules = Rules { origin, found: Vec::new() };
+    let mut rules = Rules {
+        origin,
+        found: Vec::new(),
+    };
     rules.compute(desired);
     rules.storage(&desired.storage);
     rules.networks(&desired.networks);
     rules.boot(&desired.boot);
-    desired.placement.iter().for_each(|placement| rules.placement(placement));
-    desired.cloud_init.iter().for_each(|cloud_init| rules.cloud_init(cloud_init));
+    desired
+        .placement
+        .iter()
+        .for_each(|placement| rules.placement(placement));
+    desired
+        .cloud_init
+        .iter()
+        .for_each(|cloud_init| rules.cloud_init(cloud_init));
     if let Some(agent) = desired.vsock.as_ref().and_then(|vsock| vsock.agent) {
         if agent.setup && desired.cloud_init.is_none() {
-            rules.error("vsock.agent.setup", "works through cloud-init, and there is no seed", "add `cloud_init: {}`");
+            rules.error(
+                "vsock.agent.setup",
+                "works through cloud-init, and there is no seed",
+                "add `cloud_init: {}`",
+            );
         }
         if agent.port == 0 || agent.port == u32::MAX {
-            rules.error("vsock.agent.port", "not a vsock port", "use 1 to 4294967294");
+            rules.error(
+                "vsock.agent.port",
+                "not a vsock port",
+                "use 1 to 4294967294",
+            );
         }
     }
     rules.found
@@ -77,7 +106,8 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn note(&mut self, field: &str, diagnostic: Diagnostic) {
-        self.found.push(diagnostic.at(self.origin.place(&format!("desired.{field}"))));
+        self.found
+            .push(diagnostic.at(self.origin.place(&format!("desired.{field}"))));
     }
 
     fn error(&mut self, field: &str, cause: &str, fix: &str) {
@@ -86,12 +116,19 @@ impl Rules<'_> {
 
     fn compute(&mut self, Desired { compute, .. }: &Desired) {
         if compute.max_vcpus.is_some_and(|max| max < compute.vcpus) {
-            self.error("compute.max_vcpus", "is less than `vcpus`", "raise it, or remove it");
+            self.error(
+                "compute.max_vcpus",
+                "is less than `vcpus`",
+                "raise it, or remove it",
+            );
         }
         let bytes = compute.memory_bytes.bytes();
         if bytes < 1 << 20 {
             let warning = Diagnostic::warning("counts bytes, and this is less than 1 MiB");
-            self.note("compute.memory_bytes", warning.fix(format!("did you mean {bytes}MiB?")));
+            self.note(
+                "compute.memory_bytes",
+                warning.fix(format!("did you mean {bytes}MiB?")),
+            );
         }
     }
 
@@ -99,26 +136,56 @@ impl Rules<'_> {
         let mut ids = HashSet::new();
         let bases: HashSet<_> = disks.iter().filter_map(|disk| disk.base.as_ref()).collect();
         for (index, disk) in disks.iter().enumerate() {
-            let mut error = |key, cause, fix| self.error(&format!("storage[{index}].{key}"), cause, fix);
+            let mut error =
+                |key, cause, fix| self.error(&format!("storage[{index}].{key}"), cause, fix);
             if !ids.insert(&*disk.id) {
-                error("id", "an earlier disk has this id", "give each disk its own");
+                error(
+                    "id",
+                    "an earlier disk has this id",
+                    "give each disk its own",
+                );
             }
             if [seed::DISK_ID, VSOCK_ID].contains(&&*disk.id) || disk.id.starts_with("__") {
-                error("id", "this id is reserved", "choose one other than cloud-init, odorobo-vsock and __*");
+                error(
+                    "id",
+                    "this id is reserved",
+                    "choose one other than cloud-init, odorobo-vsock and __*",
+                );
             }
             if disk.base.is_some() && disk.format == Some(DiskFormat::Raw) {
-                error("format", "an overlay on `base` is qcow2", "write qcow2, or remove `format`");
+                error(
+                    "format",
+                    "an overlay on `base` is qcow2",
+                    "write qcow2, or remove `format`",
+                );
             }
-            if disk.size.is_some_and(|size| size.bytes() < 1 << 20 || size.bytes() % 512 != 0) {
-                error("size", "a disk is at least 1 MiB, in whole sectors", "write it with a unit, such as 20GiB");
+            if disk
+                .size
+                .is_some_and(|size| size.bytes() < 1 << 20 || size.bytes() % 512 != 0)
+            {
+                error(
+                    "size",
+                    "a disk is at least 1 MiB, in whole sectors",
+                    "write it with a unit, such as 20GiB",
+                );
             }
             match &disk.uri {
-                StorageUri::File(path) if bases.contains(path) && (!disk.read_only || disk.base.is_some()) => {
-                    error("uri", "this is a base image, which must never be written", "name a new file for the disk");
+                StorageUri::File(path)
+                    if bases.contains(path) && (!disk.read_only || disk.base.is_some()) =>
+                {
+                    error(
+                        "uri",
+                        "this is a base image, which must never be written",
+                        "name a new file for the disk",
+                    );
                 }
                 StorageUri::File(_) => {}
                 _ if disk.base.is_some() || disk.size.is_some() => {
-                    error("uri", "`base` and `size` create files only", "remove them, or name a file");
+                    error(
+                        "uri",
+                        "`base` and `size` create files only",
+                        "remove them, or name a file",
+                    );
                 }
                 _ => {}
             }
@@ -128,18 +195,35 @@ impl Rules<'_> {
     fn networks(&mut self, networks: &[Network]) {
         let (mut macs, mut taps) = (HashSet::new(), HashSet::new());
         for (index, nic) in networks.iter().enumerate() {
-            let mut error = |key, cause, fix| self.error(&format!("networks[{index}].{key}"), cause, fix);
+            let mut error =
+                |key, cause, fix| self.error(&format!("networks[{index}].{key}"), cause, fix);
             if nic.mac_address.is_some_and(|mac| !macs.insert(mac)) {
-                error("mac_address", "an earlier NIC has this address", "give each NIC its own");
+                error(
+                    "mac_address",
+                    "an earlier NIC has this address",
+                    "give each NIC its own",
+                );
             }
             if nic.tap.as_deref().is_some_and(|tap| !taps.insert(tap)) {
-                error("tap", "an earlier NIC has this tap", "give each NIC its own");
+                error(
+                    "tap",
+                    "an earlier NIC has this tap",
+                    "give each NIC its own",
+                );
             }
             if nic.user && (nic.bridge.is_some() || nic.tap.is_some()) {
-                error("user", "cannot stand beside `bridge` or `tap`", "keep one of them");
+                error(
+                    "user",
+                    "cannot stand beside `bridge` or `tap`",
+                    "keep one of them",
+                );
             }
             if !nic.user && !nic.forward.is_empty() {
-                error("forward", "only `user` networking forwards ports", "add `user: true`, or remove `forward`");
+                error(
+                    "forward",
+                    "only `user` networking forwards ports",
+                    "add `user: true`, or remove `forward`",
+                );
             }
             if nic.vlan.is_some() && nic.bridge.is_none() {
                 error("vlan", "a VLAN belongs to a bridge", "add `bridge`");
@@ -148,17 +232,33 @@ impl Rules<'_> {
                 error("vlan", "out of range", "use 1 to 4094");
             }
             if nic.mtu.is_some_and(|mtu| !(576..=65520).contains(&mtu)) {
-                error("mtu", "out of range", "use 576 to 65520, or remove it to take the bridge's");
+                error(
+                    "mtu",
+                    "out of range",
+                    "use 576 to 65520, or remove it to take the bridge's",
+                );
             }
         }
     }
 
     fn boot(&mut self, boot: &Boot) {
         if boot.kernel.is_some() && boot.firmware.is_some() {
-            self.error("boot.firmware", "cannot stand beside `kernel`", "keep one of them");
+            self.error(
+                "boot.firmware",
+                "cannot stand beside `kernel`",
+                "keep one of them",
+            );
         }
-        if boot.cmdline.as_ref().is_some_and(|text| !text.trim().bytes().all(|byte| matches!(byte, b' '..=b'~'))) {
-            self.error("boot.cmdline", "the VMM takes one line of ASCII only", "use `>-` to write it over several");
+        if boot
+            .cmdline
+            .as_ref()
+            .is_some_and(|text| !text.trim().bytes().all(|byte| matches!(byte, b' '..=b'~')))
+        {
+            self.error(
+                "boot.cmdline",
+                "the VMM takes one line of ASCII only",
+                "use `>-` to write it over several",
+            );
         }
     }
 
@@ -168,7 +268,11 @@ impl Rules<'_> {
                 let is_number = matches!(&requirement.values[..], [one] if one.parse().is_ok_and(f64::is_finite));
                 if matches!(requirement.operator, Operator::Lt | Operator::Gt) && !is_number {
                     let field = format!("placement.affinity[{rule}].requirements[{index}].values");
-                    self.error(&field, "`lt` and `gt` compare with one finite number", "give exactly one");
+                    self.error(
+                        &field,
+                        "`lt` and `gt` compare with one finite number",
+                        "give exactly one",
+                    );
                 }
             }
         }
@@ -176,7 +280,10 @@ impl Rules<'_> {
 
     fn cloud_init(&mut self, cloud_init: &CloudInit) {
         for (key, given) in [
-            ("ssh_authorized_keys", !cloud_init.ssh_authorized_keys.is_empty()),
+            (
+                "ssh_authorized_keys",
+                !cloud_init.ssh_authorized_keys.is_empty(),
+            ),
             ("instance_id", cloud_init.instance_id.is_some()),
             ("on_change", cloud_init.on_change.is_some()),
         ] {
@@ -188,14 +295,22 @@ impl Rules<'_> {
         for (index, key) in cloud_init.ssh_authorized_keys.iter().enumerate() {
             if !is_public_key(key) {
                 let field = format!("cloud_init.ssh_authorized_keys[{index}]");
-                self.error(&field, "not an OpenSSH public key", "paste the one line of a .pub file");
+                self.error(
+                    &field,
+                    "not an OpenSSH public key",
+                    "paste the one line of a .pub file",
+                );
             }
         }
         for file in SeedFile::ALL {
             let field = format!("cloud_init.{}", file.field());
             match cloud_init.payload(file) {
                 Some(Payload::Parts(_)) if !file.takes_parts() => {
-                    self.error(&field, "cloud-init joins parts only for user-data and vendor-data", "give one payload");
+                    self.error(
+                        &field,
+                        "cloud-init joins parts only for user-data and vendor-data",
+                        "give one payload",
+                    );
                 }
                 Some(Payload::Parts(parts)) if parts.is_empty() => {
                     self.error(&field, "has no parts", "remove the field")

@@ -24,7 +24,10 @@ fn all_of_odorobos_version_1_is_read_as_json() {
         "observed": {"status": "running", "node": "n1", "cloud_hypervisor_state": "Running", "error": null, "vsock_guest_cid": 42},
     });
     // As Python and Windows tools write it: escaped surrogates, and tabs.
-    let text = serde_json::to_string_pretty(&text).unwrap().replace('🦀', r"\ud83e\udd80").replace("  ", "\t");
+    let text = serde_json::to_string_pretty(&text)
+        .unwrap()
+        .replace('🦀', r"\ud83e\udd80")
+        .replace("  ", "\t");
     let effective = vm_from(&text).unwrap().effective();
     let desired = &effective["desired"];
     assert_eq!(desired["metadata"]["name"], "🦀");
@@ -32,29 +35,55 @@ fn all_of_odorobos_version_1_is_read_as_json() {
         desired["storage"],
         json!([{"id": "root", "uri": "rbd://vms/root", "read_only": true, "format": "raw"}])
     );
-    assert_eq!(desired["placement"]["affinity"][1]["strictness"], json!({"preferred": {"weight": -5}}));
-    assert_eq!(desired["boot"], json!({"start": false, "kernel": "/k", "cmdline": "quiet"}));
+    assert_eq!(
+        desired["placement"]["affinity"][1]["strictness"],
+        json!({"preferred": {"weight": -5}})
+    );
+    assert_eq!(
+        desired["boot"],
+        json!({"start": false, "kernel": "/k", "cmdline": "quiet"})
+    );
     assert_eq!(desired["cloud_init"]["user_data"]["size"], 16);
 }
 
 /// Stored VMs and their guests depend on these.
 #[test]
 fn derived_ids_and_addresses_never_change() {
-    let vm =
-        vm_from("api_version: 1\ndesired: {metadata: {name: web01}, compute: {vcpus: 1, memory_bytes: 1G}}").unwrap();
+    let vm = vm_from(
+        "api_version: 1\ndesired: {metadata: {name: web01}, compute: {vcpus: 1, memory_bytes: 1G}}",
+    )
+    .unwrap();
     assert_eq!(vm.id.to_string(), "6RFCTENTS86DGCMMJNWVY5W28C");
     let macs = |lines| {
-        Vec::from_iter(vm_with(lines).unwrap().desired.networks.iter().map(|nic| nic.mac_address.unwrap().to_string()))
+        Vec::from_iter(
+            vm_with(lines)
+                .unwrap()
+                .desired
+                .networks
+                .iter()
+                .map(|nic| nic.mac_address.unwrap().to_string()),
+        )
     };
-    assert_eq!(macs("networks: [{id: lan}, {id: lan}]"), ["02:45:7d:c2:73:fd", "02:dc:5e:cf:6f:56"]);
-    assert_eq!(macs("networks: [{id: dmz}, {id: 'net://lan'}]")[1], "02:45:7d:c2:73:fd");
+    assert_eq!(
+        macs("networks: [{id: lan}, {id: lan}]"),
+        ["02:45:7d:c2:73:fd", "02:dc:5e:cf:6f:56"]
+    );
+    assert_eq!(
+        macs("networks: [{id: dmz}, {id: 'net://lan'}]")[1],
+        "02:45:7d:c2:73:fd"
+    );
 }
 
 #[test]
 fn several_faults_are_reported_at_once_each_with_its_place() {
     let text = "api_version: 1\ndesired:\n  metadata: {}\n  compute:\n    vcpu: 2\n    memory_bytes: lots\n  \
                 storage:\n    - {id: a, uri: a, format: qcow}\n  vsock: {guest_cid: 2}\n  colour: red\n";
-    let lines: Vec<_> = vm_from(text).unwrap_err().to_string().lines().map(str::to_owned).collect();
+    let lines: Vec<_> = vm_from(text)
+        .unwrap_err()
+        .to_string()
+        .lines()
+        .map(str::to_owned)
+        .collect();
     assert_eq!(
         lines[..10],
         [
@@ -70,41 +99,116 @@ fn several_faults_are_reported_at_once_each_with_its_place() {
             "  fix: use 3 to 4294967294",
         ]
     );
-    assert_eq!((lines[10].as_str(), lines.len()), ("error: vm.yaml:10:3: desired.colour: unknown field", 12));
+    assert_eq!(
+        (lines[10].as_str(), lines.len()),
+        ("error: vm.yaml:10:3: desired.colour: unknown field", 12)
+    );
 }
 
 #[test]
 fn each_rule_names_its_field() {
     for (lines, expected) in [
-        ("storage: [{id: a, volume_id: X}]", "storage[0].volume_id: volumes are resolved by an Odorobo cluster"),
-        ("rootfs: {oci: x}", "desired.rootfs: OCI root filesystems are not supported"),
-        ("networks: [{id: a, ports: [1]}]", "networks[0].ports: Odorobo's routed networks"),
-        ("storage: [{id: a, uri: a}, {id: a, uri: b}]", "storage[1].id: an earlier disk"),
+        (
+            "storage: [{id: a, volume_id: X}]",
+            "storage[0].volume_id: volumes are resolved by an Odorobo cluster",
+        ),
+        (
+            "rootfs: {oci: x}",
+            "desired.rootfs: OCI root filesystems are not supported",
+        ),
+        (
+            "networks: [{id: a, ports: [1]}]",
+            "networks[0].ports: Odorobo's routed networks",
+        ),
+        (
+            "storage: [{id: a, uri: a}, {id: a, uri: b}]",
+            "storage[1].id: an earlier disk",
+        ),
         ("storage: [{id: ' ', uri: a}]", "storage[0].id: is blank"),
-        ("storage: [{id: cloud-init, uri: a}]", "storage[0].id: this id is reserved"),
-        ("storage: [{id: a, uri: ./a, base: a}]", "storage[0].uri: this is a base image"),
-        ("storage: [{id: a, uri: a, base: b, format: raw}]", "storage[0].format: an overlay"),
-        ("storage: [{id: a, uri: a, size: 20}]", "storage[0].size: a disk is at least"),
-        ("storage: [{id: a, uri: 'rbd://p/i', size: 1G}]", "create files only"),
-        ("storage: {id: a}", "desired.storage: expected a list, found a mapping"),
-        ("networks: [{id: a, vlan: 5}]", "vlan: a VLAN belongs to a bridge"),
-        ("networks: [{id: a, bridge: b, vlan: 4095}]", "vlan: out of range"),
+        (
+            "storage: [{id: cloud-init, uri: a}]",
+            "storage[0].id: this id is reserved",
+        ),
+        (
+            "storage: [{id: a, uri: ./a, base: a}]",
+            "storage[0].uri: this is a base image",
+        ),
+        (
+            "storage: [{id: a, uri: a, base: b, format: raw}]",
+            "storage[0].format: an overlay",
+        ),
+        (
+            "storage: [{id: a, uri: a, size: 20}]",
+            "storage[0].size: a disk is at least",
+        ),
+        (
+            "storage: [{id: a, uri: 'rbd://p/i', size: 1G}]",
+            "create files only",
+        ),
+        (
+            "storage: {id: a}",
+            "desired.storage: expected a list, found a mapping",
+        ),
+        (
+            "networks: [{id: a, vlan: 5}]",
+            "vlan: a VLAN belongs to a bridge",
+        ),
+        (
+            "networks: [{id: a, bridge: b, vlan: 4095}]",
+            "vlan: out of range",
+        ),
         ("networks: [{id: a, mtu: 70000}]", "mtu: out of range"),
-        ("networks: [{id: a, bridge: b, user: true}]", "user: cannot stand beside"),
-        ("networks: [{id: a, forward: [{host: 1, guest: 1}]}]", "forward: only `user`"),
-        ("networks: [{id: a, tap: 'tap%d'}]", "tap: not an interface name"),
-        ("networks: [{id: a, tap: t}, {id: b, tap: t}]", "networks[1].tap: an earlier NIC"),
-        ("boot: {kernel: a, firmware: b}", "boot.firmware: cannot stand beside"),
-        ("boot: {kernel: a, cmdline: é}", "boot.cmdline: the VMM takes one line of ASCII"),
+        (
+            "networks: [{id: a, bridge: b, user: true}]",
+            "user: cannot stand beside",
+        ),
+        (
+            "networks: [{id: a, forward: [{host: 1, guest: 1}]}]",
+            "forward: only `user`",
+        ),
+        (
+            "networks: [{id: a, tap: 'tap%d'}]",
+            "tap: not an interface name",
+        ),
+        (
+            "networks: [{id: a, tap: t}, {id: b, tap: t}]",
+            "networks[1].tap: an earlier NIC",
+        ),
+        (
+            "boot: {kernel: a, firmware: b}",
+            "boot.firmware: cannot stand beside",
+        ),
+        (
+            "boot: {kernel: a, cmdline: é}",
+            "boot.cmdline: the VMM takes one line of ASCII",
+        ),
         ("boot: {kernel: \"a\\0\"}", "boot.kernel: holds a NUL"),
         ("boot: {start: maybe}", "boot.start: expected true or false"),
-        ("cloud_init: {meta_data: 'instance-id: a', on_change: keep}", "on_change: shapes generated meta-data"),
-        ("cloud_init: {ssh_authorized_keys: [~/.ssh/id.pub]}", "ssh_authorized_keys[0]: not an OpenSSH public key"),
-        ("cloud_init: {instance_id: a/b}", "instance_id: not a usable instance-id"),
-        ("cloud_init: {network_config: ['version: 2']}", "network_config: cloud-init joins parts only"),
+        (
+            "cloud_init: {meta_data: 'instance-id: a', on_change: keep}",
+            "on_change: shapes generated meta-data",
+        ),
+        (
+            "cloud_init: {ssh_authorized_keys: [~/.ssh/id.pub]}",
+            "ssh_authorized_keys[0]: not an OpenSSH public key",
+        ),
+        (
+            "cloud_init: {instance_id: a/b}",
+            "instance_id: not a usable instance-id",
+        ),
+        (
+            "cloud_init: {network_config: ['version: 2']}",
+            "network_config: cloud-init joins parts only",
+        ),
         ("cloud_init: {vendor_data: ' '}", "vendor_data: is blank"),
-        ("cloud_init: {user_data: {credential: ../x}}", "user_data: a credential has a name"),
-        ("vsock: {agent: {setup: true}}", "agent.setup: works through cloud-init"),
+        (
+            "cloud_init: {user_data: {credential: ../x}}",
+            "user_data: a credential has a name",
+        ),
+        (
+            "vsock: {agent: {setup: true}}",
+            "agent.setup: works through cloud-init",
+        ),
         ("vsock: {}\nvsock: {}", "vm.yaml:7:3: this key is repeated"),
         (
             "placement: {affinity: [{strictness: required, affinity_type: agent, \
@@ -113,7 +217,10 @@ fn each_rule_names_its_field() {
         ),
     ] {
         let error = vm_with(lines).unwrap_err().to_string();
-        assert!(error.contains(expected) && error.contains("\n  fix: "), "{lines}\n{error}");
+        assert!(
+            error.contains(expected) && error.contains("\n  fix: "),
+            "{lines}\n{error}"
+        );
         assert_eq!(error.matches("error: ").count(), 1, "{error}");
     }
 }
@@ -121,10 +228,16 @@ fn each_rule_names_its_field() {
 #[test]
 fn other_shapes_and_versions_are_refused_as_such() {
     for (text, expected) in [
-        ("id: a\nname: web\nvcpus: 2\nmemory: 1024", "older shapes are not read"),
+        (
+            "id: a\nname: web\nvcpus: 2\nmemory: 1024",
+            "older shapes are not read",
+        ),
         ("api_version: 2\nspec: {}", "reads only api_version 1"),
         ("# nothing\n", "the manifest is empty"),
-        ("api_version: 1\n---\napi_version: 1", "vm.yaml:2:1: a second YAML document"),
+        (
+            "api_version: 1\n---\napi_version: 1",
+            "vm.yaml:2:1: a second YAML document",
+        ),
     ] {
         let error = vm_from(text).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
@@ -146,7 +259,10 @@ fn no_error_quotes_a_payload_however_it_is_mangled() {
         "\"CANARY\\q\"",
     ] {
         let found = findings(&format!("cloud_init:\n  user_data: {payload}"));
-        assert!(found.contains("vm.yaml:") && !found.contains("CANARY"), "{found}");
+        assert!(
+            found.contains("vm.yaml:") && !found.contains("CANARY"),
+            "{found}"
+        );
     }
 }
 

@@ -46,7 +46,9 @@ macro_rules! scalar {
     ($type:ident, $written:expr, $schema:tt) => {
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                String::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
             }
         }
 
@@ -98,7 +100,9 @@ pub(super) use {scalar, schema};
 fn is_word(text: &str, max: usize, punctuation: &str) -> bool {
     text.len() <= max
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 checked_text!(
@@ -131,7 +135,9 @@ pub struct VmId(Ulid);
 impl VmId {
     /// The id that `seed` always gives. Stored VMs depend on this never changing.
     pub fn derived(kind: &str, seed: &str) -> Self {
-        Self(Ulid::from_bytes(Digest::of_parts(["odorobo-vm", kind, seed]).prefix()))
+        Self(Ulid::from_bytes(
+            Digest::of_parts(["odorobo-vm", kind, seed]).prefix(),
+        ))
     }
 
     pub fn from_parts(milliseconds: u64, random: u128) -> Self {
@@ -144,9 +150,13 @@ impl FromStr for VmId {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         // A first digit above 7 would overflow into another VM's id.
-        let id = Ulid::from_string(text).ok().filter(|_| text.starts_with(|c| matches!(c, '0'..='7')));
-        id.map(Self)
-            .ok_or(Invalid("not a ULID", "write 26 characters such as 01J8ZQ4M7T3V9XKD2B6RN5WC0H, or remove `id`"))
+        let id = Ulid::from_string(text)
+            .ok()
+            .filter(|_| text.starts_with(|c| matches!(c, '0'..='7')));
+        id.map(Self).ok_or(Invalid(
+            "not a ULID",
+            "write 26 characters such as 01J8ZQ4M7T3V9XKD2B6RN5WC0H, or remove `id`",
+        ))
     }
 }
 
@@ -159,17 +169,26 @@ impl Display for VmId {
 scalar!(VmId, ToString::to_string, {"type": "string", "pattern": "^[0-7][0-9A-HJKMNP-TV-Za-hjkmnp-tv-z]{25}$"});
 
 /// A guest's vsock address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 #[serde(try_from = "i64")]
 pub struct Cid(u32);
 
-const RESERVED_CID: Invalid = Invalid("not a guest's CID: 0, 1, 2 and 4294967295 are reserved", "use 3 to 4294967294");
+const RESERVED_CID: Invalid = Invalid(
+    "not a guest's CID: 0, 1, 2 and 4294967295 are reserved",
+    "use 3 to 4294967294",
+);
 
 impl TryFrom<i64> for Cid {
     type Error = Invalid;
 
     fn try_from(number: i64) -> Result<Self, Invalid> {
-        u32::try_from(number).ok().filter(|number| (3..u32::MAX).contains(number)).map(Self).ok_or(RESERVED_CID)
+        u32::try_from(number)
+            .ok()
+            .filter(|number| (3..u32::MAX).contains(number))
+            .map(Self)
+            .ok_or(RESERVED_CID)
     }
 }
 
@@ -206,14 +225,21 @@ impl FromStr for Mac {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let byte =
-            |group: &str| u8::from_str_radix(group, 16).ok().filter(|_| group.len() == 2 && !group.starts_with('+'));
+        let byte = |group: &str| {
+            u8::from_str_radix(group, 16)
+                .ok()
+                .filter(|_| group.len() == 2 && !group.starts_with('+'))
+        };
         let bytes: Option<Vec<u8>> = text.split([':', '-']).map(byte).collect();
         match bytes.and_then(|bytes| <[u8; 6]>::try_from(bytes).ok()) {
-            None => Err(Invalid("not a MAC address", "write six pairs of digits, such as \"02:00:00:00:00:01\"")),
-            Some(bytes) if bytes[0] & 1 == 1 || bytes == [0; 6] => {
-                Err(Invalid("a multicast or zero MAC address, which no NIC can have", "start it with 02"))
-            }
+            None => Err(Invalid(
+                "not a MAC address",
+                "write six pairs of digits, such as \"02:00:00:00:00:01\"",
+            )),
+            Some(bytes) if bytes[0] & 1 == 1 || bytes == [0; 6] => Err(Invalid(
+                "a multicast or zero MAC address, which no NIC can have",
+                "start it with 02",
+            )),
             Some(bytes) => Ok(Self(bytes)),
         }
     }
@@ -243,7 +269,10 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         const FIX: &str = "write bytes, or a number with a unit, such as 512MiB or 1.5G";
         let text = text.trim().replace('_', "");
-        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let (number, unit) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit() && c != '.')
+                .unwrap_or(text.len()),
+        );
         let shift = match unit.trim_start().to_ascii_lowercase().as_str() {
             "" | "b" => 0,
             "k" | "ki" | "kb" | "kib" => 10,
@@ -253,13 +282,24 @@ impl FromStr for Size {
             _ => return Err(Invalid("not a size", FIX)),
         };
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u64 = format!("{whole}{fraction}").parse().map_err(|_| Invalid("not a size", FIX))?;
+        let digits: u64 = format!("{whole}{fraction}")
+            .parse()
+            .map_err(|_| Invalid("not a size", FIX))?;
         let scaled = u128::from(digits) << shift;
-        let divisor = u32::try_from(fraction.len()).ok().and_then(|places| 10_u128.checked_pow(places));
+        let divisor = u32::try_from(fraction.len())
+            .ok()
+            .and_then(|places| 10_u128.checked_pow(places));
         let divisor = divisor.filter(|divisor| scaled % divisor == 0);
-        let divisor = divisor.ok_or(Invalid("not a whole number of bytes", "use a smaller unit, such as 1300MiB"))?;
-        let bytes = u64::try_from(scaled / divisor).ok().filter(|bytes| (1..1 << 63).contains(bytes));
-        bytes.map(Self).ok_or(Invalid("a size must be above 0 and below 8 EiB", FIX))
+        let divisor = divisor.ok_or(Invalid(
+            "not a whole number of bytes",
+            "use a smaller unit, such as 1300MiB",
+        ))?;
+        let bytes = u64::try_from(scaled / divisor)
+            .ok()
+            .filter(|bytes| (1..1 << 63).contains(bytes));
+        bytes
+            .map(Self)
+            .ok_or(Invalid("a size must be above 0 and below 8 EiB", FIX))
     }
 }
 
@@ -276,33 +316,76 @@ mod tests {
 
     #[test]
     fn sizes_in_the_usual_spellings() {
-        for text in ["2147483648", "2_147_483_648", "2G", "2g", "2Gi", "2GiB", "2 GB", "2048M", "2.0G", "2097152KiB"] {
+        for text in [
+            "2147483648",
+            "2_147_483_648",
+            "2G",
+            "2g",
+            "2Gi",
+            "2GiB",
+            "2 GB",
+            "2048M",
+            "2.0G",
+            "2097152KiB",
+        ] {
             assert_eq!(text.parse(), Ok(Size(2 << 30)), "{text}");
         }
         assert_eq!("1.5G".parse(), Ok(Size(1536 << 20)));
-        for text in ["", "0", "-1", "G", "1,5G", "1.3G", "1.2.3G", "2X", "1e9", "99999999999T", "18446744073709551616"]
-        {
+        for text in [
+            "",
+            "0",
+            "-1",
+            "G",
+            "1,5G",
+            "1.3G",
+            "1.2.3G",
+            "2X",
+            "1e9",
+            "99999999999T",
+            "18446744073709551616",
+        ] {
             assert!(text.parse::<Size>().is_err(), "{text}");
         }
     }
 
     #[test]
     fn an_id_has_one_spelling_and_never_overflows() {
-        assert_eq!("01j8zq4m7t3v9xkd2b6rn5wc0h".parse::<VmId>().unwrap().to_string(), "01J8ZQ4M7T3V9XKD2B6RN5WC0H");
+        assert_eq!(
+            "01j8zq4m7t3v9xkd2b6rn5wc0h"
+                .parse::<VmId>()
+                .unwrap()
+                .to_string(),
+            "01J8ZQ4M7T3V9XKD2B6RN5WC0H"
+        );
         assert!("81J8ZQ4M7T3V9XKD2B6RN5WC0H".parse::<VmId>().is_err());
     }
 
     #[test]
     fn reserved_cids_are_refused() {
-        for (number, valid) in [(-1, false), (2, false), (3, true), (4_294_967_294, true), (4_294_967_295, false)] {
+        for (number, valid) in [
+            (-1, false),
+            (2, false),
+            (3, true),
+            (4_294_967_294, true),
+            (4_294_967_295, false),
+        ] {
             assert_eq!(Cid::try_from(number).is_ok(), valid, "{number}");
         }
     }
 
     #[test]
     fn macs_are_unicast_and_lower_case() {
-        assert_eq!("BC-24-11-0A-0b-0C".parse::<Mac>().unwrap().to_string(), "bc:24:11:0a:0b:0c");
-        for text in ["01:00:5e:00:00:01", "00:00:00:00:00:00", "02:00:00:00:00", "2:0:0:0:0:1", "02:+1:00:00:00:01"] {
+        assert_eq!(
+            "BC-24-11-0A-0b-0C".parse::<Mac>().unwrap().to_string(),
+            "bc:24:11:0a:0b:0c"
+        );
+        for text in [
+            "01:00:5e:00:00:01",
+            "00:00:00:00:00:00",
+            "02:00:00:00:00",
+            "2:0:0:0:0:1",
+            "02:+1:00:00:00:01",
+        ] {
             assert!(text.parse::<Mac>().is_err(), "{text}");
         }
     }

@@ -28,17 +28,27 @@ impl AgentAssignments {
             let Some(bytes) = files::if_present(files::read_bounded(path, 64 << 20))? else {
                 return Ok(HashMap::new());
             };
-            let Contents { version, assignments } = serde_json::from_slice(&bytes)?;
+            let Contents {
+                version,
+                assignments,
+            } = serde_json::from_slice(&bytes)?;
             let holders: HashMap<_, _> = assignments.iter().map(|(id, cid)| (*cid, *id)).collect();
             match version {
                 1 | 2 if holders.len() == assignments.len() => Ok(holders),
                 1 | 2 => Err("it gives one CID to two VMs".into()),
-                _ => Err(format!("it has version {version}, and versions 1 and 2 are known").into()),
+                _ => {
+                    Err(format!("it has version {version}, and versions 1 and 2 are known").into())
+                }
             }
         };
         let holders = read().cannot_at("read the Odorobo agent's CIDs in", path);
-        let fix = |error: Error| error.fix("repair that file, or move it away if no agent runs on this host");
-        Ok(Self { path: path.to_owned(), holders: holders.map_err(fix)? })
+        let fix = |error: Error| {
+            error.fix("repair that file, or move it away if no agent runs on this host")
+        };
+        Ok(Self {
+            path: path.to_owned(),
+            holders: holders.map_err(fix)?,
+        })
     }
 
     pub fn holder(&self, cid: Cid) -> Option<VmId> {
@@ -46,6 +56,9 @@ impl AgentAssignments {
     }
 
     pub fn cid_of(&self, id: VmId) -> Option<Cid> {
-        self.holders.iter().find(|(_, holder)| **holder == id).map(|(cid, _)| *cid)
+        self.holders
+            .iter()
+            .find(|(_, holder)| **holder == id)
+            .map(|(cid, _)| *cid)
     }
 }

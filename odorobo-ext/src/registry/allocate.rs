@@ -24,11 +24,17 @@ impl Registry {
     /// The CID that a start would get now. Changes nothing.
     pub fn predict_cid(&self, id: VmId, requested: Option<Cid>) -> Result<Cid> {
         let agent = AgentAssignments::read(&self.agent_file)?;
-        if let Some(cid) = requested.or(agent.cid_of(id)).or(self.read(id)?.whole().and_then(|record| record.cid)) {
+        if let Some(cid) = requested
+            .or(agent.cid_of(id))
+            .or(self.read(id)?.whole().and_then(|record| record.cid))
+        {
             return Ok(cid);
         }
         for cid in candidates(id).filter(|cid| agent.holder(*cid).is_none()) {
-            if self.claimant(cid)?.is_none_or(|claimant| claimant == id.to_string()) {
+            if self
+                .claimant(cid)?
+                .is_none_or(|claimant| claimant == id.to_string())
+            {
                 return Ok(cid);
             }
         }
@@ -37,13 +43,19 @@ impl Registry {
 
     /// Drops a claim that a crash left behind. Its VM's lock shows that no start is under way.
     fn drop_if_abandoned(&self, cid: Cid, claimant: VmId) -> Result<()> {
-        let Ok(Some(entry)) = self.lock_within(claimant, Duration::ZERO) else { return Ok(()) };
+        let Ok(Some(entry)) = self.lock_within(claimant, Duration::ZERO) else {
+            return Ok(());
+        };
         let abandoned = match &entry.stored {
             Stored::Absent => !self.is_running(claimant)?,
             Stored::Whole(record) => record.cid != Some(cid),
             Stored::Damaged(_) => false,
         };
-        if abandoned { entry.release(cid) } else { Ok(()) }
+        if abandoned {
+            entry.release(cid)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -82,8 +94,9 @@ impl Entry<'_> {
             return Err(exhausted());
         };
         if let Some(agents) = agents.filter(|agents| *agents != cid) {
-            let error =
-                Error::new(format!("CID {cid} is asked for, and the Odorobo agent gave this VM {agents} in {file}"));
+            let error = Error::new(format!(
+                "CID {cid} is asked for, and the Odorobo agent gave this VM {agents} in {file}"
+            ));
             return Err(error.fix(format!("ask for {agents}, or remove `guest_cid`")));
         }
         let holder = match agent.holder(cid).filter(|holder| *holder != self.id) {
@@ -105,8 +118,14 @@ impl Entry<'_> {
         }
         let claimant = self.registry.claimant(cid)?.unwrap_or_default();
         let holder = claimant.parse().ok();
-        holder.map(|holder| self.registry.drop_if_abandoned(cid, holder)).transpose()?;
-        let name = || holder.map_or(claimant, |holder| format!("the VM {}", self.registry.describe(holder)));
+        holder
+            .map(|holder| self.registry.drop_if_abandoned(cid, holder))
+            .transpose()?;
+        let name = || {
+            holder.map_or(claimant, |holder| {
+                format!("the VM {}", self.registry.describe(holder))
+            })
+        };
         Ok((!self.claim(cid)?).then(name))
     }
 }

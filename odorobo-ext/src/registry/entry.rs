@@ -51,22 +51,36 @@ impl Registry {
     pub(super) fn lock_within(&self, id: VmId, patience: Duration) -> Result<Option<Entry<'_>>> {
         let (path, deadline) = (self.folder(id), Deadline::after(patience));
         loop {
-            let Some(folder) = files::if_present(File::open(&path)).cannot_at("open", &path)? else { return Ok(None) };
+            let Some(folder) = files::if_present(File::open(&path)).cannot_at("open", &path)?
+            else {
+                return Ok(None);
+            };
             for tries in 1.. {
                 match folder.try_lock() {
                     Ok(()) => break,
                     Err(TryLockError::WouldBlock) if deadline.pause(tries.min(50)) => {}
                     Err(TryLockError::WouldBlock) => {
-                        let error = Error::new(format!("another command is changing the VM {}", self.describe(id)));
+                        let error = Error::new(format!(
+                            "another command is changing the VM {}",
+                            self.describe(id)
+                        ));
                         return Err(error.fix("let it finish, and try again"));
                     }
                     Err(TryLockError::Error(error)) => return Err(error).cannot_at("lock", &path),
                 }
             }
             // A lock on a folder that was removed meanwhile excludes nobody.
-            let named = files::if_present(path.metadata()).cannot_at("inspect", &path)?.map(|named| named.ino());
+            let named = files::if_present(path.metadata())
+                .cannot_at("inspect", &path)?
+                .map(|named| named.ino());
             if named == Some(folder.metadata().cannot_at("inspect", &path)?.ino()) {
-                return Ok(Some(Entry { registry: self, id, stored: self.read(id)?, path, folder }));
+                return Ok(Some(Entry {
+                    registry: self,
+                    id,
+                    stored: self.read(id)?,
+                    path,
+                    folder,
+                }));
             }
         }
     }
@@ -79,7 +93,8 @@ impl Entry<'_> {
         // Read access is enough, so a VM restarts from a read-only state folder.
         let file = File::open(&path).or_else(|_| files::private_file().open(&path));
         let file = file.cannot_at("create", &path).map_err(state_fix)?;
-        let taken = sys::is_locked(&file).and_then(|held| Ok(!held && sys::try_lock(&file, OfdLock::Shared)?));
+        let taken = sys::is_locked(&file)
+            .and_then(|held| Ok(!held && sys::try_lock(&file, OfdLock::Shared)?));
         Ok(taken.cannot_at("lock", &path)?.then_some(Lease(file)))
     }
 
@@ -89,7 +104,10 @@ impl Entry<'_> {
 
     /// The CIDs that this VM may have claimed.
     pub(super) fn marked(&self) -> Result<Vec<Cid>> {
-        Ok(files::names_in(&self.path)?.iter().filter_map(|name| name.strip_prefix("cid-")?.parse().ok()).collect())
+        Ok(files::names_in(&self.path)?
+            .iter()
+            .filter_map(|name| name.strip_prefix("cid-")?.parse().ok())
+            .collect())
     }
 
     pub(super) fn holds(&self, cid: Cid) -> Result<bool> {
@@ -102,10 +120,16 @@ impl Entry<'_> {
             return Ok(claimant == self.id.to_string());
         }
         let (marker, claim) = (self.marker(cid), self.registry.claim_path(cid));
-        files::private_file().open(&marker).cannot_at("create", &marker).map_err(state_fix)?;
+        files::private_file()
+            .open(&marker)
+            .cannot_at("create", &marker)
+            .map_err(state_fix)?;
         match std::os::unix::fs::symlink(self.id.to_string(), &claim) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            made => made.map(|()| true).cannot_at("create", &claim).map_err(state_fix),
+            made => made
+                .map(|()| true)
+                .cannot_at("create", &claim)
+                .map_err(state_fix),
         }
     }
 
@@ -122,20 +146,30 @@ impl Entry<'_> {
         let (path, unsynced) = (self.path.join("record.json"), self.path.join("unsynced"));
         // A start that was killed after its rename has not synced it, and this one must.
         if self.stored.whole() != Some(record) || unsynced.exists() {
-            files::private_file().open(&unsynced).cannot_at("write in", &self.path).map_err(state_fix)?;
-            ["cids", "vms"].iter().try_for_each(|name| files::sync_folder(&self.registry.root.join(name)))?;
+            files::private_file()
+                .open(&unsynced)
+                .cannot_at("write in", &self.path)
+                .map_err(state_fix)?;
+            ["cids", "vms"]
+                .iter()
+                .try_for_each(|name| files::sync_folder(&self.registry.root.join(name)))?;
             files::replace_json(&path, record).map_err(state_fix)?;
             self.stored = Stored::Whole(record.clone().into());
             self.folder.sync_all().cannot_at("sync", &self.path)?;
             files::remove(&unsynced)?;
         }
-        self.marked()?.into_iter().filter(|cid| Some(*cid) != record.cid).try_for_each(|cid| self.release(cid))
+        self.marked()?
+            .into_iter()
+            .filter(|cid| Some(*cid) != record.cid)
+            .try_for_each(|cid| self.release(cid))
     }
 
     /// Goes back to an earlier record, and to its CID.
     pub fn restore(&mut self, record: &Record) -> Result<()> {
         match record.cid {
-            Some(cid) if !self.claim(cid)? => Err(Error::new(format!("another VM has taken CID {cid} meanwhile"))),
+            Some(cid) if !self.claim(cid)? => Err(Error::new(format!(
+                "another VM has taken CID {cid} meanwhile"
+            ))),
             _ => self.commit(record),
         }
     }
@@ -145,7 +179,10 @@ impl Entry<'_> {
         files::remove(&self.path.join("record.json")).map_err(state_fix)?;
         self.folder.sync_all().cannot_at("sync", &self.path)?;
         let recorded = self.stored.whole().and_then(|record| record.cid);
-        self.marked()?.into_iter().chain(recorded).try_for_each(|cid| self.release(cid))?;
+        self.marked()?
+            .into_iter()
+            .chain(recorded)
+            .try_for_each(|cid| self.release(cid))?;
         fs::remove_dir_all(&self.path).cannot_at("remove", &self.path)
     }
 }

@@ -39,16 +39,22 @@ pub struct Registry {
 impl Registry {
     /// Creates nothing, and refuses a registry of a newer format.
     pub fn open(dirs: &Dirs) -> Result<Self> {
-        let agent_file =
-            path_from_env("ODOROBO_VSOCK_CID_REGISTRY").unwrap_or_else(|| dirs.state.join("vsock-cids.json"));
-        let registry = Self { root: dirs.state.join("registry"), agent_file };
+        let agent_file = path_from_env("ODOROBO_VSOCK_CID_REGISTRY")
+            .unwrap_or_else(|| dirs.state.join("vsock-cids.json"));
+        let registry = Self {
+            root: dirs.state.join("registry"),
+            agent_file,
+        };
         registry.exists()?;
         Ok(registry)
     }
 
     fn exists(&self) -> Result<bool> {
         let path = self.root.join("format");
-        match files::if_present(fs::read_link(&path)).cannot_at("read", &path).map_err(state_fix)? {
+        match files::if_present(fs::read_link(&path))
+            .cannot_at("read", &path)
+            .map_err(state_fix)?
+        {
             Some(format) if format.as_os_str() != &*FORMAT.to_string() => {
                 Err(record::newer(&self.root, &format.to_string_lossy()))
             }
@@ -58,11 +64,17 @@ impl Registry {
 
     /// The format's link comes last, and says that the rest is durable.
     fn create(&self) -> Result<()> {
-        ["", "vms", "cids"].iter().try_for_each(|name| files::private_folder(&self.root.join(name)))?;
+        ["", "vms", "cids"]
+            .iter()
+            .try_for_each(|name| files::private_folder(&self.root.join(name)))?;
         if self.exists()? {
             return Ok(());
         }
-        self.root.ancestors().take(3).filter(|folder| File::open(folder).is_ok()).try_for_each(files::sync_folder)?;
+        self.root
+            .ancestors()
+            .take(3)
+            .filter(|folder| File::open(folder).is_ok())
+            .try_for_each(files::sync_folder)?;
         match std::os::unix::fs::symlink(FORMAT.to_string(), self.root.join("format")) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => self.exists().map(drop),
             made => made.cannot_at("create", &self.root),
@@ -84,8 +96,10 @@ impl Registry {
 
     /// Every VM that has an entry, in order.
     pub fn ids(&self) -> Result<Vec<VmId>> {
-        let mut ids: Vec<_> =
-            files::names_in(&self.root.join("vms"))?.iter().filter_map(|name| name.parse().ok()).collect();
+        let mut ids: Vec<_> = files::names_in(&self.root.join("vms"))?
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .collect();
         ids.sort_unstable();
         Ok(ids)
     }
@@ -109,8 +123,12 @@ impl Registry {
     fn claimant(&self, cid: Cid) -> Result<Option<String>> {
         let path = self.claim_path(cid);
         match fs::read_link(&path) {
-            Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(Some(path.display().to_string())),
-            target => Ok(files::if_present(target).cannot_at("read", &path)?.map(|id| id.display().to_string())),
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                Ok(Some(path.display().to_string()))
+            }
+            target => Ok(files::if_present(target)
+                .cannot_at("read", &path)?
+                .map(|id| id.display().to_string())),
         }
     }
 

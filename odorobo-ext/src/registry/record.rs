@@ -55,15 +55,20 @@ impl Stored {
             return Ok(Self::Absent);
         };
         let cause = match serde_json::from_slice::<Record>(&bytes) {
-            Ok(record) if record.version == FORMAT && record.id == id => return Ok(Self::Whole(record.into())),
+            Ok(record) if record.version == FORMAT && record.id == id => {
+                return Ok(Self::Whole(record.into()));
+            }
             Ok(_) => "it is not this VM's".to_owned(),
             Err(error) => error.to_string(),
         };
         match serde_json::from_slice(&bytes) {
             Ok(Versioned { version }) if version > FORMAT => Err(newer(path, &version.to_string())),
             _ => Ok(Self::Damaged(
-                Error::new(format!("the record {} is damaged: {cause}", path.display()))
-                    .fix(format!("start the VM, which rewrites it and keeps its CID; or `ch-odorobo rm {id}`")),
+                Error::new(format!("the record {} is damaged: {cause}", path.display())).fix(
+                    format!(
+                        "start the VM, which rewrites it and keeps its CID; or `ch-odorobo rm {id}`"
+                    ),
+                ),
             )),
         }
     }
@@ -85,6 +90,9 @@ impl Stored {
 }
 
 pub fn newer(path: &Path, version: &str) -> Error {
-    Error::new(format!("{} has format {version}, and this release reads format {FORMAT}", path.display()))
-        .fix("upgrade odorobo-ext; nothing was changed")
+    Error::new(format!(
+        "{} has format {version}, and this release reads format {FORMAT}",
+        path.display()
+    ))
+    .fix("upgrade odorobo-ext; nothing was changed")
 }

@@ -28,7 +28,11 @@ const FAT_LABELS: [u64; 2] = [43, 71];
 
 type Failure = Box<dyn std::error::Error>;
 
-pub fn write(files: BTreeMap<SeedFile, Secret>, filesystem: Filesystem, file: &File) -> Result<(), Failure> {
+pub fn write(
+    files: BTreeMap<SeedFile, Secret>,
+    filesystem: Filesystem,
+    file: &File,
+) -> Result<(), Failure> {
     let content: u64 = files.values().map(|bytes| bytes.len() as u64).sum();
     let mut tree = Tree::new();
     for (name, bytes) in files {
@@ -37,15 +41,26 @@ pub fn write(files: BTreeMap<SeedFile, Secret>, filesystem: Filesystem, file: &F
     match filesystem {
         Filesystem::Iso9660 => {
             let options = IsoOptions::new().with_joliet().with_rock_ridge();
-            let options = options.with_id(IsoId::Volume, LABEL).with_id(IsoId::Application, "ODOROBO-EXT");
-            let size = hadris_iso::sync::write(Device::new(file, content + (1 << 20), 2048)?, &tree, &options)?.size();
+            let options = options
+                .with_id(IsoId::Volume, LABEL)
+                .with_id(IsoId::Application, "ODOROBO-EXT");
+            let size = hadris_iso::sync::write(
+                Device::new(file, content + (1 << 20), 2048)?,
+                &tree,
+                &options,
+            )?
+            .size();
             finish(file, size)?;
         }
         Filesystem::Vfat => {
             let label = VolumeLabel::new(LABEL).map_err(|kind| format!("{kind:?}"))?;
             let size = (content + content / 32 + (512 << 10)).next_multiple_of(1 << 20);
             finish(file, size)?;
-            hadris_fat::sync::write(Device::new(file, size, 512)?, &tree, &FatOptions::new().with_label(label))?;
+            hadris_fat::sync::write(
+                Device::new(file, size, 512)?,
+                &tree,
+                &FatOptions::new().with_label(label),
+            )?;
             lower_fat_label(file)?;
         }
     }
@@ -77,15 +92,17 @@ fn lower_fat_label(file: &File) -> Result<(), Failure> {
 }
 
 fn is_label(file: &File, offset: u64) -> bool {
-    read_at::<7>(file, offset)
-        .is_ok_and(|text| text[..6].eq_ignore_ascii_case(LABEL.as_bytes()) && b" \0".contains(&text[6]))
+    read_at::<7>(file, offset).is_ok_and(|text| {
+        text[..6].eq_ignore_ascii_case(LABEL.as_bytes()) && b" \0".contains(&text[6])
+    })
 }
 
 /// Whether cloud-init would take this raw disk for a seed.
 pub fn has_seed_label(disk: &File) -> bool {
     let is_iso = read_at(disk, ISO_DESCRIPTOR + 1).is_ok_and(|magic| magic == *b"CD001");
     let is_fat = read_at(disk, 510).is_ok_and(|magic| magic == [0x55, 0xaa]);
-    (is_iso && is_label(disk, ISO_DESCRIPTOR + 40)) || (is_fat && FAT_LABELS.iter().any(|&at| is_label(disk, at)))
+    (is_iso && is_label(disk, ISO_DESCRIPTOR + 40))
+        || (is_fat && FAT_LABELS.iter().any(|&at| is_label(disk, at)))
 }
 
 /// A file as hadris's block device. Zeros past all that was written stay holes, which take no memory.
@@ -98,7 +115,12 @@ struct Device<'a> {
 
 impl<'a> Device<'a> {
     fn new(file: &'a File, size: u64, block_size: u32) -> Result<Self, Failure> {
-        Ok(Self { file, block_size: BlockSize::new(block_size).ok_or("no block size")?, size, written_to: 0 })
+        Ok(Self {
+            file,
+            block_size: BlockSize::new(block_size).ok_or("no block size")?,
+            size,
+            written_to: 0,
+        })
     }
 
     fn offset(&self, block: BlockIndex) -> u64 {
@@ -123,22 +145,41 @@ impl hadris_storage::sync::BlockDevice for Device<'_> {
         true
     }
 
-    fn read_blocks(&mut self, first: BlockIndex, buffer: &mut [u8]) -> Result<(), hadris_io::Error<io::Error>> {
+    fn read_blocks(
+        &mut self,
+        first: BlockIndex,
+        buffer: &mut [u8],
+    ) -> Result<(), hadris_io::Error<io::Error>> {
         self.file
             .read_exact_at(buffer, self.offset(first))
             .map_err(|error| hadris_io::Error::device(error, "read failed"))
     }
 
-    fn write_blocks(&mut self, first: BlockIndex, buffer: &[u8]) -> Result<(), hadris_io::Error<io::Error>> {
+    fn write_blocks(
+        &mut self,
+        first: BlockIndex,
+        buffer: &[u8],
+    ) -> Result<(), hadris_io::Error<io::Error>> {
         let offset = self.offset(first);
-        let is_zeros = || buffer.len() == ISO_PADDING || buffer.chunks(512).all(|chunk| chunk == [0; 512]);
+        let is_zeros =
+            || buffer.len() == ISO_PADDING || buffer.chunks(512).all(|chunk| chunk == [0; 512]);
         if offset >= self.written_to && is_zeros() {
             return Ok(());
         }
         self.written_to = self.written_to.max(offset + buffer.len() as u64);
         self.file.write_all_at(buffer, offset).map_err(|error| {
-            let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-            hadris_io::Error::device(error, if full { "no space left on the device" } else { "write failed" })
+            let full = matches!(
+                error.kind(),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+            );
+            hadris_io::Error::device(
+                error,
+                if full {
+                    "no space left on the device"
+                } else {
+                    "write failed"
+                },
+            )
         })
     }
 }

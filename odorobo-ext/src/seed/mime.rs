@@ -11,10 +11,17 @@ use crate::manifest::Secret;
 
 /// Parts are in base64, because cloud-init corrupts non-ASCII text in any other encoding.
 pub fn join(parts: &[Secret], agent_boothook: Option<&str>) -> Result<Vec<u8>, Diagnostic> {
-    let boundary = format!("=_{}", Digest::of_parts(parts.iter().map(|part| &part[..])).short());
+    let boundary = format!(
+        "=_{}",
+        Digest::of_parts(parts.iter().map(|part| &part[..])).short()
+    );
     let mut message =
-        format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n").into_bytes();
-    let named = parts.iter().enumerate().map(|(index, part)| (format!("part-{:03}", index + 1), &part[..]));
+        format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n")
+            .into_bytes();
+    let named = parts
+        .iter()
+        .enumerate()
+        .map(|(index, part)| (format!("part-{:03}", index + 1), &part[..]));
     let boothook = agent_boothook.map(|text| ("odorobo-agent".to_owned(), text.as_bytes()));
     let mut room = MAX_PAYLOAD + agent_boothook.map_or(0, str::len);
     for (name, bytes) in boothook.into_iter().chain(named) {

@@ -56,13 +56,35 @@ pub struct FileSummary {
 }
 
 impl Seed {
-    fn new(files: BTreeMap<SeedFile, Secret>, filesystem: Filesystem, instance_id: Option<String>) -> Self {
-        let summarise = |bytes: &Secret| FileSummary { size: bytes.len(), digest: Digest::of(bytes) };
-        let summaries: BTreeMap<_, _> = files.iter().map(|(file, bytes)| (*file, summarise(bytes))).collect();
-        let named = summaries.iter().flat_map(|(file, summary)| [file.name().to_owned(), summary.digest.hex()]);
+    fn new(
+        files: BTreeMap<SeedFile, Secret>,
+        filesystem: Filesystem,
+        instance_id: Option<String>,
+    ) -> Self {
+        let summarise = |bytes: &Secret| FileSummary {
+            size: bytes.len(),
+            digest: Digest::of(bytes),
+        };
+        let summaries: BTreeMap<_, _> = files
+            .iter()
+            .map(|(file, bytes)| (*file, summarise(bytes)))
+            .collect();
+        let named = summaries
+            .iter()
+            .flat_map(|(file, summary)| [file.name().to_owned(), summary.digest.hex()]);
         let digest = Digest::of_parts(std::iter::once(filesystem.name().to_owned()).chain(named));
-        let summary = Summary { digest, filesystem, instance_id, files: summaries };
-        Self { files, summary, work: BTreeMap::new(), missing: Vec::new() }
+        let summary = Summary {
+            digest,
+            filesystem,
+            instance_id,
+            files: summaries,
+        };
+        Self {
+            files,
+            summary,
+            work: BTreeMap::new(),
+            missing: Vec::new(),
+        }
     }
 
     /// Writes the image into an empty file. The same seed always gives the same bytes.
@@ -81,13 +103,24 @@ pub fn assemble(
     checks: Checks,
     found: &mut Vec<Diagnostic>,
 ) -> Option<Seed> {
-    let cloud_init = desired.cloud_init.as_ref().filter(|_| checks != Checks::ManifestOnly)?;
+    let cloud_init = desired
+        .cloud_init
+        .as_ref()
+        .filter(|_| checks != Checks::ManifestOnly)?;
     let (parts, missing) = parts::read(cloud_init, origin, checks, found);
-    let work = if checks == Checks::ReadOnly { BTreeMap::new() } else { lint::check(&parts, desired, found) };
+    let work = if checks == Checks::ReadOnly {
+        BTreeMap::new()
+    } else {
+        lint::check(&parts, desired, found)
+    };
 
     let mut files = BTreeMap::new();
     for file in SeedFile::ALL {
-        let mut bodies: Vec<_> = parts.iter().filter(|part| part.file == file).map(|part| part.bytes.clone()).collect();
+        let mut bodies: Vec<_> = parts
+            .iter()
+            .filter(|part| part.file == file)
+            .map(|part| part.bytes.clone())
+            .collect();
         let is_list = parts.iter().any(|part| part.file == file && part.in_list);
         let agent = desired.vsock.as_ref().and_then(|vsock| vsock.agent);
         let agent = agent.filter(|agent| agent.setup && file == SeedFile::VendorData);
@@ -105,11 +138,22 @@ pub fn assemble(
         Some(own) => meta_data::instance_id_in(own),
         None => {
             let instance_id = meta_data::instance_id(id, cloud_init, &parts);
-            let text = meta_data::generate(&instance_id, id, &desired.metadata.name, &cloud_init.ssh_authorized_keys);
+            let text = meta_data::generate(
+                &instance_id,
+                id,
+                &desired.metadata.name,
+                &cloud_init.ssh_authorized_keys,
+            );
             files.insert(SeedFile::MetaData, text.into_bytes().into());
             Some(instance_id)
         }
     };
-    files.entry(SeedFile::UserData).or_insert_with(|| EMPTY_USER_DATA.as_bytes().to_vec().into());
-    Some(Seed { work, missing, ..Seed::new(files, cloud_init.filesystem, instance_id) })
+    files
+        .entry(SeedFile::UserData)
+        .or_insert_with(|| EMPTY_USER_DATA.as_bytes().to_vec().into());
+    Some(Seed {
+        work,
+        missing,
+        ..Seed::new(files, cloud_init.filesystem, instance_id)
+    })
 }

@@ -25,9 +25,11 @@ pub struct Part<'a> {
 impl Part<'_> {
     pub fn place(&self, position: Position) -> Place {
         match &self.path {
-            Some(path) => {
-                Place { file: path.display().to_string(), position: Some(position), field: self.field.clone() }
-            }
+            Some(path) => Place {
+                file: path.display().to_string(),
+                position: Some(position),
+                field: self.field.clone(),
+            },
             None => self.origin.place_within(&self.field, position),
         }
     }
@@ -53,17 +55,35 @@ pub fn read<'a>(
         };
         let mut room = MAX_PAYLOAD;
         for (index, source) in sources.iter().enumerate() {
-            let field = if in_list { format!("{}[{index}]", field(file)) } else { field(file) };
+            let field = if in_list {
+                format!("{}[{index}]", field(file))
+            } else {
+                field(file)
+            };
             match read_source(source, origin, room) {
                 Ok((bytes, path)) => {
                     room -= bytes.len();
-                    parts.push(Part { file, bytes, in_list, field, path, origin });
+                    parts.push(Part {
+                        file,
+                        bytes,
+                        in_list,
+                        field,
+                        path,
+                        origin,
+                    });
                 }
                 Err(Unread::Missing(_)) if checks == Checks::AllowMissing => missing.push(field),
-                Err(Unread::Missing(fault) | Unread::Bad(fault)) => found.push(fault.at(origin.place(&field))),
+                Err(Unread::Missing(fault) | Unread::Bad(fault)) => {
+                    found.push(fault.at(origin.place(&field)))
+                }
                 Err(Unread::TooLarge) => {
-                    let cause = format!("{} is larger than the limit of {} MiB", file.name(), MAX_PAYLOAD >> 20);
-                    let fault = Diagnostic::error(cause).fix("put large files on a disk, or fetch them in the guest");
+                    let cause = format!(
+                        "{} is larger than the limit of {} MiB",
+                        file.name(),
+                        MAX_PAYLOAD >> 20
+                    );
+                    let fault = Diagnostic::error(cause)
+                        .fix("put large files on a disk, or fetch them in the guest");
                     found.push(fault.at(origin.place(&field)));
                     break;
                 }
@@ -79,14 +99,21 @@ enum Unread {
     TooLarge,
 }
 
-fn read_source(source: &Source, origin: &Origin, room: usize) -> Result<(Secret, Option<PathBuf>), Unread> {
+fn read_source(
+    source: &Source,
+    origin: &Origin,
+    room: usize,
+) -> Result<(Secret, Option<PathBuf>), Unread> {
     let (bytes, path) = match source {
         Source::Text(text) if text.len() > room => return Err(Unread::TooLarge),
         Source::Text(text) => (text.clone(), None),
         Source::File(path) => {
             let mut path = path.clone();
             origin.resolve(&mut path);
-            (read_file(&path, room, "relative paths start at the manifest's folder")?, Some(path))
+            (
+                read_file(&path, room, "relative paths start at the manifest's folder")?,
+                Some(path),
+            )
         }
         Source::Credential(name) => {
             let fix = "pass it with systemd's LoadCredential=, or set CREDENTIALS_DIRECTORY to a folder that holds it";
@@ -95,7 +122,9 @@ fn read_source(source: &Source, origin: &Origin, room: usize) -> Result<(Secret,
         }
     };
     if bytes.trim_ascii().is_empty() {
-        return Err(Unread::Bad(Diagnostic::error("is blank").fix("fill it in, or remove the field")));
+        return Err(Unread::Bad(
+            Diagnostic::error("is blank").fix("fill it in, or remove the field"),
+        ));
     }
     Ok((bytes, path))
 }
@@ -103,12 +132,15 @@ fn read_source(source: &Source, origin: &Origin, room: usize) -> Result<(Secret,
 fn credential_path(name: &str, fix: &str) -> Result<PathBuf, Unread> {
     if Path::new(name).file_name().is_none_or(|file| file != name) {
         return Err(Unread::Bad(
-            Diagnostic::error("a credential has a name, not a path").fix("use {file: PATH} for a path"),
+            Diagnostic::error("a credential has a name, not a path")
+                .fix("use {file: PATH} for a path"),
         ));
     }
     match std::env::var_os("CREDENTIALS_DIRECTORY").filter(|folder| !folder.is_empty()) {
         Some(folder) => Ok(Path::new(&folder).join(name)),
-        None => Err(Unread::Missing(Diagnostic::error(format!("there is no credential `{name}`")).fix(fix))),
+        None => Err(Unread::Missing(
+            Diagnostic::error(format!("there is no credential `{name}`")).fix(fix),
+        )),
     }
 }
 

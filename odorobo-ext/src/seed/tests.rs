@@ -9,7 +9,10 @@ use super::*;
 use crate::testing::{ID, seeded, vm_from, vm_with};
 
 fn seed(cloud_init: &str) -> Seed {
-    vm_with(&format!("cloud_init: {cloud_init}")).unwrap().seed.unwrap()
+    vm_with(&format!("cloud_init: {cloud_init}"))
+        .unwrap()
+        .seed
+        .unwrap()
 }
 
 fn text(seed: &Seed, file: SeedFile) -> &str {
@@ -33,13 +36,25 @@ fn what_is_absent_is_generated() {
 #[test]
 fn names_stay_text_and_become_host_names() {
     let fallback = format!("vm-{}", ID.to_lowercase());
-    for (name, host_name) in
-        [("no", "no"), ("007", "007"), ("1.10", "1.10"), ("Web 01_é", "Web-01"), ("ウェブ", &fallback)]
-    {
-        let desired = format!("metadata: {{name: {name}}}, compute: {{vcpus: 1, memory_bytes: 1G}}, cloud_init: {{}}");
-        let vm = vm_from(&format!("{{api_version: 1, id: {ID}, desired: {{{desired}}}}}")).unwrap();
+    for (name, host_name) in [
+        ("no", "no"),
+        ("007", "007"),
+        ("1.10", "1.10"),
+        ("Web 01_é", "Web-01"),
+        ("ウェブ", &fallback),
+    ] {
+        let desired = format!(
+            "metadata: {{name: {name}}}, compute: {{vcpus: 1, memory_bytes: 1G}}, cloud_init: {{}}"
+        );
+        let vm = vm_from(&format!(
+            "{{api_version: 1, id: {ID}, desired: {{{desired}}}}}"
+        ))
+        .unwrap();
         assert_eq!(&*vm.desired.metadata.name, name);
-        assert!(text(&vm.seed.unwrap(), SeedFile::MetaData).ends_with(&format!("local-hostname: \"{host_name}\"\n")));
+        assert!(
+            text(&vm.seed.unwrap(), SeedFile::MetaData)
+                .ends_with(&format!("local-hostname: \"{host_name}\"\n"))
+        );
     }
 }
 
@@ -53,10 +68,15 @@ fn the_digest_follows_every_file_and_the_filesystem() {
         "{network_config: 'version: 2'}",
         "{instance_id: a}",
     ];
-    let digests: std::collections::HashSet<_> =
-        variants.iter().map(|variant| seed(variant).summary.digest.hex()).collect();
+    let digests: std::collections::HashSet<_> = variants
+        .iter()
+        .map(|variant| seed(variant).summary.digest.hex())
+        .collect();
     assert_eq!(digests.len(), variants.len());
-    assert_eq!(seed("{apply_mode: reboot}").summary.digest.short(), "0ff257f5ffee");
+    assert_eq!(
+        seed("{apply_mode: reboot}").summary.digest.short(),
+        "0ff257f5ffee"
+    );
 }
 
 #[test]
@@ -66,8 +86,16 @@ fn only_reprovision_ties_the_instance_id_to_the_payloads() {
     assert_eq!(id("{meta_data: 'instance-id: 007'}"), "007");
     let first = id("{instance_id: a, on_change: reprovision, user_data: '#!/a'}");
     assert_eq!(first, "a-9254e72b4369");
-    assert_ne!(first, id("{instance_id: a, on_change: reprovision, user_data: '#!/b'}"));
-    assert_ne!(first, id("{instance_id: a, on_change: reprovision, user_data: '#!/a', ssh_authorized_keys: [k AAAA]}"));
+    assert_ne!(
+        first,
+        id("{instance_id: a, on_change: reprovision, user_data: '#!/b'}")
+    );
+    assert_ne!(
+        first,
+        id(
+            "{instance_id: a, on_change: reprovision, user_data: '#!/a', ssh_authorized_keys: [k AAAA]}"
+        )
+    );
     assert_eq!(
         first,
         id(
@@ -78,8 +106,15 @@ fn only_reprovision_ties_the_instance_id_to_the_payloads() {
 
 #[test]
 fn debug_output_holds_no_payload() {
-    let shown = format!("{:?}", vm_with("cloud_init: {user_data: \"#cloud-config\\npassword: CANARY\"}").unwrap());
-    assert!(shown.contains("Secret(30 bytes)") && !shown.contains("CANARY") && !shown.contains("67, 65, 78"));
+    let shown = format!(
+        "{:?}",
+        vm_with("cloud_init: {user_data: \"#cloud-config\\npassword: CANARY\"}").unwrap()
+    );
+    assert!(
+        shown.contains("Secret(30 bytes)")
+            && !shown.contains("CANARY")
+            && !shown.contains("67, 65, 78")
+    );
 }
 
 /// Reads a file back, with hadris's readers. The integration tests use independent ones.

@@ -7,7 +7,9 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt::{self, Display};
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Expected, IntoDeserializer, Unexpected, Visitor,
+};
 
 use super::{Node, Style, Value, field_path};
 use crate::error::{Diagnostic, Error, Place, Position};
@@ -19,20 +21,34 @@ const MAX_FAULTS: usize = 20;
 pub type Refusal = fn(parent: &str, key: &str) -> Option<(&'static str, &'static str)>;
 
 pub fn decode<T: DeserializeOwned>(root: &Node, file: &str, refusal: Refusal) -> Result<T, Error> {
-    let run = Run { file, refusal, faults: RefCell::default(), set_aside: RefCell::default() };
+    let run = Run {
+        file,
+        refusal,
+        faults: RefCell::default(),
+        set_aside: RefCell::default(),
+    };
     loop {
-        let cursor = Cursor { node: root, path: String::new(), run: &run };
+        let cursor = Cursor {
+            node: root,
+            path: String::new(),
+            run: &run,
+        };
         let fault = match cursor.visit(std::marker::PhantomData::<T>) {
             Ok(value) if run.faults.borrow().is_empty() => return Ok(value),
             Ok(_) => break,
             Err(fault) => fault,
         };
         let (path, at) = fault.place.unwrap_or((String::new(), root.at));
-        let explained = fault.missing.is_some_and(|key| run.is_set_aside(&field_path(&path, key)));
+        let explained = fault
+            .missing
+            .is_some_and(|key| run.is_set_aside(&field_path(&path, key)));
         if !explained {
             run.note(&path, at, fault.cause, fault.fix);
         }
-        if path.is_empty() || run.faults.borrow().len() >= MAX_FAULTS || !run.set_aside.borrow_mut().insert(path) {
+        if path.is_empty()
+            || run.faults.borrow().len() >= MAX_FAULTS
+            || !run.set_aside.borrow_mut().insert(path)
+        {
             break;
         }
     }
@@ -51,8 +67,15 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn note(&self, path: &str, at: Position, cause: String, fix: Option<String>) {
-        let place = Place { file: self.file.to_owned(), position: Some(at), field: path.to_owned() };
-        let fault = Diagnostic { fix, ..Diagnostic::error(cause).at(place) };
+        let place = Place {
+            file: self.file.to_owned(),
+            position: Some(at),
+            field: path.to_owned(),
+        };
+        let fault = Diagnostic {
+            fix,
+            ..Diagnostic::error(cause).at(place)
+        };
         let mut faults = self.faults.borrow_mut();
         if faults.len() < MAX_FAULTS && !faults.contains(&fault) {
             faults.push(fault);
@@ -74,7 +97,12 @@ struct Fault {
 
 impl Fault {
     fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { cause: cause.into(), fix: Some(fix.into()), missing: None, place: None }
+        Self {
+            cause: cause.into(),
+            fix: Some(fix.into()),
+            missing: None,
+            place: None,
+        }
     }
 }
 
@@ -91,8 +119,15 @@ impl de::Error for Fault {
     /// A second line is the fix.
     fn custom<T: Display>(message: T) -> Self {
         let message = message.to_string();
-        let (cause, fix) = message.split_once('\n').map_or((&*message, None), |(cause, fix)| (cause, Some(fix)));
-        Self { cause: cause.to_owned(), fix: fix.map(str::to_owned), missing: None, place: None }
+        let (cause, fix) = message
+            .split_once('\n')
+            .map_or((&*message, None), |(cause, fix)| (cause, Some(fix)));
+        Self {
+            cause: cause.to_owned(),
+            fix: fix.map(str::to_owned),
+            missing: None,
+            place: None,
+        }
     }
 
     fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -108,7 +143,10 @@ impl de::Error for Fault {
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Self { missing: Some(key), ..Self::new(format!("`{key}` is missing"), format!("add `{key}` here")) }
+        Self {
+            missing: Some(key),
+            ..Self::new(format!("`{key}` is missing"), format!("add `{key}` here"))
+        }
     }
 }
 
@@ -137,13 +175,19 @@ struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     fn visit<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Fault> {
         seed.deserialize(self).map_err(|mut fault| {
-            fault.place.get_or_insert_with(|| (self.path.clone(), self.node.at));
+            fault
+                .place
+                .get_or_insert_with(|| (self.path.clone(), self.node.at));
             fault
         })
     }
 
     fn child(&self, node: &'a Node, path: String) -> Option<Self> {
-        (!self.run.is_set_aside(&path)).then_some(Self { node, path, run: self.run })
+        (!self.run.is_set_aside(&path)).then_some(Self {
+            node,
+            path,
+            run: self.run,
+        })
     }
 
     fn mismatch(&self, wanted: &str) -> Fault {
@@ -153,15 +197,24 @@ impl<'a> Cursor<'a> {
             Value::List(_) => "a list",
             Value::Map(_) => "a mapping",
         };
-        Fault::new(format!("expected {wanted}, found {found}"), format!("write {wanted} here"))
+        Fault::new(
+            format!("expected {wanted}, found {found}"),
+            format!("write {wanted} here"),
+        )
     }
 
     fn text(&self) -> Result<&'a str, Fault> {
-        self.node.text().filter(|_| !self.node.is_null()).ok_or_else(|| self.mismatch("text"))
+        self.node
+            .text()
+            .filter(|_| !self.node.is_null())
+            .ok_or_else(|| self.mismatch("text"))
     }
 
     fn entries(&self) -> Result<&'a [(Node, Node)], Fault> {
-        self.node.entries().or(self.node.is_null().then_some(&[])).ok_or_else(|| self.mismatch("a mapping"))
+        self.node
+            .entries()
+            .or(self.node.is_null().then_some(&[]))
+            .ok_or_else(|| self.mismatch("a mapping"))
     }
 
     fn fields(&self, wanted: impl Fn(&str) -> bool) -> Result<Fields<'a>, Fault> {
@@ -169,7 +222,10 @@ impl<'a> Cursor<'a> {
             let key = key.text().filter(|key| wanted(key))?;
             Some((key, self.child(value, field_path(&self.path, key))?))
         });
-        Ok(Fields { entries: entries.collect::<Vec<_>>().into_iter(), value: None })
+        Ok(Fields {
+            entries: entries.collect::<Vec<_>>().into_iter(),
+            value: None,
+        })
     }
 
     fn note_unknown_fields(&self, fields: &'static [&'static str]) -> Result<(), Fault> {
@@ -191,13 +247,27 @@ impl<'a> Cursor<'a> {
                 explained.extend(fields);
             } else if after_block && near.is_none() {
                 // It may be a line of a payload, so it is not named.
-                let fix = format!("indent it if it belongs to the text above; or {}", suggestion(name, fields));
-                self.run.note(&self.path, key.at, "unknown field".into(), Some(fix));
+                let fix = format!(
+                    "indent it if it belongs to the text above; or {}",
+                    suggestion(name, fields)
+                );
+                self.run
+                    .note(&self.path, key.at, "unknown field".into(), Some(fix));
             } else {
-                self.run.note(&path, key.at, "unknown field".into(), Some(suggestion(name, fields)));
+                self.run.note(
+                    &path,
+                    key.at,
+                    "unknown field".into(),
+                    Some(suggestion(name, fields)),
+                );
             }
-            let absent = explained.into_iter().filter(|field| self.node.get(field).is_none());
-            self.run.set_aside.borrow_mut().extend(absent.map(|field| field_path(&self.path, field)));
+            let absent = explained
+                .into_iter()
+                .filter(|field| self.node.get(field).is_none());
+            self.run
+                .set_aside
+                .borrow_mut()
+                .extend(absent.map(|field| field_path(&self.path, field)));
         }
         Ok(())
     }
@@ -239,7 +309,11 @@ impl<'de> de::Deserializer<'de> for &Cursor<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_bool(self.node.boolean().ok_or_else(|| self.mismatch("true or false"))?)
+        visitor.visit_bool(
+            self.node
+                .boolean()
+                .ok_or_else(|| self.mismatch("true or false"))?,
+        )
     }
 
     /// Only a written `null` is absence: a bare `vsock:` asks for a device.
@@ -252,9 +326,15 @@ impl<'de> de::Deserializer<'de> for &Cursor<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let items = self.node.items().or(self.node.is_null().then_some(&[])).ok_or_else(|| self.mismatch("a list"))?;
-        let items =
-            items.iter().enumerate().filter_map(|(index, item)| self.child(item, format!("{}[{index}]", self.path)));
+        let items = self
+            .node
+            .items()
+            .or(self.node.is_null().then_some(&[]))
+            .ok_or_else(|| self.mismatch("a list"))?;
+        let items = items
+            .iter()
+            .enumerate()
+            .filter_map(|(index, item)| self.child(item, format!("{}[{index}]", self.path)));
         visitor.visit_seq(Items(items))
     }
 
@@ -279,12 +359,18 @@ impl<'de> de::Deserializer<'de> for &Cursor<'_> {
         visitor: V,
     ) -> Result<V::Value, Fault> {
         match self.node.entries() {
-            Some([_]) => visitor.visit_enum(de::value::MapAccessDeserializer::new(self.fields(|_| true)?)),
+            Some([_]) => visitor.visit_enum(de::value::MapAccessDeserializer::new(
+                self.fields(|_| true)?,
+            )),
             _ => visitor.visit_enum(self.text()?.into_deserializer()),
         }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -298,7 +384,10 @@ struct Items<I>(I);
 impl<'de, 'a, I: Iterator<Item = Cursor<'a>>> de::SeqAccess<'de> for Items<I> {
     type Error = Fault;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Fault> {
         self.0.next().map(|item| item.visit(seed)).transpose()
     }
 }
@@ -311,13 +400,21 @@ struct Fields<'a> {
 impl<'de> de::MapAccess<'de> for Fields<'_> {
     type Error = Fault;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
-        let Some((key, value)) = self.entries.next() else { return Ok(None) };
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Fault> {
+        let Some((key, value)) = self.entries.next() else {
+            return Ok(None);
+        };
         self.value = Some(value);
         seed.deserialize(key.into_deserializer()).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        self.value.take().ok_or_else(|| de::Error::custom("a value without a key"))?.visit(seed)
+        self.value
+            .take()
+            .ok_or_else(|| de::Error::custom("a value without a key"))?
+            .visit(seed)
     }
 }

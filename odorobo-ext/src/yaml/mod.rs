@@ -113,11 +113,19 @@ impl Node {
 
     /// The value of the last entry with this key, which is the one that PyYAML keeps.
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries()?.iter().rev().find(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
+        self.entries()?
+            .iter()
+            .rev()
+            .find(|(name, _)| name.text() == Some(key))
+            .map(|(_, value)| value)
     }
 }
 
 /// The path of a mapping's field.
 pub fn field_path(parent: &str, key: &str) -> String {
-    if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
+    if parent.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{parent}.{key}")
+    }
 }

@@ -27,9 +27,15 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Document, Fault> {
     for event in Parser::new_from_str(text) {
         let (mut event, span) = event.map_err(|error| syntax_fault(&error, text))?;
         // The parser makes up a `~` where nothing was written.
-        if let Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } = &mut event
+        if let Event::Scalar {
+            value,
+            style: ScalarStyle::Plain { .. },
+            ..
+        } = &mut event
             && value == "~"
-            && !text.get(span.start.byte_offset().unwrap_or(0)..).is_some_and(|rest| rest.starts_with('~'))
+            && !text
+                .get(span.start.byte_offset().unwrap_or(0)..)
+                .is_some_and(|rest| rest.starts_with('~'))
         {
             *value = "".into();
         }
@@ -40,37 +46,66 @@ pub fn parse(text: &str, dialect: Dialect) -> Result<Document, Fault> {
         }
         builder.take(event, position(&span.start))?;
     }
-    tabs.map(|mut tabs| tabs.allow(text.len()..text.len())).transpose()?;
+    tabs.map(|mut tabs| tabs.allow(text.len()..text.len()))
+        .transpose()?;
     Ok(builder.document)
 }
 
 fn position(marker: &Marker) -> Position {
-    Position { line: marker.line(), column: marker.col() + 1 }
+    Position {
+        line: marker.line(),
+        column: marker.col() + 1,
+    }
 }
 
 fn syntax_fault(error: &ScanError, text: &str) -> Fault {
     let at = position(error.marker());
     // What comes along when text is copied from a web page. The parser stumbles on that line or the next.
-    let near = |test: fn(&str) -> bool| text.lines().skip(at.line.saturating_sub(2)).take(2).any(test);
+    let near = |test: fn(&str) -> bool| {
+        text.lines()
+            .skip(at.line.saturating_sub(2))
+            .take(2)
+            .any(test)
+    };
     let (cause, fix) = match error.kind() {
-        _ if near(|line| line.starts_with("```")) => ("a Markdown fence".into(), "remove the lines of backticks"),
-        _ if near(|line| line.contains('\u{a0}')) => ("a no-break space".into(), "replace it with an ordinary space"),
+        _ if near(|line| line.starts_with("```")) => {
+            ("a Markdown fence".into(), "remove the lines of backticks")
+        }
+        _ if near(|line| line.contains('\u{a0}')) => (
+            "a no-break space".into(),
+            "replace it with an ordinary space",
+        ),
         ErrorKind::RecursionLimitExceeded => return too_deep(at),
         // The parser's own text would quote the character.
-        ErrorKind::UnexpectedCharacter { .. } => {
-            ("a character that cannot stand here".into(), "put the value in quotes")
-        }
-        ErrorKind::UnknownAnchor => ("an alias with no anchor".into(), "put a value that starts with * in quotes"),
-        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => {
-            (error.info(), "indent with spaces")
-        }
-        _ => (error.info(), "check the indentation and the quotes here; a value that holds \": \" needs quotes"),
+        ErrorKind::UnexpectedCharacter { .. } => (
+            "a character that cannot stand here".into(),
+            "put the value in quotes",
+        ),
+        ErrorKind::UnknownAnchor => (
+            "an alias with no anchor".into(),
+            "put a value that starts with * in quotes",
+        ),
+        ErrorKind::TabNotAllowed
+        | ErrorKind::TabInBlockIndentation
+        | ErrorKind::TabInIndentation => (error.info(), "indent with spaces"),
+        _ => (
+            error.info(),
+            "check the indentation and the quotes here; a value that holds \": \" needs quotes",
+        ),
     };
-    Fault { at, cause: format!("not valid YAML: {cause}"), fix }
+    Fault {
+        at,
+        cause: format!("not valid YAML: {cause}"),
+        fix,
+    }
 }
 
 fn too_deep(at: Position) -> Fault {
-    Fault { at, cause: format!("nested deeper than the limit of {MAX_DEPTH} levels"), fix: "flatten the structure" }
+    Fault {
+        at,
+        cause: format!("nested deeper than the limit of {MAX_DEPTH} levels"),
+        fix: "flatten the structure",
+    }
 }
 
 /// What a node would take with its aliases expanded.
@@ -106,10 +141,17 @@ struct Builder {
 
 impl Builder {
     fn new(dialect: Dialect) -> Self {
-        let root = Node { at: Position { line: 1, column: 1 }, value: Value::Scalar(Rc::default(), Style::Plain) };
+        let root = Node {
+            at: Position { line: 1, column: 1 },
+            value: Value::Scalar(Rc::default(), Style::Plain),
+        };
         Self {
             dialect,
-            document: Document { root, duplicates: Vec::new(), numeric_macs: Vec::new() },
+            document: Document {
+                root,
+                duplicates: Vec::new(),
+                numeric_macs: Vec::new(),
+            },
             documents: 0,
             open: Vec::new(),
             anchors: HashMap::new(),
@@ -126,10 +168,20 @@ impl Builder {
                 self.documents += 1;
                 if self.documents > 1 {
                     let cause = "a second YAML document starts here".into();
-                    return Err(Fault { at, cause, fix: "keep one document in a file: remove this `---`" });
+                    return Err(Fault {
+                        at,
+                        cause,
+                        fix: "keep one document in a file: remove this `---`",
+                    });
                 }
             }
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 self.check_tag(tag.as_deref(), at)?;
                 let style = match style {
                     ScalarStyle::Plain { .. } if tag.is_none() => Style::Plain,
@@ -138,28 +190,66 @@ impl Builder {
                     _ => Style::Quoted,
                 };
                 let macs = &mut self.document.numeric_macs;
-                if style == Style::Plain && pyyaml::is_numeric_mac(&value) && macs.len() < MAX_FINDINGS {
+                if style == Style::Plain
+                    && pyyaml::is_numeric_mac(&value)
+                    && macs.len() < MAX_FINDINGS
+                {
                     macs.push(at);
                 }
-                let weight = Weight { nodes: 1, text: value.len(), depth: 0 };
+                let weight = Weight {
+                    nodes: 1,
+                    text: value.len(),
+                    depth: 0,
+                };
                 self.count(weight, at)?;
                 let cut = self.dialect == Dialect::GuestOutline && value.len() > 256;
-                let text = if cut { value.chars().take(256).collect() } else { value.into_owned() };
-                self.add(Node { at, value: Value::Scalar(Rc::new(text), style) }, anchor_id, weight)?;
+                let text = if cut {
+                    value.chars().take(256).collect()
+                } else {
+                    value.into_owned()
+                };
+                self.add(
+                    Node {
+                        at,
+                        value: Value::Scalar(Rc::new(text), style),
+                    },
+                    anchor_id,
+                    weight,
+                )?;
             }
             Event::Alias { anchor_id, .. } => {
                 let Some((node, weight)) = self.anchors.get(&anchor_id).cloned() else {
-                    return Err(Fault { at, cause: "an alias inside its own anchor".into(), fix: "remove the alias" });
+                    return Err(Fault {
+                        at,
+                        cause: "an alias inside its own anchor".into(),
+                        fix: "remove the alias",
+                    });
                 };
                 self.count(weight, at)?;
                 self.add(node, 0, weight)?;
             }
-            Event::SequenceStart { anchor_id, tag, .. } | Event::MappingStart { anchor_id, tag, .. } => {
+            Event::SequenceStart { anchor_id, tag, .. }
+            | Event::MappingStart { anchor_id, tag, .. } => {
                 self.check_tag(tag.as_deref(), at)?;
                 let total_before = self.total;
-                self.count(Weight { nodes: 1, text: 0, depth: 1 }, at)?;
+                self.count(
+                    Weight {
+                        nodes: 1,
+                        text: 0,
+                        depth: 1,
+                    },
+                    at,
+                )?;
                 let (anchor, children, held_before) = (anchor_id, Vec::new(), self.held);
-                self.open.push(Open { at, is_map, anchor, children, total_before, depth: 1, held_before });
+                self.open.push(Open {
+                    at,
+                    is_map,
+                    anchor,
+                    children,
+                    total_before,
+                    depth: 1,
+                    held_before,
+                });
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.close()?,
             _ => {}
@@ -172,18 +262,32 @@ impl Builder {
         let guest = self.dialect != Dialect::Manifest;
         let known = match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
             Some("str" | "int" | "float" | "bool" | "map" | "seq") => true,
-            Some("null" | "binary" | "timestamp" | "set" | "omap" | "pairs" | "python/unicode") => guest,
+            Some("null" | "binary" | "timestamp" | "set" | "omap" | "pairs" | "python/unicode") => {
+                guest
+            }
             _ => tag.original() == "!",
         };
         let fix = "put a value that starts with ! in quotes";
-        if known { Ok(()) } else { Err(Fault { at, cause: "an unknown YAML tag".into(), fix }) }
+        if known {
+            Ok(())
+        } else {
+            Err(Fault {
+                at,
+                cause: "an unknown YAML tag".into(),
+                fix,
+            })
+        }
     }
 
     fn count(&mut self, weight: Weight, at: Position) -> Result<(), Fault> {
         self.total.nodes += weight.nodes;
         self.total.text += weight.text;
         self.held += 1;
-        let max_nodes = if self.dialect == Dialect::GuestOutline { MAX_PAYLOAD_NODES } else { MAX_HELD };
+        let max_nodes = if self.dialect == Dialect::GuestOutline {
+            MAX_PAYLOAD_NODES
+        } else {
+            MAX_HELD
+        };
         let limit = if self.open.len() + weight.depth > MAX_DEPTH {
             return Err(too_deep(at));
         } else if self.total.nodes > max_nodes {
@@ -195,7 +299,11 @@ impl Builder {
         } else {
             return Ok(());
         };
-        Err(Fault { at, cause: format!("past the limit of {limit}"), fix: "use fewer nodes or aliases" })
+        Err(Fault {
+            at,
+            cause: format!("past the limit of {limit}"),
+            fix: "use fewer nodes or aliases",
+        })
     }
 
     fn add(&mut self, node: Node, anchor: usize, weight: Weight) -> Result<(), Fault> {
@@ -210,7 +318,11 @@ impl Builder {
         parent.depth = parent.depth.max(weight.depth + 1);
         if parent.is_map && parent.children.len() % 2 == 0 && node.text().is_none() {
             let fix = "put a value that starts with {{ or [ in quotes";
-            return Err(Fault { at: node.at, cause: "a list or mapping is used as a key".into(), fix });
+            return Err(Fault {
+                at: node.at,
+                cause: "a list or mapping is used as a key".into(),
+                fix,
+            });
         }
         if !parent.is_map && self.dialect == Dialect::GuestOutline {
             self.held = parent.held_before.max(self.pinned);
@@ -221,22 +333,28 @@ impl Builder {
     }
 
     fn close(&mut self) -> Result<(), Fault> {
-        let Some(open) = self.open.pop() else { return Ok(()) };
+        let Some(open) = self.open.pop() else {
+            return Ok(());
+        };
         let value = if open.is_map {
             Value::Map(Rc::new(self.entries(open.children)?))
         } else {
             Value::List(Rc::new(open.children))
         };
         let before = open.total_before;
-        let weight =
-            Weight { nodes: self.total.nodes - before.nodes, text: self.total.text - before.text, depth: open.depth };
+        let weight = Weight {
+            nodes: self.total.nodes - before.nodes,
+            text: self.total.text - before.text,
+            depth: open.depth,
+        };
         self.add(Node { at: open.at, value }, open.anchor, weight)
     }
 
     /// Pairs keys with values, notes repeated keys, and carries out `<<` merges.
     fn entries(&mut self, children: Vec<Node>) -> Result<Vec<(Node, Node)>, Fault> {
         let (pairs, _) = children.as_chunks();
-        let (merges, own): (Vec<_>, Vec<_>) = pairs.iter().partition(|[key, _]| key.plain() == Some("<<"));
+        let (merges, own): (Vec<_>, Vec<_>) =
+            pairs.iter().partition(|[key, _]| key.plain() == Some("<<"));
         let mut seen = HashSet::with_capacity(own.len());
         let mut entries = Vec::with_capacity(own.len());
         for [key, value] in own {
@@ -247,10 +365,18 @@ impl Builder {
         }
         for [key, value] in merges {
             for source in value.items().unwrap_or(std::slice::from_ref(value)) {
-                let fault =
-                    || Fault { at: key.at, cause: "`<<` merges only mappings".into(), fix: "give it a mapping" };
+                let fault = || Fault {
+                    at: key.at,
+                    cause: "`<<` merges only mappings".into(),
+                    fix: "give it a mapping",
+                };
                 let merged = source.entries().ok_or_else(fault)?;
-                entries.extend(merged.iter().filter(|(key, _)| seen.insert(key.text())).cloned());
+                entries.extend(
+                    merged
+                        .iter()
+                        .filter(|(key, _)| seen.insert(key.text()))
+                        .cloned(),
+                );
             }
         }
         Ok(entries)
@@ -262,14 +388,22 @@ mod tests {
     use super::*;
 
     fn cause(text: &str, dialect: Dialect) -> String {
-        parse(text, dialect).err().map(|fault| fault.cause).unwrap_or_default()
+        parse(text, dialect)
+            .err()
+            .map(|fault| fault.cause)
+            .unwrap_or_default()
     }
 
     #[test]
     fn own_keys_win_over_merged_ones() {
-        let root = parse("a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}", Dialect::Manifest).unwrap().root;
+        let root = parse("a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}", Dialect::Manifest)
+            .unwrap()
+            .root;
         let b = root.get("b").unwrap();
-        assert_eq!((b.get("x").unwrap().text(), b.get("y").unwrap().text()), (Some("1"), Some("3")));
+        assert_eq!(
+            (b.get("x").unwrap().text(), b.get("y").unwrap().text()),
+            (Some("1"), Some("3"))
+        );
     }
 
     #[test]
@@ -280,9 +414,12 @@ mod tests {
 
     #[test]
     fn limits_hold_through_aliases() {
-        let laughs: String =
-            (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
-        let tower: String = (1..70).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
+        let laughs: String = (1..12)
+            .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
+            .collect();
+        let tower: String = (1..70)
+            .map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1))
+            .collect();
         let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(70));
         for dialect in [Dialect::Manifest, Dialect::GuestOutline] {
             assert!(cause(&format!("a0: &a0 x\n{laughs}"), dialect).contains("YAML nodes"));
@@ -297,7 +434,13 @@ mod tests {
     fn an_outline_takes_long_lists_and_still_sees_into_them() {
         let text = format!("a:\n{}- {{k: 1, k: 2}}", "- x\n".repeat(MAX_HELD + 1));
         let document = parse(&text, Dialect::GuestOutline).unwrap();
-        assert_eq!(document.duplicates, [Position { line: MAX_HELD + 3, column: 10 }]);
+        assert_eq!(
+            document.duplicates,
+            [Position {
+                line: MAX_HELD + 3,
+                column: 10
+            }]
+        );
     }
 
     #[test]

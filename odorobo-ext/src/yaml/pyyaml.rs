@@ -7,18 +7,29 @@ use crate::error::Position;
 use crate::text::line_of;
 
 fn position(text: &str, offset: usize) -> Position {
-    let line = text.get(..offset).and_then(|before| before.rsplit('\n').next()).unwrap_or_default();
-    Position { line: line_of(text.as_bytes(), offset), column: line.chars().count() + 1 }
+    let line = text
+        .get(..offset)
+        .and_then(|before| before.rsplit('\n').next())
+        .unwrap_or_default();
+    Position {
+        line: line_of(text.as_bytes(), offset),
+        column: line.chars().count() + 1,
+    }
 }
 
 /// PyYAML refuses control characters anywhere, even in quotes.
 pub fn check_characters(text: &str) -> Result<(), Fault> {
     let refused = |c: char| {
-        (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')) || matches!(c, '\u{fffe}' | '\u{ffff}')
+        (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}'))
+            || matches!(c, '\u{fffe}' | '\u{ffff}')
     };
     text.find(refused).map_or(Ok(()), |offset| {
         let fix = "remove it, or write it as an escape such as \\e within double quotes";
-        Err(Fault { at: position(text, offset), cause: "a control character".into(), fix })
+        Err(Fault {
+            at: position(text, offset),
+            cause: "a control character".into(),
+            fix,
+        })
     })
 }
 
@@ -30,19 +41,31 @@ pub struct Tabs<'a> {
 
 impl<'a> Tabs<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, checked: if text.contains('\t') { 0 } else { text.len() } }
+        Self {
+            text,
+            checked: if text.contains('\t') { 0 } else { text.len() },
+        }
     }
 
     /// Checks the text up to `scalar`, and passes over that.
     pub fn allow(&mut self, scalar: Range<usize>) -> Result<(), Fault> {
         let mut offset = self.checked;
-        for line in self.text.get(self.checked..scalar.start).unwrap_or_default().split_inclusive('\n') {
+        for line in self
+            .text
+            .get(self.checked..scalar.start)
+            .unwrap_or_default()
+            .split_inclusive('\n')
+        {
             if let Some((before, _)) = line.split_once('\t')
                 && !before.starts_with('#')
                 && !before.contains(" #")
             {
                 let cause = "a tab, which cloud-init's YAML reader refuses outside quotes".into();
-                return Err(Fault { at: position(self.text, offset + before.len()), cause, fix: "use spaces" });
+                return Err(Fault {
+                    at: position(self.text, offset + before.len()),
+                    cause,
+                    fix: "use spaces",
+                });
             }
             offset += line.len();
         }

@@ -21,7 +21,17 @@ use crate::rig::{Host, fixtures, is_recording, programs};
 
 /// The only programs of the machine that are on `PATH`. With qemu-img, passt and cloud-init out of reach,
 /// it makes no difference whether they are installed.
-const TOOLS: [&str; 9] = ["base64", "cat", "cp", "iconv", "rm", "sed", "seq", "sha256sum", "wc"];
+const TOOLS: [&str; 9] = [
+    "base64",
+    "cat",
+    "cp",
+    "iconv",
+    "rm",
+    "sed",
+    "seq",
+    "sha256sum",
+    "wc",
+];
 
 /// The starts of the lines that recording rewrites.
 const RECORDED: [&str; 3] = ["1|", "2|", "exit "];
@@ -33,11 +43,17 @@ pub fn replay(name: &str) {
     for expected in cases(&transcript) {
         let actual = run_case(&expected);
         if !is_recording() && actual != expected {
-            let same = expected.lines().zip(actual.lines()).take_while(|(old, new)| old == new).count();
+            let same = expected
+                .lines()
+                .zip(actual.lines())
+                .take_while(|(old, new)| old == new)
+                .count();
             let line = replayed.lines().count() + same + 1;
             let old = expected.lines().nth(same).unwrap_or_default();
             let new = actual.lines().nth(same).unwrap_or_default();
-            panic!("{name}:{line} differs.\nrecorded: {old}\n     now: {new}\n\nThe whole case is now:\n{actual}");
+            panic!(
+                "{name}:{line} differs.\nrecorded: {old}\n     now: {new}\n\nThe whole case is now:\n{actual}"
+            );
         }
         replayed.push_str(&actual);
     }
@@ -103,7 +119,10 @@ fn new_host() -> Host {
     for tool in TOOLS {
         symlink(format!("/usr/bin/{tool}"), host.path("bin").join(tool)).unwrap();
     }
-    host.set_env("PATH", std::env::join_paths([programs(), host.path("bin")]).unwrap());
+    host.set_env(
+        "PATH",
+        std::env::join_paths([programs(), host.path("bin")]).unwrap(),
+    );
     host.set_env("FIXTURES", fixtures());
     for (word, folder) in folders(&host) {
         host.set_env(word.trim_start_matches('$'), folder);
@@ -115,7 +134,10 @@ fn new_host() -> Host {
 
 /// Each temporary folder, with the word that stands for it.
 fn folders(host: &Host) -> [(&'static str, String); 2] {
-    [("$WORK", host.work().display().to_string()), ("$RUNTIME", host.runtime().display().to_string())]
+    [
+        ("$WORK", host.work().display().to_string()),
+        ("$RUNTIME", host.runtime().display().to_string()),
+    ]
 }
 
 /// Returns the lines that record the command's output and exit code.

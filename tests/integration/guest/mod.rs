@@ -9,5 +9,12 @@ pub mod resync;
 pub mod seed;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [package::tests(), proxmox::tests(), seed::tests(), first_job::tests(), access::tests()].concat()
+    [
+        package::tests(),
+        proxmox::tests(),
+        seed::tests(),
+        first_job::tests(),
+        access::tests(),
+    ]
+    .concat()
 }

@@ -69,23 +69,54 @@ const TEXTS: [&str; 36] = [
 
 pub fn compare_with_cloud_init(host: &Host, vm: &str) {
     // Each as what it holds, and as it is given.
-    let mut table: Vec<(Vec<u8>, Vec<u8>)> =
-        TEXTS.iter().map(|text| (text.as_bytes().into(), text.as_bytes().into())).collect();
-    let utf16 = "\u{feff}#cloud-config\n{}".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let broken = [MULTIPART.replace("MIME-Version: 1.0\n", "").into(), format!("\n{MULTIPART}").into(), utf16];
+    let mut table: Vec<(Vec<u8>, Vec<u8>)> = TEXTS
+        .iter()
+        .map(|text| (text.as_bytes().into(), text.as_bytes().into()))
+        .collect();
+    let utf16 = "\u{feff}#cloud-config\n{}"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let broken = [
+        MULTIPART.replace("MIME-Version: 1.0\n", "").into(),
+        format!("\n{MULTIPART}").into(),
+        utf16,
+    ];
     table.extend(broken.map(|bytes: Vec<u8>| (bytes.clone(), bytes)));
-    table.extend([&b"#!/bin/sh\n# \xe9"[..], b"#cloud-config\nlocale: \xe9"].map(|latin| (latin.into(), latin.into())));
-    let packed = ["#cloud-config\n{}", "#!/a", "\u{feff}#cloud-config\n{}", MULTIPART];
+    table.extend(
+        [&b"#!/bin/sh\n# \xe9"[..], b"#cloud-config\nlocale: \xe9"]
+            .map(|latin| (latin.into(), latin.into())),
+    );
+    let packed = [
+        "#cloud-config\n{}",
+        "#!/a",
+        "\u{feff}#cloud-config\n{}",
+        MULTIPART,
+    ];
     table.extend(packed.map(|text| (text.into(), Cmd::new("gzip").input(text).exits(0).stdout)));
 
-    let lines: String = table.iter().map(|(_, given)| STANDARD.encode(given) + "\n").collect();
-    let verdicts = host.cli("exec --stdin").arg(vm).words("-- python3 -c").arg(JUDGE).input(lines).ok();
+    let lines: String = table
+        .iter()
+        .map(|(_, given)| STANDARD.encode(given) + "\n")
+        .collect();
+    let verdicts = host
+        .cli("exec --stdin")
+        .arg(vm)
+        .words("-- python3 -c")
+        .arg(JUDGE)
+        .input(lines)
+        .ok();
     assert_eq!(verdicts.lines().count(), table.len());
     host.manifest("payload", "cloud_init: {user_data: {file: payload}}");
     let mut disagreements = Vec::new();
     for ((plain, given), verdict) in table.iter().zip(verdicts.lines()) {
         let (theirs, loads) = verdict.split_once(' ').unwrap();
-        let ignored = ["text/x-not-multipart", "text/plain", "application/octet-stream"].contains(&theirs);
+        let ignored = [
+            "text/x-not-multipart",
+            "text/plain",
+            "application/octet-stream",
+        ]
+        .contains(&theirs);
         let kind = classify(plain);
         let same_kind = match kind {
             None | Some(Kind::Ignition) => ignored,
@@ -95,7 +126,10 @@ pub fn compare_with_cloud_init(host: &Host, vm: &str) {
         host.write("payload", given);
         let works = (!ignored && loads == "loads") || kind == Some(Kind::Ignition);
         if !same_kind || host.cli("check payload.yaml").run().succeeded() != works {
-            disagreements.push(format!("{}: ours {kind:?}, theirs {verdict}", plain.escape_ascii()));
+            disagreements.push(format!(
+                "{}: ours {kind:?}, theirs {verdict}",
+                plain.escape_ascii()
+            ));
         }
     }
     assert_eq!(disagreements, [""; 0]);

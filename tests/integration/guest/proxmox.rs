@@ -29,7 +29,10 @@ fn an_imported_guest_keeps_its_host_keys() {
 
     // As under Proxmox: a linked clone, with the cloud-init volume as a drive.
     host.command("mkdir -p images/9 images/310").ok();
-    host.command("ln -s").arg(guests::build("debian").join("root.img")).arg(BASE).ok();
+    host.command("ln -s")
+        .arg(guests::build("debian").join("root.img"))
+        .arg(BASE)
+        .ok();
     host.manifest(
         "before",
         &format!(
@@ -41,7 +44,10 @@ fn an_imported_guest_keeps_its_host_keys() {
     let before = boot(&host, "before.yaml");
     assert_eq!((&*before.instance_id, &*before.password), (&*id, PASSWORD));
 
-    host.write("storage.cfg", format!("dir: files\n\tpath {}\n", host.path("").display()));
+    host.write(
+        "storage.cfg",
+        format!("dir: files\n\tpath {}\n", host.path("").display()),
+    );
     host.write(
         "310.conf",
         format!(
@@ -52,15 +58,24 @@ fn an_imported_guest_keeps_its_host_keys() {
             percent_encode(&format!("{key}\n"))
         ),
     );
-    host.write("after.yaml", host.cli(IMPORT).words(NODE).arg("310.conf").ok());
+    host.write(
+        "after.yaml",
+        host.cli(IMPORT).words(NODE).arg("310.conf").ok(),
+    );
     let after = boot(&host, "after.yaml");
-    assert_eq!((&after.host_keys, &after.instance_id), (&before.host_keys, &id));
+    assert_eq!(
+        (&after.host_keys, &after.instance_id),
+        (&before.host_keys, &id)
+    );
 
     // Under another id the keys do change, and the imported payloads do their first-boot work.
     let renewed = PASSWORD.replace("fixture", "renewed");
     host.edit("310.conf", PASSWORD, &renewed);
     host.command("rm -r secrets").ok();
-    host.write("after.yaml", host.cli(IMPORT).words(NODE).arg("310.conf").ok());
+    host.write(
+        "after.yaml",
+        host.cli(IMPORT).words(NODE).arg("310.conf").ok(),
+    );
     let control = boot(&host, "after.yaml");
     assert!(control.host_keys != before.host_keys && control.instance_id != id);
     assert_eq!(control.password, renewed);
@@ -70,22 +85,47 @@ fn an_imported_guest_keeps_its_host_keys() {
 fn boot(host: &Host, manifest: &str) -> Seen {
     let folder = guests::build("busybox");
     host.write("console.log", "");
-    let run = host.cli("run --detach").arg(manifest).words("-- --kernel").arg(folder.join("kernel"));
+    let run = host
+        .cli("run --detach")
+        .arg(manifest)
+        .words("-- --kernel")
+        .arg(folder.join("kernel"));
     let cmdline = format!("console=ttyS0 {} root=/dev/vda rw", guests::KERNEL_OPTIONS);
-    run.arg("--initramfs").arg(folder.join("initramfs")).arg("--cmdline").arg(cmdline).ok();
+    run.arg("--initramfs")
+        .arg(folder.join("initramfs"))
+        .arg("--cmdline")
+        .arg(cmdline)
+        .ok();
     let ssh = |script: &str| -> Cmd {
-        let options = "-o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";
-        host.command("ssh -F none -i .ssh/id_ed25519").words(options).arg("shop@192.0.2.31").arg(script)
+        let options =
+            "-o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";
+        host.command("ssh -F none -i .ssh/id_ed25519")
+            .words(options)
+            .arg("shop@192.0.2.31")
+            .arg(script)
     };
-    eventually("cloud-init has finished", || host.read("console.log").contains(" finished at "));
-    eventually("its result is there", || ssh("test -e /run/cloud-init/result.json").run().succeeded());
+    eventually("cloud-init has finished", || {
+        host.read("console.log").contains(" finished at ")
+    });
+    eventually("its result is there", || {
+        ssh("test -e /run/cloud-init/result.json").run().succeeded()
+    });
     let seen = Seen {
         host_keys: ssh("cat /etc/ssh/ssh_host_*.pub").ok(),
-        instance_id: ssh("cat /var/lib/cloud/data/instance-id").ok().trim_end().into(),
-        password: ssh("sudo getent shadow shop | cut -d: -f2; sync").ok().trim_end().into(),
+        instance_id: ssh("cat /var/lib/cloud/data/instance-id")
+            .ok()
+            .trim_end()
+            .into(),
+        password: ssh("sudo getent shadow shop | cut -d: -f2; sync")
+            .ok()
+            .trim_end()
+            .into(),
     };
     assert_has!(seen.host_keys, "ssh-ed25519 AAAA");
-    assert_has!(ssh("tr -d ' \\n' </run/cloud-init/result.json").ok(), "\"errors\":[]");
+    assert_has!(
+        ssh("tr -d ' \\n' </run/cloud-init/result.json").ok(),
+        "\"errors\":[]"
+    );
     host.cli("stop --timeout 10m").arg(manifest).ok();
     seen
 }

@@ -11,8 +11,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// `IOCTL_VM_SOCKETS_GET_LOCAL_CID`, asked in the guest.
-const PRINT_CID: &str =
-    r#"python3 -ISc 'import fcntl; print(int.from_bytes(fcntl.ioctl(open("/dev/vsock"), 0x7b9, bytes(4)), "little"))'"#;
+const PRINT_CID: &str = r#"python3 -ISc 'import fcntl; print(int.from_bytes(fcntl.ioctl(open("/dev/vsock"), 0x7b9, bytes(4)), "little"))'"#;
 
 fn cloud_init_applies_all_four_files_from_iso9660() {
     applies_all_four_files(&Host::qemu(), "iso9660");
@@ -63,7 +62,9 @@ vsock: {{agent: {{setup: true}}}}"#,
     );
     assert_eq!(
         host.exec("007", &script),
-        format!("grüße 🦀\n/root/runcmd\nvendor\n007\n1.10\n{key}\n192.0.2.7/24\n{filesystem}\n1\n{cid}")
+        format!(
+            "grüße 🦀\n/root/runcmd\nvendor\n007\n1.10\n{key}\n192.0.2.7/24\n{filesystem}\n1\n{cid}"
+        )
     );
     assert_answers_across_the_bridge();
 }
@@ -72,7 +73,9 @@ pub fn assert_answers_across_the_bridge() {
     use std::io::Read;
     let mut greeting = [0; 4];
     crate::rig::eventually("sshd answers on the bridge", || {
-        std::net::TcpStream::connect("192.0.2.7:22").and_then(|mut stream| stream.read_exact(&mut greeting)).is_ok()
+        std::net::TcpStream::connect("192.0.2.7:22")
+            .and_then(|mut stream| stream.read_exact(&mut greeting))
+            .is_ok()
     });
     assert_eq!(&greeting, b"SSH-");
 }
@@ -85,14 +88,28 @@ fn busybox_reads_each_seed_and_answers() {
 pub fn reads_each_seed_and_answers(host: &Host) {
     host.manifest(
         "vm",
-        &format!("{}cloud_init: {{filesystem: iso9660, user_data: '#!/first'}}\nvsock: {{}}", guests::busybox()),
+        &format!(
+            "{}cloud_init: {{filesystem: iso9660, user_data: '#!/first'}}\nvsock: {{}}",
+            guests::busybox()
+        ),
     );
     let _vmm = host.start("vm", "");
-    let script = "cat /seed/user-data; echo; blkid /dev/vda | grep -o 'TYPE=.*'; expr $SOCAT_SOCKADDR + 0";
+    let script =
+        "cat /seed/user-data; echo; blkid /dev/vda | grep -o 'TYPE=.*'; expr $SOCAT_SOCKADDR + 0";
     let cid = &host.observed("vm")["vsock_guest_cid"];
-    assert_eq!(host.shell("vm", script), format!("#!/first\nTYPE=\"iso9660\"\n{cid}"));
+    assert_eq!(
+        host.shell("vm", script),
+        format!("#!/first\nTYPE=\"iso9660\"\n{cid}")
+    );
 
-    host.edit("vm.yaml", "iso9660, user_data: '#!/first'", "vfat, user_data: '#!/second'");
+    host.edit(
+        "vm.yaml",
+        "iso9660, user_data: '#!/first'",
+        "vfat, user_data: '#!/second'",
+    );
     host.cli("apply vm.yaml --reboot=hard").ok();
-    assert_eq!(host.shell("vm", script), format!("#!/second\nTYPE=\"vfat\"\n{cid}"));
+    assert_eq!(
+        host.shell("vm", script),
+        format!("#!/second\nTYPE=\"vfat\"\n{cid}")
+    );
 }

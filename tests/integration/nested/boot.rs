@@ -18,7 +18,11 @@ fn debian_applies_its_seed_reboots_and_stops() {
     let host = Host::stock();
     seed::applies_all_four_files(&host, "vfat");
     resync::keep(&host);
-    assert_eq!(host.cli("ssh debian@007 -- -i .ssh/id_ed25519 hostname").ok(), "007\n");
+    assert_eq!(
+        host.cli("ssh debian@007 -- -i .ssh/id_ed25519 hostname")
+            .ok(),
+        "007\n"
+    );
     host.cli("stop 007 --timeout 20m").ok();
 }
 
@@ -26,14 +30,20 @@ fn debian_applies_its_seed() {
     let host = Host::stock();
     seed::applies_all_four_files(&host, "iso9660");
     let config = host.remote("007", "info").json()["config"].take();
-    assert_eq!([&config["disks"][1]["id"], &config["vsock"]["id"]], ["cloud-init", "odorobo-vsock"]);
+    assert_eq!(
+        [&config["disks"][1]["id"], &config["vsock"]["id"]],
+        ["cloud-init", "odorobo-vsock"]
+    );
     host.cli("stop 007 --timeout 20m").ok();
 }
 
 fn uefi_boots_a_qcow2_overlay() {
     enter_network(UPLINK);
     let host = Host::stock();
-    host.write("state/CLOUDHV.fd", std::fs::read(std::env::var("ODOROBO_TEST_FIRMWARE").unwrap()).unwrap());
+    host.write(
+        "state/CLOUDHV.fd",
+        std::fs::read(std::env::var("ODOROBO_TEST_FIRMWARE").unwrap()).unwrap(),
+    );
     host.manifest("vm", &format!(
         "compute: {{vcpus: 1, memory_bytes: 1GiB}}\nboot: {{}}\nstorage: [{{id: root, uri: root.qcow2, base: {}, size: 4GiB}}]\n\
          networks: [{{id: lan, user: true}}]\ncloud_init: {{user_data: '#!/bin/true'}}\nvsock: {{agent: {{setup: true}}}}",
@@ -42,7 +52,10 @@ fn uefi_boots_a_qcow2_overlay() {
     host.cli("run --detach vm.yaml -- --landlock").ok();
     host.cli("wait vm --for agent --timeout 40m").ok();
     assert_eq!(
-        host.exec("vm", "ls -d /sys/firmware/efi; blockdev --getsize64 /dev/vda"),
+        host.exec(
+            "vm",
+            "ls -d /sys/firmware/efi; blockdev --getsize64 /dev/vda"
+        ),
         "/sys/firmware/efi\n4294967296"
     );
     assert_has!(host.exec("vm", "ip -4 address"), "192.0.2.10/24");
@@ -65,10 +78,17 @@ fn passt_and_half_close_work_before_and_after_a_reboot() {
     );
     for _ in 0..2 {
         assert_eq!(host.shell("vm", &script), "a package");
-        assert_has!(host.command("socat -t 60 - TCP:127.0.0.1:8080").input("GET / HTTP/1.0\r\n\r\n").ok(), "forwarded");
+        assert_has!(
+            host.command("socat -t 60 - TCP:127.0.0.1:8080")
+                .input("GET / HTTP/1.0\r\n\r\n")
+                .ok(),
+            "forwarded"
+        );
         // The shell runs this only once its input has ended.
         assert_eq!(
-            host.cli(&format!("connect vm {}", guests::SHELL_PORT)).input("trap 'echo ended' EXIT\n").ok(),
+            host.cli(&format!("connect vm {}", guests::SHELL_PORT))
+                .input("trap 'echo ended' EXIT\n")
+                .ok(),
             "ended\n"
         );
         host.order("vm", "vm.reboot");

@@ -32,7 +32,10 @@ impl Output {
 
 impl Cmd {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        Self { command: Command::new(program), input: Vec::new() }
+        Self {
+            command: Command::new(program),
+            input: Vec::new(),
+        }
     }
 
     pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -51,7 +54,10 @@ impl Cmd {
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self }
+        Self {
+            input: input.into(),
+            ..self
+        }
     }
 
     #[track_caller]
@@ -60,27 +66,54 @@ impl Cmd {
             // The outer guest's console is all that shows how far a test has come.
             eprintln!("+ {:.200}", self.shown());
         }
-        let spawned = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child =
-            spawned.unwrap_or_else(|error| panic!("{:?}: {error}; see scripts/setup", self.command.get_program()));
+        let spawned = self
+            .command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child = spawned.unwrap_or_else(|error| {
+            panic!(
+                "{:?}: {error}; see scripts/setup",
+                self.command.get_program()
+            )
+        });
         let (mut stdin, input) = (child.stdin.take().unwrap(), &self.input);
         let output = std::thread::scope(|scope| {
             scope.spawn(move || stdin.write_all(input));
             child.wait_with_output().unwrap()
         });
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
-        assert!(!stderr.contains("panicked at"), "{}\n{stderr}", self.shown());
-        Output { code: output.status.code(), stdout: output.stdout, stderr }
+        assert!(
+            !stderr.contains("panicked at"),
+            "{}\n{stderr}",
+            self.shown()
+        );
+        Output {
+            code: output.status.code(),
+            stdout: output.stdout,
+            stderr,
+        }
     }
 
     fn shown(&self) -> String {
-        format!("{:?} {:?}", self.command.get_program(), self.command.get_args().collect::<Vec<_>>())
+        format!(
+            "{:?} {:?}",
+            self.command.get_program(),
+            self.command.get_args().collect::<Vec<_>>()
+        )
     }
 
     #[track_caller]
     pub fn exits(mut self, code: i32) -> Output {
         let output = self.run();
-        assert_eq!(output.code, Some(code), "{}\n{}", self.shown(), output.text());
+        assert_eq!(
+            output.code,
+            Some(code),
+            "{}\n{}",
+            self.shown(),
+            output.text()
+        );
         output
     }
 

@@ -14,7 +14,13 @@ pub const KERNEL_OPTIONS: &str = "panic=-1 quiet mitigations=off systemd.conditi
 
 pub fn cache() -> PathBuf {
     let from = |name| std::env::var_os(name).map(PathBuf::from);
-    let usual = || Some(from("XDG_CACHE_HOME").or(from("HOME").map(|home| home.join(".cache")))?.join("odorobo-ext"));
+    let usual = || {
+        Some(
+            from("XDG_CACHE_HOME")
+                .or(from("HOME").map(|home| home.join(".cache")))?
+                .join("odorobo-ext"),
+        )
+    };
     from("ODOROBO_TEST_CACHE").or_else(usual).unwrap()
 }
 
@@ -23,7 +29,12 @@ pub fn build(kind: &str) -> PathBuf {
     if outer::is_inside() {
         return cache().join(ARCH);
     }
-    Cmd::new(repository().join("tests/guests/build")).arg(ARCH).arg(kind).ok().trim_end().into()
+    Cmd::new(repository().join("tests/guests/build"))
+        .arg(ARCH)
+        .arg(kind)
+        .ok()
+        .trim_end()
+        .into()
 }
 
 fn boot(memory: &str, cmdline: &str) -> String {
@@ -49,8 +60,15 @@ pub fn busybox() -> String {
 pub fn debian() -> String {
     let image = build("debian").join("root.img").display().to_string();
     // An outer guest has a copy of its own.
-    let disk = if outer::is_inside() { format!("uri: {image}") } else { format!("uri: root.qcow2, base: {image}") };
-    format!("{}storage:\n  - {{id: root, {disk}}}\n", boot("768MiB", "root=/dev/vda rw"))
+    let disk = if outer::is_inside() {
+        format!("uri: {image}")
+    } else {
+        format!("uri: root.qcow2, base: {image}")
+    };
+    format!(
+        "{}storage:\n  - {{id: root, {disk}}}\n",
+        boot("768MiB", "root=/dev/vda rw")
+    )
 }
 
 impl Host {
@@ -60,12 +78,20 @@ impl Host {
         eventually("the guest answers", || {
             assert_has!(self.cli("info").arg(vm).ok(), "running");
             let mut connect = self.cli(&format!("connect {vm} {SHELL_PORT}")).command;
-            connect.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+            connect
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null());
             // Its input stays open, because the stand-in's vsock does not pass a half-close on.
             let mut connect = Process(connect.spawn().unwrap());
-            let _ = writeln!(connect.0.stdin.as_ref().unwrap(), "out=$( {script}\n); echo \"$out\"@; exit");
+            let _ = writeln!(
+                connect.0.stdin.as_ref().unwrap(),
+                "out=$( {script}\n); echo \"$out\"@; exit"
+            );
             answer.clear();
-            BufReader::new(connect.0.stdout.take().unwrap()).read_until(b'@', &mut answer).unwrap();
+            BufReader::new(connect.0.stdout.take().unwrap())
+                .read_until(b'@', &mut answer)
+                .unwrap();
             answer.pop() == Some(b'@')
         });
         String::from_utf8(answer).unwrap()
@@ -74,7 +100,13 @@ impl Host {
     /// Runs a script in the Debian guest, through its agent.
     #[track_caller]
     pub fn exec(&self, vm: &str, script: &str) -> String {
-        self.cli("exec").arg(vm).words("-- sh -ec").arg(script).ok().trim_end().to_owned()
+        self.cli("exec")
+            .arg(vm)
+            .words("-- sh -ec")
+            .arg(script)
+            .ok()
+            .trim_end()
+            .to_owned()
     }
 
     /// Waits until the Debian guest's cloud-init has finished without a warning.
@@ -86,7 +118,9 @@ impl Host {
     /// Makes this user an SSH key, and returns its public half.
     pub fn ssh_key(&self) -> String {
         self.command("mkdir -p .ssh").ok();
-        self.command("ssh-keygen -q -t ed25519 -C test -f .ssh/id_ed25519 -N").arg("").ok();
+        self.command("ssh-keygen -q -t ed25519 -C test -f .ssh/id_ed25519 -N")
+            .arg("")
+            .ok();
         self.read(".ssh/id_ed25519.pub").trim_end().to_owned()
     }
 }

@@ -34,15 +34,30 @@ impl Test {
 
     /// Why the test cannot run here.
     pub fn obstacle(&self) -> Option<String> {
-        self.needs.iter().filter(|_| !outer::is_inside()).find_map(Need::obstacle)
+        self.needs
+            .iter()
+            .filter(|_| !outer::is_inside())
+            .find_map(Need::obstacle)
     }
 
     pub fn run(self) -> Result<(), libtest_mimic::Failed> {
-        let wants_outer_guest = self.needs.iter().any(|need| matches!(need, Need::Nested | Need::OwnKernel));
+        let wants_outer_guest = self
+            .needs
+            .iter()
+            .any(|need| matches!(need, Need::Nested | Need::OwnKernel));
         // A thread of its own, which the test may move into a network namespace.
         let thread = std::thread::Builder::new().name(self.name().into());
-        let body = move || if wants_outer_guest && !outer::is_inside() { outer::run(&self) } else { (self.body)() };
-        thread.spawn(body)?.join().map_err(|_| "see the panic above".into())
+        let body = move || {
+            if wants_outer_guest && !outer::is_inside() {
+                outer::run(&self)
+            } else {
+                (self.body)()
+            }
+        };
+        thread
+            .spawn(body)?
+            .join()
+            .map_err(|_| "see the panic above".into())
     }
 }
 
@@ -70,7 +85,10 @@ pub fn programs() -> PathBuf {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let (start, mut pause) = (Instant::now(), Duration::from_millis(5));
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(600), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(600),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_secs(1));
     }
@@ -87,7 +105,10 @@ pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> V
             })
         };
         let threads: Vec<_> = (0..count).map(spawn).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
     })
 }
 
@@ -95,7 +116,11 @@ pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> V
 pub fn files_below(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().map(Result::unwrap);
     let below = |entry: std::fs::DirEntry| {
-        if entry.file_type().unwrap().is_dir() { files_below(&entry.path()) } else { vec![entry.path()] }
+        if entry.file_type().unwrap().is_dir() {
+            files_below(&entry.path())
+        } else {
+            vec![entry.path()]
+        }
     };
     let mut files: Vec<_> = entries.flat_map(below).collect();
     files.sort();

@@ -9,10 +9,15 @@ use super::{Cmd, Host, Process, eventually};
 
 /// Keeps a new namespace alive, once `setup` has run in it.
 fn hold(flag: &str, setup: &str) -> Process {
-    let mut holder = Cmd::new("unshare").arg(flag).words("sh -ec").arg(format!("{setup}\nexec sleep 7200")).spawn();
+    let mut holder = Cmd::new("unshare")
+        .arg(flag)
+        .words("sh -ec")
+        .arg(format!("{setup}\nexec sleep 7200"))
+        .spawn();
     eventually("the namespace exists", || {
         assert!(!holder.has_ended(), "{setup}");
-        std::fs::read_to_string(format!("/proc/{}/comm", holder.0.id())).is_ok_and(|name| name == "sleep\n")
+        std::fs::read_to_string(format!("/proc/{}/comm", holder.0.id()))
+            .is_ok_and(|name| name == "sleep\n")
     });
     holder
 }
@@ -22,7 +27,10 @@ pub fn enter_network(commands: &str) {
     let holder = hold("--net", "");
     let namespace = File::open(format!("/proc/{}/ns/net", holder.0.id())).unwrap();
     move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
-    Cmd::new("ip").words("-batch -").input(format!("link set lo up\n{commands}\n")).ok();
+    Cmd::new("ip")
+        .words("-batch -")
+        .input(format!("link set lo up\n{commands}\n"))
+        .ok();
 }
 
 /// A network for passt to copy: an address, and a default route that leads nowhere.
@@ -40,7 +48,10 @@ pub fn serve(text: &'static str) -> u16 {
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            BufReader::new(&client)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
             let _ = write!(client, "HTTP/1.0 200 OK\r\n\r\n{text}");
         }
     });
@@ -52,9 +63,15 @@ impl Host {
     pub fn enter_mounts(&mut self, setup: &str) -> Process {
         let holder = hold("--mount", setup);
         let work = self.path("").display().to_string();
-        self.prefix = ["nsenter", "--mount", "--target", &holder.0.id().to_string(), &format!("--wdns={work}")]
-            .map(String::from)
-            .into();
+        self.prefix = [
+            "nsenter",
+            "--mount",
+            "--target",
+            &holder.0.id().to_string(),
+            &format!("--wdns={work}"),
+        ]
+        .map(String::from)
+        .into();
         holder
     }
 
@@ -62,13 +79,36 @@ impl Host {
     pub fn become_user(&mut self) {
         std::fs::create_dir(self.path("programs")).unwrap();
         for name in ["cloud-hypervisor", "ch-odorobo"] {
-            Cmd::new("cp").arg(super::programs().join(name)).arg(self.path("programs")).ok();
+            Cmd::new("cp")
+                .arg(super::programs().join(name))
+                .arg(self.path("programs"))
+                .ok();
         }
         let vmm = self.path("bin/cloud-hypervisor").canonicalize().unwrap();
-        Cmd::new("cp").arg("--remove-destination").arg(vmm).arg(self.path("bin/cloud-hypervisor")).ok();
-        Cmd::new("chown").words("-hR nobody:").arg(self.path("")).arg(self.runtime()).ok();
-        self.set_env("PATH", format!("{0}programs:{0}bin:/usr/bin:/bin:/usr/sbin", self.path("").display()));
-        self.prefix =
-            ["/usr/bin/setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"].map(String::from).into();
+        Cmd::new("cp")
+            .arg("--remove-destination")
+            .arg(vmm)
+            .arg(self.path("bin/cloud-hypervisor"))
+            .ok();
+        Cmd::new("chown")
+            .words("-hR nobody:")
+            .arg(self.path(""))
+            .arg(self.runtime())
+            .ok();
+        self.set_env(
+            "PATH",
+            format!(
+                "{0}programs:{0}bin:/usr/bin:/bin:/usr/sbin",
+                self.path("").display()
+            ),
+        );
+        self.prefix = [
+            "/usr/bin/setpriv",
+            "--reuid=nobody",
+            "--regid=nogroup",
+            "--clear-groups",
+        ]
+        .map(String::from)
+        .into();
     }
 }

@@ -8,8 +8,15 @@ use super::{Cmd, files_below};
 
 /// blkid's `LABEL` and `TYPE`.
 pub fn identify(image: &Path) -> [String; 2] {
-    ["LABEL", "TYPE"]
-        .map(|tag| Cmd::new("/sbin/blkid").words("-p -o value -s").arg(tag).arg(image).ok().trim_end().to_owned())
+    ["LABEL", "TYPE"].map(|tag| {
+        Cmd::new("/sbin/blkid")
+            .words("-p -o value -s")
+            .arg(tag)
+            .arg(image)
+            .ok()
+            .trim_end()
+            .to_owned()
+    })
 }
 
 /// Every file, by xorriso or by mtools.
@@ -21,12 +28,27 @@ pub fn extract(image: &Path) -> BTreeMap<String, Vec<u8>> {
     fs::create_dir(&files).unwrap();
     if identify(&copy)[1] == "vfat" {
         Cmd::new("/sbin/fsck.vfat").arg("-n").arg(&copy).ok();
-        Cmd::new("mcopy").arg("-i").arg(&copy).arg("::*").arg(&files).ok();
+        Cmd::new("mcopy")
+            .arg("-i")
+            .arg(&copy)
+            .arg("::*")
+            .arg(&files)
+            .ok();
     } else {
-        Cmd::new("xorriso").words("-osirrox on -indev").arg(&copy).words("-extract /").arg(&files).ok();
+        Cmd::new("xorriso")
+            .words("-osirrox on -indev")
+            .arg(&copy)
+            .words("-extract /")
+            .arg(&files)
+            .ok();
         Cmd::new("chmod").words("-R u+rwX").arg(&files).ok();
     }
-    let entry = |path: &Path| (path.file_name().unwrap().display().to_string(), fs::read(path).unwrap());
+    let entry = |path: &Path| {
+        (
+            path.file_name().unwrap().display().to_string(),
+            fs::read(path).unwrap(),
+        )
+    };
     files_below(&files).iter().map(|path| entry(path)).collect()
 }
 

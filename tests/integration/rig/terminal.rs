@@ -18,7 +18,14 @@ impl Terminal {
     pub fn run(mut cmd: Cmd) -> Self {
         let pair = nix::pty::openpty(None, None).unwrap();
         let end = || pair.slave.try_clone().unwrap();
-        let process = Process(cmd.command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap());
+        let process = Process(
+            cmd.command
+                .stdin(end())
+                .stdout(end())
+                .stderr(end())
+                .spawn()
+                .unwrap(),
+        );
         let (keyboard, screen) = (File::from(pair.master), Arc::new(Mutex::new(Vec::new())));
         let (mut output, shared) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
         std::thread::spawn(move || {
@@ -27,7 +34,11 @@ impl Terminal {
                 shared.lock().unwrap().extend(&buffer[..count]);
             }
         });
-        Self { process, keyboard, screen }
+        Self {
+            process,
+            keyboard,
+            screen,
+        }
     }
 
     pub fn screen(&self) -> String {
@@ -36,7 +47,9 @@ impl Terminal {
 
     #[track_caller]
     pub fn await_text(&self, text: &str) {
-        eventually(&format!("the screen shows {text:?}"), || self.screen().contains(text));
+        eventually(&format!("the screen shows {text:?}"), || {
+            self.screen().contains(text)
+        });
     }
 
     pub fn press(&self, keys: &str) {
@@ -44,6 +57,9 @@ impl Terminal {
     }
 
     pub fn is_raw(&self) -> bool {
-        !tcgetattr(&self.keyboard).unwrap().local_modes.contains(LocalModes::ICANON)
+        !tcgetattr(&self.keyboard)
+            .unwrap()
+            .local_modes
+            .contains(LocalModes::ICANON)
     }
 }

@@ -42,7 +42,10 @@ fn options(flag: &str, text: &str) -> Value {
             ("boot" | "max", _) => (format!("{key}_vcpus"), json!(value.parse::<u64>().ok())),
             ("size" | "cid", _) => (key.into(), json!(value.parse::<u64>().ok())),
             ("socket", _) if flag == "--net" => ("vhost_socket".into(), json!(value)),
-            ("image_type", _) => (key.into(), json!(if value == "raw" { "Raw" } else { "Qcow2" })),
+            ("image_type", _) => (
+                key.into(),
+                json!(if value == "raw" { "Raw" } else { "Qcow2" }),
+            ),
             ("oem_strings", _) => (key.into(), json!(split(value.trim_matches(['[', ']'])))),
             (_, "on" | "off") if key != "mode" => (key.into(), json!(value == "on")),
             _ => (key.into(), json!(value)),
@@ -59,26 +62,41 @@ pub fn parse(arguments: &[String]) -> Result<Parsed> {
     let (mut config, mut api_socket, mut no_shutdown) = (json!({}), None, false);
     let mut arguments = arguments.iter();
     while let Some(argument) = arguments.next() {
-        let (flag, joined) = argument.split_once('=').map_or((&**argument, None), |(flag, value)| (flag, Some(value)));
-        let mut value =
-            || joined.or_else(|| arguments.next().map(String::as_str)).ok_or(format!("{flag} needs a value"));
+        let (flag, joined) = argument
+            .split_once('=')
+            .map_or((&**argument, None), |(flag, value)| (flag, Some(value)));
+        let mut value = || {
+            joined
+                .or_else(|| arguments.next().map(String::as_str))
+                .ok_or(format!("{flag} needs a value"))
+        };
         let name = flag.trim_start_matches('-');
         match flag {
             "--no-shutdown" => no_shutdown = true,
             "--watchdog" | "--landlock" => {}
             "--landlock-rules" | "--seccomp" | "--restore" => drop(value()?),
-            "--api-socket" => api_socket = options(flag, value()?)["path"].as_str().map(str::to_owned),
-            "--kernel" | "--initramfs" | "--firmware" | "--cmdline" => config["payload"][name] = value()?.into(),
+            "--api-socket" => {
+                api_socket = options(flag, value()?)["path"].as_str().map(str::to_owned)
+            }
+            "--kernel" | "--initramfs" | "--firmware" | "--cmdline" => {
+                config["payload"][name] = value()?.into()
+            }
             "--cpus" | "--memory" | "--platform" | "--vsock" | "--serial" | "--console" => {
                 config[name] = options(flag, value()?)
             }
             "--disk" | "--net" => {
                 let name = if flag == "--disk" { "disks" } else { name };
-                config[name] = [list(&config, name), &[options(flag, value()?)]].concat().into();
+                config[name] = [list(&config, name), &[options(flag, value()?)]]
+                    .concat()
+                    .into();
             }
             _ => return Err(format!("unexpected argument {flag}").into()),
         }
     }
     let api_socket = api_socket.ok_or("--api-socket path= is needed")?;
-    Ok(Parsed { config: config.get("payload").is_some().then_some(config), api_socket, no_shutdown })
+    Ok(Parsed {
+        config: config.get("payload").is_some().then_some(config),
+        api_socket,
+        no_shutdown,
+    })
 }

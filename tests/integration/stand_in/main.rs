@@ -49,7 +49,9 @@ struct Boot {
 impl Drop for Boot {
     fn drop(&mut self) {
         self.qemu = None;
-        self.sockets.iter().for_each(|path| drop(fs::remove_file(path)));
+        self.sockets
+            .iter()
+            .for_each(|path| drop(fs::remove_file(path)));
     }
 }
 
@@ -63,11 +65,22 @@ struct Vmm {
 }
 
 fn run(arguments: &[String]) -> Result<()> {
-    let config::Parsed { config, api_socket, no_shutdown } = config::parse(arguments)?;
+    let config::Parsed {
+        config,
+        api_socket,
+        no_shutdown,
+    } = config::parse(arguments)?;
     let listener = UnixListener::bind(&api_socket)?;
     listener.set_nonblocking(true)?;
     let mode = std::env::var("ODOROBO_STAND_IN").unwrap_or_default();
-    let mut vmm = Vmm { config, boot: None, paused: false, mode, no_shutdown, ending: false };
+    let mut vmm = Vmm {
+        config,
+        boot: None,
+        paused: false,
+        mode,
+        no_shutdown,
+        ending: false,
+    };
     if vmm.config.is_some() {
         vmm.boot()?;
     }
@@ -78,7 +91,14 @@ fn run(arguments: &[String]) -> Result<()> {
             // A client may connect and leave.
             let _ = vmm.serve(&client);
         }
-        match vmm.boot.as_mut().and_then(|boot| boot.qemu.as_mut()).map(Qemu::ending).transpose()?.flatten() {
+        match vmm
+            .boot
+            .as_mut()
+            .and_then(|boot| boot.qemu.as_mut())
+            .map(Qemu::ending)
+            .transpose()?
+            .flatten()
+        {
             Some(Ending::Reset) => vmm.boot()?,
             Some(Ending::PowerOff) => vmm.power_off(),
             None => {}
@@ -89,10 +109,31 @@ fn run(arguments: &[String]) -> Result<()> {
 }
 
 fn open_and_lock(disk: &Value) -> Result<File> {
-    let (path, read_only) = (disk["path"].as_str().ok_or("a disk has no path")?, disk["readonly"] == true);
-    let file = File::options().read(true).write(!read_only).open(path).map_err(|error| format!("{path}: {error}"))?;
-    let l_type = if read_only { libc::F_RDLCK } else { libc::F_WRLCK }.try_into()?;
-    fcntl(&file, FcntlArg::F_OFD_SETLK(&libc::flock { l_type, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 }))?;
+    let (path, read_only) = (
+        disk["path"].as_str().ok_or("a disk has no path")?,
+        disk["readonly"] == true,
+    );
+    let file = File::options()
+        .read(true)
+        .write(!read_only)
+        .open(path)
+        .map_err(|error| format!("{path}: {error}"))?;
+    let l_type = if read_only {
+        libc::F_RDLCK
+    } else {
+        libc::F_WRLCK
+    }
+    .try_into()?;
+    fcntl(
+        &file,
+        FcntlArg::F_OFD_SETLK(&libc::flock {
+            l_type,
+            l_whence: 0,
+            l_start: 0,
+            l_len: 0,
+            l_pid: 0,
+        }),
+    )?;
     Ok(file)
 }
 
@@ -100,18 +141,31 @@ impl Vmm {
     fn boot(&mut self) -> Result<()> {
         (self.boot, self.paused) = (None, false);
         let config = self.config.as_ref().ok_or("VM is not created")?;
-        let disks = config::list(config, "disks").iter().map(open_and_lock).collect::<Result<Vec<_>>>()?;
-        let sockets = ["vsock", "serial"].iter().filter_map(|device| config[device]["socket"].as_str());
+        let disks = config::list(config, "disks")
+            .iter()
+            .map(open_and_lock)
+            .collect::<Result<Vec<_>>>()?;
+        let sockets = ["vsock", "serial"]
+            .iter()
+            .filter_map(|device| config[device]["socket"].as_str());
         let sockets: Vec<_> = sockets.map(str::to_owned).collect();
         // Binding fails on a stale socket, as it does in the VMM.
-        let mut listeners = sockets.iter().map(UnixListener::bind).collect::<std::io::Result<Vec<_>>>()?;
+        let mut listeners = sockets
+            .iter()
+            .map(UnixListener::bind)
+            .collect::<std::io::Result<Vec<_>>>()?;
         let mut qemu = None;
         if self.mode.is_empty() {
             listeners.clear();
             sockets.iter().try_for_each(fs::remove_file)?;
             qemu = Some(Qemu::start(config, &disks)?);
         }
-        self.boot = Some(Boot { qemu, sockets, _listeners: listeners, _disks: disks });
+        self.boot = Some(Boot {
+            qemu,
+            sockets,
+            _listeners: listeners,
+            _disks: disks,
+        });
         Ok(())
     }
 
@@ -122,10 +176,18 @@ impl Vmm {
     fn serve(&mut self, mut client: &UnixStream) -> Result<()> {
         client.set_read_timeout(Some(Duration::from_secs(5)))?;
         let mut reader = BufReader::new(client);
-        let head: Vec<_> =
-            reader.by_ref().lines().map_while(|line| line.ok().filter(|line| !line.is_empty())).collect();
-        let endpoint = head.first().and_then(|line| line.split([' ', '/']).nth(4)).ok_or("no request")?;
-        let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+        let head: Vec<_> = reader
+            .by_ref()
+            .lines()
+            .map_while(|line| line.ok().filter(|line| !line.is_empty()))
+            .collect();
+        let endpoint = head
+            .first()
+            .and_then(|line| line.split([' ', '/']).nth(4))
+            .ok_or("no request")?;
+        let length = head
+            .iter()
+            .find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut body)?;
         let (status, reply) = match self.answer(endpoint, &body) {
@@ -133,16 +195,25 @@ impl Vmm {
             Ok(None) => (204, String::new()),
             Err(error) => (500, json!([error.to_string()]).to_string()),
         };
-        Ok(client
-            .write_all(format!("HTTP/1.1 {status} \r\nContent-Length: {}\r\n\r\n{reply}", reply.len()).as_bytes())?)
+        Ok(client.write_all(
+            format!(
+                "HTTP/1.1 {status} \r\nContent-Length: {}\r\n\r\n{reply}",
+                reply.len()
+            )
+            .as_bytes(),
+        )?)
     }
 
     fn answer(&mut self, endpoint: &str, body: &[u8]) -> Result<Option<Value>> {
         let qemu = self.boot.as_mut().and_then(|boot| boot.qemu.as_mut());
         match (endpoint, qemu) {
             ("vm.info", _) => {
-                let state = self.boot.as_ref().map_or("Created", |_| if self.paused { "Paused" } else { "Running" });
-                return Ok(Some(json!({"config": self.config.as_ref().ok_or("VM is not created")?, "state": state})));
+                let state = self.boot.as_ref().map_or("Created", |_| {
+                    if self.paused { "Paused" } else { "Running" }
+                });
+                return Ok(Some(
+                    json!({"config": self.config.as_ref().ok_or("VM is not created")?, "state": state}),
+                ));
             }
             ("vm.create", _) => self.config = Some(serde_json::from_slice(body)?),
             ("vm.boot" | "vm.reboot", _) => self.boot()?,

@@ -63,11 +63,15 @@ fn text(value: &Value) -> String {
 }
 
 fn character_device(id: &str, config: &Value) -> String {
-    let log =
-        std::env::var("ODOROBO_STAND_IN_LOG").map(|log| format!(",logfile={log},logappend=on")).unwrap_or_default();
+    let log = std::env::var("ODOROBO_STAND_IN_LOG")
+        .map(|log| format!(",logfile={log},logappend=on"))
+        .unwrap_or_default();
     match (config["mode"].as_str(), &config["socket"], &config["file"]) {
         (Some("tty" | "Tty"), ..) => format!("stdio,id={id},signal=off{log}"),
-        (_, socket @ Value::String(_), _) => format!("socket,id={id},path={},server=on,wait=off{log}", text(socket)),
+        (_, socket @ Value::String(_), _) => format!(
+            "socket,id={id},path={},server=on,wait=off{log}",
+            text(socket)
+        ),
         (_, _, file @ Value::String(_)) => format!("file,id={id},path={}{log}", text(file)),
         _ => format!("null,id={id}"),
     }
@@ -86,10 +90,23 @@ fn arguments(config: &Value, disks: &[File]) -> Vec<String> {
     // Under emulation a second CPU can lose its timer, which hangs the guest.
     add("-smp", "1".into());
     add("-m", format!("{}B", config["memory"]["size"]));
-    add("-object", format!("memory-backend-memfd,id=memory,share=on,size={}", config["memory"]["size"]));
-    for (flag, key) in [("-kernel", "kernel"), ("-initrd", "initramfs"), ("-append", "cmdline"), ("-bios", "firmware")]
-    {
-        config["payload"][key].as_str().into_iter().for_each(|value| add(flag, value.into()));
+    add(
+        "-object",
+        format!(
+            "memory-backend-memfd,id=memory,share=on,size={}",
+            config["memory"]["size"]
+        ),
+    );
+    for (flag, key) in [
+        ("-kernel", "kernel"),
+        ("-initrd", "initramfs"),
+        ("-append", "cmdline"),
+        ("-bios", "firmware"),
+    ] {
+        config["payload"][key]
+            .as_str()
+            .into_iter()
+            .for_each(|value| add(flag, value.into()));
     }
     add("-chardev", character_device("serial", &config["serial"]));
     add("-serial", "chardev:serial".into());
@@ -100,23 +117,51 @@ fn arguments(config: &Value, disks: &[File]) -> Vec<String> {
         // The seed's path means something only in this process.
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
         let format = text(&disk["image_type"]).to_lowercase();
-        let read_only = if disk["readonly"] == true { "on" } else { "off" };
+        let read_only = if disk["readonly"] == true {
+            "on"
+        } else {
+            "off"
+        };
         add(
             "-drive",
             format!(
                 "if=none,id=d{index},file={path},file.locking=off,format={format},readonly={read_only},cache=unsafe"
             ),
         );
-        add("-device", format!("virtio-blk-pci,drive=d{index},serial={}", text(&disk["serial"])));
+        add(
+            "-device",
+            format!(
+                "virtio-blk-pci,drive=d{index},serial={}",
+                text(&disk["serial"])
+            ),
+        );
     }
     for (index, nic) in list(config, "net").iter().enumerate() {
         if nic["vhost_socket"].is_string() {
-            add("-chardev", format!("socket,id=c{index},path={}", text(&nic["vhost_socket"])));
-            add("-netdev", format!("vhost-user,id=n{index},chardev=c{index}"));
+            add(
+                "-chardev",
+                format!("socket,id=c{index},path={}", text(&nic["vhost_socket"])),
+            );
+            add(
+                "-netdev",
+                format!("vhost-user,id=n{index},chardev=c{index}"),
+            );
         } else {
-            add("-netdev", format!("tap,id=n{index},ifname={},script=no,downscript=no", text(&nic["tap"])));
+            add(
+                "-netdev",
+                format!(
+                    "tap,id=n{index},ifname={},script=no,downscript=no",
+                    text(&nic["tap"])
+                ),
+            );
         }
-        add("-device", format!("virtio-net-pci,disable-legacy=on,netdev=n{index},romfile=,mac={}", text(&nic["mac"])));
+        add(
+            "-device",
+            format!(
+                "virtio-net-pci,disable-legacy=on,netdev=n{index},romfile=,mac={}",
+                text(&nic["mac"])
+            ),
+        );
     }
     all
 }
@@ -124,9 +169,18 @@ fn arguments(config: &Value, disks: &[File]) -> Vec<String> {
 impl Qemu {
     pub fn start(config: &Value, disks: &[File]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let [monitor_path, vhost_path] = ["monitor", "vhost"].map(|name| format!("{}/{name}", folder.path().display()));
+        let [monitor_path, vhost_path] =
+            ["monitor", "vhost"].map(|name| format!("{}/{name}", folder.path().display()));
         let mut qemu = helper(&format!("qemu-system-{ARCH}"));
-        qemu.args(["-nodefaults", "-display", "none", "-no-reboot", "-accel", "tcg"]).args(arguments(config, disks));
+        qemu.args([
+            "-nodefaults",
+            "-display",
+            "none",
+            "-no-reboot",
+            "-accel",
+            "tcg",
+        ])
+        .args(arguments(config, disks));
         qemu.args(["-qmp", &format!("unix:{monitor_path}")]);
 
         let mut vsock = None;
@@ -140,7 +194,12 @@ impl Qemu {
                 "--uds-path",
                 socket,
             ]);
-            let backend = vsock.insert(Helper(backend.stdin(Stdio::null()).env("RUST_LOG", "off").spawn()?));
+            let backend = vsock.insert(Helper(
+                backend
+                    .stdin(Stdio::null())
+                    .env("RUST_LOG", "off")
+                    .spawn()?,
+            ));
             await_helper(backend, || Path::new(&vhost_path).exists().then_some(()))?;
             qemu.args([
                 "-chardev",
@@ -155,21 +214,34 @@ impl Qemu {
         let mut process = Helper(qemu.spawn()?);
         let (mut monitor, _) = await_helper(&mut process, || listener.accept().ok())?;
         monitor.write_all(br#"{"execute": "qmp_capabilities"}"#)?;
-        Ok(Self { process, monitor, _vsock: vsock, _folder: folder })
+        Ok(Self {
+            process,
+            monitor,
+            _vsock: vsock,
+            _folder: folder,
+        })
     }
 
     pub fn press_power_button(&mut self) -> Result<()> {
-        Ok(self.monitor.write_all(br#"{"execute": "system_powerdown"}"#)?)
+        Ok(self
+            .monitor
+            .write_all(br#"{"execute": "system_powerdown"}"#)?)
     }
 
     /// How the boot has ended, if it has.
     pub fn ending(&mut self) -> Result<Option<Ending>> {
-        let Some(status) = self.process.0.try_wait()? else { return Ok(None) };
+        let Some(status) = self.process.0.try_wait()? else {
+            return Ok(None);
+        };
         let mut events = String::new();
         let _ = self.monitor.read_to_string(&mut events);
         match (status.success(), events.contains("guest-reset")) {
             (false, _) => Err(format!("QEMU ended with {status}").into()),
-            (true, reset) => Ok(Some(if reset { Ending::Reset } else { Ending::PowerOff })),
+            (true, reset) => Ok(Some(if reset {
+                Ending::Reset
+            } else {
+                Ending::PowerOff
+            })),
         }
     }
 }

@@ -49,7 +49,11 @@ fn drip(mut client: &UnixStream) -> io::Result<()> {
 /// An agent whose every program ends with `status`.
 fn exec_agent(socket: &std::path::Path, status: Value) -> mock::Peer {
     mock::agent(socket, move |request, mut client| {
-        let reply = if request["execute"] == "guest-exec" { &json!({"pid": 7}) } else { &status };
+        let reply = if request["execute"] == "guest-exec" {
+            &json!({"pid": 7})
+        } else {
+            &status
+        };
         writeln!(client, "{}", json!({"return": reply}))
     })
 }
@@ -63,14 +67,22 @@ fn connect_keeps_early_bytes_and_passes_half_close_both_ways() {
         client.read_to_end(&mut received)?;
         client.write_all(&received)
     });
-    assert!(host.cli("connect vm 9").input(input.clone()).exits(0).stdout == [b"port 9;", &input[..]].concat());
+    assert!(
+        host.cli("connect vm 9")
+            .input(input.clone())
+            .exits(0)
+            .stdout
+            == [b"port 9;", &input[..]].concat()
+    );
 
     let (sender, received) = std::sync::mpsc::channel();
     let _peer = mock::serve(&socket, move |mut client| {
         mock::port(&client)?;
         client.write_all(b"OK 1\n")?;
         client.shutdown(Shutdown::Write)?;
-        sender.send(io::copy(&mut client, &mut io::sink())?).map_err(io::Error::other)
+        sender
+            .send(io::copy(&mut client, &mut io::sink())?)
+            .map_err(io::Error::other)
     });
     host.cli("connect vm 9").input(input).ok();
     assert_eq!(received.recv().unwrap(), 1 << 20);
@@ -81,30 +93,58 @@ fn a_bad_handshake_names_the_port() {
     type Reply = fn(&UnixStream) -> io::Result<()>;
     let table: [(Reply, &str); 4] = [
         (|_| Ok(()), "nothing listens on the guest's vsock port 9"),
-        (|mut client| client.write_all(b"\x1b[2J\n"), "port 9: a malformed answer"),
-        (|mut client| client.write_all(&b"OK ".repeat(9999)), "port 9: a malformed answer"),
-        (|mut client| client.read(&mut [0]).map(drop), "port 9: no answer in time"),
+        (
+            |mut client| client.write_all(b"\x1b[2J\n"),
+            "port 9: a malformed answer",
+        ),
+        (
+            |mut client| client.write_all(&b"OK ".repeat(9999)),
+            "port 9: a malformed answer",
+        ),
+        (
+            |mut client| client.read(&mut [0]).map(drop),
+            "port 9: no answer in time",
+        ),
     ];
     for (reply, expected) in table {
-        let _peer = mock::serve(&socket, move |client| mock::port(&client).and_then(|_| reply(&client)));
+        let _peer = mock::serve(&socket, move |client| {
+            mock::port(&client).and_then(|_| reply(&client))
+        });
         assert_has!(host.cli("connect vm 9 --timeout 3").fails(), expected);
     }
-    let _peer = mock::serve(&socket, |mut client| client.write_all(b"OK 1\n").and_then(|()| drip(&client)));
-    assert_has!(host.cli("wait vm --for ssh --timeout 1").fails(), "timed out waiting for sshd");
+    let _peer = mock::serve(&socket, |mut client| {
+        client.write_all(b"OK 1\n").and_then(|()| drip(&client))
+    });
+    assert_has!(
+        host.cli("wait vm --for ssh --timeout 1").fails(),
+        "timed out waiting for sshd"
+    );
 }
 
 fn exec_returns_the_guests_output_and_code() {
     let (host, _vmm, socket) = running("");
-    let _peer =
-        exec_agent(&socket, json!({"exited": true, "exitcode": 42, "out-data": "AP8K", "err-data": "b29wcw=="}));
+    let _peer = exec_agent(
+        &socket,
+        json!({"exited": true, "exitcode": 42, "out-data": "AP8K", "err-data": "b29wcw=="}),
+    );
     let output = host.cli("exec vm -- a").exits(42);
-    assert_eq!((&output.stdout[..], &*output.stderr), (&b"\0\xff\n"[..], "oops"));
+    assert_eq!(
+        (&output.stdout[..], &*output.stderr),
+        (&b"\0\xff\n"[..], "oops")
+    );
     let _peer = exec_agent(&socket, json!({"exited": true, "signal": 9}));
     host.cli("exec vm -- a").exits(137);
-    let _peer = exec_agent(&socket, json!({"exited": true, "exitcode": 0, "out-truncated": true}));
+    let _peer = exec_agent(
+        &socket,
+        json!({"exited": true, "exitcode": 0, "out-truncated": true}),
+    );
     assert_has!(host.cli("exec vm -- a").fails(), "cut the output short");
     let _peer = exec_agent(&socket, json!({"exited": false}));
-    assert_has!(host.cli("exec vm --timeout 3 -- a").fails(), "did not end in time", "process 7");
+    assert_has!(
+        host.cli("exec vm --timeout 3 -- a").fails(),
+        "did not end in time",
+        "process 7"
+    );
 }
 
 fn no_reply_of_an_agent_is_trusted() {
@@ -113,11 +153,26 @@ fn no_reply_of_an_agent_is_trusted() {
     let table: [(Reply, &str); 6] = [
         (|_, _| Ok(()), "no answer in time"),
         (|_, client| drip(client), "no answer in time"),
-        (|_, mut client| io::copy(&mut io::repeat(b'['), &mut client).map(drop), "larger than 1 MiB"),
-        (|_, client| client.shutdown(Shutdown::Both), "it closed the connection"),
-        (|_, mut client| writeln!(client, "{{\"return\": 5}}"), "its reply is malformed"),
         (
-            |_, mut client| writeln!(client, "{}", json!({"error": {"desc": "\x1b]0;a\x07".repeat(9999)}})),
+            |_, mut client| io::copy(&mut io::repeat(b'['), &mut client).map(drop),
+            "larger than 1 MiB",
+        ),
+        (
+            |_, client| client.shutdown(Shutdown::Both),
+            "it closed the connection",
+        ),
+        (
+            |_, mut client| writeln!(client, "{{\"return\": 5}}"),
+            "its reply is malformed",
+        ),
+        (
+            |_, mut client| {
+                writeln!(
+                    client,
+                    "{}",
+                    json!({"error": {"desc": "\x1b]0;a\x07".repeat(9999)}})
+                )
+            },
             r"refused: \u{1b}]0;a",
         ),
     ];
@@ -133,19 +188,37 @@ fn wait_reports_what_cloud_init_reports() {
     let (host, _vmm, socket) = running("");
     for (stage, flags, code, expected) in [
         (json!({}), "--strict", 0, "vm: cloud-init: done\n"),
-        (json!({"recoverable_errors": {"WARNING": ["odd"]}}), "", 0, "vm: cloud-init: degraded\n  warning: odd\n"),
+        (
+            json!({"recoverable_errors": {"WARNING": ["odd"]}}),
+            "",
+            0,
+            "vm: cloud-init: degraded\n  warning: odd\n",
+        ),
         (
             json!({"recoverable_errors": {"WARNING": ["odd"]}}),
             "--strict",
             1,
             "vm: cloud-init: degraded\n  warning: odd\n",
         ),
-        (json!({"errors": ["bad\r\x1b"]}), "", 1, "vm: cloud-init: failed\n  error: bad\\r\\u{1b}\n"),
+        (
+            json!({"errors": ["bad\r\x1b"]}),
+            "",
+            1,
+            "vm: cloud-init: failed\n  error: bad\\r\\u{1b}\n",
+        ),
     ] {
-        let text =
-            format!("finished\nother\nlater\n{}", json!({"v1": {"datasource": "DataSourceNone", "init": stage}}));
-        let _peer = exec_agent(&socket, json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}));
-        assert_eq!(host.cli("wait vm").words(flags).exits(code).text(), expected);
+        let text = format!(
+            "finished\nother\nlater\n{}",
+            json!({"v1": {"datasource": "DataSourceNone", "init": stage}})
+        );
+        let _peer = exec_agent(
+            &socket,
+            json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}),
+        );
+        assert_eq!(
+            host.cli("wait vm").words(flags).exits(code).text(),
+            expected
+        );
         assert_has!(
             host.cli("doctor vm").fails(),
             "DataSourceNone, and not the seed",
@@ -156,11 +229,22 @@ fn wait_reports_what_cloud_init_reports() {
 
 fn the_longest_errors_of_a_guest_are_cut_and_escaped() {
     let (host, _vmm, socket) = running("");
-    let errors: Vec<_> = (0..30).map(|number| format!("{number}{}", "\u{202e}".repeat(2000))).collect();
-    let text = format!("finished\na\nfirst\n{}", json!({"v1": {"init": {"errors": errors}}}));
-    let _peer = exec_agent(&socket, json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}));
+    let errors: Vec<_> = (0..30)
+        .map(|number| format!("{number}{}", "\u{202e}".repeat(2000)))
+        .collect();
+    let text = format!(
+        "finished\na\nfirst\n{}",
+        json!({"v1": {"init": {"errors": errors}}})
+    );
+    let _peer = exec_agent(
+        &socket,
+        json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}),
+    );
     let said = host.cli("doctor vm").fails();
-    assert_eq!((said.matches("...").count(), said.contains('\u{202e}')), (20, false));
+    assert_eq!(
+        (said.matches("...").count(), said.contains('\u{202e}')),
+        (20, false)
+    );
 }
 
 fn wait_shows_progress_and_fails_when_the_vmm_ends() {
@@ -178,7 +262,10 @@ fn stop_and_reboot_ask_the_agent() {
     let obeying = |expected: &'static str, endpoint: &'static str| {
         let api = host.socket("vm", "api");
         mock::agent(&socket, move |request, _| {
-            assert_eq!(request, &json!({"execute": "guest-shutdown", "arguments": {"mode": expected}}));
+            assert_eq!(
+                request,
+                &json!({"execute": "guest-shutdown", "arguments": {"mode": expected}})
+            );
             let mut api = UnixStream::connect(&api)?;
             write!(api, "PUT /api/v1/{endpoint} HTTP/1.1\r\n\r\n")?;
             api.read(&mut [0; 64]).map(drop)
@@ -187,9 +274,15 @@ fn stop_and_reboot_ask_the_agent() {
     host.edit("vm.yaml", "#!/a", "#!/b");
     let _peer = obeying("reboot", "vm.reboot");
     if cfg!(target_arch = "riscv64") {
-        assert_has!(host.cli("apply vm.yaml --reboot").exits(3).text(), "a guest's own reboot ends the VMM");
+        assert_has!(
+            host.cli("apply vm.yaml --reboot").exits(3).text(),
+            "a guest's own reboot ends the VMM"
+        );
     } else {
-        assert_has!(host.cli("apply vm.yaml --reboot").ok(), "rebooted on the new seed");
+        assert_has!(
+            host.cli("apply vm.yaml --reboot").ok(),
+            "rebooted on the new seed"
+        );
     }
     let _peer = obeying("powerdown", "vmm.shutdown");
     host.cli("stop vm").ok();
@@ -205,7 +298,10 @@ fn ssh_is_given_our_proxy_and_known_hosts() {
         mock::port(&client).and_then(|_| client.write_all(b"OK 1\nhello\nSSH-2.0-mock\r\n"))
     });
     // `-G` has ssh itself say how it understood its options.
-    let id = host.cli("info --json vm").json()["id"].as_str().unwrap().to_owned();
+    let id = host.cli("info --json vm").json()["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     assert_has!(
         host.cli("ssh me@vm -- -G").ok(),
         "user me\n",

@@ -21,7 +21,14 @@ pub fn tests() -> Vec<Test> {
 const VM: &str = "cloud_init: {user_data: '#!/one'}\nvsock: {}";
 
 fn apply(host: &Host, flags: &str, code: i32) -> Value {
-    serde_json::from_slice(&host.cli("apply --json vm.yaml").words(flags).exits(code).stdout).unwrap()
+    serde_json::from_slice(
+        &host
+            .cli("apply --json vm.yaml")
+            .words(flags)
+            .exits(code)
+            .stdout,
+    )
+    .unwrap()
 }
 
 fn staged_user_data(host: &Host) -> String {
@@ -29,7 +36,10 @@ fn staged_user_data(host: &Host) -> String {
 }
 
 fn images(host: &Host) -> usize {
-    files_below(host.runtime()).iter().filter(|path| path.extension().is_some_and(|end| end == "img")).count()
+    files_below(host.runtime())
+        .iter()
+        .filter(|path| path.extension().is_some_and(|end| end == "img"))
+        .count()
 }
 
 fn a_vm_that_is_not_running_needs_nothing() {
@@ -47,17 +57,26 @@ fn a_vm_that_is_not_running_needs_nothing() {
 }
 
 pub fn created_vm_gets_the_seed_at_its_boot(host: &Host) {
-    host.manifest("vm", &format!("{VM}\nboot: {{kernel: tiny.elf, start: false}}"));
+    host.manifest(
+        "vm",
+        &format!("{VM}\nboot: {{kernel: tiny.elf, start: false}}"),
+    );
     let mut vmm = host.front_end("--odorobo-manifest vm.yaml").spawn();
     crate::rig::eventually("it is created", || {
         assert!(!vmm.has_ended());
-        host.cli("info vm").run().text().contains("pending (created)")
+        host.cli("info vm")
+            .run()
+            .text()
+            .contains("pending (created)")
     });
     host.edit("vm.yaml", "one", "two");
     let outcome = apply(host, "", 0);
     assert_eq!(outcome["action"], "stage");
     host.order("vm", "vm.boot");
-    assert_eq!(host.observed("vm")["seed"]["booted"], outcome["seed"]["desired"]);
+    assert_eq!(
+        host.observed("vm")["seed"]["booted"],
+        outcome["seed"]["desired"]
+    );
 }
 
 fn a_created_vm_gets_the_seed_at_its_boot() {
@@ -75,7 +94,10 @@ pub fn reboot_required_lasts(host: &Host, flags: &str) {
         host.edit("vm.yaml", "passing", new);
         let before = (super::registry::snapshot(host), files_below(host.runtime()));
         assert_eq!(apply(host, "--dry-run", 3)["action"], "stage");
-        assert_eq!((super::registry::snapshot(host), files_below(host.runtime())), before);
+        assert_eq!(
+            (super::registry::snapshot(host), files_below(host.runtime())),
+            before
+        );
 
         assert_has!(
             host.cli("apply vm.yaml").exits(3).text(),
@@ -84,16 +106,28 @@ pub fn reboot_required_lasts(host: &Host, flags: &str) {
             "reboot required"
         );
         assert_eq!(
-            (apply(host, "", 3)["action"].as_str(), staged_user_data(host)),
+            (
+                apply(host, "", 3)["action"].as_str(),
+                staged_user_data(host)
+            ),
             (Some("none"), format!("#!/{new}"))
         );
         let observed = host.observed("vm");
-        assert!(observed["reboot_required"] == true && observed["seed"]["booted"] != observed["seed"]["desired"]);
+        assert!(
+            observed["reboot_required"] == true
+                && observed["seed"]["booted"] != observed["seed"]["desired"]
+        );
         assert!(images(host) <= 2);
 
         host.order("vm", "vm.reboot");
-        assert_eq!(host.observed("vm")["seed"]["booted"], observed["seed"]["desired"]);
-        assert_eq!((host.cli("apply vm.yaml").ok().as_str(), images(host)), ("vm is up to date\n", 1));
+        assert_eq!(
+            host.observed("vm")["seed"]["booted"],
+            observed["seed"]["desired"]
+        );
+        assert_eq!(
+            (host.cli("apply vm.yaml").ok().as_str(), images(host)),
+            ("vm is up to date\n", 1)
+        );
         old = new;
     }
 }
@@ -109,15 +143,29 @@ fn going_back_to_the_booted_seed_needs_no_reboot() {
     host.edit("vm.yaml", "one", "two");
     apply(&host, "", 3);
     host.edit("vm.yaml", "two", "one");
-    assert_eq!((apply(&host, "", 0)["action"].as_str(), staged_user_data(&host).as_str()), (Some("stage"), "#!/one"));
+    assert_eq!(
+        (
+            apply(&host, "", 0)["action"].as_str(),
+            staged_user_data(&host).as_str()
+        ),
+        (Some("stage"), "#!/one")
+    );
 }
 
 fn a_reboot_is_graceful_or_explained_and_hard_only_when_asked() {
     let host = Host::idle();
-    host.manifest("vm", "cloud_init: {apply_mode: reboot, user_data: '#!/one'}");
+    host.manifest(
+        "vm",
+        "cloud_init: {apply_mode: reboot, user_data: '#!/one'}",
+    );
     let vmm = host.start("vm", "");
     host.edit("vm.yaml", "one", "two");
-    assert_has!(host.cli("apply vm.yaml").exits(3).text(), "not rebooted: ", "without --no-shutdown", "--reboot=hard");
+    assert_has!(
+        host.cli("apply vm.yaml").exits(3).text(),
+        "not rebooted: ",
+        "without --no-shutdown",
+        "--reboot=hard"
+    );
     assert_eq!(apply(&host, "--reboot=hard", 0)["action"], "reboot");
     assert_eq!(apply(&host, "--reboot=hard", 0)["action"], "none");
     drop(vmm);
@@ -128,7 +176,10 @@ fn a_reboot_is_graceful_or_explained_and_hard_only_when_asked() {
     assert_eq!(apply(&host, "", 3)["reboot_obstacle"], "it is paused");
     host.order("vm", "vm.resume");
     if cfg!(target_arch = "riscv64") {
-        assert_has!(apply(&host, "", 3)["reboot_obstacle"], "the power button crashes the VMM");
+        assert_has!(
+            apply(&host, "", 3)["reboot_obstacle"],
+            "the power button crashes the VMM"
+        );
     } else {
         assert_eq!(apply(&host, "", 0)["action"], "reboot");
     }
@@ -136,7 +187,9 @@ fn a_reboot_is_graceful_or_explained_and_hard_only_when_asked() {
 
 fn other_drift_needs_a_restart() {
     let host = Host::idle();
-    ["a", "b"].iter().for_each(|disk| host.write(disk, vec![0; 4096]));
+    ["a", "b"]
+        .iter()
+        .for_each(|disk| host.write(disk, vec![0; 4096]));
     let disk = "storage: [{id: root, uri: a}]";
     host.manifest("vm", &format!("{VM}\n{disk}"));
     let _vmm = host.start("vm", "--disk path=b,image_type=raw");
@@ -147,26 +200,52 @@ fn other_drift_needs_a_restart() {
         ("64MiB", "1GiB", "memory: bytes: 67108864 -> 1073741824"),
         ("uri: a", "uri: c", "disks: root: path changed"),
         (disk, "", "disks: root removed"),
-        (disk, &format!("{disk}\n  networks: [{{id: lan}}]"), "nics: lan added"),
+        (
+            disk,
+            &format!("{disk}\n  networks: [{{id: lan}}]"),
+            "nics: lan added",
+        ),
         ("vsock: {}", "vsock: {guest_cid: 9}", " -> 9"),
         ("vsock: {}", "", " -> none"),
-        ("cloud_init: {user_data: '#!/one'}", "", "cloud_init: removed"),
-        ("vsock: {}", "vsock: {}\n  vmm_args: [--watchdog]", "vmm_args: changed"),
+        (
+            "cloud_init: {user_data: '#!/one'}",
+            "",
+            "cloud_init: removed",
+        ),
+        (
+            "vsock: {}",
+            "vsock: {}\n  vmm_args: [--watchdog]",
+            "vmm_args: changed",
+        ),
     ] {
         host.write("vm.yaml", started.replace(old, new));
-        assert_has!(host.cli("apply vm.yaml --reboot=hard").exits(3).text(), "restart required: ", expected);
+        assert_has!(
+            host.cli("apply vm.yaml --reboot=hard").exits(3).text(),
+            "restart required: ",
+            expected
+        );
     }
     host.manifest("bare", "");
     let _bare = host.start("bare", "");
     host.manifest("bare", "cloud_init: {}");
-    assert_has!(host.cli("apply bare.yaml").exits(3).text(), "restart required: cloud_init: added");
+    assert_has!(
+        host.cli("apply bare.yaml").exits(3).text(),
+        "restart required: cloud_init: added"
+    );
 }
 
 fn the_effects_of_each_policy_are_spelled_out() {
     let host = Host::idle();
-    host.manifest("vm", "cloud_init:\n  user_data: \"#cloud-config\\nbootcmd: [a]\\nruncmd: [a]\"");
+    host.manifest(
+        "vm",
+        "cloud_init:\n  user_data: \"#cloud-config\\nbootcmd: [a]\\nruncmd: [a]\"",
+    );
     let _vmm = host.start("vm", "");
-    host.edit("vm.yaml", "[a]\"", "[b]\"\n    network_config: 'version: 2'");
+    host.edit(
+        "vm.yaml",
+        "[a]\"",
+        "[b]\"\n    network_config: 'version: 2'",
+    );
     let said = || host.cli("apply vm.yaml --dry-run").exits(3).text();
     assert_has!(
         said(),
@@ -176,8 +255,17 @@ fn the_effects_of_each_policy_are_spelled_out() {
         "have no effect (here: runcmd)",
         "skip the new network-config"
     );
-    host.edit("vm.yaml", "cloud_init:", "cloud_init:\n    on_change: reprovision");
-    assert_has!(said(), "The instance-id becomes", "repeat its first-boot work", "SSH host keys will be replaced");
+    host.edit(
+        "vm.yaml",
+        "cloud_init:",
+        "cloud_init:\n    on_change: reprovision",
+    );
+    assert_has!(
+        said(),
+        "The instance-id becomes",
+        "repeat its first-boot work",
+        "SSH host keys will be replaced"
+    );
     host.edit("vm.yaml", "runcmd", "ssh_deletekeys: false\\nruncmd");
     assert_has!(said(), "kept, by `ssh_deletekeys: false`");
 }
@@ -192,7 +280,10 @@ fn state_that_cannot_be_read_is_an_error() {
         std::io::Write::write_all(&mut client, b"HTTP/1.1 200 \r\nContent-Length: 2\r\n\r\n{}")?;
         std::io::copy(&mut client, &mut std::io::sink()).map(drop)
     });
-    assert_has!(host.cli("apply vm.yaml --reboot=hard").fails(), "cannot read the state of vm");
+    assert_has!(
+        host.cli("apply vm.yaml --reboot=hard").fails(),
+        "cannot read the state of vm"
+    );
     assert_eq!(images(&host), 0);
 }
 
@@ -201,7 +292,10 @@ fn racing_applies_leave_one_whole_seed() {
     host.manifest("vm", VM);
     let _vmm = host.start("vm", "");
     (0..12).for_each(|racer| {
-        host.write(&format!("{racer}.yaml"), host.read("vm.yaml").replace("one", &format!("r{racer}")))
+        host.write(
+            &format!("{racer}.yaml"),
+            host.read("vm.yaml").replace("one", &format!("r{racer}")),
+        )
     });
     in_parallel(16, |racer| match racer {
         0..12 => {
@@ -211,8 +305,11 @@ fn racing_applies_leave_one_whole_seed() {
         _ => (0..10).for_each(|_| host.order("vm", "vm.reboot")),
     });
     let observed = host.observed("vm");
-    let winner =
-        std::path::Path::new(observed["manifest"].as_str().unwrap()).file_stem().unwrap().display().to_string();
+    let winner = std::path::Path::new(observed["manifest"].as_str().unwrap())
+        .file_stem()
+        .unwrap()
+        .display()
+        .to_string();
     assert_eq!(
         (staged_user_data(&host), &observed["seed"]["staged"]),
         (format!("#!/r{winner}"), &observed["seed"]["desired"])

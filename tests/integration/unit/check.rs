@@ -31,26 +31,43 @@ fn warnings_fail_only_a_strict_check_and_errors_a_start_too() {
         "desired.boot.cmdline: `ds=` sets the instance-id"
     );
     host.cli("check --strict warns.yaml").fails();
-    assert_has!(host.cli("check fails.yaml warns.yaml").fails(), "warns.yaml: ok", "fails.yaml:6:27");
+    assert_has!(
+        host.cli("check fails.yaml warns.yaml").fails(),
+        "warns.yaml: ok",
+        "fails.yaml:6:27"
+    );
     let report: serde_json::Value =
         serde_json::from_slice(&host.cli("check --json fails.yaml").exits(1).stdout).unwrap();
     let finding = &report[0]["findings"][0];
     assert!(
-        report[0]["ok"] == false && finding["line"] == 6 && finding["field"] == "desired.cloud_init.user_data",
+        report[0]["ok"] == false
+            && finding["line"] == 6
+            && finding["field"] == "desired.cloud_init.user_data",
         "{report}"
     );
     assert_has!(host.register("fails").fails(), "has no header");
-    host.edit("fails.yaml", "{user_data", "{unchecked: [user_data], user_data");
+    host.edit(
+        "fails.yaml",
+        "{user_data",
+        "{unchecked: [user_data], user_data",
+    );
     host.register("fails").ok();
 
     host.manifest("ignition", r#"cloud_init: {user_data: '{"ignition": {}}'}"#);
-    assert_has!(host.cli("check --strict ignition.yaml").ok(), "note: this is an Ignition config", "proxmoxve");
+    assert_has!(
+        host.cli("check --strict ignition.yaml").ok(),
+        "note: this is an Ignition config",
+        "proxmoxve"
+    );
     host.cli("check").exits(2);
 }
 
 fn missing_secrets_are_allowed_on_request() {
     let host = Host::idle();
-    host.manifest("vm", "cloud_init: {user_data: ['#!/a', {credential: password}, {file: secret}]}");
+    host.manifest(
+        "vm",
+        "cloud_init: {user_data: ['#!/a', {credential: password}, {file: secret}]}",
+    );
     assert_has!(
         host.cli("check vm.yaml").fails(),
         "user_data[1]: there is no credential `password`",
@@ -61,7 +78,10 @@ fn missing_secrets_are_allowed_on_request() {
         "user_data[1] is not here, and was not checked"
     );
     host.write("secret", "no header");
-    assert_has!(host.cli("check --allow-missing vm.yaml").fails(), "secret:1:1");
+    assert_has!(
+        host.cli("check --allow-missing vm.yaml").fails(),
+        "secret:1:1"
+    );
 }
 
 fn every_way_of_saving_a_manifest_gives_the_same_seed() {
@@ -71,7 +91,10 @@ fn every_way_of_saving_a_manifest_gives_the_same_seed() {
         "wéb",
         "cloud_init:\n  vendor_data: {file: vendor}\n  user_data: |\n    #cloud-config\n    locale: é🦀",
     );
-    let (text, expected) = (host.read("wéb.yaml"), host.cli("seed wéb.yaml -o -").exits(0).stdout);
+    let (text, expected) = (
+        host.read("wéb.yaml"),
+        host.cli("seed wéb.yaml -o -").exits(0).stdout,
+    );
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let saved: [Vec<u8>; 6] = [
         format!("%YAML 1.2\n---\n{text}...\n").into(),
@@ -85,26 +108,50 @@ fn every_way_of_saving_a_manifest_gives_the_same_seed() {
         host.write("saved", &bytes);
         for file in ["saved", "-", "/dev/stdin"] {
             assert!(
-                host.cli("seed -o -").arg(file).input(bytes.clone()).exits(0).stdout == expected,
+                host.cli("seed -o -")
+                    .arg(file)
+                    .input(bytes.clone())
+                    .exits(0)
+                    .stdout
+                    == expected,
                 "{}",
                 bytes.escape_ascii()
             );
         }
     }
     host.write("latin", b"api_version: 1\nid: \xe9");
-    assert_has!(host.cli("check latin").fails(), "latin:2:1", "save the file as UTF-8");
+    assert_has!(
+        host.cli("check latin").fails(),
+        "latin:2:1",
+        "save the file as UTF-8"
+    );
 }
 
 fn what_is_past_a_limit_is_refused_within_256_mib() {
     let host = Host::idle();
-    host.write("nodes", format!("#cloud-config\nruncmd:\n{}", "- a\n".repeat(1_600_000)));
-    host.write("keys", format!("#cloud-config\n{}", "a: b\n".repeat(1_000_000)));
-    host.command("sh -c").arg("head -c 8M /dev/zero | gzip >one; for n in $(seq 200); do cat one; done >bomb").ok();
-    let check = |file: &str| host.command("prlimit --as=268435456 ch-odorobo check").arg(file).fails();
+    host.write(
+        "nodes",
+        format!("#cloud-config\nruncmd:\n{}", "- a\n".repeat(1_600_000)),
+    );
+    host.write(
+        "keys",
+        format!("#cloud-config\n{}", "a: b\n".repeat(1_000_000)),
+    );
+    host.command("sh -c")
+        .arg("head -c 8M /dev/zero | gzip >one; for n in $(seq 200); do cat one; done >bomb")
+        .ok();
+    let check = |file: &str| {
+        host.command("prlimit --as=268435456 ch-odorobo check")
+            .arg(file)
+            .fails()
+    };
     for (payload, expected) in [
         ("{file: /dev/zero}", "larger than the limit of 32 MiB"),
         (
-            &format!("[{}]", "{file: nodes},".repeat(5).replacen("nodes", "/dev/zero", 1)),
+            &format!(
+                "[{}]",
+                "{file: nodes},".repeat(5).replacen("nodes", "/dev/zero", 1)
+            ),
             "larger than the limit of 32 MiB",
         ),
         ("{file: bomb}", "expands past the limit of 32 MiB"),
@@ -122,9 +169,15 @@ fn an_installed_cloud_init_is_asked_and_not_quoted() {
     let host = Host::idle();
     let mock = r#"[ "$1 $2" = "schema --config-file" ] || exit 9; ! grep CANARY "$3" >&2 || { echo "errors: runcmd.0: bad"; exit 1; }"#;
     host.script("cloud-init", mock);
-    host.manifest("vm", "cloud_init: {user_data: \"#cloud-config\\nruncmd: [CANARY]\\nlocale: C\"}");
+    host.manifest(
+        "vm",
+        "cloud_init: {user_data: \"#cloud-config\\nruncmd: [CANARY]\\nlocale: C\"}",
+    );
     let said = host.cli("check --strict vm.yaml").fails();
-    assert!(said.contains("`cloud-init schema` finds faults, in runcmd\n") && !said.contains("CANARY"), "{said}");
+    assert!(
+        said.contains("`cloud-init schema` finds faults, in runcmd\n") && !said.contains("CANARY"),
+        "{said}"
+    );
     host.edit("vm.yaml", "CANARY", "a");
     host.cli("check --strict vm.yaml").ok();
 }
@@ -138,33 +191,76 @@ fn the_committed_schema_is_fresh_and_takes_the_examples() {
         schema.display()
     );
     let script = "import json, jsonschema, sys, yaml; jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
-    let validate = |text: &str| host.command("/usr/bin/python3 -X utf8 -c").arg(script).arg(&schema).input(text);
+    let validate = |text: &str| {
+        host.command("/usr/bin/python3 -X utf8 -c")
+            .arg(script)
+            .arg(&schema)
+            .input(text)
+    };
     let examples = files_below(&repository().join("examples"));
-    let manifests: Vec<_> =
-        examples.iter().filter(|path| path.extension().is_some_and(|end| end == "yaml" || end == "json")).collect();
+    let manifests: Vec<_> = examples
+        .iter()
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|end| end == "yaml" || end == "json")
+        })
+        .collect();
     assert!(manifests.len() >= 3);
     for manifest in manifests {
         // The demo's console is one that riscv64 warns of.
-        let strict = if cfg!(target_arch = "riscv64") { "" } else { "--strict" };
-        host.cli("check --allow-missing").words(strict).arg(manifest).ok();
+        let strict = if cfg!(target_arch = "riscv64") {
+            ""
+        } else {
+            "--strict"
+        };
+        host.cli("check --allow-missing")
+            .words(strict)
+            .arg(manifest)
+            .ok();
         validate(&fs::read_to_string(manifest).unwrap()).ok();
     }
     let starter = host.cli("init").ok();
     validate(&starter).ok();
-    assert_has!(validate(&starter.replace("vcpus", "vcpu")).fails(), "ValidationError");
+    assert_has!(
+        validate(&starter.replace("vcpus", "vcpu")).fails(),
+        "ValidationError"
+    );
 }
 
 fn init_writes_a_working_manifest_and_overwrites_nothing() {
     let host = Host::idle();
-    assert_has!(host.cli("init").exits(0).stderr, "nobody can log in", "ssh-keygen");
+    assert_has!(
+        host.cli("init").exits(0).stderr,
+        "nobody can log in",
+        "ssh-keygen"
+    );
     let key = host.ssh_key();
-    host.command("qemu-img create -f qcow2").arg("./an: image").arg("30G").ok();
-    host.cli("init no.yaml --image").arg("an: image").env("USER", "ada").ok();
-    assert_has!(host.read("no.yaml"), key, "name: \"no\"", "size: 30GiB", "name: \"ada\"", "an: image\"");
+    host.command("qemu-img create -f qcow2")
+        .arg("./an: image")
+        .arg("30G")
+        .ok();
+    host.cli("init no.yaml --image")
+        .arg("an: image")
+        .env("USER", "ada")
+        .ok();
+    assert_has!(
+        host.read("no.yaml"),
+        key,
+        "name: \"no\"",
+        "size: 30GiB",
+        "name: \"ada\"",
+        "an: image\""
+    );
     host.cli("check --strict no.yaml").ok();
     assert_has!(host.cli("init no.yaml").fails(), "File exists");
-    assert_has!(host.cli("init --key .ssh/id_ed25519").fails(), "is not an OpenSSH public key");
-    assert_has!(host.cli("init --image absent").fails(), "cannot open the base image absent");
+    assert_has!(
+        host.cli("init --key .ssh/id_ed25519").fails(),
+        "is not an OpenSSH public key"
+    );
+    assert_has!(
+        host.cli("init --image absent").fails(),
+        "cannot open the base image absent"
+    );
     assert_ne!(host.cli("init").ok(), host.cli("init").ok());
 }
 
@@ -190,5 +286,10 @@ fn doctor_gives_a_fix_for_each_fault_of_the_host() {
         assert_eq!(check["status"], status, "{check}");
         assert_has!(check["fix"], fix);
     }
-    assert_has!(host.cli("doctor").run().text(), "is v53.0-stand-in", "kvm", "firmware");
+    assert_has!(
+        host.cli("doctor").run().text(),
+        "is v53.0-stand-in",
+        "kvm",
+        "firmware"
+    );
 }

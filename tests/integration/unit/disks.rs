@@ -15,28 +15,61 @@ pub fn tests() -> Vec<Test> {
 fn an_overlay_is_created_once_and_its_base_never_written() {
     let host = Host::idle();
     host.write("base, 1.raw", "base".repeat(1 << 18));
-    host.manifest("vm", "storage: [{id: a, uri: 'a:b.qcow2', base: 'base, 1.raw', size: 8MiB}]");
+    host.manifest(
+        "vm",
+        "storage: [{id: a, uri: 'a:b.qcow2', base: 'base, 1.raw', size: 8MiB}]",
+    );
     host.register("vm").ok();
-    let info = host.command("qemu-img info --output=json ./a:b.qcow2").json();
-    assert!(info["virtual-size"] == 8 << 20 && info["backing-filename-format"] == "raw", "{info}");
-    host.command("qemu-io ./a:b.qcow2 -c").arg("write -P 7 0 4k").ok();
+    let info = host
+        .command("qemu-img info --output=json ./a:b.qcow2")
+        .json();
+    assert!(
+        info["virtual-size"] == 8 << 20 && info["backing-filename-format"] == "raw",
+        "{info}"
+    );
+    host.command("qemu-io ./a:b.qcow2 -c")
+        .arg("write -P 7 0 4k")
+        .ok();
     host.edit("vm.yaml", "8MiB", "9MiB");
     host.register("vm").ok();
-    host.command("qemu-io ./a:b.qcow2 -c").arg("read -P 7 0 4k").ok();
+    host.command("qemu-io ./a:b.qcow2 -c")
+        .arg("read -P 7 0 4k")
+        .ok();
     assert!(host.read("base, 1.raw") == "base".repeat(1 << 18));
 }
 
 fn a_creation_that_fails_leaves_nothing() {
     let host = Host::idle();
     host.write("disks/.keep", "");
-    host.manifest("vm", "storage: [{id: a, uri: disks/a, size: 1G}]\nvsock: {}");
-    host.script("qemu-img", r#"echo half >"$5"; echo 'No space left' >&2; exit 1"#);
-    assert_has!(host.register("vm").fails(), "desired.storage[0]: qemu-img failed: No space left");
-    assert_eq!((files_below(&host.path("disks")).len(), host.cli("list --json").ok().as_str()), (1, "[]\n"));
+    host.manifest(
+        "vm",
+        "storage: [{id: a, uri: disks/a, size: 1G}]\nvsock: {}",
+    );
+    host.script(
+        "qemu-img",
+        r#"echo half >"$5"; echo 'No space left' >&2; exit 1"#,
+    );
+    assert_has!(
+        host.register("vm").fails(),
+        "desired.storage[0]: qemu-img failed: No space left"
+    );
+    assert_eq!(
+        (
+            files_below(&host.path("disks")).len(),
+            host.cli("list --json").ok().as_str()
+        ),
+        (1, "[]\n")
+    );
 
     host.script("qemu-img", r#"echo ours >"$5"; echo theirs >disks/a"#);
     assert_has!(host.register("vm").fails(), "File exists");
-    assert_eq!((files_below(&host.path("disks")).len(), host.read("disks/a").as_str()), (2, "theirs\n"));
+    assert_eq!(
+        (
+            files_below(&host.path("disks")).len(),
+            host.read("disks/a").as_str()
+        ),
+        (2, "theirs\n")
+    );
 }
 
 fn a_header_that_contradicts_the_manifest_is_refused() {
@@ -54,32 +87,56 @@ fn a_header_that_contradicts_the_manifest_is_refused() {
         ("uri: plain", "write `format: qcow2`"),
         ("uri: raw, format: qcow2", "write `format: raw`"),
         ("uri: vmdk", "qemu-img convert"),
-        ("uri: chained, format: qcow2", "which the manifest does not name as its `base`"),
-        ("uri: chained, base: plain", "which the manifest does not name as its `base`"),
-        ("uri: split, format: qcow2", "keeps its data in another file"),
+        (
+            "uri: chained, format: qcow2",
+            "which the manifest does not name as its `base`",
+        ),
+        (
+            "uri: chained, base: plain",
+            "which the manifest does not name as its `base`",
+        ),
+        (
+            "uri: split, format: qcow2",
+            "keeps its data in another file",
+        ),
         ("uri: new, base: chained", "has a backing file of its own"),
-        ("uri: new, base: plain, size: 1MiB", "make `size` at least 2MiB"),
+        (
+            "uri: new, base: plain, size: 1MiB",
+            "make `size` at least 2MiB",
+        ),
         ("uri: bin/../plain, base: plain", "is the base image itself"),
         ("uri: bin", "cannot open the disk"),
     ] {
         host.manifest("vm", &format!("storage: [{{id: a, {disk}}}]"));
-        assert_has!(host.register("vm").fails(), "vm.yaml:6:13: desired.storage[0]: ", expected);
+        assert_has!(
+            host.register("vm").fails(),
+            "vm.yaml:6:13: desired.storage[0]: ",
+            expected
+        );
     }
     assert!(!host.path("new").exists() && !host.path("state").exists());
 }
 
 fn a_disk_has_one_writer() {
     let host = Host::idle();
-    ["a", "b"].iter().for_each(|vm| host.manifest(vm, "storage: [{id: a, uri: disk, size: 1MiB}]"));
+    ["a", "b"]
+        .iter()
+        .for_each(|vm| host.manifest(vm, "storage: [{id: a, uri: disk, size: 1MiB}]"));
     let _a = host.start("a", "");
-    assert_has!(host.register("b").fails(), "disk is in use by another process");
+    assert_has!(
+        host.register("b").fails(),
+        "disk is in use by another process"
+    );
     // The target of a migration shares its disks with the source.
     host.register("b").arg("--odorobo-incoming").ok();
 }
 
 fn what_the_host_lacks_comes_with_its_fix() {
     let host = Host::idle();
-    host.manifest("vm", "storage: [{id: a, uri: 'rbd://none/a'}, {id: b, uri: 'iscsi://san.invalid/iqn.b/1'}]");
+    host.manifest(
+        "vm",
+        "storage: [{id: a, uri: 'rbd://none/a'}, {id: b, uri: 'iscsi://san.invalid/iqn.b/1'}]",
+    );
     assert_has!(
         host.register("vm").fails(),
         "rbd device map none/a",
@@ -96,7 +153,14 @@ fn what_the_host_lacks_comes_with_its_fix() {
             "/usr/share/cloud-hypervisor/CLOUDHV"
         );
     }
-    let firmware = if cfg!(target_arch = "x86_64") { "state/CLOUDHV.fd" } else { "state/CLOUDHV_EFI.fd" };
+    let firmware = if cfg!(target_arch = "x86_64") {
+        "state/CLOUDHV.fd"
+    } else {
+        "state/CLOUDHV_EFI.fd"
+    };
     host.write(firmware, "");
-    assert_eq!(host.cli("plan --json vm.yaml").json()["payload"]["firmware"].as_str(), host.path(firmware).to_str());
+    assert_eq!(
+        host.cli("plan --json vm.yaml").json()["payload"]["firmware"].as_str(),
+        host.path(firmware).to_str()
+    );
 }

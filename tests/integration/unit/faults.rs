@@ -32,17 +32,39 @@ fn assignments(host: &Host) -> HashMap<String, u64> {
     let assignment = |vm: &Value| {
         assert_eq!(vm["observed"]["error"], Value::Null);
         let cid = vm["observed"]["vsock_guest_cid"].as_u64().unwrap();
-        assert_eq!(host.path(format!("state/registry/cids/{cid}")).read_link().unwrap().to_str(), vm["id"].as_str());
-        (vm["desired"]["metadata"]["name"].as_str().unwrap().to_owned(), cid)
+        assert_eq!(
+            host.path(format!("state/registry/cids/{cid}"))
+                .read_link()
+                .unwrap()
+                .to_str(),
+            vm["id"].as_str()
+        );
+        (
+            vm["desired"]["metadata"]["name"]
+                .as_str()
+                .unwrap()
+                .to_owned(),
+            cid,
+        )
     };
     let all: HashMap<_, _> = listed.as_array().unwrap().iter().map(assignment).collect();
-    assert_eq!(all.values().collect::<HashSet<_>>().len(), all.len(), "a CID is held twice");
+    assert_eq!(
+        all.values().collect::<HashSet<_>>().len(),
+        all.len(),
+        "a CID is held twice"
+    );
     all
 }
 
 fn assert_nothing_is_left(host: &Host) {
-    assert_eq!(files_below(&host.path("state")), [host.path("state/registry/format")]);
-    assert_eq!(files_below(host.runtime()), [host.runtime().join("sockets.lock")]);
+    assert_eq!(
+        files_below(&host.path("state")),
+        [host.path("state/registry/format")]
+    );
+    assert_eq!(
+        files_below(host.runtime()),
+        [host.runtime().join("sockets.lock")]
+    );
 }
 
 fn staged_user_data(host: &Host, vm: &str) -> String {
@@ -60,8 +82,16 @@ fn run_or_kill(mut cmd: Cmd, random: &mut Random) -> bool {
     }
     let said = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
     let status = process.0.wait().unwrap();
-    let expected = ["is taken by", "is already running", "is running", "there is no VM"];
-    assert!(status.code() != Some(1) || expected.iter().any(|cause| said.contains(cause)), "{said}");
+    let expected = [
+        "is taken by",
+        "is already running",
+        "is running",
+        "there is no VM",
+    ];
+    assert!(
+        status.code() != Some(1) || expected.iter().any(|cause| said.contains(cause)),
+        "{said}"
+    );
     assert!(matches!(status.code(), None | Some(0 | 1 | 3)), "{said}");
     status.success()
 }
@@ -71,44 +101,68 @@ fn operations_killed_at_random() {
     let operations = std::env::var("ODOROBO_STRESS").map_or(640, |count| count.parse().unwrap());
     let host = Host::idle();
     (0..8).for_each(|vm| {
-        host.manifest(&format!("shared{vm}"), &format!("cloud_init: {{}}\nvsock: {{guest_cid: {}}}", 3 + vm % 3))
+        host.manifest(
+            &format!("shared{vm}"),
+            &format!("cloud_init: {{}}\nvsock: {{guest_cid: {}}}", 3 + vm % 3),
+        )
     });
     let payload = |worker: usize| format!("#!/{}", worker.to_string().repeat(20_000));
     host.manifest("live", "cloud_init: {user_data: '#!/start'}\nvsock: {}");
     let live = host.start("live", "");
-    (0..WORKERS)
-        .for_each(|at| host.write(&format!("live{at}.yaml"), host.read("live.yaml").replace("#!/start", &payload(at))));
+    (0..WORKERS).for_each(|at| {
+        host.write(
+            &format!("live{at}.yaml"),
+            host.read("live.yaml").replace("#!/start", &payload(at)),
+        )
+    });
     host.cli("apply live0.yaml").exits(3);
     let link = host.socket("live", "api").with_file_name("cidata");
 
     in_parallel(WORKERS, |worker| {
-        let (own, mut random, mut acknowledged) = (format!("own{worker}"), Random::new(worker), None);
+        let (own, mut random, mut acknowledged) =
+            (format!("own{worker}"), Random::new(worker), None);
         for _ in 0..usize::div_ceil(operations, WORKERS) {
             let shared = format!("shared{}", random.below(8));
             match random.below(8) {
                 0..=2 => {
                     // Once it has a CID that hashing would not give, the manifest stops asking for it.
                     let wanted = 1000 + worker;
-                    let asks = if acknowledged.is_none() { format!("guest_cid: {wanted}") } else { String::new() };
+                    let asks = if acknowledged.is_none() {
+                        format!("guest_cid: {wanted}")
+                    } else {
+                        String::new()
+                    };
                     host.manifest(&own, &format!("cloud_init: {{}}\nvsock: {{{asks}}}"));
-                    acknowledged = acknowledged.or(run_or_kill(host.register(&own), &mut random).then_some(wanted));
+                    acknowledged = acknowledged
+                        .or(run_or_kill(host.register(&own), &mut random).then_some(wanted));
                 }
                 3 if host.path(format!("{own}.yaml")).exists() => {
                     run_or_kill(host.cli(&format!("rm {own}.yaml")), &mut random);
                     acknowledged = None;
                 }
                 3 | 4 => drop(run_or_kill(host.register(&shared), &mut random)),
-                5 => drop(run_or_kill(host.cli(&format!("rm {shared}.yaml")), &mut random)),
+                5 => drop(run_or_kill(
+                    host.cli(&format!("rm {shared}.yaml")),
+                    &mut random,
+                )),
                 _ => {
                     run_or_kill(host.cli(&format!("apply live{worker}.yaml")), &mut random);
                     // An image may be pruned between reading the link and opening it; the VMM is never in that place.
                     let image =
-                        String::from_utf8_lossy(&std::fs::read(&link).unwrap_or(payload(0).into())).into_owned();
-                    assert!((0..WORKERS).any(|at| image.contains(&payload(at))), "a seed is half written");
+                        String::from_utf8_lossy(&std::fs::read(&link).unwrap_or(payload(0).into()))
+                            .into_owned();
+                    assert!(
+                        (0..WORKERS).any(|at| image.contains(&payload(at))),
+                        "a seed is half written"
+                    );
                 }
             }
             if let Some(cid) = acknowledged {
-                assert_eq!(host.observed(&format!("{own}.yaml"))["vsock_guest_cid"], cid, "an assignment is lost");
+                assert_eq!(
+                    host.observed(&format!("{own}.yaml"))["vsock_guest_cid"],
+                    cid,
+                    "an assignment is lost"
+                );
             }
         }
     });
@@ -117,10 +171,15 @@ fn operations_killed_at_random() {
     host.order("live", "vm.reboot");
     assert!((0..WORKERS).any(|at| staged_user_data(&host, "live") == payload(at)));
     drop(live);
-    let vms =
-        (0..8).map(|vm| format!("shared{vm}")).chain((0..WORKERS).map(|vm| format!("own{vm}"))).chain(["live".into()]);
-    let vms: Vec<_> = vms.filter(|vm| host.path(format!("{vm}.yaml")).exists()).collect();
-    vms.iter().for_each(|vm| drop(host.cli(&format!("rm {vm}.yaml")).run()));
+    let vms = (0..8)
+        .map(|vm| format!("shared{vm}"))
+        .chain((0..WORKERS).map(|vm| format!("own{vm}")))
+        .chain(["live".into()]);
+    let vms: Vec<_> = vms
+        .filter(|vm| host.path(format!("{vm}.yaml")).exists())
+        .collect();
+    vms.iter()
+        .for_each(|vm| drop(host.cli(&format!("rm {vm}.yaml")).run()));
     for vm in &vms {
         host.register(vm).ok();
         host.cli(&format!("rm {vm}.yaml")).ok();
@@ -129,7 +188,10 @@ fn operations_killed_at_random() {
 }
 
 fn traced(host: &Host, options: &str, command: &str) -> Cmd {
-    host.command("strace -qq -o trace").words(options).words(command).env("ODOROBO_VMM", "/bin/true")
+    host.command("strace -qq -o trace")
+        .words(options)
+        .words(command)
+        .env("ODOROBO_VMM", "/bin/true")
 }
 
 /// Has each file system call of `command`, from its first in our folders, end in a kill and then in an I/O error.
@@ -137,25 +199,50 @@ fn at_each_call(host: &Host, command: &str, prepare: impl Fn(), judge: impl Fn(b
     prepare();
     traced(host, &format!("-e trace={CALLS},execve"), command).run();
     let (trace, mut counts, mut points) = (host.read("trace"), HashMap::new(), Vec::new());
-    for line in trace.lines().skip(1).take_while(|line| !line.starts_with("execve")) {
+    for line in trace
+        .lines()
+        .skip(1)
+        .take_while(|line| !line.starts_with("execve"))
+    {
         let call = line.split('(').next().unwrap();
-        let count = counts.entry(call).and_modify(|count| *count += 1).or_insert(1);
-        points.extend((!points.is_empty() || line.contains("state/registry")).then_some((call, *count)));
+        let count = counts
+            .entry(call)
+            .and_modify(|count| *count += 1)
+            .or_insert(1);
+        points.extend(
+            (!points.is_empty() || line.contains("state/registry")).then_some((call, *count)),
+        );
     }
     assert!(points.len() > 20, "{trace}");
-    for ((call, count), fault) in points.into_iter().flat_map(|point| [(point, "signal=KILL"), (point, "error=EIO")]) {
+    for ((call, count), fault) in points
+        .into_iter()
+        .flat_map(|point| [(point, "signal=KILL"), (point, "error=EIO")])
+    {
         prepare();
-        let output = traced(host, &format!("-e trace={call} -e inject={call}:{fault}:when={count}"), command).run();
-        let judged =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| judge(matches!(output.code, Some(0 | 3)))));
-        assert!(judged.is_ok(), "after {fault} at {call} number {count}: {}", output.text());
+        let output = traced(
+            host,
+            &format!("-e trace={call} -e inject={call}:{fault}:when={count}"),
+            command,
+        )
+        .run();
+        let judged = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            judge(matches!(output.code, Some(0 | 3)))
+        }));
+        assert!(
+            judged.is_ok(),
+            "after {fault} at {call} number {count}: {}",
+            output.text()
+        );
     }
 }
 
 const START: &str = "cloud-hypervisor --odorobo-manifest vm.yaml";
 
 fn with_cid(host: &Host, vm: &str, cid: &str) {
-    host.manifest(vm, &format!("cloud_init: {{}}\nvsock: {{guest_cid: {cid}}}"));
+    host.manifest(
+        vm,
+        &format!("cloud_init: {{}}\nvsock: {{guest_cid: {cid}}}"),
+    );
 }
 
 /// Whether another VM can have the CID. It gives it back.
@@ -197,7 +284,10 @@ fn a_change_of_cid_fails_at_each_call() {
     at_each_call(&host, START, prepare, |acknowledged| {
         let cid = assignments(&host)["vm"];
         assert!(cid == 43 || !acknowledged);
-        assert_eq!([is_free(&host, "42"), is_free(&host, "43")], [cid == 43, cid == 42]);
+        assert_eq!(
+            [is_free(&host, "42"), is_free(&host, "43")],
+            [cid == 43, cid == 42]
+        );
         assert_next_start_and_rm_work(&host);
     });
 }
@@ -231,7 +321,10 @@ fn apply_fails_at_each_call() {
             let staged = staged_user_data(&host, "vm");
             assert!(staged == "#!/new" || (staged == "#!/old" && !acknowledged));
             host.order("vm", "vm.reboot");
-            assert_eq!(host.cli("apply vm.yaml").run().code, Some(if staged == "#!/new" { 0 } else { 3 }));
+            assert_eq!(
+                host.cli("apply vm.yaml").run().code,
+                Some(if staged == "#!/new" { 0 } else { 3 })
+            );
             assert_eq!(staged_user_data(&host, "vm"), "#!/new");
         },
     );
@@ -243,8 +336,14 @@ fn a_new_assignment_is_synced_and_a_restart_writes_nothing() {
     let changes = || {
         traced(&host, &format!("-y -e trace={CALLS}"), START).ok();
         let reads = ["O_RDONLY", "readlink", "getdents", "flock", "EEXIST"];
-        let is_change = |line: &&str| line.contains("state/registry") && !reads.iter().any(|read| line.contains(read));
-        host.read("trace").lines().filter(is_change).map(str::to_owned).collect::<Vec<_>>()
+        let is_change = |line: &&str| {
+            line.contains("state/registry") && !reads.iter().any(|read| line.contains(read))
+        };
+        host.read("trace")
+            .lines()
+            .filter(is_change)
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
     };
     let mut first = changes().into_iter();
     for (call, object) in [
@@ -254,7 +353,10 @@ fn a_new_assignment_is_synced_and_a_restart_writes_nothing() {
         ("rename", "record.json"),
         ("fsync", ""),
     ] {
-        assert!(first.any(|line| line.starts_with(call) && line.contains(object)), "no {call} of {object} in its turn");
+        assert!(
+            first.any(|line| line.starts_with(call) && line.contains(object)),
+            "no {call} of {object} in its turn"
+        );
     }
     assert_eq!(changes(), [""; 0]);
 }
@@ -262,18 +364,36 @@ fn a_new_assignment_is_synced_and_a_restart_writes_nothing() {
 fn a_full_disk_and_a_read_only_state_folder() {
     let mut host = Host::idle();
     host.write("state/.keep", "");
-    let _mounts =
-        host.enter_mounts(&format!("mount -t tmpfs -o size=64k,nr_inodes=64 none {}", host.path("state").display()));
+    let _mounts = host.enter_mounts(&format!(
+        "mount -t tmpfs -o size=64k,nr_inodes=64 none {}",
+        host.path("state").display()
+    ));
     with_cid(&host, "old", "42");
     with_cid(&host, "new", "43");
     host.register("old").ok();
     for (spoil, mend, cause) in [
-        ("cat /dev/zero >state/fill", "rm state/fill", "No space left on device"),
-        ("mkdir state/fill; cd state/fill; touch $(seq 64)", "rm -r state/fill", "No space left on device"),
-        ("mount -o remount,ro state", "mount -o remount,rw state", "Read-only file system"),
+        (
+            "cat /dev/zero >state/fill",
+            "rm state/fill",
+            "No space left on device",
+        ),
+        (
+            "mkdir state/fill; cd state/fill; touch $(seq 64)",
+            "rm -r state/fill",
+            "No space left on device",
+        ),
+        (
+            "mount -o remount,ro state",
+            "mount -o remount,rw state",
+            "Read-only file system",
+        ),
     ] {
         host.command("sh -c").arg(spoil).run();
-        assert_has!(host.register("new").fails(), cause, "the state folder must be");
+        assert_has!(
+            host.register("new").fails(),
+            cause,
+            "the state folder must be"
+        );
         host.register("old").ok();
         assert_eq!(host.cli("list --json").json().as_array().unwrap().len(), 1);
         host.command("sh -c").arg(mend).ok();

@@ -23,61 +23,113 @@ pub fn tests() -> Vec<Test> {
 fn without_our_flags_every_argument_passes_untouched() {
     let host = Host::idle();
     host.script("vmm", r#"printf '[%s]' "$@"; exit 7"#);
-    let front_end = host.front_end("--cmdline=--odorobo-manifest --odorobo").env("ODOROBO_VMM", "bin/vmm");
+    let front_end = host
+        .front_end("--cmdline=--odorobo-manifest --odorobo")
+        .env("ODOROBO_VMM", "bin/vmm");
     let output = front_end.arg("").arg(OsStr::from_bytes(b"a \xff")).exits(7);
-    assert_eq!(output.stdout, b"[--cmdline=--odorobo-manifest][--odorobo][][a \xff]");
+    assert_eq!(
+        output.stdout,
+        b"[--cmdline=--odorobo-manifest][--odorobo][][a \xff]"
+    );
     assert!(!host.path("state").exists());
-    assert_has!(host.front_end("--odorobo-manifets vm.yaml").exits(2).stderr, "--odorobo-manifets is not a flag");
+    assert_has!(
+        host.front_end("--odorobo-manifets vm.yaml").exits(2).stderr,
+        "--odorobo-manifets is not a flag"
+    );
 }
 
 fn help_lists_our_flags_with_or_without_a_vmm() {
     let host = Host::idle();
-    assert_has!(host.front_end("--help").ok(), "A stand-in for", "--odorobo-manifest <FILE>", "--odorobo-incoming");
+    assert_has!(
+        host.front_end("--help").ok(),
+        "A stand-in for",
+        "--odorobo-manifest <FILE>",
+        "--odorobo-incoming"
+    );
     let without = host.front_end("--help").env("PATH", programs()).exits(0);
-    assert_has!(without.text(), "--odorobo-manifest <FILE>", "Cloud Hypervisor is not installed", "ODOROBO_VMM");
+    assert_has!(
+        without.text(),
+        "--odorobo-manifest <FILE>",
+        "Cloud Hypervisor is not installed",
+        "ODOROBO_VMM"
+    );
 }
 
 fn no_front_end_is_taken_for_the_vmm() {
     let host = Host::idle();
     host.manifest("vm", "vsock: {}");
     host.write("copy/.keep", "");
-    Cmd::new("cp").arg(programs().join("cloud-hypervisor")).arg(host.path("copy")).ok();
+    Cmd::new("cp")
+        .arg(programs().join("cloud-hypervisor"))
+        .arg(host.path("copy"))
+        .ok();
     let both = format!("{}:{}", host.path("copy").display(), programs().display());
     assert_has!(
-        host.front_end("--odorobo-manifest vm.yaml").env("PATH", &both).fails(),
+        host.front_end("--odorobo-manifest vm.yaml")
+            .env("PATH", &both)
+            .fails(),
         "is not installed",
         "v52 or later"
     );
     assert!(!host.path("state").exists());
-    assert_has!(host.front_end("--version").env("PATH", format!("{both}:bin")).ok(), "stand-in");
     assert_has!(
-        host.front_end("--version").env("ODOROBO_VMM", "copy/cloud-hypervisor").fails(),
+        host.front_end("--version")
+            .env("PATH", format!("{both}:bin"))
+            .ok(),
+        "stand-in"
+    );
+    assert_has!(
+        host.front_end("--version")
+            .env("ODOROBO_VMM", "copy/cloud-hypervisor")
+            .fails(),
         "which is a front end"
     );
     host.script("wrapper", r#"exec cloud-hypervisor "$@""#);
-    assert_has!(host.front_end("--version").env("ODOROBO_VMM", "bin/wrapper").fails(), "starts a front end again");
+    assert_has!(
+        host.front_end("--version")
+            .env("ODOROBO_VMM", "bin/wrapper")
+            .fails(),
+        "starts a front end again"
+    );
 }
 
 fn the_vmm_gets_a_sealed_seed_in_our_own_process() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {user_data: '#!/a'}");
     let vmm = host.start("vm", "");
-    let link = host.socket("vm", "api").with_file_name("cidata").read_link().unwrap();
-    let seed =
-        std::path::Path::new(&format!("/proc/{}/fd", vmm.0.id())).join(link.strip_prefix("/proc/self/fd").unwrap());
+    let link = host
+        .socket("vm", "api")
+        .with_file_name("cidata")
+        .read_link()
+        .unwrap();
+    let seed = std::path::Path::new(&format!("/proc/{}/fd", vmm.0.id()))
+        .join(link.strip_prefix("/proc/self/fd").unwrap());
     assert_has!(seed.read_link().unwrap().display(), "/memfd:odorobo-seed");
     assert_eq!(readers::user_data(&seed), "#!/a");
     let seals = rustix::fs::fcntl_get_seals(std::fs::File::open(&seed).unwrap()).unwrap();
-    assert!(seals.contains(rustix::fs::SealFlags::WRITE | rustix::fs::SealFlags::SHRINK | rustix::fs::SealFlags::GROW));
-    assert_eq!(std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", vmm.0.id())).unwrap_or_default(), "");
+    assert!(seals.contains(
+        rustix::fs::SealFlags::WRITE | rustix::fs::SealFlags::SHRINK | rustix::fs::SealFlags::GROW
+    ));
+    assert_eq!(
+        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", vmm.0.id()))
+            .unwrap_or_default(),
+        ""
+    );
 }
 
 fn a_descriptor_that_is_not_open_is_refused() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}");
     let start = "exec cloud-hypervisor --odorobo-manifest vm.yaml --event-monitor fd=3";
-    let shell = |redirect| host.command("sh -c").arg(format!("{start} {redirect}")).env("ODOROBO_VMM", "/bin/true");
-    assert_has!(shell("3>&-").fails(), "--event-monitor names descriptor 3, which is not open");
+    let shell = |redirect| {
+        host.command("sh -c")
+            .arg(format!("{start} {redirect}"))
+            .env("ODOROBO_VMM", "/bin/true")
+    };
+    assert_has!(
+        shell("3>&-").fails(),
+        "--event-monitor names descriptor 3, which is not open"
+    );
     shell("3>events").ok();
 }
 
@@ -101,34 +153,77 @@ fn a_payload_is_in_no_file_argument_or_output() {
         "list",
         "doctor vm",
     ];
-    let mut seen: Vec<_> = commands.iter().map(|command| host.cli(command).run().text().into_bytes()).collect();
-    seen.extend(["cmdline", "environ"].map(|name| std::fs::read(format!("/proc/{}/{name}", vmm.0.id())).unwrap()));
-    let on_disk = rustix::fs::statfs(runtime.path()).unwrap().f_type != rustix::fs::statfs("/dev/shm").unwrap().f_type;
-    for path in [files_below(&host.path("state")), files_below(runtime.path())].concat() {
+    let mut seen: Vec<_> = commands
+        .iter()
+        .map(|command| host.cli(command).run().text().into_bytes())
+        .collect();
+    seen.extend(
+        ["cmdline", "environ"]
+            .map(|name| std::fs::read(format!("/proc/{}/{name}", vmm.0.id())).unwrap()),
+    );
+    let on_disk = rustix::fs::statfs(runtime.path()).unwrap().f_type
+        != rustix::fs::statfs("/dev/shm").unwrap().f_type;
+    for path in [
+        files_below(&host.path("state")),
+        files_below(runtime.path()),
+    ]
+    .concat()
+    {
         let metadata = path.symlink_metadata().unwrap();
         if metadata.is_file() && (on_disk || path.extension().is_none_or(|end| end != "img")) {
-            assert_eq!(metadata.permissions().mode() & 0o077, 0, "{}", path.display());
+            assert_eq!(
+                metadata.permissions().mode() & 0o077,
+                0,
+                "{}",
+                path.display()
+            );
             seen.push(std::fs::read(path).unwrap());
         }
     }
-    assert!(seen.iter().all(|bytes| !String::from_utf8_lossy(bytes).contains("CANARY")));
+    assert!(
+        seen.iter()
+            .all(|bytes| !String::from_utf8_lossy(bytes).contains("CANARY"))
+    );
 
-    let staged = host.socket("vm", "api").with_file_name("cidata").read_link().unwrap();
+    let staged = host
+        .socket("vm", "api")
+        .with_file_name("cidata")
+        .read_link()
+        .unwrap();
     assert_has!(readers::user_data(&staged), "CANARY2");
     host.cli("stop --force vm").ok();
     assert!(!staged.parent().unwrap().exists());
-    assert_eq!(host.path("state/registry").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        host.path("state/registry")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o700
+    );
 }
 
 fn plan_prints_what_a_start_runs_and_changes_nothing() {
     let host = Host::idle();
     host.write("it's $(a) \"disk\"\n", vec![0; 4096]);
-    host.manifest("vm", "cloud_init: {}\nvsock: {}\nstorage: [{id: a, uri: \"it's $(a) \\\"disk\\\"\\n\"}]");
+    host.manifest(
+        "vm",
+        "cloud_init: {}\nvsock: {}\nstorage: [{id: a, uri: \"it's $(a) \\\"disk\\\"\\n\"}]",
+    );
     host.script("vmm", r#"printf '[%s]' "$@""#);
     let planned = host.cli("plan vm.yaml -- --watchdog").ok();
     assert!(!host.path("state").exists() && files_below(host.runtime()).is_empty());
-    let started = host.cli("run vm.yaml -- --watchdog").env("ODOROBO_VMM", "bin/vmm").ok();
-    assert_eq!(host.command("bash -c").arg(planned.replacen("cloud-hypervisor", "vmm", 1)).ok(), started);
+    let started = host
+        .cli("run vm.yaml -- --watchdog")
+        .env("ODOROBO_VMM", "bin/vmm")
+        .ok();
+    assert_eq!(
+        host.command("bash -c")
+            .arg(planned.replacen("cloud-hypervisor", "vmm", 1))
+            .ok(),
+        started
+    );
 }
 
 fn a_second_seed_and_a_gzipped_kernel_are_refused() {
@@ -138,7 +233,8 @@ fn a_second_seed_and_a_gzipped_kernel_are_refused() {
         "vm",
         "cloud_init: {}\nstorage: [{id: old, uri: old.iso}]\nboot: {kernel: kernel.gz, initramfs: none}",
     );
-    host.command("genisoimage -quiet -V CIDATA -o old.iso tiny.elf").ok();
+    host.command("genisoimage -quiet -V CIDATA -o old.iso tiny.elf")
+        .ok();
     host.command("mkfs.vfat -n CIDATA -C old.fat 512").ok();
     assert_has!(
         host.register("vm").words("--disk path=old.fat").fails(),
@@ -154,10 +250,21 @@ fn a_second_seed_and_a_gzipped_kernel_are_refused() {
 fn a_vmm_that_calls_the_hook_needs_no_front_end() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {guest_cid: 42}");
-    let example = |words| host.command("env").arg(programs().join("examples/host")).words(words);
+    let example = |words| {
+        host.command("env")
+            .arg(programs().join("examples/host"))
+            .words(words)
+    };
     assert_has!(example("--help").ok(), "--odorobo-manifest");
     assert_eq!(example("--kernel k").ok(), "--kernel\nk\n");
-    assert_has!(example("--odorobo-manifest vm.yaml").ok(), "cid=42,", "cidata holds a volume labelled cidata");
+    assert_has!(
+        example("--odorobo-manifest vm.yaml").ok(),
+        "cid=42,",
+        "cidata holds a volume labelled cidata"
+    );
     assert_eq!(host.observed("vm")["status"], "stopped");
-    assert_has!(example("--odorobo-manifest none.yaml").fails(), "cannot read the manifest none.yaml");
+    assert_has!(
+        example("--odorobo-manifest none.yaml").fails(),
+        "cannot read the manifest none.yaml"
+    );
 }

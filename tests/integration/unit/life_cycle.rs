@@ -24,7 +24,10 @@ fn stop_is_graceful_and_forces_only_when_asked() {
     host.manifest("vm", "");
     if cfg!(target_arch = "riscv64") {
         let mut vmm = host.start("vm", "");
-        assert_has!(host.cli("stop vm").fails(), "on riscv64 the power button crashes the VMM");
+        assert_has!(
+            host.cli("stop vm").fails(),
+            "on riscv64 the power button crashes the VMM"
+        );
         return assert!(!vmm.has_ended());
     }
     for flags in ["", "--no-shutdown"] {
@@ -37,7 +40,11 @@ fn stop_is_graceful_and_forces_only_when_asked() {
 
     host.set_env("ODOROBO_STAND_IN", "deaf");
     let mut vmm = host.start("vm", "");
-    assert_has!(host.cli("stop vm --timeout 500ms").fails(), "is still running", "--force");
+    assert_has!(
+        host.cli("stop vm --timeout 500ms").fails(),
+        "is still running",
+        "--force"
+    );
     assert!(!vmm.has_ended());
     host.cli("stop vm --force").ok();
     assert!(vmm.has_ended());
@@ -46,15 +53,24 @@ fn stop_is_graceful_and_forces_only_when_asked() {
 fn rm_refuses_a_running_vm_and_leaves_only_the_disks() {
     let host = Host::idle();
     host.write("disk", "data".repeat(1024));
-    host.manifest("vm", "cloud_init: {user_data: '#!/a'}\nvsock: {socket: own.sock}\nstorage: [{id: a, uri: disk}]");
+    host.manifest(
+        "vm",
+        "cloud_init: {user_data: '#!/a'}\nvsock: {socket: own.sock}\nstorage: [{id: a, uri: disk}]",
+    );
     let vmm = host.start("vm", "");
     host.edit("vm.yaml", "#!/a", "#!/b");
     host.cli("apply vm.yaml").exits(3);
     assert_has!(host.cli("rm vm").fails(), "is running", "stop it first");
     drop(vmm);
     host.cli("rm vm").ok();
-    assert_eq!(files_below(&host.path("state")), [host.path("state/registry/format")]);
-    assert_eq!(files_below(host.runtime()), [host.runtime().join("sockets.lock")]);
+    assert_eq!(
+        files_below(&host.path("state")),
+        [host.path("state/registry/format")]
+    );
+    assert_eq!(
+        files_below(host.runtime()),
+        [host.runtime().join("sockets.lock")]
+    );
     assert!(!host.path("own.sock").exists() && host.read("disk") == "data".repeat(1024));
 }
 
@@ -64,7 +80,13 @@ fn a_stuck_vmm_hangs_nothing() {
     let (mut a, _b) = (host.start("a", ""), host.start("b", ""));
     a.signal(Signal::STOP);
     let listed = host.cli("list --json").json();
-    assert_eq!([&listed[0]["observed"]["status"], &listed[1]["observed"]["status"]], ["unknown", "running"]);
+    assert_eq!(
+        [
+            &listed[0]["observed"]["status"],
+            &listed[1]["observed"]["status"]
+        ],
+        ["unknown", "running"]
+    );
     assert_has!(listed[0]["observed"]["error"], "no answer in time");
     host.cli("stop a --force").ok();
     assert!(a.has_ended());
@@ -72,13 +94,31 @@ fn a_stuck_vmm_hangs_nothing() {
 
 fn info_is_the_effective_manifest_with_what_is_observed() {
     let host = Host::idle();
-    host.manifest("vm", "cloud_init: {user_data: '#!/a', instance_id: first}\nvsock: {guest_cid: 42}");
+    host.manifest(
+        "vm",
+        "cloud_init: {user_data: '#!/a', instance_id: first}\nvsock: {guest_cid: 42}",
+    );
     let vmm = host.start("vm", "");
     let info = host.cli("info --json vm").json();
-    let digest = format!("sha256:{}", &crate::rig::Cmd::new("sha256sum").input("#!/a").ok()[..64]);
-    assert_eq!(info["desired"]["cloud_init"]["user_data"], json!({"size": 4, "digest": digest}));
-    assert_eq!(info["desired"]["compute"], json!({"vcpus": 1, "memory_bytes": 64 << 20}));
-    assert_eq!((&info["observed"]["status"], &info["observed"]["vsock_guest_cid"]), (&json!("running"), &json!(42)));
+    let digest = format!(
+        "sha256:{}",
+        &crate::rig::Cmd::new("sha256sum").input("#!/a").ok()[..64]
+    );
+    assert_eq!(
+        info["desired"]["cloud_init"]["user_data"],
+        json!({"size": 4, "digest": digest})
+    );
+    assert_eq!(
+        info["desired"]["compute"],
+        json!({"vcpus": 1, "memory_bytes": 64 << 20})
+    );
+    assert_eq!(
+        (
+            &info["observed"]["status"],
+            &info["observed"]["vsock_guest_cid"]
+        ),
+        (&json!("running"), &json!(42))
+    );
     assert_eq!(host.cli("list --json").json(), json!([info]));
     let seed = info["observed"]["seed"]["booted"].as_str().unwrap();
     assert_has!(
@@ -109,12 +149,23 @@ fn a_vm_is_named_by_name_id_or_path() {
     let host = Host::idle();
     host.manifest("web", "");
     host.register("web").ok();
-    let id = host.cli("info --json web").json()["id"].as_str().unwrap().to_owned();
+    let id = host.cli("info --json web").json()["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     for given in [&id.to_lowercase(), "web.yaml"] {
         assert_eq!(host.cli("info --json").arg(given).json()["id"], id);
     }
-    assert_has!(host.cli("info wbe").fails(), "there is no VM wbe", "did you mean web?");
-    host.edit("web.yaml", "desired:", "id: 01J00000000000000000000005\ndesired:");
+    assert_has!(
+        host.cli("info wbe").fails(),
+        "there is no VM wbe",
+        "did you mean web?"
+    );
+    host.edit(
+        "web.yaml",
+        "desired:",
+        "id: 01J00000000000000000000005\ndesired:",
+    );
     host.register("web").ok();
     assert_has!(host.cli("rm web").fails(), "several VMs are called web", id);
     host.edit("web.yaml", "name: web", "name: \"a\\e[2J\"");
@@ -128,11 +179,18 @@ fn a_restore_leases_the_snapshots_cid_or_starts_nothing() {
     let config = host.cli("plan --json vm.yaml").json().to_string();
     host.edit("vm.yaml", "guest_cid: 42", "");
     host.script("vmm", "echo \"$@\"");
-    let restore = || host.cli("run vm.yaml -- --restore source_url=file://snapshot").env("ODOROBO_VMM", "bin/vmm");
+    let restore = || {
+        host.cli("run vm.yaml -- --restore source_url=file://snapshot")
+            .env("ODOROBO_VMM", "bin/vmm")
+    };
     assert_has!(restore().fails(), "cannot read the snapshot's");
     for (old, new, expected) in [
         ("odorobo.id=", "odorobo.id=X", "is of the VM X"),
-        ("/cidata", "/elsewhere", "use the ODOROBO_RUNTIME_DIR that it was taken with"),
+        (
+            "/cidata",
+            "/elsewhere",
+            "use the ODOROBO_RUNTIME_DIR that it was taken with",
+        ),
         ("\"cid\":42", "\"other\":42", "has no vsock device"),
     ] {
         host.write("snapshot/config.json", config.replace(old, new));
@@ -146,7 +204,10 @@ fn a_restore_leases_the_snapshots_cid_or_starts_nothing() {
     let arguments = restore().ok();
     assert_eq!(
         arguments,
-        format!("--restore source_url=file://snapshot --api-socket path={}\n", host.socket("vm", "api").display())
+        format!(
+            "--restore source_url=file://snapshot --api-socket path={}\n",
+            host.socket("vm", "api").display()
+        )
     );
     assert_eq!(host.observed("vm")["vsock_guest_cid"], 42);
 }
@@ -155,11 +216,22 @@ fn a_cid_that_differs_from_the_registrys_is_reported() {
     let host = Host::idle();
     host.manifest("vm", "vsock: {}");
     // As when a VM arrives with another CID than the target was told.
-    host.script("vmm", r#"exec bin/cloud-hypervisor "$@" --vsock cid=9,socket=other.sock"#);
-    host.cli("run -d vm.yaml").env("ODOROBO_VMM", "bin/vmm").ok();
-    assert_has!(host.cli("info vm").exits(0).stderr, "warning: vm: the VMM has CID 9, and the registry");
+    host.script(
+        "vmm",
+        r#"exec bin/cloud-hypervisor "$@" --vsock cid=9,socket=other.sock"#,
+    );
+    host.cli("run -d vm.yaml")
+        .env("ODOROBO_VMM", "bin/vmm")
+        .ok();
+    assert_has!(
+        host.cli("info vm").exits(0).stderr,
+        "warning: vm: the VMM has CID 9, and the registry"
+    );
     assert_eq!(host.observed("vm")["vmm_guest_cid"], 9);
-    assert_has!(host.cli("apply vm.yaml").exits(3).text(), "restart required: vsock: CID: 9 -> ");
+    assert_has!(
+        host.cli("apply vm.yaml").exits(3).text(),
+        "restart required: vsock: CID: 9 -> "
+    );
 }
 
 /// Whichever comes first, a VM that runs has its record, its claim, its seed and its sockets.
@@ -167,16 +239,27 @@ fn start_and_rm_race() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {guest_cid: 42}");
     for _ in 0..8 {
-        let outputs = in_parallel(4, |racer| host.cli(if racer == 0 { "run -d vm.yaml" } else { "rm vm.yaml" }).run());
+        let outputs = in_parallel(4, |racer| {
+            host.cli(if racer == 0 {
+                "run -d vm.yaml"
+            } else {
+                "rm vm.yaml"
+            })
+            .run()
+        });
         assert!(outputs[0].succeeded(), "{}", outputs[0].text());
         for output in outputs[1..].iter().filter(|output| !output.succeeded()) {
             assert!(
-                ["is running", "there is no VM"].iter().any(|cause| output.stderr.contains(cause)),
+                ["is running", "there is no VM"]
+                    .iter()
+                    .any(|cause| output.stderr.contains(cause)),
                 "{}",
                 output.stderr
             );
         }
-        assert!(host.path("state/registry/cids/42").is_symlink() && host.socket("vm", "vsock").exists());
+        assert!(
+            host.path("state/registry/cids/42").is_symlink() && host.socket("vm", "vsock").exists()
+        );
         host.order("vm", "vm.reboot");
         host.cli("stop --force vm").ok();
     }
@@ -188,13 +271,26 @@ fn start_and_apply_race() {
     host.manifest("vm", "cloud_init: {user_data: '#!/old'}");
     host.write("new.yaml", host.read("vm.yaml").replace("old", "new"));
     for _ in 0..8 {
-        let outputs =
-            in_parallel(4, |racer| host.cli(if racer == 0 { "run -d vm.yaml" } else { "apply new.yaml" }).run());
+        let outputs = in_parallel(4, |racer| {
+            host.cli(if racer == 0 {
+                "run -d vm.yaml"
+            } else {
+                "apply new.yaml"
+            })
+            .run()
+        });
         assert!(outputs[0].succeeded(), "{}", outputs[0].text());
         for output in &outputs[1..] {
-            assert!(output.code == Some(3) || output.text().starts_with("vm is not running"), "{}", output.text());
+            assert!(
+                output.code == Some(3) || output.text().starts_with("vm is not running"),
+                "{}",
+                output.text()
+            );
         }
-        assert_eq!(host.observed("vm")["reboot_required"], outputs.iter().any(|output| output.code == Some(3)));
+        assert_eq!(
+            host.observed("vm")["reboot_required"],
+            outputs.iter().any(|output| output.code == Some(3))
+        );
         host.cli("stop --force vm").ok();
     }
 }

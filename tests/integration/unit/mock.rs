@@ -19,7 +19,12 @@ pub fn serve(path: &Path, client: impl Fn(UnixStream) -> io::Result<()> + Send +
     std::fs::remove_file(path).unwrap();
     let listener = UnixListener::bind(path).unwrap();
     let peer = Peer(listener.try_clone().unwrap());
-    std::thread::spawn(move || listener.incoming().map_while(Result::ok).for_each(|stream| drop(client(stream))));
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .map_while(Result::ok)
+            .for_each(|stream| drop(client(stream)))
+    });
     peer
 }
 
@@ -31,13 +36,17 @@ pub fn port(client: &UnixStream) -> io::Result<String> {
 }
 
 /// An agent that gets through the handshake and the sync, a byte at a time, and leaves each request to `answer`.
-pub fn agent(path: &Path, answer: impl Fn(&Value, &UnixStream) -> io::Result<()> + Send + 'static) -> Peer {
+pub fn agent(
+    path: &Path,
+    answer: impl Fn(&Value, &UnixStream) -> io::Result<()> + Send + 'static,
+) -> Peer {
     serve(path, move |mut client| {
         port(&client)?;
         client.write_all(b"OK 1\n")?;
         for line in BufReader::new(&client).split(b'\n') {
             let line = line?;
-            let request: Value = serde_json::from_slice(line.strip_prefix(b"\xff").unwrap_or(&line))?;
+            let request: Value =
+                serde_json::from_slice(line.strip_prefix(b"\xff").unwrap_or(&line))?;
             if request["execute"] != "guest-sync-delimited" {
                 answer(&request, &client)?;
                 continue;

@@ -33,7 +33,9 @@ fn cid(host: &Host, vm: &str) -> u64 {
 /// Every name, link and byte in the state folder.
 pub fn snapshot(host: &Host) -> Vec<String> {
     let content = |path: &std::path::Path| {
-        path.read_link().map(|target| target.display().to_string()).or(fs::read_to_string(path))
+        path.read_link()
+            .map(|target| target.display().to_string())
+            .or(fs::read_to_string(path))
     };
     files_below(&host.path("state"))
         .iter()
@@ -52,13 +54,21 @@ fn two_hundred_starts_get_two_hundred_cids_while_list_runs() {
             }
         });
         // The second round meets leases that `list` is probing.
-        let outputs = [0, 1].map(|_| in_parallel(200, |vm| host.register(&format!("vm{vm}")).run()));
+        let outputs =
+            [0, 1].map(|_| in_parallel(200, |vm| host.register(&format!("vm{vm}")).run()));
         done.store(true, Ordering::Relaxed);
-        outputs.iter().flatten().for_each(|output| assert!(output.succeeded(), "{}", output.text()));
+        outputs
+            .iter()
+            .flatten()
+            .for_each(|output| assert!(output.succeeded(), "{}", output.text()));
     });
     let listed = host.cli("list --json").json();
-    let cids: HashSet<_> =
-        listed.as_array().unwrap().iter().map(|vm| vm["observed"]["vsock_guest_cid"].as_u64().unwrap()).collect();
+    let cids: HashSet<_> = listed
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|vm| vm["observed"]["vsock_guest_cid"].as_u64().unwrap())
+        .collect();
     assert_eq!(cids.len(), 200);
     assert!(cids.iter().all(|cid| (3..1 << 31).contains(cid)));
 }
@@ -68,7 +78,13 @@ fn forty_that_ask_for_one_cid_have_one_winner() {
     (0..40).for_each(|vm| host.manifest(&format!("vm{vm}"), "vsock: {guest_cid: 77}"));
     let outputs = in_parallel(40, |vm| host.register(&format!("vm{vm}")).run());
     let listed = host.cli("list --json").json();
-    assert_eq!((outputs.iter().filter(|output| output.succeeded()).count(), listed.as_array().unwrap().len()), (1, 1));
+    assert_eq!(
+        (
+            outputs.iter().filter(|output| output.succeeded()).count(),
+            listed.as_array().unwrap().len()
+        ),
+        (1, 1)
+    );
     for output in outputs.iter().filter(|output| !output.succeeded()) {
         assert_has!(
             output.stderr,
@@ -86,26 +102,40 @@ fn a_cid_outlives_a_stop_a_kill_and_a_host_reboot_until_rm() {
     host.cli("stop --force vm").ok();
     host.edit("vm.yaml", "guest_cid: 77", "");
     drop(host.start("vm", ""));
-    assert!(host.socket("vm", "vsock").exists(), "SIGKILL leaves sockets behind");
+    assert!(
+        host.socket("vm", "vsock").exists(),
+        "SIGKILL leaves sockets behind"
+    );
     drop(host.start("vm", ""));
     fs::remove_dir_all(host.runtime()).unwrap();
     let vmm = host.start("vm", "");
     assert_eq!(host.observed("vm")["vmm_guest_cid"], 77);
     drop(vmm);
-    assert_has!(host.register("other").fails(), "CID 77 is taken by the VM vm (");
+    assert_has!(
+        host.register("other").fails(),
+        "CID 77 is taken by the VM vm ("
+    );
     host.cli("rm vm").ok();
     host.register("other").ok();
     host.edit("other.yaml", "77", "78");
     host.register("other").ok();
-    assert_eq!(files_below(&host.path("state/registry/cids")), [host.path("state/registry/cids/78")]);
+    assert_eq!(
+        files_below(&host.path("state/registry/cids")),
+        [host.path("state/registry/cids/78")]
+    );
 }
 
 fn allocation_is_the_same_on_every_host_and_probes_past_a_holder() {
     let hosts = [Host::idle(), Host::idle()];
-    hosts.iter().for_each(|host| host.manifest("vm", "vsock: {}"));
+    hosts
+        .iter()
+        .for_each(|host| host.manifest("vm", "vsock: {}"));
     hosts[0].register("vm").ok();
     let first = cid(&hosts[0], "vm");
-    assert_eq!(hosts[1].cli("plan --json vm.yaml").json()["vsock"]["cid"], first);
+    assert_eq!(
+        hosts[1].cli("plan --json vm.yaml").json()["vsock"]["cid"],
+        first
+    );
     hosts[1].manifest("holder", &format!("vsock: {{guest_cid: {first}}}"));
     hosts[1].register("holder").ok();
     let planned = hosts[1].cli("plan --json vm.yaml").json()["vsock"]["cid"].take();
@@ -117,15 +147,28 @@ fn a_vm_runs_once() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {}");
     let outputs = in_parallel(12, |_| host.cli("run -d vm.yaml").run());
-    assert_eq!(outputs.iter().filter(|output| output.succeeded()).count(), 1);
+    assert_eq!(
+        outputs.iter().filter(|output| output.succeeded()).count(),
+        1
+    );
     outputs
         .iter()
         .filter(|output| !output.succeeded())
         .for_each(|output| assert_has!(output.stderr, "is already running"));
     let elsewhere = tempfile::tempdir().unwrap();
-    assert_has!(host.register("vm").env("ODOROBO_RUNTIME_DIR", elsewhere.path()).fails(), "is already running");
+    assert_has!(
+        host.register("vm")
+            .env("ODOROBO_RUNTIME_DIR", elsewhere.path())
+            .fails(),
+        "is already running"
+    );
     // Another registry, such as the Odorobo agent's, has only the sockets to go by.
-    assert_has!(host.register("vm").env("ODOROBO_STATE_DIR", elsewhere.path()).fails(), "ch.sock is in use");
+    assert_has!(
+        host.register("vm")
+            .env("ODOROBO_STATE_DIR", elsewhere.path())
+            .fails(),
+        "ch.sock is in use"
+    );
     host.order("vm", "vm.reboot");
 }
 
@@ -157,21 +200,37 @@ fn the_agents_assignments_are_respected_and_never_written() {
     let (other, file) = ("01J00000000000000000000005", "state/vsock-cids.json");
     host.manifest("vm", "vsock: {}");
     let hashed = host.cli("plan --json vm.yaml").json()["vsock"]["cid"].take();
-    host.write(file, json!({"version": 2, "assignments": {other: hashed}, "processes": {}}).to_string());
+    host.write(
+        file,
+        json!({"version": 2, "assignments": {other: hashed}, "processes": {}}).to_string(),
+    );
     let before = host.read(file);
     host.register("vm").ok();
     assert_ne!(hashed, cid(&host, "vm"));
 
     host.manifest("asks", &format!("vsock: {{guest_cid: {hashed}}}"));
-    assert_has!(host.register("asks").fails(), "taken by the Odorobo agent's VM", other);
+    assert_has!(
+        host.register("asks").fails(),
+        "taken by the Odorobo agent's VM",
+        other
+    );
     host.manifest("theirs", "vsock: {}");
     host.edit("theirs.yaml", "desired:", &format!("id: {other}\ndesired:"));
     host.register("theirs").ok();
-    assert_eq!((hashed, host.read(file)), (json!(cid(&host, "theirs")), before));
+    assert_eq!(
+        (hashed, host.read(file)),
+        (json!(cid(&host, "theirs")), before)
+    );
 
     host.write(file, "{");
-    assert_has!(host.register("vm").exits(0).stderr, "warning: cannot read the Odorobo agent's CIDs");
-    assert_has!(host.register("asks").fails(), "cannot read the Odorobo agent's CIDs");
+    assert_has!(
+        host.register("vm").exits(0).stderr,
+        "warning: cannot read the Odorobo agent's CIDs"
+    );
+    assert_has!(
+        host.register("asks").fails(),
+        "cannot read the Odorobo agent's CIDs"
+    );
 }
 
 fn a_failed_start_leaves_the_registry_as_it_was() {
@@ -186,17 +245,34 @@ fn a_failed_start_leaves_the_registry_as_it_was() {
     host.write("bin/broken", "#!/nowhere\n");
     for vm in ["old.yaml", "new.yaml"] {
         assert_has!(
-            host.cli("run -d").arg(vm).env("ODOROBO_VMM", "bin/refuses").fails(),
+            host.cli("run -d")
+                .arg(vm)
+                .env("ODOROBO_VMM", "bin/refuses")
+                .fails(),
             r"VMM: no such \u{1b}[2Jluck"
         );
-        assert_has!(host.cli("run").arg(vm).env("ODOROBO_VMM", "bin/broken").fails(), "cannot run");
+        assert_has!(
+            host.cli("run")
+                .arg(vm)
+                .env("ODOROBO_VMM", "bin/broken")
+                .fails(),
+            "cannot run"
+        );
         assert_eq!(snapshot(&host), before);
     }
-    assert_eq!(files_below(host.runtime()), [host.runtime().join("sockets.lock")]);
+    assert_eq!(
+        files_below(host.runtime()),
+        [host.runtime().join("sockets.lock")]
+    );
 }
 
 fn record_of(host: &Host, vm: &str) -> String {
-    format!("state/registry/vms/{}/record.json", host.cli("info --json").arg(vm).json()["id"].as_str().unwrap())
+    format!(
+        "state/registry/vms/{}/record.json",
+        host.cli("info --json").arg(vm).json()["id"]
+            .as_str()
+            .unwrap()
+    )
 }
 
 fn a_damaged_record_is_reported_and_harms_nobody() {
@@ -214,7 +290,13 @@ fn a_damaged_record_is_reported_and_harms_nobody() {
         let listed = host.cli("list --json").exits(0);
         assert_has!(listed.stderr, "record.json is damaged");
         let listed: Value = serde_json::from_slice(&listed.stdout).unwrap();
-        assert_eq!([&listed[0]["observed"]["status"], &listed[1]["observed"]["status"]], ["error", "stopped"]);
+        assert_eq!(
+            [
+                &listed[0]["observed"]["status"],
+                &listed[1]["observed"]["status"]
+            ],
+            ["error", "stopped"]
+        );
         assert_has!(host.register("thief").fails(), "CID 5 is taken");
         assert_has!(host.cli("apply a.yaml").fails(), "is damaged");
         assert_has!(host.register("a").exits(0).stderr, "it is written anew");
@@ -231,9 +313,13 @@ fn a_newer_format_is_refused_untouched() {
     host.register("vm").ok();
     let refuses = |commands: &[&str]| {
         let before = snapshot(&host);
-        commands
-            .iter()
-            .for_each(|command| assert_has!(host.cli(command).fails(), "has format 2", "upgrade odorobo-ext"));
+        commands.iter().for_each(|command| {
+            assert_has!(
+                host.cli(command).fails(),
+                "has format 2",
+                "upgrade odorobo-ext"
+            )
+        });
         assert_eq!(snapshot(&host), before);
     };
     host.edit(&record_of(&host, "vm"), "\"version\": 1", "\"version\": 2");
@@ -246,17 +332,30 @@ fn a_newer_format_is_refused_untouched() {
 fn the_registry_of_format_1_opens_whole() {
     let host = Host::idle();
     let fixture = repository().join("tests/integration/fixtures/format-1");
-    Cmd::new("cp").arg("-dR").arg(fixture.join(".")).arg(host.path("")).ok();
+    Cmd::new("cp")
+        .arg("-dR")
+        .arg(fixture.join("."))
+        .arg(host.path(""))
+        .ok();
     let stored: Value = serde_json::from_str(&host.read(&record_of(&host, "web01"))).unwrap();
     let info = host.cli("info --json web01").json();
     assert_eq!(info["desired"], stored["manifest"]["desired"]);
-    assert_eq!(info["observed"]["seed"]["desired"], stored["launched"]["digest"]);
+    assert_eq!(
+        info["observed"]["seed"]["desired"],
+        stored["launched"]["digest"]
+    );
 
     // The manifest still means the same seed, so no guest is provisioned again by an upgrade.
     let applied = host.cli("apply --dry-run --json web01.yaml").json();
-    assert_eq!((&applied["seed"]["desired"], &applied["changed_files"]), (&stored["launched"]["digest"], &json!([])));
+    assert_eq!(
+        (&applied["seed"]["desired"], &applied["changed_files"]),
+        (&stored["launched"]["digest"], &json!([]))
+    );
     host.manifest("thief", "vsock: {guest_cid: 42}");
-    assert_has!(host.register("thief").fails(), "CID 42 is taken by the VM web01");
+    assert_has!(
+        host.register("thief").fails(),
+        "CID 42 is taken by the VM web01"
+    );
     host.edit("web01.yaml", "guest_cid: 42, ", "");
     host.register("web01").ok();
     assert_eq!(cid(&host, "web01"), 42);

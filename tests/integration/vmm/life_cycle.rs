@@ -33,26 +33,50 @@ fn a_created_vm_gets_the_seed_at_its_boot() {
 
 fn a_rejected_config_is_reported_and_leaves_no_assignment() {
     let host = Host::stock();
-    host.manifest("vm", "boot: {kernel: tiny.elf, start: false}\nvsock: {}\nvmm_args: [--serial, file=/absent/log]");
-    for mut start in [host.front_end("--odorobo-manifest vm.yaml"), host.cli("run -d vm.yaml")] {
+    host.manifest(
+        "vm",
+        "boot: {kernel: tiny.elf, start: false}\nvsock: {}\nvmm_args: [--serial, file=/absent/log]",
+    );
+    for mut start in [
+        host.front_end("--odorobo-manifest vm.yaml"),
+        host.cli("run -d vm.yaml"),
+    ] {
         let output = start.run();
         assert!(!output.succeeded());
-        assert_has!(output.stderr, "the VMM rejected the VM's configuration", "No such file");
+        assert_has!(
+            output.stderr,
+            "the VMM rejected the VM's configuration",
+            "No such file"
+        );
         assert_eq!(host.cli("list --json").ok(), "[]\n");
     }
     host.manifest("vm", "boot: {kernel: vm.yaml}\nvsock: {}");
-    assert_has!(host.cli("run -d vm.yaml").fails(), "the VMM ended before vm ran", "VMM: ", "kernel");
+    assert_has!(
+        host.cli("run -d vm.yaml").fails(),
+        "the VMM ended before vm ran",
+        "VMM: ",
+        "kernel"
+    );
     assert_eq!(host.cli("list --json").ok(), "[]\n");
 }
 
 fn a_start_follows_a_sigkill() {
     let host = Host::stock();
-    host.manifest("vm", "cloud_init: {}\nvsock: {}\nstorage: [{id: a, uri: disk, size: 1MiB}]");
+    host.manifest(
+        "vm",
+        "cloud_init: {}\nvsock: {}\nstorage: [{id: a, uri: disk, size: 1MiB}]",
+    );
     let planned = host.cli("plan --json vm.yaml").json();
     for _ in 0..10 {
         let _vmm = host.start("vm", "");
-        assert_eq!(host.observed("vm")["vmm_guest_cid"], planned["vsock"]["cid"]);
-        assert_has!(host.front_end("--odorobo-manifest vm.yaml").fails(), "is already running");
+        assert_eq!(
+            host.observed("vm")["vmm_guest_cid"],
+            planned["vsock"]["cid"]
+        );
+        assert_has!(
+            host.front_end("--odorobo-manifest vm.yaml").fails(),
+            "is already running"
+        );
     }
 }
 
@@ -61,8 +85,15 @@ fn an_inherited_api_socket_is_used_and_its_maker_never_killed() {
     host.manifest("vm", "vmm_args: [--api-socket, fd=0]");
     let listener = std::os::unix::net::UnixListener::bind(host.path("api")).unwrap();
     let mut start = host.front_end("--odorobo-manifest vm.yaml").command;
-    let mut vmm = crate::rig::Process(start.stdin(std::os::fd::OwnedFd::from(listener)).spawn().unwrap());
-    eventually("the VM runs", || host.cli("info vm").run().text().contains("running"));
+    let mut vmm = crate::rig::Process(
+        start
+            .stdin(std::os::fd::OwnedFd::from(listener))
+            .spawn()
+            .unwrap(),
+    );
+    eventually("the VM runs", || {
+        host.cli("info vm").run().text().contains("running")
+    });
     assert_eq!(host.socket("vm", "api"), host.path("api"));
     host.cli("stop --force vm").ok();
     assert!(vmm.0.wait().unwrap().success());
@@ -105,11 +136,18 @@ fn a_tap_stays_on_its_bridge_across_a_reboot_under_landlock() {
     host.manifest("vm", "networks: [{id: lan, bridge: br0, tap: port}]");
     let vmm = host.start("vm", "--landlock");
     host.order("vm", "vm.reboot");
-    assert_has!(host.command("ip link show port").ok(), "LOWER_UP", "master br0");
+    assert_has!(
+        host.command("ip link show port").ok(),
+        "LOWER_UP",
+        "master br0"
+    );
     drop(vmm);
 }
 
 fn help_lists_our_flags_beside_the_vmms() {
     let help = Host::stock().front_end("--help").ok();
-    assert!(help.contains("--landlock-rules") && help.matches("--odorobo-manifest").count() == 1, "{help}");
+    assert!(
+        help.contains("--landlock-rules") && help.matches("--odorobo-manifest").count() == 1,
+        "{help}"
+    );
 }

@@ -17,7 +17,15 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn vm_info_is_as_recorded() {
-    for name in ["minimal", "seed-and-vsock", "disks", "stock-flags", "landlock", "created", "hvc0"] {
+    for name in [
+        "minimal",
+        "seed-and-vsock",
+        "disks",
+        "stock-flags",
+        "landlock",
+        "created",
+        "hvc0",
+    ] {
         let host = start(name);
         record_or_compare(&host, name);
     }
@@ -61,7 +69,10 @@ fn record_or_compare(host: &Host, name: &str) {
     }
     let recorded = repeatable_part(serde_json::from_slice(&fs::read(path).unwrap()).unwrap());
     let actual = repeatable_part(reply);
-    assert!(actual == recorded, "{name}.json has:\n{recorded:#}\nThe VMM now replies:\n{actual:#}");
+    assert!(
+        actual == recorded,
+        "{name}.json has:\n{recorded:#}\nThe VMM now replies:\n{actual:#}"
+    );
 }
 
 /// Blanks what differs from one run or machine to the next.

@@ -5,8 +5,14 @@ use odorobo_ext::internal::seed::{Seed, Summary, Work};
 
 /// Empty when the earlier seed is not known.
 pub fn changed_files(before: Option<&Summary>, after: &Summary) -> Vec<&'static str> {
-    let changed = |file: &SeedFile| before.is_some_and(|before| before.files.get(file) != after.files.get(file));
-    SeedFile::ALL.into_iter().filter(changed).map(SeedFile::name).collect()
+    let changed = |file: &SeedFile| {
+        before.is_some_and(|before| before.files.get(file) != after.files.get(file))
+    };
+    SeedFile::ALL
+        .into_iter()
+        .filter(changed)
+        .map(SeedFile::name)
+        .collect()
 }
 
 pub fn describe(before: Option<&Summary>, seed: &Seed) -> Vec<String> {
@@ -17,7 +23,11 @@ pub fn describe(before: Option<&Summary>, seed: &Seed) -> Vec<String> {
         let mut names: Vec<_> = seed.work.values().flat_map(pick).copied().collect();
         names.sort_unstable();
         names.dedup();
-        if names.is_empty() { String::new() } else { format!(" (here: {})", names.join(", ")) }
+        if names.is_empty() {
+            String::new()
+        } else {
+            format!(" (here: {})", names.join(", "))
+        }
     };
     let (first_boot, every_boot) = (here(|work| &work.first_boot), here(|work| &work.every_boot));
     let id = seed.summary.instance_id.as_deref().unwrap_or("nocloud");
@@ -25,16 +35,28 @@ pub fn describe(before: Option<&Summary>, seed: &Seed) -> Vec<String> {
     let mut effects = Vec::new();
 
     if before.instance_id == seed.summary.instance_id {
-        effects.push(format!("The instance-id stays {id}, and the SSH host keys are kept."));
-        effects.push(format!("cloud-init will repeat only its every-boot work, such as bootcmd{every_boot}."));
+        effects.push(format!(
+            "The instance-id stays {id}, and the SSH host keys are kept."
+        ));
+        effects.push(format!(
+            "cloud-init will repeat only its every-boot work, such as bootcmd{every_boot}."
+        ));
         effects.push(format!("It will skip its first-boot work, so edits to users, files, packages and runcmd have no effect{first_boot}."));
         for (file, effect) in [
-            (SeedFile::NetworkConfig, "It will skip the new network-config."),
-            (SeedFile::MetaData, "It will skip any new SSH keys in meta-data."),
+            (
+                SeedFile::NetworkConfig,
+                "It will skip the new network-config.",
+            ),
+            (
+                SeedFile::MetaData,
+                "It will skip any new SSH keys in meta-data.",
+            ),
         ] {
             effects.extend(changed.contains(&file.name()).then(|| effect.to_owned()));
         }
-        effects.push("To have all of it applied, set `on_change: reprovision`, or a new instance-id.".into());
+        effects.push(
+            "To have all of it applied, set `on_change: reprovision`, or a new instance-id.".into(),
+        );
     } else {
         effects.push(format!("The instance-id becomes {id}."));
         effects.push(format!(
@@ -45,13 +67,21 @@ pub fn describe(before: Option<&Summary>, seed: &Seed) -> Vec<String> {
             Some(false) => "The SSH host keys are kept, by `ssh_deletekeys: false`.".into(),
             _ => "The SSH host keys will be replaced at that boot; `ssh_deletekeys: false` would keep them.".into(),
         });
-        if ["disk_setup", "fs_setup"].iter().any(|key| first_boot.contains(key)) {
-            effects.push("disk_setup and fs_setup run again, and with `overwrite` they destroy data.".into());
+        if ["disk_setup", "fs_setup"]
+            .iter()
+            .any(|key| first_boot.contains(key))
+        {
+            effects.push(
+                "disk_setup and fs_setup run again, and with `overwrite` they destroy data.".into(),
+            );
         }
         effects.push("If the guest has had this id before, it will skip that work instead.".into());
     }
     if seed.work.values().any(|work| work.opaque) {
-        effects.push("Templates, includes, MIME messages and unchecked payloads were not looked into.".into());
+        effects.push(
+            "Templates, includes, MIME messages and unchecked payloads were not looked into."
+                .into(),
+        );
     }
     effects
 }

@@ -87,8 +87,11 @@ impl Args {
         let registry = Registry::open(&dirs)?;
         let vm = Vm::load(&self.file, Checks::All)?;
         vm.warnings.iter().for_each(Diagnostic::report);
-        let by_manifest =
-            vm.desired.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.apply_mode == ApplyMode::Reboot);
+        let by_manifest = vm
+            .desired
+            .cloud_init
+            .as_ref()
+            .is_some_and(|cloud_init| cloud_init.apply_mode == ApplyMode::Reboot);
         let reboot = self.reboot.or(by_manifest.then_some(Reboot::Graceful));
         let mut outcome = Outcome::new(&vm, self.dry_run);
 
@@ -103,10 +106,20 @@ impl Args {
                 }
             }
         }
-        if self.json { output::json(&outcome) } else { output::lines(outcome.lines()) }?;
+        if self.json {
+            output::json(&outcome)
+        } else {
+            output::lines(outcome.lines())
+        }?;
         let would_act = self.dry_run && outcome.action != Action::None;
-        Ok(if would_act || outcome.reboot_required || !outcome.restart_required.is_empty() { PENDING } else { 0 }
-            .into())
+        Ok(
+            if would_act || outcome.reboot_required || !outcome.restart_required.is_empty() {
+                PENDING
+            } else {
+                0
+            }
+            .into(),
+        )
     }
 }
 
@@ -114,21 +127,28 @@ impl Args {
 fn lock_settled(registry: &Registry, id: VmId) -> Result<Option<(Entry<'_>, Machine, Vmm)>> {
     let deadline = Deadline::after(API_PATIENCE);
     loop {
-        let Some(entry) = registry.lock_existing(id)? else { return Ok(None) };
+        let Some(entry) = registry.lock_existing(id)? else {
+            return Ok(None);
+        };
         let record = match &entry.stored {
             Stored::Absent => return Ok(None),
             Stored::Damaged(error) => return Err(error.clone()),
             Stored::Whole(record) => Record::clone(record),
         };
-        let machine = Machine { registry: registry.clone(), record };
+        let machine = Machine {
+            registry: registry.clone(),
+            record,
+        };
         match machine.vmm(Deadline::after(API_PATIENCE))? {
             // A start that fails needs the entry to undo itself.
             Vmm::Starting => drop(entry),
             vmm => return Ok(Some((entry, machine, vmm))),
         }
         if !deadline.pause(20) {
-            let error =
-                Error::new(format!("cannot read the state of {}: its VMM runs, and its API is not up", machine.name()));
+            let error = Error::new(format!(
+                "cannot read the state of {}: its VMM runs, and its API is not up",
+                machine.name()
+            ));
             return Err(error.fix("try again when it has started"));
         }
     }
@@ -138,8 +158,15 @@ fn lock_settled(registry: &Registry, id: VmId) -> Result<Option<(Entry<'_>, Mach
 fn plan(vm: &Vm, flags: &[String], dirs: &Dirs) -> Result<Plan> {
     let mut flags = Flags::parse(flags, "/".as_ref())?;
     flags.0.retain(|flag| !flag.configures_process());
-    let plan =
-        Plan::new(vm, &Request { manifest: PathBuf::new(), incoming: None, flags }, &Facts::gather(vm, dirs, false))?;
+    let plan = Plan::new(
+        vm,
+        &Request {
+            manifest: PathBuf::new(),
+            incoming: None,
+            flags,
+        },
+        &Facts::gather(vm, dirs, false),
+    )?;
     plan.warnings.iter().for_each(Diagnostic::report);
     Ok(plan)
 }
@@ -153,7 +180,11 @@ impl Outcome {
             running: false,
             action: Action::None,
             changed_files: Vec::new(),
-            seed: Digests { desired: vm.seed.as_ref().map(|seed| seed.summary.digest), staged: None, booted: None },
+            seed: Digests {
+                desired: vm.seed.as_ref().map(|seed| seed.summary.digest),
+                staged: None,
+                booted: None,
+            },
             reboot_required: false,
             reboot_obstacle: None,
             restart_required: Vec::new(),
@@ -162,11 +193,25 @@ impl Outcome {
     }
 
     /// Compares, and stages. The entry stays locked throughout, so no start, `rm` or other `apply` comes between.
-    fn sync(&mut self, vm: Vm, mut entry: Entry<'_>, machine: &Machine, vmm: &Vmm, dirs: Dirs) -> Result<()> {
+    fn sync(
+        &mut self,
+        vm: Vm,
+        mut entry: Entry<'_>,
+        machine: &Machine,
+        vmm: &Vmm,
+        dirs: Dirs,
+    ) -> Result<()> {
         let record = &machine.record;
         self.running = !matches!(vmm, Vmm::Absent);
         let flags = if self.running { &record.flags[..] } else { &[] };
-        let plan = plan(&vm, flags, &Dirs { runtime: record.folder.runtime().into(), ..dirs })?;
+        let plan = plan(
+            &vm,
+            flags,
+            &Dirs {
+                runtime: record.folder.runtime().into(),
+                ..dirs
+            },
+        )?;
         if self.running {
             let cid = vm
                 .desired
@@ -175,12 +220,21 @@ impl Outcome {
                 .map(|vsock| machine.registry.predict_cid(vm.id, vsock.guest_cid))
                 .transpose()?;
             let (manifest, config) = (vm.effective(), VmConfig::new(&plan.flags_with(cid)).json);
-            let live = View { manifest: &record.manifest["desired"], config: vmm.config() };
-            self.restart_required =
-                drift::between(live, View { manifest: &manifest["desired"], config: Some(&config) });
+            let live = View {
+                manifest: &record.manifest["desired"],
+                config: vmm.config(),
+            };
+            self.restart_required = drift::between(
+                live,
+                View {
+                    manifest: &manifest["desired"],
+                    config: Some(&config),
+                },
+            );
         }
         let seeds = machine.seeds(vmm, Deadline::after(API_PATIENCE))?;
-        (self.seed.staged, self.seed.booted) = (digest(seeds.staged.as_ref()), digest(seeds.booted.as_ref()));
+        (self.seed.staged, self.seed.booted) =
+            (digest(seeds.staged.as_ref()), digest(seeds.booted.as_ref()));
 
         let applied = Record {
             manifest_path: vm.origin.path.clone(),
@@ -189,7 +243,11 @@ impl Outcome {
             ..record.clone()
         };
         if let Some(seed) = vm.seed {
-            let before = if vmm.has_guest() { seeds.booted.as_ref() } else { record.launched.as_ref() };
+            let before = if vmm.has_guest() {
+                seeds.booted.as_ref()
+            } else {
+                record.launched.as_ref()
+            };
             if digest(before) != self.seed.desired && record.launched.is_some() {
                 self.changed_files = effects::changed_files(before, &seed.summary);
                 self.effects = effects::describe(before, &seed);
@@ -198,8 +256,11 @@ impl Outcome {
                 self.reboot_required = vmm.has_guest() && self.seed.booted != self.seed.desired;
                 // Only a staged image can witness a reboot, so one is staged even for the seed of the launch.
                 let unwitnessed = self.reboot_required && machine.slot().staged()?.is_none();
-                self.action =
-                    if self.seed.staged != self.seed.desired || unwitnessed { Action::Stage } else { Action::None };
+                self.action = if self.seed.staged != self.seed.desired || unwitnessed {
+                    Action::Stage
+                } else {
+                    Action::None
+                };
                 if self.action == Action::Stage && !self.dry_run {
                     machine.slot().stage(seed)?;
                     self.seed.staged = self.seed.desired;
@@ -210,23 +271,36 @@ impl Outcome {
             return Ok(());
         }
         entry.commit(&applied)?;
-        if seeds.staged.is_some() { prune(machine) } else { Ok(()) }
+        if seeds.staged.is_some() {
+            prune(machine)
+        } else {
+            Ok(())
+        }
     }
 
     fn reboot(&mut self, machine: &Machine, how: Reboot, deadline: Deadline) -> Result<()> {
-        let asked = if how == Reboot::Hard { machine.reset(deadline) } else { machine.reboot(deadline) };
+        let asked = if how == Reboot::Hard {
+            machine.reset(deadline)
+        } else {
+            machine.reboot(deadline)
+        };
         let has_rebooted = || match digest(machine.slot().booted()?.as_ref()) {
             booted if booted == self.seed.desired => Ok(()),
             _ => Err(Error::new("the guest is still on the earlier seed")),
         };
-        match asked.and_then(|()| guest::wait_until(machine, "the reboot", deadline, has_rebooted)) {
+        match asked.and_then(|()| guest::wait_until(machine, "the reboot", deadline, has_rebooted))
+        {
             Ok(()) => {
-                (self.action, self.seed.booted, self.reboot_required) = (Action::Reboot, self.seed.desired, false)
+                (self.action, self.seed.booted, self.reboot_required) =
+                    (Action::Reboot, self.seed.desired, false)
             }
             Err(error) if !machine.is_running()? => return Err(error),
             Err(error) => self.reboot_obstacle = Some(error.cause().to_owned()),
         }
-        machine.registry.lock_existing(self.id)?.map_or(Ok(()), |_entry| prune(machine))
+        machine
+            .registry
+            .lock_existing(self.id)?
+            .map_or(Ok(()), |_entry| prune(machine))
     }
 
     fn lines(&self) -> Vec<String> {
@@ -241,15 +315,30 @@ impl Outcome {
             _ if self.restart_required.is_empty() => format!("{name} is up to date"),
             _ => format!("{name}: no seed to stage"),
         }];
-        lines.extend((!self.changed_files.is_empty()).then(|| format!("changed: {}", self.changed_files.join(", "))));
+        lines.extend(
+            (!self.changed_files.is_empty())
+                .then(|| format!("changed: {}", self.changed_files.join(", "))),
+        );
         lines.extend(self.effects.iter().map(|effect| format!("  {effect}")));
         if self.reboot_required && self.action != Action::Reboot {
-            lines.extend(self.reboot_obstacle.iter().map(|obstacle| format!("not rebooted: {obstacle}")));
-            let flag = if self.reboot_obstacle.is_some() { "--reboot=hard to reset it" } else { "--reboot" };
-            lines.push(format!("reboot required: reboot the guest, or apply with {flag}"));
+            lines.extend(
+                self.reboot_obstacle
+                    .iter()
+                    .map(|obstacle| format!("not rebooted: {obstacle}")),
+            );
+            let flag = if self.reboot_obstacle.is_some() {
+                "--reboot=hard to reset it"
+            } else {
+                "--reboot"
+            };
+            lines.push(format!(
+                "reboot required: reboot the guest, or apply with {flag}"
+            ));
         }
         lines.extend(
-            self.restart_required.iter().map(|Drift { what, change }| format!("restart required: {what}: {change}")),
+            self.restart_required
+                .iter()
+                .map(|Drift { what, change }| format!("restart required: {what}: {change}")),
         );
         lines
     }

@@ -24,19 +24,29 @@ pub(super) fn checks() -> Result<Vec<Check>> {
         Check::new(
             "firmware",
             Verdict::Warning,
-            firmware::find(&dirs, Arch::HOST).map(shown).map_err(|(_, error)| error),
+            firmware::find(&dirs, Arch::HOST)
+                .map(shown)
+                .map_err(|(_, error)| error),
         ),
         Check::new(
             "state folder",
             Verdict::Error,
-            folder(&dirs.state, "ODOROBO_STATE_DIR").and_then(|found| Registry::open(&dirs).map(|_| found)),
+            folder(&dirs.state, "ODOROBO_STATE_DIR")
+                .and_then(|found| Registry::open(&dirs).map(|_| found)),
         ),
-        Check::new("runtime folder", Verdict::Error, runtime_folder(&dirs.runtime)),
+        Check::new(
+            "runtime folder",
+            Verdict::Error,
+            runtime_folder(&dirs.runtime),
+        ),
         Check::new("qemu-img", Verdict::Warning, disk::qemu_img().map(shown)),
         Check::new("passt", Verdict::Warning, passt::check_version().map(shown)),
     ];
     if matches!(version, Ok((52, _))) {
-        let half_close = fault("v52 does not pass a half-close on, so `connect` can lose replies", "upgrade to v53");
+        let half_close = fault(
+            "v52 does not pass a half-close on, so `connect` can lose replies",
+            "upgrade to v53",
+        );
         checks.push(Check::new("vsock", Verdict::Warning, half_close));
     }
     Ok(checks)
@@ -44,14 +54,23 @@ pub(super) fn checks() -> Result<Vec<Check>> {
 
 fn vmm_version() -> Result<(u32, String)> {
     let vmm = hand_over::find_vmm()?;
-    let output =
-        hand_over::command(&vmm).arg("--version").output().map_err(|error| hand_over::cannot_run(&vmm, &error))?;
+    let output = hand_over::command(&vmm)
+        .arg("--version")
+        .output()
+        .map_err(|error| hand_over::cannot_run(&vmm, &error))?;
     let text = String::from_utf8_lossy(&output.stdout);
     let version = text.split_whitespace().nth(1).unwrap_or_default();
-    let major = version.trim_start_matches('v').split(['.', '-']).next().and_then(|major| major.parse().ok());
+    let major = version
+        .trim_start_matches('v')
+        .split(['.', '-'])
+        .next()
+        .and_then(|major| major.parse().ok());
     match major {
         Some(major @ 52..) => Ok((major, format!("{} is {version}", vmm.display()))),
-        Some(_) => fault(format!("{} is {version}", vmm.display()), "install v52 or later"),
+        Some(_) => fault(
+            format!("{} is {version}", vmm.display()),
+            "install v52 or later",
+        ),
         None => fault(
             format!("{} does not tell its version", vmm.display()),
             "set ODOROBO_VMM to Cloud Hypervisor v52 or later",
@@ -71,7 +90,13 @@ fn front_end() -> Result<String> {
     if hand_over::is_front_end(&first) || carries_hook() {
         return Ok(first.display().to_string());
     }
-    fault(format!("{} is first on PATH, and does not take --odorobo-manifest", first.display()), fix)
+    fault(
+        format!(
+            "{} is first on PATH, and does not take --odorobo-manifest",
+            first.display()
+        ),
+        fix,
+    )
 }
 
 fn kvm() -> Result<String> {
@@ -87,8 +112,12 @@ fn kvm() -> Result<String> {
 
 /// A folder that is absent is fine where it can be made.
 fn folder(path: &Path, variable: &str) -> Result<String> {
-    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
-    let writable = rustix::fs::access(existing.join("."), rustix::fs::Access::WRITE_OK).cannot_at("write in", existing);
+    let existing = path
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(path);
+    let writable = rustix::fs::access(existing.join("."), rustix::fs::Access::WRITE_OK)
+        .cannot_at("write in", existing);
     writable.map_err(|error| error.fix(format!("set {variable} to a folder of your own")))?;
     Ok(path.display().to_string())
 }

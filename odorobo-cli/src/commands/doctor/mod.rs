@@ -39,7 +39,12 @@ impl Check {
     /// `if_failed` says how much a failure matters.
     fn new(name: &'static str, if_failed: Verdict, outcome: Result<String>) -> Self {
         match outcome {
-            Ok(detail) => Self { name, status: Verdict::Ok, detail, fix: None },
+            Ok(detail) => Self {
+                name,
+                status: Verdict::Ok,
+                detail,
+                fix: None,
+            },
             Err(error) => {
                 let detail = error.cause().to_owned();
                 let fix = error
@@ -47,7 +52,12 @@ impl Check {
                     .into_iter()
                     .find(|diagnostic| diagnostic.is_error())
                     .and_then(|error| error.fix);
-                Self { name, status: if_failed, detail, fix }
+                Self {
+                    name,
+                    status: if_failed,
+                    detail,
+                    fix,
+                }
             }
         }
     }
@@ -69,10 +79,24 @@ impl Args {
                 Verdict::Warning => "warning",
                 Verdict::Error => "error",
             };
-            let fix = check.fix.as_ref().map(|fix| [String::new(), String::new(), format!("fix: {fix}")]);
-            std::iter::once([status.to_owned(), check.name.to_owned(), check.detail.clone()]).chain(fix)
+            let fix = check
+                .fix
+                .as_ref()
+                .map(|fix| [String::new(), String::new(), format!("fix: {fix}")]);
+            std::iter::once([
+                status.to_owned(),
+                check.name.to_owned(),
+                check.detail.clone(),
+            ])
+            .chain(fix)
         };
-        if self.json { output::json(&checks) } else { output::table(&Vec::from_iter(checks.iter().flat_map(rows))) }?;
-        Ok(super::succeeds_if(checks.iter().all(|check| check.status != Verdict::Error)))
+        if self.json {
+            output::json(&checks)
+        } else {
+            output::table(&Vec::from_iter(checks.iter().flat_map(rows)))
+        }?;
+        Ok(super::succeeds_if(
+            checks.iter().all(|check| check.status != Verdict::Error),
+        ))
     }
 }

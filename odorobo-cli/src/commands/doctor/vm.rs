@@ -17,7 +17,12 @@ pub(super) fn checks(given: &str) -> Result<Vec<Check>> {
     let machine = Machine::find(given)?;
     let report = Report::of(&machine.registry, machine.record.id)
         .ok_or_else(|| Error::new(format!("{given} has been removed")))?;
-    let Observed { status, seed, error, .. } = &report.observed;
+    let Observed {
+        status,
+        seed,
+        error,
+        ..
+    } = &report.observed;
     let mut checks = manifest(&machine);
     let mut check = |name, outcome| checks.push(Check::new(name, Verdict::Error, outcome));
     check(
@@ -25,12 +30,18 @@ pub(super) fn checks(given: &str) -> Result<Vec<Check>> {
         match (status, error) {
             (Status::Running, None) => Ok(report.status()),
             (_, Some(error)) => fault(error, "restart the VM"),
-            _ => fault(report.status(), "start the VM; it then reads the desired seed"),
+            _ => fault(
+                report.status(),
+                "start the VM; it then reads the desired seed",
+            ),
         },
     );
     check(
         "desired seed",
-        seed.desired.map_or_else(|| fault("there is none", "add `cloud_init`"), |digest| Ok(digest.to_string())),
+        seed.desired.map_or_else(
+            || fault("there is none", "add `cloud_init`"),
+            |digest| Ok(digest.to_string()),
+        ),
     );
     if *status != Status::Running || seed.desired.is_none() {
         return Ok(checks);
@@ -39,9 +50,10 @@ pub(super) fn checks(given: &str) -> Result<Vec<Check>> {
         "staged seed",
         match seed.staged {
             None => fault("the VM was started without a seed", "restart it"),
-            Some(staged) if seed.desired != Some(staged) => {
-                fault(format!("{staged}: the manifest has changed since"), "run `ch-odorobo apply`")
-            }
+            Some(staged) if seed.desired != Some(staged) => fault(
+                format!("{staged}: the manifest has changed since"),
+                "run `ch-odorobo apply`",
+            ),
             Some(staged) => Ok(staged.to_string()),
         },
     );
@@ -50,30 +62,53 @@ pub(super) fn checks(given: &str) -> Result<Vec<Check>> {
         match seed.booted {
             booted if booted == seed.staged => Ok(cell(booted)),
             booted => fault(
-                format!("{}: the guest has not booted with the staged seed", cell(booted)),
+                format!(
+                    "{}: the guest has not booted with the staged seed",
+                    cell(booted)
+                ),
                 "reboot it: `ch-odorobo apply --reboot`",
             ),
         },
     );
-    match Agent::of(&machine).and_then(|agent| CloudInit::ask(&agent, Deadline::after(Duration::from_secs(20)))) {
+    match Agent::of(&machine)
+        .and_then(|agent| CloudInit::ask(&agent, Deadline::after(Duration::from_secs(20))))
+    {
         Ok(guest) => checks.extend(in_guest(&guest, report.observed.instance_id.as_deref())),
-        Err(error) => {
-            checks.push(Check::new("guest", Verdict::Warning, Err(error.fix("look with `ch-odorobo console`"))))
-        }
+        Err(error) => checks.push(Check::new(
+            "guest",
+            Verdict::Warning,
+            Err(error.fix("look with `ch-odorobo console`")),
+        )),
     }
     Ok(checks)
 }
 
 fn manifest(machine: &Machine) -> Vec<Check> {
-    let Some(path) = machine.record.manifest_path.as_ref() else { return Vec::new() };
-    let found = Vm::load(path, Checks::AllowMissing).map_or_else(Error::into_diagnostics, |vm| vm.warnings);
+    let Some(path) = machine.record.manifest_path.as_ref() else {
+        return Vec::new();
+    };
+    let found =
+        Vm::load(path, Checks::AllowMissing).map_or_else(Error::into_diagnostics, |vm| vm.warnings);
     if found.is_empty() {
-        return vec![Check::new("manifest", Verdict::Error, Ok(path.display().to_string()))];
+        return vec![Check::new(
+            "manifest",
+            Verdict::Error,
+            Ok(path.display().to_string()),
+        )];
     }
     let check = |finding: Diagnostic| Check {
         name: "manifest",
-        status: if finding.is_error() { Verdict::Error } else { Verdict::Warning },
-        detail: finding.place.iter().map(|place| format!("{place}: ")).collect::<String>() + &finding.message,
+        status: if finding.is_error() {
+            Verdict::Error
+        } else {
+            Verdict::Warning
+        },
+        detail: finding
+            .place
+            .iter()
+            .map(|place| format!("{place}: "))
+            .collect::<String>()
+            + &finding.message,
         fix: finding.fix,
     };
     found.into_iter().map(check).collect()
@@ -83,10 +118,22 @@ fn in_guest(guest: &CloudInit, ours: Option<&str>) -> Vec<Check> {
     let log = "see /var/log/cloud-init.log and cloud-init-output.log in the guest";
     let (verdict, state) = match guest.status {
         State::Done => (Verdict::Ok, Ok("done".into())),
-        State::Running => (Verdict::Warning, fault("still running", "`ch-odorobo wait` waits for it")),
-        State::Degraded => (Verdict::Warning, fault(format!("degraded: {}", guest.warnings.join("; ")), log)),
-        State::Failed => (Verdict::Error, fault(format!("failed: {}", guest.errors.join("; ")), log)),
-        State::Absent => (Verdict::Error, fault("it is not installed", "use an image that has it")),
+        State::Running => (
+            Verdict::Warning,
+            fault("still running", "`ch-odorobo wait` waits for it"),
+        ),
+        State::Degraded => (
+            Verdict::Warning,
+            fault(format!("degraded: {}", guest.warnings.join("; ")), log),
+        ),
+        State::Failed => (
+            Verdict::Error,
+            fault(format!("failed: {}", guest.errors.join("; ")), log),
+        ),
+        State::Absent => (
+            Verdict::Error,
+            fault("it is not installed", "use an image that has it"),
+        ),
         State::Disabled => (
             Verdict::Error,
             fault(
@@ -96,7 +143,10 @@ fn in_guest(guest: &CloudInit, ours: Option<&str>) -> Vec<Check> {
         ),
     };
     let mut checks = vec![Check::new("cloud-init", verdict, state)];
-    if matches!(guest.status, State::Running | State::Absent | State::Disabled) {
+    if matches!(
+        guest.status,
+        State::Running | State::Absent | State::Disabled
+    ) {
         return checks;
     }
     let datasource = match cell(guest.datasource.as_ref()) {
@@ -118,9 +168,11 @@ fn in_guest(guest: &CloudInit, ours: Option<&str>) -> Vec<Check> {
     let first_boot = if guest.first_boot {
         Ok("ran at this boot".into())
     } else {
-        let cause =
-            "ran at an earlier boot with this id; edits made since to users, files, packages or runcmd are skipped";
-        fault(cause, "set `on_change: reprovision`, or a new `instance_id`")
+        let cause = "ran at an earlier boot with this id; edits made since to users, files, packages or runcmd are skipped";
+        fault(
+            cause,
+            "set `on_change: reprovision`, or a new `instance_id`",
+        )
     };
     checks.extend([
         Check::new("datasource", Verdict::Error, datasource),

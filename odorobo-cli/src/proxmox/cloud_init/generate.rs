@@ -21,7 +21,13 @@ fn joined(lines: Vec<String>) -> String {
 }
 
 pub fn user_data(settings: &Settings, generator: Generator, reader: Reader) -> String {
-    let value = |text: &str| if reader == Reader::Hash { text.to_owned() } else { yaml_quote(text.trim()) };
+    let value = |text: &str| {
+        if reader == Reader::Hash {
+            text.to_owned()
+        } else {
+            yaml_quote(text.trim())
+        }
+    };
     let name = &settings.name;
     let (host, fqdn) = match (name.split_once('.'), &settings.searchdomain) {
         (Some((host, _)), _) => (host, Some(name.clone())),
@@ -30,15 +36,34 @@ pub fn user_data(settings: &Settings, generator: Generator, reader: Reader) -> S
     };
     let is_root = settings.user.as_deref() == Some("root");
 
-    let mut lines = vec!["#cloud-config".into(), format!("hostname: {}", value(host)), "manage_etc_hosts: true".into()];
+    let mut lines = vec![
+        "#cloud-config".into(),
+        format!("hostname: {}", value(host)),
+        "manage_etc_hosts: true".into(),
+    ];
     lines.extend(fqdn.map(|fqdn| format!("fqdn: {}", value(&fqdn))));
-    lines.extend(settings.user.iter().map(|user| format!("user: {}", value(user))));
+    lines.extend(
+        settings
+            .user
+            .iter()
+            .map(|user| format!("user: {}", value(user))),
+    );
     lines.extend(is_root.then(|| "disable_root: False".into()));
-    lines.extend(settings.password.iter().filter(|_| reader == Reader::Hash).map(|text| format!("password: {text}")));
+    lines.extend(
+        settings
+            .password
+            .iter()
+            .filter(|_| reader == Reader::Hash)
+            .map(|text| format!("password: {text}")),
+    );
     if let Some(keys) = &settings.keys {
-        let keys = keys.iter().filter(|key| reader == Reader::Hash || !key.trim_start().starts_with('#'));
+        let keys = keys
+            .iter()
+            .filter(|key| reader == Reader::Hash || !key.trim_start().starts_with('#'));
         let keys: Vec<_> = keys.map(|key| format!("  - {}", value(key))).collect();
-        lines.extend((reader == Reader::Hash || !keys.is_empty()).then(|| "ssh_authorized_keys:".into()));
+        lines.extend(
+            (reader == Reader::Hash || !keys.is_empty()).then(|| "ssh_authorized_keys:".into()),
+        );
         lines.extend(keys);
     }
     lines.push("chpasswd:\n  expire: False".into());
@@ -57,7 +82,11 @@ pub fn password_part(password: &str) -> String {
 /// The network data that Proxmox hashes.
 pub fn hashed_network(settings: &Settings, node: &Dns, generator: Generator) -> String {
     match settings.format {
-        Format::ConfigDrive => interfaces_file(settings, node, settings.windows && generator >= Generator::V8_2_4),
+        Format::ConfigDrive => interfaces_file(
+            settings,
+            node,
+            settings.windows && generator >= Generator::V8_2_4,
+        ),
         _ => network_config(settings, node, Reader::Hash),
     }
 }
@@ -69,13 +98,26 @@ fn netmask(prefix: &str) -> String {
 
 /// NoCloud's network-config, version 1.
 pub fn network_config(settings: &Settings, node: &Dns, reader: Reader) -> String {
-    let value = |text: &str| if reader == Reader::Hash { format!("'{text}'") } else { yaml_quote(text) };
+    let value = |text: &str| {
+        if reader == Reader::Hash {
+            format!("'{text}'")
+        } else {
+            yaml_quote(text)
+        }
+    };
     let subnet = |kind: &str| format!("      - type: {kind}");
     let field = |name: &str, text: &str| format!("        {name}: {}", value(text));
     let mut lines = vec!["version: 1\nconfig:".to_owned()];
     for interface in &settings.interfaces {
-        lines.push(format!("    - type: physical\n      name: eth{}", interface.index));
-        lines.extend(interface.mac.map(|mac| format!("      mac_address: {}", value(&mac.to_string()))));
+        lines.push(format!(
+            "    - type: physical\n      name: eth{}",
+            interface.index
+        ));
+        lines.extend(
+            interface
+                .mac
+                .map(|mac| format!("      mac_address: {}", value(&mac.to_string()))),
+        );
         lines.push("      subnets:".into());
         for (address, is_v6) in [(&interface.v4, false), (&interface.v6, true)] {
             match address {
@@ -83,12 +125,25 @@ pub fn network_config(settings: &Settings, node: &Dns, reader: Reader) -> String
                 Some(Address::Dhcp) => lines.push(subnet(if is_v6 { "dhcp6" } else { "dhcp4" })),
                 Some(Address::Auto) => lines.push(subnet("ipv6_slaac")),
                 Some(Address::Manual) if reader == Reader::Guest => lines.push(subnet("manual")),
-                Some(Address::Manual) => lines.extend([subnet("static6"), field("address", "manual")]),
-                Some(Address::Static { address, prefix, gateway }) => {
+                Some(Address::Manual) => {
+                    lines.extend([subnet("static6"), field("address", "manual")])
+                }
+                Some(Address::Static {
+                    address,
+                    prefix,
+                    gateway,
+                }) => {
                     if is_v6 {
-                        lines.extend([subnet("static6"), field("address", &format!("{address}/{prefix}"))]);
+                        lines.extend([
+                            subnet("static6"),
+                            field("address", &format!("{address}/{prefix}")),
+                        ]);
                     } else {
-                        lines.extend([subnet("static"), field("address", address), field("netmask", &netmask(prefix))]);
+                        lines.extend([
+                            subnet("static"),
+                            field("address", address),
+                            field("netmask", &netmask(prefix)),
+                        ]);
                     }
                     lines.extend(gateway.iter().map(|gateway| field("gateway", gateway)));
                 }
@@ -108,11 +163,16 @@ pub fn network_config(settings: &Settings, node: &Dns, reader: Reader) -> String
 fn interfaces_file(settings: &Settings, node: &Dns, for_windows: bool) -> String {
     let dns = settings.dns(node);
     let field = |name: &str, text: &str| format!("        {name} {text}");
-    let list = |name: &str, items: &[String]| (!items.is_empty()).then(|| field(name, &items.join(" ")));
+    let list =
+        |name: &str, items: &[String]| (!items.is_empty()).then(|| field(name, &items.join(" ")));
     let mut lines = Vec::new();
     if !for_windows {
         lines.push("auto lo\niface lo inet loopback\n".into());
-        lines.extend(list("dns_nameservers", &dns.servers).into_iter().chain(list("dns_search", &dns.domains)));
+        lines.extend(
+            list("dns_nameservers", &dns.servers)
+                .into_iter()
+                .chain(list("dns_search", &dns.domains)),
+        );
     }
     for interface in &settings.interfaces {
         lines.push(format!("auto eth{}", interface.index));
@@ -121,14 +181,30 @@ fn interfaces_file(settings: &Settings, node: &Dns, for_windows: bool) -> String
             let (address, prefix, gateway) = match address {
                 None => continue,
                 Some(Address::Dhcp | Address::Auto) => {
-                    lines.push(method(if matches!(address, Some(Address::Dhcp)) { "dhcp" } else { "auto" }));
+                    lines.push(method(if matches!(address, Some(Address::Dhcp)) {
+                        "dhcp"
+                    } else {
+                        "auto"
+                    }));
                     continue;
                 }
                 Some(Address::Manual) => ("manual", "", &None),
-                Some(Address::Static { address, prefix, gateway }) => (&**address, &**prefix, gateway),
+                Some(Address::Static {
+                    address,
+                    prefix,
+                    gateway,
+                }) => (&**address, &**prefix, gateway),
             };
-            let mask = if family == "inet" { netmask(prefix) } else { prefix.to_owned() };
-            lines.extend([method("static"), field("address", address), field("netmask", &mask)]);
+            let mask = if family == "inet" {
+                netmask(prefix)
+            } else {
+                prefix.to_owned()
+            };
+            lines.extend([
+                method("static"),
+                field("address", address),
+                field("netmask", &mask),
+            ]);
             lines.extend(gateway.iter().map(|gateway| field("gateway", gateway)));
             lines.extend(list("dns-nameservers", &dns.servers).filter(|_| for_windows));
         }
@@ -157,28 +233,50 @@ mod tests {
             ("ciupgrade: 0", Generator::V8_2_4, true, false),
         ] {
             let text = user_data(&settings(config), generator, Reader::Hash);
-            assert_eq!((text.contains("fqdn: VM7\n"), text.contains("package_upgrade")), (fqdn, upgrade), "{text}");
+            assert_eq!(
+                (
+                    text.contains("fqdn: VM7\n"),
+                    text.contains("package_upgrade")
+                ),
+                (fqdn, upgrade),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn nics_are_ordered_as_text_and_need_an_ipconfig() {
         let nic = |index: u8| format!("net{index}: virtio=02:00:00:00:00:{index:02}\n");
-        let config = [1, 2, 10].map(nic).concat() + "ipconfig2: ip=dhcp\nipconfig10: ip=10.0.0.2/0\nipconfig3: ip=dhcp";
+        let config = [1, 2, 10].map(nic).concat()
+            + "ipconfig2: ip=dhcp\nipconfig10: ip=10.0.0.2/0\nipconfig3: ip=dhcp";
         let text = network_config(&settings(&config), &Dns::default(), Reader::Hash);
-        let names: Vec<_> = text.lines().filter_map(|line| line.trim().strip_prefix("name: ")).collect();
+        let names: Vec<_> = text
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("name: "))
+            .collect();
         assert_eq!(names, ["eth10", "eth2"]);
         assert!(text.contains("netmask: '0.0.0.0'"), "{text}");
     }
 
     #[test]
     fn the_guest_reads_values_as_text() {
-        let settings = settings("name: 010\nciuser: a: [b\ncipassword: hunter2\nsshkeys: %23old%0Akey%20%23c%0D%0A");
+        let settings = settings(
+            "name: 010\nciuser: a: [b\ncipassword: hunter2\nsshkeys: %23old%0Akey%20%23c%0D%0A",
+        );
         let text = user_data(&settings, Generator::V8_2_4, Reader::Guest);
         let root = yaml::parse(&text, Dialect::Guest).unwrap().root;
-        assert_eq!(["hostname", "user"].map(|key| root.get(key).and_then(Node::text)), [Some("010"), Some("a: [b")]);
-        let keys = root.get("ssh_authorized_keys").and_then(Node::items).unwrap();
-        assert_eq!(keys.iter().map(Node::text).collect::<Vec<_>>(), [Some("key #c")]);
+        assert_eq!(
+            ["hostname", "user"].map(|key| root.get(key).and_then(Node::text)),
+            [Some("010"), Some("a: [b")]
+        );
+        let keys = root
+            .get("ssh_authorized_keys")
+            .and_then(Node::items)
+            .unwrap();
+        assert_eq!(
+            keys.iter().map(Node::text).collect::<Vec<_>>(),
+            [Some("key #c")]
+        );
         assert!(!text.contains("hunter2"));
     }
 }

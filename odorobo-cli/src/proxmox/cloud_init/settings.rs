@@ -61,7 +61,9 @@ impl Dns {
         for line in text.lines() {
             let mut words = line.split_ascii_whitespace();
             match (words.next(), words.next()) {
-                (Some("nameserver"), Some(server)) if server.parse::<IpAddr>().is_ok() && dns.servers.len() < 3 => {
+                (Some("nameserver"), Some(server))
+                    if server.parse::<IpAddr>().is_ok() && dns.servers.len() < 3 =>
+                {
                     dns.servers.push(server.into());
                 }
                 (Some(word @ ("search" | "domain")), Some(domain)) if line.starts_with(word) => {
@@ -99,23 +101,40 @@ fn read<'a, T>(
     read: impl Fn(&str) -> Result<T, String>,
 ) -> Option<T> {
     let setting = setting?;
-    read(&setting.value).map_err(|cause| faults.push((setting, cause))).ok()
+    read(&setting.value)
+        .map_err(|cause| faults.push((setting, cause)))
+        .ok()
 }
 
 impl Settings {
     /// A key with a fault counts as absent.
     pub fn read(keys: &Section, vmid: u32) -> (Self, Faults<'_>) {
         let mut faults = Vec::new();
-        let text = |key: &str| keys.get(key).map(|setting| unquoted(&setting.value).to_owned());
+        let text = |key: &str| {
+            keys.get(key)
+                .map(|setting| unquoted(&setting.value).to_owned())
+        };
         let windows = machine::is_windows(keys);
-        let usual = if windows { Format::ConfigDrive } else { Format::NoCloud };
+        let usual = if windows {
+            Format::ConfigDrive
+        } else {
+            Format::NoCloud
+        };
         let format = read(keys.get("citype"), &mut faults, format).unwrap_or(usual);
         // Proxmox's OpenNebula generator looks at neither `cicustom` nor `ciupgrade`, and has its own default user.
         let nebula = format == Format::OpenNebula;
         let mut interfaces = Vec::new();
         for (index, nic) in nics::settings(keys) {
-            let Some((v4, v6)) = read(keys.get(&format!("ipconfig{index}")), &mut faults, ipconfig) else { continue };
-            interfaces.push(Interface { index, mac: nics::mac_of(nic).ok().flatten(), v4, v6 });
+            let Some((v4, v6)) = read(keys.get(&format!("ipconfig{index}")), &mut faults, ipconfig)
+            else {
+                continue;
+            };
+            interfaces.push(Interface {
+                index,
+                mac: nics::mac_of(nic).ok().flatten(),
+                v4,
+                v6,
+            });
         }
         let settings = Self {
             format,
@@ -124,11 +143,20 @@ impl Settings {
             user: text("ciuser").or(nebula.then(|| "root".into())),
             password: text("cipassword"),
             keys: read(keys.get("sshkeys"), &mut faults, ssh_keys),
-            upgrade: if nebula { Some(false) } else { read(keys.get("ciupgrade"), &mut faults, boolean) },
+            upgrade: if nebula {
+                Some(false)
+            } else {
+                read(keys.get("ciupgrade"), &mut faults, boolean)
+            },
             nameserver: keys.get("nameserver").map(|setting| setting.value.clone()),
             searchdomain: text("searchdomain"),
             interfaces,
-            snippets: read(keys.get("cicustom").filter(|_| !nebula), &mut faults, snippets).unwrap_or_default(),
+            snippets: read(
+                keys.get("cicustom").filter(|_| !nebula),
+                &mut faults,
+                snippets,
+            )
+            .unwrap_or_default(),
         };
         (settings, faults)
     }
@@ -143,7 +171,10 @@ impl Settings {
             Some(own) => own.split_ascii_whitespace().map(str::to_owned).collect(),
             None => node.to_vec(),
         };
-        Dns { servers: or_node(&self.nameserver, &node.servers), domains: or_node(&self.searchdomain, &node.domains) }
+        Dns {
+            servers: or_node(&self.nameserver, &node.servers),
+            domains: or_node(&self.searchdomain, &node.domains),
+        }
     }
 }
 
@@ -158,16 +189,24 @@ fn format(text: &str) -> Result<Format, String> {
 
 /// Nothing is trimmed, because Proxmox trims nothing.
 fn ssh_keys(text: &str) -> Result<Vec<String>, String> {
-    let text = String::from_utf8(percent_decode(text)).map_err(|_| "is not UTF-8 once it is decoded")?;
+    let text =
+        String::from_utf8(percent_decode(text)).map_err(|_| "is not UTF-8 once it is decoded")?;
     if text.contains("PRIVATE KEY") {
         return Err("holds a private key".into());
     }
-    Ok(text.split('\n').filter(|line| !line.trim_ascii().is_empty()).map(str::to_owned).collect())
+    Ok(text
+        .split('\n')
+        .filter(|line| !line.trim_ascii().is_empty())
+        .map(str::to_owned)
+        .collect())
 }
 
 fn snippets(text: &str) -> Result<BTreeMap<SeedFile, String>, String> {
     let mut options = Properties::parse(text, None)?;
-    let volumes = SNIPPETS.iter().filter_map(|(name, file)| Some((*file, options.take(name)?.to_owned()))).collect();
+    let volumes = SNIPPETS
+        .iter()
+        .filter_map(|(name, file)| Some((*file, options.take(name)?.to_owned())))
+        .collect();
     options.finish().map(|()| volumes)
 }
 
@@ -177,7 +216,9 @@ fn ipconfig(text: &str) -> Result<(Option<Address>, Option<Address>), String> {
     let v6 = address::<Ipv6Addr>(&mut options, ["ip6", "gw6"], 128)?;
     options.finish()?;
     match (v4, v6) {
-        (Some(Address::Auto | Address::Manual), _) => Err("`ip` is neither dhcp nor ADDRESS/LENGTH".into()),
+        (Some(Address::Auto | Address::Manual), _) => {
+            Err("`ip` is neither dhcp nor ADDRESS/LENGTH".into())
+        }
         (None, None) => Ok((Some(Address::Dhcp), Some(Address::Dhcp))),
         both => Ok(both),
     }
@@ -189,13 +230,23 @@ fn address<T: std::str::FromStr>(
     bits: u32,
 ) -> Result<Option<Address>, String> {
     let is_address = |text: &str| text.parse::<T>().is_ok();
-    let gateway = options.read(gw, |text| is_address(text).then(|| text.into()).ok_or("is not an address".into()))?;
+    let gateway = options.read(gw, |text| {
+        is_address(text)
+            .then(|| text.into())
+            .ok_or("is not an address".into())
+    })?;
     let address = options.read(ip, |text| match (text, text.split_once('/')) {
         ("dhcp", _) => Ok(Address::Dhcp),
         ("auto", _) => Ok(Address::Auto),
         ("manual", _) => Ok(Address::Manual),
-        (_, Some((address, prefix))) if is_address(address) && integer(prefix, 0..=bits).is_ok() => {
-            Ok(Address::Static { address: address.into(), prefix: prefix.into(), gateway: gateway.clone() })
+        (_, Some((address, prefix)))
+            if is_address(address) && integer(prefix, 0..=bits).is_ok() =>
+        {
+            Ok(Address::Static {
+                address: address.into(),
+                prefix: prefix.into(),
+                gateway: gateway.clone(),
+            })
         }
         _ => Err("is neither dhcp nor ADDRESS/LENGTH".into()),
     })?;
@@ -221,11 +272,20 @@ mod tests {
 
     #[test]
     fn addresses_that_proxmox_cannot_use_are_refused() {
-        for text in ["ip=manual", "ip=192.0.2.1", "ip=192.0.2.1/33", "ip=dhcp,gw=192.0.2.1", "ip6=192.0.2.1/8", "dhcp"]
-        {
+        for text in [
+            "ip=manual",
+            "ip=192.0.2.1",
+            "ip=192.0.2.1/33",
+            "ip=dhcp,gw=192.0.2.1",
+            "ip6=192.0.2.1/8",
+            "dhcp",
+        ] {
             assert!(ipconfig(text).is_err(), "{text}");
         }
-        assert!(matches!(ipconfig(","), Ok((Some(Address::Dhcp), Some(Address::Dhcp)))));
+        assert!(matches!(
+            ipconfig(","),
+            Ok((Some(Address::Dhcp), Some(Address::Dhcp)))
+        ));
     }
 
     #[test]

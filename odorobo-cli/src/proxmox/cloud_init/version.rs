@@ -29,10 +29,16 @@ pub struct Version {
 }
 
 impl Version {
-    pub const ANY: Self = Self { oldest: Generator::V7, newest: Generator::V8_2_4 };
+    pub const ANY: Self = Self {
+        oldest: Generator::V7,
+        newest: Generator::V8_2_4,
+    };
 
     pub fn only(generator: Generator) -> Self {
-        Self { oldest: generator, newest: generator }
+        Self {
+            oldest: generator,
+            newest: generator,
+        }
     }
 
     pub fn generators(self) -> impl Iterator<Item = Generator> {
@@ -46,16 +52,31 @@ impl FromStr for Version {
 
     /// A major version alone is its last release.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const FIX: &str = "write 7, 8, 9, or qemu-server's version, such as 8.2.4; for others, use --instance-id";
-        let numbers: Vec<u32> = text.trim().split(['.', '-']).map(str::parse).collect::<Result<_, _>>().or(Err(FIX))?;
+        const FIX: &str =
+            "write 7, 8, 9, or qemu-server's version, such as 8.2.4; for others, use --instance-id";
+        let numbers: Vec<u32> = text
+            .trim()
+            .split(['.', '-'])
+            .map(str::parse)
+            .collect::<Result<_, _>>()
+            .or(Err(FIX))?;
         let (oldest, newest) = match numbers[..] {
             [major @ 7..=9] => ([major, u32::MAX, 0], [major, u32::MAX, 0]),
             [major @ 7..=9, minor] => ([major, minor, 0], [major, minor, u32::MAX]),
             [major @ 7..=9, minor, patch] => ([major, minor, patch], [major, minor, patch]),
             _ => return Err(FIX),
         };
-        let at = |release| FIRST_RELEASES.iter().rfind(|(first, _)| *first <= release).map(|(_, it)| *it).ok_or(FIX);
-        Ok(Self { oldest: at(oldest)?, newest: at(newest)? })
+        let at = |release| {
+            FIRST_RELEASES
+                .iter()
+                .rfind(|(first, _)| *first <= release)
+                .map(|(_, it)| *it)
+                .ok_or(FIX)
+        };
+        Ok(Self {
+            oldest: at(oldest)?,
+            newest: at(newest)?,
+        })
     }
 }
 
@@ -75,8 +96,19 @@ mod tests {
             ("8", &[V8_2_4]),
             ("9.2.6", &[V8_2_4]),
         ] {
-            assert_eq!(text.parse::<Version>().unwrap().generators().collect::<Vec<_>>(), expected, "{text}");
+            assert_eq!(
+                text.parse::<Version>()
+                    .unwrap()
+                    .generators()
+                    .collect::<Vec<_>>(),
+                expected,
+                "{text}"
+            );
         }
-        assert!(["6.4", "10", "", "8.x", "8.1.2.3"].iter().all(|text| text.parse::<Version>().is_err()));
+        assert!(
+            ["6.4", "10", "", "8.x", "8.1.2.3"]
+                .iter()
+                .all(|text| text.parse::<Version>().is_err())
+        );
     }
 }

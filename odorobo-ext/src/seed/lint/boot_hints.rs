@@ -8,14 +8,18 @@ pub fn check_boot_hints(text: &str) -> Option<Diagnostic> {
         if word == "cloud-init=disabled" {
             return Some("`cloud-init=disabled` keeps the guest from reading the seed");
         }
-        let mut options = word.strip_prefix("ci.").unwrap_or(word).strip_prefix("ds=")?.split(';');
+        let mut options = word
+            .strip_prefix("ci.")
+            .unwrap_or(word)
+            .strip_prefix("ds=")?
+            .split(';');
         if !options.next()?.to_lowercase().starts_with("nocloud") {
             return Some("`ds=` names another datasource, so the guest ignores the seed");
         }
         options.find_map(|option| match option.split('=').next()? {
-            "i" | "instance-id" => {
-                Some("`ds=` sets the instance-id, which overrides the seed's and freezes its content")
-            }
+            "i" | "instance-id" => Some(
+                "`ds=` sets the instance-id, which overrides the seed's and freezes its content",
+            ),
             "h" | "local-hostname" => Some("`ds=` sets the host name, which overrides the seed's"),
             "s" | "seedfrom" => Some("`ds=` names another seed, which replaces this one"),
             _ => None,

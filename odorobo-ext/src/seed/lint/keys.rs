@@ -26,7 +26,9 @@ const OTHER: &str = "\
     system_info unverified_modules updates vendor_data vendor_data2 version";
 
 pub fn all() -> impl Iterator<Item = &'static str> {
-    [EVERY_BOOT, FIRST_BOOT, OTHER].into_iter().flat_map(str::split_ascii_whitespace)
+    [EVERY_BOOT, FIRST_BOOT, OTHER]
+        .into_iter()
+        .flat_map(str::split_ascii_whitespace)
 }
 
 /// What a seed file asks of cloud-init. The names are cloud-init's own, never the user's text.

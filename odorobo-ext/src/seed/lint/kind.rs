@@ -28,11 +28,23 @@ pub enum Kind {
 
 /// Each header, and its MIME type. A longer header stands before any that it starts with.
 const HEADERS: [(&str, Kind, &str); 9] = [
-    ("#cloud-config-archive", Kind::Archive, "text/cloud-config-archive"),
-    ("#cloud-config-jsonp", Kind::JsonPatch, "text/cloud-config-jsonp"),
+    (
+        "#cloud-config-archive",
+        Kind::Archive,
+        "text/cloud-config-archive",
+    ),
+    (
+        "#cloud-config-jsonp",
+        Kind::JsonPatch,
+        "text/cloud-config-jsonp",
+    ),
     ("#cloud-config", Kind::CloudConfig, "text/cloud-config"),
     ("#cloud-boothook", Kind::Boothook, "text/cloud-boothook"),
-    ("#include-once", Kind::IncludeOnce, "text/x-include-once-url"),
+    (
+        "#include-once",
+        Kind::IncludeOnce,
+        "text/x-include-once-url",
+    ),
     ("#include", Kind::Include, "text/x-include-url"),
     ("#part-handler", Kind::PartHandler, "text/part-handler"),
     ("## template: jinja", Kind::Jinja, "text/jinja2"),
@@ -43,7 +55,10 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 impl Kind {
     pub fn content_type(self) -> Option<&'static str> {
-        HEADERS.iter().find(|(_, kind, _)| *kind == self).map(|(_, _, content_type)| *content_type)
+        HEADERS
+            .iter()
+            .find(|(_, kind, _)| *kind == self)
+            .map(|(_, _, content_type)| *content_type)
     }
 }
 
@@ -53,11 +68,18 @@ pub fn gunzip(bytes: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, Diagnostic> {
         return Ok(bytes.into());
     }
     let mut plain = Vec::new();
-    match flate2::read::MultiGzDecoder::new(bytes).take(limit as u64 + 1).read_to_end(&mut plain) {
+    match flate2::read::MultiGzDecoder::new(bytes)
+        .take(limit as u64 + 1)
+        .read_to_end(&mut plain)
+    {
         Ok(size) if size <= limit => Ok(plain.into()),
-        Ok(_) => Err(Diagnostic::error(format!("expands past the limit of {} MiB", MAX_PAYLOAD >> 20))
-            .fix("put large files on a disk, or fetch them in the guest")),
-        Err(_) => Err(Diagnostic::error("this gzip data is damaged or cut short").fix("compress the payload again")),
+        Ok(_) => Err(Diagnostic::error(format!(
+            "expands past the limit of {} MiB",
+            MAX_PAYLOAD >> 20
+        ))
+        .fix("put large files on a disk, or fetch them in the guest")),
+        Err(_) => Err(Diagnostic::error("this gzip data is damaged or cut short")
+            .fix("compress the payload again")),
     }
 }
 
@@ -76,19 +98,31 @@ pub fn mime_headers(bytes: &[u8]) -> String {
     let is_header = |line: &&str| {
         line.starts_with([' ', '\t'])
             || line.starts_with("From ")
-            || line.split_once(':').is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_graphic()))
+            || line
+                .split_once(':')
+                .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_graphic()))
     };
-    String::from_utf8_lossy(&bytes[..bytes.len().min(1 << 16)]).split_inclusive('\n').take_while(is_header).collect()
+    String::from_utf8_lossy(&bytes[..bytes.len().min(1 << 16)])
+        .split_inclusive('\n')
+        .take_while(is_header)
+        .collect()
 }
 
 /// The kind of an unpacked payload; none if cloud-init would ignore it.
 pub fn classify(bytes: &[u8]) -> Option<Kind> {
-    if mentions_mime(bytes) && mime_headers(bytes).to_lowercase().lines().any(|line| line.starts_with("content-type:"))
+    if mentions_mime(bytes)
+        && mime_headers(bytes)
+            .to_lowercase()
+            .lines()
+            .any(|line| line.starts_with("content-type:"))
     {
         return Some(Kind::Mime);
     }
     let start = opening(bytes.trim_ascii_start(), 32);
-    let by_header = HEADERS.iter().find(|(header, ..)| start.starts_with(header)).map(|(_, kind, _)| *kind);
+    let by_header = HEADERS
+        .iter()
+        .find(|(header, ..)| start.starts_with(header))
+        .map(|(_, kind, _)| *kind);
     by_header.or_else(|| is_ignition(bytes).then_some(Kind::Ignition))
 }
 
@@ -102,13 +136,24 @@ fn is_ignition(bytes: &[u8]) -> bool {
 }
 
 fn is_base64_of_payload(bytes: &[u8]) -> bool {
-    let letters: Vec<u8> = bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(1024).collect();
-    STANDARD.decode(letters).is_ok_and(|plain| plain.starts_with(GZIP_MAGIC) || classify(&plain).is_some())
+    let letters: Vec<u8> = bytes
+        .iter()
+        .copied()
+        .filter(|byte| !byte.is_ascii_whitespace())
+        .take(1024)
+        .collect();
+    STANDARD
+        .decode(letters)
+        .is_ok_and(|plain| plain.starts_with(GZIP_MAGIC) || classify(&plain).is_some())
 }
 
 /// Why a payload is not text that cloud-init can decode.
 pub fn explain_encoding(bytes: &[u8]) -> Diagnostic {
-    let cause = if utf16_order(bytes).is_some() { "is UTF-16" } else { "is not UTF-8" };
+    let cause = if utf16_order(bytes).is_some() {
+        "is UTF-16"
+    } else {
+        "is not UTF-8"
+    };
     Diagnostic::error(format!("{cause}, which cloud-init cannot read")).fix("save it as UTF-8")
 }
 
@@ -116,28 +161,55 @@ pub fn explain_encoding(bytes: &[u8]) -> Diagnostic {
 pub fn explain_unknown(bytes: &[u8]) -> Diagnostic {
     let start = opening(bytes.trim_ascii_start(), 4096);
     let first_line = start.lines().next().unwrap_or_default().trim_end();
-    let near = closest(first_line, HEADERS.iter().map(|(header, ..)| *header).filter(|header| header.len() > 2));
+    let near = closest(
+        first_line,
+        HEADERS
+            .iter()
+            .map(|(header, ..)| *header)
+            .filter(|header| header.len() > 2),
+    );
     let (cause, fix): (_, Cow<'_, str>) = if utf16_order(bytes).is_some() {
         return explain_encoding(bytes);
     } else if bytes.starts_with(UTF8_MARK) {
-        ("starts with a byte-order mark", "save it without one before compressing it".into())
+        (
+            "starts with a byte-order mark",
+            "save it without one before compressing it".into(),
+        )
     } else if first_line.starts_with("---") {
-        ("starts with `---`", "make `#cloud-config` the first line; `---` may follow it".into())
+        (
+            "starts with `---`",
+            "make `#cloud-config` the first line; `---` may follow it".into(),
+        )
     } else if let Some(header) = near {
-        ("has a misspelt header", format!("did you mean `{header}`?").into())
+        (
+            "has a misspelt header",
+            format!("did you mean `{header}`?").into(),
+        )
     } else if is_base64_of_payload(bytes) {
-        ("is in base64", "decode it with `base64 -d`; gzip may stay".into())
+        (
+            "is in base64",
+            "decode it with `base64 -d`; gzip may stay".into(),
+        )
     } else if first_line.starts_with("content-type:") || first_line.starts_with("mime-version:") {
         (
             "is no whole MIME message",
             "start with both `Content-Type:` and `MIME-Version: 1.0`, on the first lines".into(),
         )
-    } else if start.lines().any(|line| HEADERS.iter().any(|(header, ..)| line.starts_with(header))) {
-        ("has text above its header", "move the header to the first line".into())
+    } else if start
+        .lines()
+        .any(|line| HEADERS.iter().any(|(header, ..)| line.starts_with(header)))
+    {
+        (
+            "has text above its header",
+            "move the header to the first line".into(),
+        )
     } else if !start.trim_end().contains(char::is_whitespace) && start.contains(['.', '/']) {
         ("looks like a file's name", "write {file: PATH}".into())
     } else {
-        ("has no header", "start it with `#cloud-config`, or with `#!` for a script".into())
+        (
+            "has no header",
+            "start it with `#cloud-config`, or with `#!` for a script".into(),
+        )
     };
     Diagnostic::error(format!("{cause}, so cloud-init would ignore it")).fix(fix)
 }

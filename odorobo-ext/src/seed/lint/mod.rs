@@ -26,10 +26,18 @@ use crate::yaml::{self, Dialect, Node};
 const START: Position = Position { line: 1, column: 1 };
 const MAX_FINDINGS: usize = 50;
 
-pub fn check(parts: &[Part<'_>], desired: &Desired, found: &mut Vec<Diagnostic>) -> BTreeMap<SeedFile, Work> {
+pub fn check(
+    parts: &[Part<'_>],
+    desired: &Desired,
+    found: &mut Vec<Diagnostic>,
+) -> BTreeMap<SeedFile, Work> {
     let mut configs = user_data::Configs::new(desired);
     for part in parts {
-        if desired.cloud_init.as_ref().is_some_and(|cloud_init| cloud_init.unchecked.contains(&part.file)) {
+        if desired
+            .cloud_init
+            .as_ref()
+            .is_some_and(|cloud_init| cloud_init.unchecked.contains(&part.file))
+        {
             configs.work(part.file).opaque = true;
             continue;
         }
@@ -51,8 +59,15 @@ struct Report<'a> {
 
 impl Report<'_> {
     fn note(&mut self, at: Position, mut finding: Diagnostic) {
-        if let Some(fix) = finding.fix.as_mut().filter(|_| finding.severity == crate::error::Severity::Error) {
-            *fix += &format!(" (`unchecked: [{}]` passes it as it is)", self.part.file.field());
+        if let Some(fix) = finding
+            .fix
+            .as_mut()
+            .filter(|_| finding.severity == crate::error::Severity::Error)
+        {
+            *fix += &format!(
+                " (`unchecked: [{}]` passes it as it is)",
+                self.part.file.field()
+            );
         }
         if finding.is_error() || self.found.len() < MAX_FINDINGS {
             self.found.push(finding.at(self.part.place(at)));
@@ -77,13 +92,22 @@ impl Report<'_> {
                 return None;
             }
         };
-        let document =
-            yaml::parse(text, dialect).map_err(|fault| self.refuse(fault.at, &fault.cause, fault.fix)).ok()?;
+        let document = yaml::parse(text, dialect)
+            .map_err(|fault| self.refuse(fault.at, &fault.cause, fault.fix))
+            .ok()?;
         for at in document.duplicates {
-            self.warn(at, "this key is repeated, and the guest keeps only the last", "merge the two");
+            self.warn(
+                at,
+                "this key is repeated, and the guest keeps only the last",
+                "merge the two",
+            );
         }
         for at in document.numeric_macs {
-            self.warn(at, "the guest reads this MAC address as a base-60 number", "put it in quotes");
+            self.warn(
+                at,
+                "the guest reads this MAC address as a base-60 number",
+                "put it in quotes",
+            );
         }
         Some(document.root)
     }
@@ -91,7 +115,11 @@ impl Report<'_> {
     /// Parses meta-data or network-config, which are plain YAML and nothing else.
     fn parse_plain(&mut self, dialect: Dialect) -> Option<Node> {
         if classify(&self.part.bytes) == Some(Kind::Jinja) {
-            self.refuse(START, "cloud-init renders templates only in user-data and vendor-data", "write plain YAML");
+            self.refuse(
+                START,
+                "cloud-init renders templates only in user-data and vendor-data",
+                "write plain YAML",
+            );
             return None;
         }
         self.parse(&self.part.bytes, dialect)
@@ -100,21 +128,42 @@ impl Report<'_> {
 
 /// Whether PyYAML would read a name as a number, a boolean or a date.
 fn is_not_text(node: &Node) -> bool {
-    let numeric = |text: &str| text.replace('_', "").parse::<f64>().is_ok() && !text.contains(char::is_alphabetic);
-    let date =
-        |text: &str| text.len() == 10 && text.split('-').filter_map(|part| part.parse::<u16>().ok()).count() == 3;
-    node.plain().is_some_and(|text| node.boolean().is_some() || numeric(text) || date(text))
+    let numeric = |text: &str| {
+        text.replace('_', "").parse::<f64>().is_ok() && !text.contains(char::is_alphabetic)
+    };
+    let date = |text: &str| {
+        text.len() == 10
+            && text
+                .split('-')
+                .filter_map(|part| part.parse::<u16>().ok())
+                .count()
+                == 3
+    };
+    node.plain()
+        .is_some_and(|text| node.boolean().is_some() || numeric(text) || date(text))
 }
 
 fn meta_data(report: &mut Report<'_>) {
-    let Some(root) = report.parse_plain(Dialect::GuestOutline) else { return };
+    let Some(root) = report.parse_plain(Dialect::GuestOutline) else {
+        return;
+    };
     if root.get("instance-id").is_none_or(Node::is_null) {
         let cause = "has no instance-id, so every guest takes the id `nocloud`";
-        report.warn(START, cause, "add `instance-id:`, or remove `meta_data` to have it generated");
+        report.warn(
+            START,
+            cause,
+            "add `instance-id:`, or remove `meta_data` to have it generated",
+        );
     }
-    for node in
-        ["instance-id", "local-hostname"].iter().filter_map(|key| root.get(key)).filter(|node| is_not_text(node))
+    for node in ["instance-id", "local-hostname"]
+        .iter()
+        .filter_map(|key| root.get(key))
+        .filter(|node| is_not_text(node))
     {
-        report.warn(node.at, "the guest does not read this as text", "put it in quotes");
+        report.warn(
+            node.at,
+            "the guest does not read this as text",
+            "put it in quotes",
+        );
     }
 }
