@@ -1,7 +1,9 @@
 //! Any lines as stock flags. What is parsed must mean the same once written out and parsed again.
 #![no_main]
 
-use odorobo_ext::internal::launch::{Flags, Options, VmConfig};
+use odorobo_model::config::Flags;
+use odorobo_model::config::Options;
+use odorobo_model::config::VmConfig;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let written = Options::default().with("key", text).to_string();

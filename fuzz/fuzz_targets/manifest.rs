@@ -1,23 +1,22 @@
 //! Any bytes as a manifest: the YAML tree, the decoder, every scalar type and the rules.
 #![no_main]
 
-use odorobo_ext::internal::manifest::{Checks, Origin, Vm};
+use odorobo_model::manifest::Origin;
+use odorobo_model::seed::PayloadReader;
+use odorobo_model::spec::{Checks, EffectiveManifest, Spec};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    // Payloads stay unread, so that no path in the input is opened.
-    match Vm::from_bytes(
-        bytes.to_vec(),
-        Origin::new("vm.yaml".into(), None, "/".into()),
-        Checks::ManifestOnly,
-    ) {
-        Ok(vm) => assert_eq!(vm.effective()["api_version"], 1),
+    let origin = Origin::new("vm.yaml".into(), None, "/".into());
+    match Spec::from_bytes(bytes.to_vec(), origin, Checks::All, &PayloadReader::NO_FILES) {
+        Ok(spec) => {
+            // What the registry would store must read back as the same manifest.
+            let stored = serde_json::to_string(&spec.effective()).unwrap();
+            let read_back: EffectiveManifest = serde_json::from_str(&stored).unwrap();
+            assert_eq!(read_back, spec.effective());
+        }
         Err(error) => {
             assert!(!error.cause().is_empty());
-            assert!(
-                !error
-                    .to_string()
-                    .contains(|c: char| c.is_control() && c != '\n')
-            );
+            assert!(!error.to_string().contains(|c: char| c.is_control() && c != '\n'));
         }
     }
 });

@@ -7,9 +7,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use odorobo_ext::internal::host::{dirs, programs};
-use odorobo_ext::internal::launch::{self, Request};
-use odorobo_ext::internal::{Error, FRONT_END_NOTE, Result};
+use odorobo_host::env::Environment;
+use odorobo_host::launch;
+use odorobo_host::sys::FRONT_END_NOTE;
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::plan::Request;
 
 /// Where our Debian package has dpkg put the distribution's VMM.
 const DIVERTED: &str = "/usr/libexec/odorobo/vmm/cloud-hypervisor";
@@ -35,31 +37,36 @@ fn depth() -> u32 {
 pub fn find_vmm() -> Result<PathBuf> {
     let name_it = "set ODOROBO_VMM to the path of Cloud Hypervisor itself";
     if depth() >= 8 {
-        return Err(
-            Error::new("the program that was taken for the VMM starts a front end again")
-                .fix(name_it),
-        );
+        return Err(Error::invalid(
+            "the program that was taken for the VMM starts a front end again",
+        )
+        .fix(name_it));
     }
-    let Some(named) = dirs::path_from_env("ODOROBO_VMM") else {
-        let diverted = Some(PathBuf::from(DIVERTED)).filter(|path| programs::is_executable(path));
-        let found = programs::on_path("cloud-hypervisor")
+    let Some(named) = Environment::read().vmm else {
+        let diverted =
+            Some(PathBuf::from(DIVERTED)).filter(|path| odorobo_host::files::is_executable(path));
+        let found = Environment::read()
+            .programs("cloud-hypervisor")
             .find(|path| !is_front_end(path))
             .or(diverted);
         return found.ok_or_else(|| {
-            Error::new("Cloud Hypervisor is not installed: this is only its front end, and PATH has no other").fix(
+            Error::invalid("Cloud Hypervisor is not installed: this is only its front end, and PATH has no other").fix(
                 "install v52 or later, from your distribution or as a release binary from cloudhypervisor.org, \
                  later on PATH; or set ODOROBO_VMM to its path",
             )
         });
     };
     let named = Path::new(".").join(named);
-    match (programs::is_executable(&named), is_front_end(&named)) {
-        (false, _) => Err(Error::new(format!(
+    match (
+        odorobo_host::files::is_executable(&named),
+        is_front_end(&named),
+    ) {
+        (false, _) => Err(Error::invalid(format!(
             "ODOROBO_VMM names {}, which is not a program",
             named.display()
         ))
         .fix(name_it)),
-        (_, true) => Err(Error::new(format!(
+        (_, true) => Err(Error::invalid(format!(
             "ODOROBO_VMM names {}, which is a front end",
             named.display()
         ))
@@ -77,7 +84,7 @@ pub fn command(vmm: &Path) -> Command {
 }
 
 pub fn cannot_run(vmm: &Path, error: &std::io::Error) -> Error {
-    Error::new(format!("cannot run {}: {error}", vmm.display()))
+    Error::invalid(format!("cannot run {}: {error}", vmm.display()))
         .fix("install a Cloud Hypervisor built for this machine")
 }
 

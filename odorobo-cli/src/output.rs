@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Instant;
 
-use odorobo_ext::internal::text::printable;
-use odorobo_ext::internal::{Context, Result};
+use odorobo_model::diagnostic::{Context, Result};
+use odorobo_model::text::printable;
 
 /// Writes to standard output. A reader that has left is no failure.
 pub fn bytes(bytes: &[u8]) -> Result<()> {

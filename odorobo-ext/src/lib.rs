@@ -8,21 +8,12 @@
 //! // Parse `arguments` in place of the process's own.
 //! ```
 
-mod digest;
-mod error;
-mod host;
-mod launch;
-mod manifest;
-mod registry;
-mod seed;
-mod sys;
-#[cfg(test)]
-mod testing;
-mod text;
-mod yaml;
-
 use std::ffi::OsString;
 use std::fmt;
+
+use odorobo_host::launch::{self, Dispatch};
+use odorobo_host::report::Report as _;
+use odorobo_model::diagnostic;
 
 /// The flags that [`hook`] takes, described for a `--help` text.
 pub const HELP: &str = "\
@@ -50,28 +41,23 @@ Odorobo:
 /// acquired has then been given back.
 pub fn hook(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
     let mut arguments: Vec<_> = arguments.into_iter().collect();
-    if !arguments
-        .iter()
-        .skip(1)
-        .any(|argument| launch::is_own_flag(argument))
-    {
-        return Ok(arguments);
+    let given = arguments.split_off(arguments.len().min(1));
+    match launch::dispatch(given).map_err(Error)? {
+        Dispatch::Stock(given) => arguments.extend(given),
+        Dispatch::Query(flag) => arguments.push(flag.into()),
+        Dispatch::Launch(request) => {
+            let launch = launch::prepare(&request, launch::at_terminal())
+                .and_then(launch::Launch::create_vm_later)
+                .map_err(Error)?;
+            arguments.extend(launch.keep_forever().into_iter().map(OsString::from));
+        }
     }
-    let given = arguments.split_off(1);
-    if let Some(query) = launch::query_in(&given) {
-        arguments.push(query.into());
-        return Ok(arguments);
-    }
-    let launch = launch::Request::parse(given)
-        .and_then(|request| launch::prepare(&request, launch::at_terminal())?.create_vm_later())
-        .map_err(Error)?;
-    arguments.extend(launch.keep_forever().into_iter().map(OsString::from));
     Ok(arguments)
 }
 
 /// Why a VM could not be started. It displays as whole lines for the user, with places and fixes.
 #[derive(Debug)]
-pub struct Error(error::Error);
+pub struct Error(diagnostic::Error);
 
 impl Error {
     /// Prints the error, and ends the process: with 2 for wrong usage, and otherwise with 1.
@@ -88,20 +74,3 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-/// For this repository's own programs. It is not part of the stable interface, and changes without notice.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::digest::Digest;
-    pub use crate::error::{Context, Diagnostic, Error, Place, Position, Result};
-    pub use crate::sys::{FRONT_END_NOTE, Note, in_new_session};
-
-    macro_rules! export {
-        ($($module:ident),*) => {$(
-            pub mod $module {
-                pub use crate::$module::*;
-            }
-        )*};
-    }
-    export!(host, launch, manifest, registry, seed, text, yaml);
-}

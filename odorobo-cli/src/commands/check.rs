@@ -4,12 +4,14 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use odorobo_ext::internal::host::dirs::Dirs;
-use odorobo_ext::internal::host::{files, programs};
-use odorobo_ext::internal::launch::{Facts, Flags, Plan, Request};
-use odorobo_ext::internal::manifest::{Checks, Vm};
-use odorobo_ext::internal::seed::Checked;
-use odorobo_ext::internal::{Context, Diagnostic, Error, Result};
+use odorobo_host::env::{Dirs, Environment};
+use odorobo_host::report::Report as _;
+use odorobo_host::{files, launch, manifest_file};
+use odorobo_model::config::Flags;
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::lint::CloudConfigKeys;
+use odorobo_model::plan::{Plan, Request};
+use odorobo_model::spec::Checks;
 use serde_json::json;
 
 use crate::output;
@@ -65,47 +67,42 @@ impl Args {
     }
 
     fn check(&self, file: &Path, notes: &mut Vec<String>) -> Result<Vec<Diagnostic>> {
-        let vm = Vm::load(
+        let vm = manifest_file::load(
             file,
             if self.allow_missing {
                 Checks::AllowMissing
             } else {
                 Checks::All
             },
+            &Environment::read(),
         )?;
         // A server's folders, since the manifest may be meant for another host than this.
-        let dirs = Dirs {
-            state: "/var/lib/odorobo".into(),
-            runtime: "/run/odorobo".into(),
-        };
+        let dirs = Dirs::system();
         let request = Request {
             manifest: file.into(),
             incoming: None,
             flags: Flags::default(),
         };
-        let planned = Plan::new(&vm, &request, &Facts::gather(&vm, &dirs, false));
+        let planned = Plan::new(&vm, &request, &launch::gather_facts(&vm, &dirs, false));
         let mut found = [
             vm.warnings,
             planned.map_or_else(Error::into_diagnostics, |plan| plan.warnings),
         ]
         .concat();
-        let Some(seed) = vm.seed else {
-            return Ok(found);
-        };
 
         notes.extend(
-            seed.missing
+            vm.missing
                 .iter()
                 .map(|field| format!("{field} is not here, and was not checked")),
         );
         notes.extend(
-            seed.work
+            vm.tasks
                 .values()
                 .any(|work| work.ignition)
                 .then(|| IGNITION_NOTE.into()),
         );
-        if let Some(cloud_init) = programs::on_path("cloud-init").next() {
-            for config in seed.work.values().flat_map(|work| &work.configs) {
+        if let Some(cloud_init) = Environment::read().programs("cloud-init").next() {
+            for config in vm.tasks.values().flat_map(|work| &work.configs) {
                 found.extend(check_schema(&cloud_init, config)?);
             }
         }
@@ -114,7 +111,7 @@ impl Args {
 }
 
 /// Asks the host's cloud-init. Guests run other versions, so its word is a warning; and it quotes values, so it is not passed on.
-fn check_schema(cloud_init: &Path, config: &Checked) -> Result<Option<Diagnostic>> {
+fn check_schema(cloud_init: &Path, config: &CloudConfigKeys) -> Result<Option<Diagnostic>> {
     let mut input = files::in_memory("payload")?;
     input
         .write_all(&config.bytes)

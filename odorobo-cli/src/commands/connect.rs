@@ -6,8 +6,8 @@ use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::{Context, Result};
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Context, Result};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::guest::vsock;

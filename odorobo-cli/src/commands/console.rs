@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use odorobo_ext::internal::host::stream::{Deadline, connect_now};
-use odorobo_ext::internal::{Context, Error, Result};
+use odorobo_host::stream::{Deadline, connect_now};
+use odorobo_model::diagnostic::{Context, Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -58,7 +58,7 @@ impl Args {
             None => machine.record.sockets.console.as_deref(),
         };
         let socket = socket.ok_or_else(|| {
-            let error = Error::new(format!(
+            let error = Error::invalid(format!(
                 "the serial port of {} is not on a socket",
                 machine.name()
             ));

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use odorobo_ext::internal::host::files;
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::{Context, Error, Result};
+use odorobo_host::files;
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Context, Error, Result};
 
 use crate::guest::agent::{Agent, LARGEST_REPLY};
 use crate::output;
@@ -52,7 +52,7 @@ impl Args {
         output::bytes(&result.stdout)?;
         let _ = std::io::stderr().write_all(&result.stderr);
         if result.truncated {
-            let error = Error::new(format!(
+            let error = Error::invalid(format!(
                 "the agent cut the output short at 16 MiB; the command's exit code was {}",
                 result.code
             ));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use odorobo_ext::internal::{Context, Result};
+use odorobo_model::diagnostic::{Context, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

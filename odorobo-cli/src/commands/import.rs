@@ -4,15 +4,18 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use odorobo_ext::internal::host::files;
-use odorobo_ext::internal::manifest::InstanceId;
-use odorobo_ext::internal::{Context, Diagnostic, Error, Place, Position, Result, text};
+use odorobo_host::files;
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Place, Position, Result};
+use odorobo_model::text;
+use odorobo_model::values::InstanceId;
+use odorobo_proxmox::{
+    self as proxmox, Config, Dns, Guest, ImportReport, MAX_INPUT, OldSeed, Options, Storages,
+    Version,
+};
 use serde_json::json;
 
+use crate::deliver::{Delivered, deliver};
 use crate::output;
-use crate::proxmox::{
-    self, Config, Delivered, Dns, Guest, MAX_INPUT, OldSeed, Options, Report, Storages, Version,
-};
 
 const STORAGE_CFG: &str = "/etc/pve/storage.cfg";
 /// Proxmox's volume is 4 MiB, which a storage may round up.
@@ -72,7 +75,7 @@ pub struct Args {
 
 impl Args {
     fn run(self) -> Result<ExitCode> {
-        let mut report = Report::new(name_of(&self.conf));
+        let mut report = ImportReport::new(name_of(&self.conf));
         let mut guest = None;
         let delivered = match self.import(&mut guest, &mut report) {
             Ok(delivered) => delivered,
@@ -104,12 +107,16 @@ impl Args {
     }
 
     /// None when the report has blockers.
-    fn import(&self, guest: &mut Option<Guest>, report: &mut Report) -> Result<Option<Delivered>> {
+    fn import(
+        &self,
+        guest: &mut Option<Guest>,
+        report: &mut ImportReport,
+    ) -> Result<Option<Delivered>> {
         let config = Config::parse(&read_text(
             &self.conf,
             "name /etc/pve/qemu-server/VMID.conf, or - for a pipe",
         )?);
-        let refuse = |cause, fix| Err(Error::new(cause).fix(fix).at(place(&self.conf, None)));
+        let refuse = |cause, fix| Err(Error::invalid(cause).fix(fix).at(place(&self.conf, None)));
         if config.main.keys().all(|key| key == "description") && config.bad_lines.is_empty() {
             return refuse(
                 "this config has no keys",
@@ -128,10 +135,10 @@ impl Args {
         if report.blockers() > 0 {
             return Ok(None);
         }
-        proxmox::deliver(guest, options.secrets_dir.as_deref(), report).map(Some)
+        deliver(guest, options.secrets_dir.as_deref(), report).map(Some)
     }
 
-    fn options(&self, report: &mut Report) -> Result<Options> {
+    fn options(&self, report: &mut ImportReport) -> Result<Options> {
         Ok(Options {
             vmid: self.vmid(report)?,
             arch: std::env::consts::ARCH,
@@ -151,7 +158,7 @@ impl Args {
         })
     }
 
-    fn vmid(&self, report: &mut Report) -> Result<u32> {
+    fn vmid(&self, report: &mut ImportReport) -> Result<u32> {
         let named = self
             .conf
             .file_name()
@@ -167,7 +174,7 @@ impl Args {
             );
         }
         self.vmid.or(named).ok_or_else(|| {
-            Error::new("a config does not hold its VMID, and this one is not named VMID.conf")
+            Error::invalid("a config does not hold its VMID, and this one is not named VMID.conf")
                 .fix("give the guest's number with --vmid")
                 .at(place(&self.conf, None))
         })
@@ -183,7 +190,7 @@ impl Args {
         let is_absent = self.storage_cfg.is_none() && matches!(path.try_exists(), Ok(false));
         let text = (!is_absent).then(|| read_text(path, FIX)).transpose()?;
         Storages::parse(name_of(path), text.as_deref()).map_err(|line| {
-            Error::new("this is neither `type: id`, nor an option below that")
+            Error::invalid("this is neither `type: id`, nor an option below that")
                 .fix(FIX)
                 .at(place(path, Some(line)))
         })
@@ -222,7 +229,7 @@ fn read(path: &Path, limit: usize, fix: &str) -> Result<Vec<u8>> {
 
 fn read_text(path: &Path, fix: &str) -> Result<String> {
     let text = text::decode(read(path, MAX_INPUT, fix)?).map_err(|line| {
-        Error::new("this line is neither UTF-8 nor UTF-16")
+        Error::invalid("this line is neither UTF-8 nor UTF-16")
             .fix("save the file as UTF-8")
             .at(place(path, Some(line)))
     })?;
@@ -235,7 +242,7 @@ fn read_text(path: &Path, fix: &str) -> Result<String> {
 }
 
 /// A node may have no DNS settings, but a failed copy is likelier, and gives another instance-id.
-fn node_dns(path: &Path, report: &mut Report) -> Result<Dns> {
+fn node_dns(path: &Path, report: &mut ImportReport) -> Result<Dns> {
     const FIX: &str = "give --resolv-conf the node's /etc/resolv.conf";
     let dns = Dns::from_resolv_conf(&read_text(path, FIX)?);
     if dns == Dns::default() {
@@ -262,10 +269,10 @@ fn secrets_dir(path: &Path) -> Result<PathBuf> {
     let is_text = path.to_str().is_some();
     is_text
         .then_some(path)
-        .ok_or_else(|| Error::new("the path of --secrets-dir is not UTF-8").fix("name another"))
+        .ok_or_else(|| Error::invalid("the path of --secrets-dir is not UTF-8").fix("name another"))
 }
 
-fn print_report(report: &Report, delivered: Option<&Delivered>) {
+fn print_report(report: &ImportReport, delivered: Option<&Delivered>) {
     let mut lines: Vec<_> = report.findings.iter().map(Diagnostic::to_string).collect();
     let written = delivered
         .iter()

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use odorobo_ext::internal::manifest::Status;
-use odorobo_ext::internal::{Error, Result};
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::manifest::Status;
 
 use crate::output::{self, cell};
 use crate::vmm;
@@ -24,7 +24,7 @@ impl Args {
         let registry = vmm::registry()?;
         let id = vmm::resolve(&registry, &self.vm)?;
         let unfinished = || {
-            Error::new(format!(
+            Error::invalid(format!(
                 "{id} has no record: its first start, or its removal, has not finished"
             ))
         };

@@ -5,14 +5,16 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use odorobo_ext::internal::host::dirs::path_from_env;
-use odorobo_ext::internal::host::disk::Header;
-use odorobo_ext::internal::host::files;
-use odorobo_ext::internal::manifest::{Checks, Origin, Vm, VmId, is_public_key};
-use odorobo_ext::internal::text::yaml_quote;
-use odorobo_ext::internal::{Context, Diagnostic, Error, Result};
+use odorobo_host::env::Environment;
+use odorobo_host::files;
+use odorobo_host::report::Report as _;
+use odorobo_host::resources::disk::Header;
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::manifest::{Origin, USER_ANNOTATION, is_public_key};
+use odorobo_model::spec::{Checks, Spec};
+use odorobo_model::text::yaml_quote;
+use odorobo_model::values::VmId;
 
-use super::ssh::USER_ANNOTATION;
 use crate::output;
 
 const KEY_FILES: [&str; 5] = [
@@ -46,10 +48,11 @@ impl Args {
             .map(|stem| stem.to_string_lossy().into_owned());
         let name = self.name.clone().or(stem).unwrap_or("vm".into());
         let text = self.manifest(&name)?;
-        Vm::from_bytes(
+        Spec::from_bytes(
             text.clone().into(),
             Origin::new("the new manifest".into(), None, "/".into()),
             Checks::All,
+            &odorobo_model::seed::PayloadReader::NO_FILES,
         )?;
         let Some(file) = file else {
             return output::bytes(text.as_bytes());
@@ -77,7 +80,9 @@ impl Args {
                     .into_os_string()
                     .into_string();
                 (
-                    path.map_err(|_| Error::new("the image's path is not UTF-8").fix("rename it"))?,
+                    path.map_err(|_| {
+                        Error::invalid("the image's path is not UTF-8").fix("rename it")
+                    })?,
                     size,
                 )
             }
@@ -109,7 +114,7 @@ impl Args {
         let usual = || {
             KEY_FILES
                 .iter()
-                .filter_map(|name| Some(path_from_env("HOME")?.join(".ssh").join(name)))
+                .filter_map(|name| Some(Environment::read().home?.join(".ssh").join(name)))
                 .find(|path| path.is_file())
         };
         let Some(path) = self.key.clone().or_else(usual) else {
@@ -120,7 +125,7 @@ impl Args {
                 .report();
             return Ok(Vec::new());
         };
-        let text = odorobo_ext::internal::text::decode(
+        let text = odorobo_model::text::decode(
             files::read_bounded(&path, 1 << 20).cannot_at("read", &path)?,
         )
         .unwrap_or_default();
@@ -131,7 +136,7 @@ impl Args {
             .collect();
         if keys.is_empty() || !keys.iter().all(|key| is_public_key(key)) {
             return Err(
-                Error::new(format!("{} is not an OpenSSH public key", path.display()))
+                Error::invalid(format!("{} is not an OpenSSH public key", path.display()))
                     .fix("name the .pub file"),
             );
         }

@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use odorobo_ext::internal::{Digest, Result};
+use odorobo_model::diagnostic::Result;
+use odorobo_model::values::Digest;
 
 use crate::output::{self, cell};
 use crate::vmm;

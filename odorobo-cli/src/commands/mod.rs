@@ -24,9 +24,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use odorobo_ext::internal::launch::Request;
-use odorobo_ext::internal::{Result, manifest};
-pub use ssh::USER_ANNOTATION;
+use odorobo_host::launch;
+use odorobo_model::diagnostic::Result;
+use odorobo_model::manifest;
+use odorobo_model::plan::Request;
 
 /// Manage Cloud Hypervisor VMs that Odorobo manifests describe
 #[derive(clap::Parser)]
@@ -129,7 +130,7 @@ impl Start {
     fn request(self) -> Result<Request> {
         let mut manifest = OsString::from("--odorobo-manifest=");
         manifest.push(self.file);
-        Request::parse(std::iter::once(manifest).chain(self.flags))
+        launch::parse_request(std::iter::once(manifest).chain(self.flags))
     }
 }
 

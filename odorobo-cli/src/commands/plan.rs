@@ -1,8 +1,12 @@
 //! `plan`: shows what a start would run.
 
-use odorobo_ext::internal::launch::{self, Mode, Planned, VmConfig};
-use odorobo_ext::internal::text::shell_quote;
-use odorobo_ext::internal::{Diagnostic, Result};
+use odorobo_host::launch;
+use odorobo_host::launch::Planned;
+use odorobo_host::report::Report as _;
+use odorobo_model::config::VmConfig;
+use odorobo_model::diagnostic::{Diagnostic, Result};
+use odorobo_model::plan::Mode;
+use odorobo_model::text::shell_quote;
 
 use crate::output;
 

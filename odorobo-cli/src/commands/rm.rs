@@ -1,10 +1,10 @@
 //! `rm`: releases a stopped VM's CID, seeds, sockets and taps. Its disks are never touched.
 
-use odorobo_ext::internal::host::dirs::Dirs;
-use odorobo_ext::internal::host::tap;
-use odorobo_ext::internal::launch::clear_runtime;
-use odorobo_ext::internal::registry::Registry;
-use odorobo_ext::internal::{Error, Result};
+use odorobo_host::env::Environment;
+use odorobo_host::launch::clear_runtime;
+use odorobo_host::registry::Registry;
+use odorobo_host::resources::tap;
+use odorobo_model::diagnostic::{Error, Result};
 
 use crate::{output, vmm};
 
@@ -16,13 +16,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let dirs = Dirs::from_env()?;
+        let dirs = Environment::read().dirs()?;
         let registry = Registry::open(&dirs)?;
         let id = vmm::resolve(&registry, &self.vm)?;
         let name = registry.describe(id);
         if let Some(entry) = registry.lock_existing(id)? {
             if registry.is_running(id)? {
-                return Err(Error::new(format!("{name} is running"))
+                return Err(Error::invalid(format!("{name} is running"))
                     .fix(format!("stop it first: ch-odorobo stop {id}")));
             }
             // The entry goes last, so that an `rm` which fails can be run again.

@@ -3,10 +3,12 @@
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use odorobo_ext::internal::host::files;
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::launch::{self, Launch, Mode, Request};
-use odorobo_ext::internal::{Context, Diagnostic, Error, Result, in_new_session};
+use odorobo_host::launch::Launch;
+use odorobo_host::stream::Deadline;
+use odorobo_host::sys::in_new_session;
+use odorobo_host::{files, launch};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::plan::{Mode, Request};
 
 use crate::vmm::{self, Machine, Vmm};
 use crate::{hand_over, output};
@@ -76,9 +78,7 @@ fn detach(request: &Request) -> Result<()> {
                 .filter(|line| !line.is_empty())
                 .take(20);
             let said = said.map(|line| Diagnostic::error(format!("VMM: {line}")));
-            Err(Error::from_all(
-                error.into_diagnostics().into_iter().chain(said).collect(),
-            ))
+            Err(error.followed_by(said))
         }
     }
 }
@@ -91,7 +91,7 @@ fn await_vm(launch: &Launch, machine: &Machine, child: &mut Child) -> Result<&'s
     machine.api(deadline)?;
     while deadline.pause(5) {
         if let Some(status) = child.try_wait().cannot("wait for the VMM")? {
-            return Err(Error::new(format!(
+            return Err(Error::invalid(format!(
                 "the VMM ended before {} ran, with {status}",
                 machine.name()
             )));
@@ -111,7 +111,7 @@ fn await_vm(launch: &Launch, machine: &Machine, child: &mut Child) -> Result<&'s
             _ => {}
         }
     }
-    Err(Error::new(format!(
+    Err(Error::invalid(format!(
         "{} did not start within half an hour",
         machine.name()
     )))

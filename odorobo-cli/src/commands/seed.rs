@@ -4,10 +4,13 @@ use std::fs::{self, File};
 use std::io::{IsTerminal, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use odorobo_ext::internal::host::files;
-use odorobo_ext::internal::manifest::{Checks, Vm};
-use odorobo_ext::internal::seed::{Seed, has_seed_label};
-use odorobo_ext::internal::{Context, Diagnostic, Error, Result};
+use odorobo_host::env::Environment;
+use odorobo_host::report::Report as _;
+use odorobo_host::seed_image::has_seed_label;
+use odorobo_host::{files, manifest_file, seed_image};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::seed::Seed;
+use odorobo_model::spec::Checks;
 
 use crate::output;
 
@@ -22,14 +25,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let vm = Vm::load(&self.file, Checks::All)?;
+        let mut vm = manifest_file::load(&self.file, Checks::All, &Environment::read())?;
         vm.warnings.iter().for_each(Diagnostic::report);
-        let no_seed = || {
-            Error::new("there is no seed")
+        let seed = vm.take_seed().ok_or_else(|| {
+            Error::invalid("there is no seed")
                 .fix("add `cloud_init`")
                 .at(vm.origin.place("desired.cloud_init"))
-        };
-        let seed = vm.seed.ok_or_else(no_seed)?;
+        })?;
+
         if ["-", "/dev/stdout"]
             .iter()
             .any(|name| self.output == Path::new(name))
@@ -48,7 +51,7 @@ fn print(seed: Seed) -> Result<()> {
         );
     }
     let (mut file, mut image) = (files::in_memory("seed")?, Vec::new());
-    seed.write_image(&file)?;
+    seed_image::write(seed, &file)?;
     file.rewind()
         .and_then(|()| file.read_to_end(&mut image))
         .cannot("read the seed")?;
@@ -61,7 +64,7 @@ fn save(seed: Seed, path: &Path) -> Result<()> {
     };
     if path.metadata().is_ok_and(|old| !is_expendable(&old)) {
         return Err(
-            Error::new(format!("{} exists, and is not a seed", path.display()))
+            Error::invalid(format!("{} exists, and is not a seed", path.display()))
                 .fix("name another file, or remove it"),
         );
     }
@@ -70,8 +73,7 @@ fn save(seed: Seed, path: &Path) -> Result<()> {
         .create_new(true)
         .open(&draft)
         .cannot_at("write", path)?;
-    let saved = seed
-        .write_image(&file)
+    let saved = seed_image::write(seed, &file)
         .and_then(|()| fs::rename(&draft, path).cannot_at("write", path));
     saved.inspect_err(|_| drop(fs::remove_file(&draft)))
 }

@@ -4,16 +4,15 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use odorobo_ext::internal::host::files;
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::text::shell_quote;
-use odorobo_ext::internal::{Context, Digest, Error, Result};
+use odorobo_host::files;
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::manifest::USER_ANNOTATION;
+use odorobo_model::text::shell_quote;
+use odorobo_model::values::Digest;
 
 use crate::guest::{vsock, wait_until};
 use crate::vmm::Machine;
-
-/// The annotation that names the user to log in as.
-pub const USER_ANNOTATION: &str = "ssh-user";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +58,7 @@ impl Args {
             .arg(host)
             .args(self.args)
             .exec();
-        Err(Error::new(format!("cannot run ssh: {error}")).fix("install the OpenSSH client"))
+        Err(Error::invalid(format!("cannot run ssh: {error}")).fix("install the OpenSSH client"))
     }
 }
 
@@ -126,7 +125,7 @@ fn allows_logins(options: &[String], host: &str) -> Result<()> {
         .wait_with_output()
         .map(|output| String::from_utf8_lossy(&output.stderr).into_owned());
     if said.is_ok_and(|said| said.contains("System is booting up")) {
-        Err(Error::new("the guest is still booting"))
+        Err(Error::invalid("the guest is still booting"))
     } else {
         Ok(())
     }

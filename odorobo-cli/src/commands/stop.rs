@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use odorobo_ext::internal::Result;
-use odorobo_ext::internal::host::stream::Deadline;
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::Result;
 
 use crate::output;
 use crate::vmm::Machine;

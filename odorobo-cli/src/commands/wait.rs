@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::{Error, Result};
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Error, Result};
 use serde_json::json;
 
 use crate::guest::agent::Agent;
@@ -73,9 +73,11 @@ impl Args {
                     status: State::Running,
                     stage,
                     ..
-                } => Err(Error::new(stage.map_or("it is running".into(), |stage| {
-                    format!("it is in the stage {stage}")
-                }))),
+                } => Err(Error::invalid(
+                    stage.map_or("it is running".into(), |stage| {
+                        format!("it is in the stage {stage}")
+                    }),
+                )),
                 report => Ok(report),
             }
         })?;

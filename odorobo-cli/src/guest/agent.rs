@@ -5,8 +5,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use odorobo_ext::internal::host::stream::{Deadline, Stream};
-use odorobo_ext::internal::{Error, Result};
+use odorobo_host::stream::{Deadline, Stream};
+use odorobo_model::diagnostic::{Error, Result};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
@@ -82,7 +82,7 @@ fn read_reply<T: DeserializeOwned>(reader: &mut impl BufRead, limit: u64) -> io:
         Ok(Reply {
             error: Some(Refusal { desc }),
             ..
-        }) => Ok(Err(Error::new(format!(
+        }) => Ok(Err(Error::invalid(format!(
             "the agent refused: {}",
             excerpt(&desc)
         )))),
@@ -100,7 +100,7 @@ fn request(command: &str, arguments: Value) -> Vec<u8> {
 impl<'a> Agent<'a> {
     pub fn of(machine: &'a Machine) -> Result<Self> {
         let none = || {
-            let error = Error::new(format!("{} has no guest agent", machine.name()));
+            let error = Error::invalid(format!("{} has no guest agent", machine.name()));
             error.fix("add `vsock: {agent: {setup: true}}` to its manifest, and restart it")
         };
         Ok(Self {
@@ -110,7 +110,7 @@ impl<'a> Agent<'a> {
     }
 
     fn failure(&self, error: &io::Error) -> Error {
-        Error::new(format!(
+        Error::invalid(format!(
             "the agent on vsock port {} failed: {error}",
             self.port
         ))
@@ -208,7 +208,7 @@ impl<'a> Agent<'a> {
                 });
             }
         }
-        let error = Error::new(format!(
+        let error = Error::invalid(format!(
             "the command did not end in time, and may still be running as the guest's process {pid}"
         ));
         Err(error.fix("allow more with --timeout"))

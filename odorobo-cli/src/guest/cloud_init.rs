@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::{Error, Result};
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::agent::{Agent, SMALL_REPLY};
@@ -95,7 +95,7 @@ impl CloudInit {
             deadline.within(60),
         )?;
         Self::parse(&String::from_utf8_lossy(&output.stdout))
-            .ok_or_else(|| Error::new("cloud-init's status cannot be read"))
+            .ok_or_else(|| Error::invalid("cloud-init's status cannot be read"))
     }
 
     fn parse(text: &str) -> Option<Self> {

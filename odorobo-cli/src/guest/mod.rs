@@ -4,8 +4,8 @@ pub mod agent;
 pub mod cloud_init;
 pub mod vsock;
 
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::{Error, Result};
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Error, Result};
 
 use crate::output::Progress;
 use crate::vmm::Machine;
@@ -42,7 +42,7 @@ pub fn wait_until<T>(
         let took = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
         let pause = deadline.pause((50 * tries).min(500).max(took.min(500) * 4));
         if !machine.is_running()? {
-            return Err(Error::new(format!(
+            return Err(Error::invalid(format!(
                 "the VMM of {} ended while waiting for {what}",
                 machine.name()
             )));
@@ -51,7 +51,7 @@ pub fn wait_until<T>(
             break;
         }
     }
-    let error = Error::new(format!(
+    let error = Error::invalid(format!(
         "timed out waiting for {what}: {}",
         last.as_ref().map_or("", Error::cause)
     ));

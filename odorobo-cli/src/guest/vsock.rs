@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::Path;
 
-use odorobo_ext::internal::host::stream::{Deadline, Stream};
-use odorobo_ext::internal::{Error, Result};
+use odorobo_host::stream::{Deadline, Stream};
+use odorobo_model::diagnostic::{Error, Result};
 
 use crate::vmm::Machine;
 
@@ -12,7 +12,7 @@ pub const SSH_PORT: u32 = 22;
 
 pub fn socket_of(machine: &Machine) -> Result<&Path> {
     let no_device = || {
-        Error::new(format!("{} has no vsock device", machine.name()))
+        Error::invalid(format!("{} has no vsock device", machine.name()))
             .fix("add `vsock: {}`, and restart it")
     };
     machine
@@ -25,7 +25,7 @@ pub fn socket_of(machine: &Machine) -> Result<&Path> {
 
 pub fn connect(socket: &Path, port: u32, deadline: Deadline) -> Result<Stream> {
     let mut stream = Stream::connect(socket, deadline).map_err(|error| {
-        let error = Error::new(format!(
+        let error = Error::invalid(format!(
             "cannot reach vsock port {port} through {}: {error}",
             socket.display()
         ));
@@ -33,9 +33,9 @@ pub fn connect(socket: &Path, port: u32, deadline: Deadline) -> Result<Stream> {
     })?;
     handshake(&mut stream, port).map_err(|error| match error.kind() {
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-            Error::new(format!("nothing listens on the guest's vsock port {port}"))
+            Error::invalid(format!("nothing listens on the guest's vsock port {port}"))
         }
-        _ => Error::new(format!(
+        _ => Error::invalid(format!(
             "cannot connect to the guest's vsock port {port}: {error}"
         )),
     })?;
@@ -70,6 +70,6 @@ pub fn probe_ssh(socket: &Path, deadline: Deadline) -> Result<()> {
     if lines.any(|line| line.starts_with(b"SSH-")) {
         Ok(())
     } else {
-        Err(Error::new("sshd has not greeted"))
+        Err(Error::invalid("sshd has not greeted"))
     }
 }

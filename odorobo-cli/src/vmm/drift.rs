@@ -1,7 +1,7 @@
 //! The differences between a manifest and a live VM that only a restart of its VMM can remove.
 
-use odorobo_ext::internal::launch::items;
-use odorobo_ext::internal::seed;
+use odorobo_model::config::items;
+use odorobo_model::manifest::SEED_DISK_ID;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -94,7 +94,7 @@ fn devices(has: &Value, wants: &Value, list: &str, keys: [&str; 3]) -> Vec<Strin
         Vec::from_iter(
             items(config, list)
                 .iter()
-                .filter(|d| d["id"] != seed::DISK_ID),
+                .filter(|d| d["id"] != SEED_DISK_ID),
         )
     });
     let name = |device: &Value| {

@@ -7,21 +7,23 @@ pub mod seeds;
 
 use std::path::Path;
 
-use odorobo_ext::internal::host::api::{Api, ApiError};
-use odorobo_ext::internal::host::dirs::Dirs;
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::manifest::{Checks, Vm, VmId};
-use odorobo_ext::internal::registry::{Record, Registry, Stored};
-use odorobo_ext::internal::text::closest;
-use odorobo_ext::internal::{Error, Result};
+use odorobo_host::api::{Api, ApiError};
+use odorobo_host::env::Environment;
+use odorobo_host::manifest_file;
+use odorobo_host::registry::{Record, Registry, Stored};
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::spec::Checks;
+use odorobo_model::text::closest;
+use odorobo_model::values::VmId;
 use serde_json::Value;
 
 pub fn registry() -> Result<Registry> {
-    Registry::open(&Dirs::from_env()?)
+    Registry::open(&Environment::read().dirs()?)
 }
 
 fn no_such_vm(given: &str) -> Error {
-    Error::new(format!("there is no VM {given} on this host"))
+    Error::invalid(format!("there is no VM {given} on this host"))
 }
 
 /// The VM that an id, a name or a manifest's path stands for. A name wins over a file that does not look like a manifest.
@@ -30,7 +32,13 @@ pub fn resolve(registry: &Registry, given: &str) -> Result<VmId> {
         return Ok(id);
     }
     let is_file = Path::new(given).metadata().is_ok_and(|file| !file.is_dir());
-    let by_manifest = || match Vm::load(given.as_ref(), Checks::ManifestOnly)?.id {
+    let by_manifest = || match manifest_file::load(
+        given.as_ref(),
+        Checks::ManifestOnly,
+        &Environment::read(),
+    )?
+    .id
+    {
         id if registry.has(id) => Ok(id),
         _ => Err(no_such_vm(given).fix("start it with `ch-odorobo run`")),
     };
@@ -60,7 +68,7 @@ pub fn resolve(registry: &Registry, given: &str) -> Result<VmId> {
         )),
         _ => {
             let ids: Vec<_> = named.iter().map(VmId::to_string).collect();
-            Err(Error::new(format!("several VMs are called {given}"))
+            Err(Error::invalid(format!("several VMs are called {given}"))
                 .fix(format!("give one id: {}", ids.join(", "))))
         }
     }
@@ -120,7 +128,7 @@ impl Machine {
     pub fn find_running(given: &str) -> Result<Self> {
         let machine = Self::find(given)?;
         if !machine.is_running()? {
-            return Err(Error::new(format!("{} is not running", machine.name()))
+            return Err(Error::invalid(format!("{} is not running", machine.name()))
                 .fix("start it with `ch-odorobo run`"));
         }
         Ok(machine)
@@ -136,8 +144,9 @@ impl Machine {
 
     pub fn api(&self, deadline: Deadline) -> Result<Api<'_>> {
         let socket = self.record.sockets.api.as_deref();
-        let socket = socket
-            .ok_or_else(|| Error::new(format!("the API socket of {} has no path", self.name())))?;
+        let socket = socket.ok_or_else(|| {
+            Error::invalid(format!("the API socket of {} has no path", self.name()))
+        })?;
         Ok(Api { socket, deadline })
     }
 
@@ -147,7 +156,8 @@ impl Machine {
             return Ok(Vmm::Absent);
         }
         let unreadable = |cause: &dyn std::fmt::Display| {
-            let error = Error::new(format!("cannot read the state of {}: {cause}", self.name()));
+            let error =
+                Error::invalid(format!("cannot read the state of {}: {cause}", self.name()));
             Err(error.fix("try again; `ch-odorobo stop --force` ends a VMM that is stuck"))
         };
         match self.api(deadline)?.info() {

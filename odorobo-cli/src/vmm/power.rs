@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use odorobo_ext::internal::host::api::ApiError;
-use odorobo_ext::internal::host::stream::{self, Deadline};
-use odorobo_ext::internal::launch::{Arch, Flags};
-use odorobo_ext::internal::{Context, Error, Result};
+use odorobo_host::api::ApiError;
+use odorobo_host::stream;
+use odorobo_host::stream::Deadline;
+use odorobo_model::config::Flags;
+use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::values::Arch;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
@@ -87,7 +89,7 @@ impl Machine {
             progress.show(&format!("waiting for {} to shut down", self.name()));
             deadline.pause(50);
         }
-        Err(Error::new(format!(
+        Err(Error::invalid(format!(
             "{} did not shut down in time, and is still running",
             self.name()
         )))
@@ -97,7 +99,7 @@ impl Machine {
         if !Arch::HOST.has_power_button() {
             return match self.record.agent_port {
                 Some(_) => Ok(()),
-                None => Err(Error::new(format!(
+                None => Err(Error::invalid(format!(
                     "{} has no agent, and on riscv64 the power button crashes the VMM",
                     self.name()
                 ))
@@ -151,7 +153,7 @@ impl Machine {
         while self.is_running()? {
             if !deadline.pause(20) {
                 return Err(
-                    Error::new(format!("the VMM of {} has not ended", self.name()))
+                    Error::invalid(format!("the VMM of {} has not ended", self.name()))
                         .fix("use --force, or kill its process"),
                 );
             }
@@ -167,18 +169,20 @@ impl Machine {
     /// Has the guest reboot itself. The error says why that is not possible.
     pub fn reboot(&self, deadline: Deadline) -> Result<()> {
         if self.vmm(deadline)?.state() == Some("Paused") {
-            return Err(Error::new("it is paused"));
+            return Err(Error::invalid("it is paused"));
         }
         // On riscv64 a reboot from inside ends the VMM.
         let by_agent = match Arch::HOST {
-            Arch::Riscv64 => Err(Error::new("on riscv64 a guest's own reboot ends the VMM")),
+            Arch::Riscv64 => Err(Error::invalid(
+                "on riscv64 a guest's own reboot ends the VMM",
+            )),
             _ => self.ask_agent("reboot", deadline),
         };
         let Err(no_agent) = by_agent else {
             return Ok(());
         };
         if !self.stock_flags().has("--no-shutdown") {
-            return Err(Error::new(format!(
+            return Err(Error::invalid(format!(
                 "{}, and without --no-shutdown a power-off would end it",
                 no_agent.cause()
             )));

@@ -3,11 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::manifest::{Checks, Cid, Status, Vm, VmId};
-use odorobo_ext::internal::registry::{Record, Registry, Stored};
-use odorobo_ext::internal::seed::Summary;
-use odorobo_ext::internal::{Diagnostic, Digest, Error};
+use odorobo_host::env::Environment;
+use odorobo_host::manifest_file;
+use odorobo_host::registry::{Record, Registry, Stored};
+use odorobo_host::report::Report as _;
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Diagnostic, Error};
+use odorobo_model::manifest::Status;
+use odorobo_model::seed::Summary;
+use odorobo_model::spec::Checks;
+use odorobo_model::values::{Cid, Digest, VmId};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -178,7 +183,7 @@ fn desired_seed(record: &Record) -> (Option<Summary>, bool) {
         .as_deref()
         .filter(|path| path.is_file());
     match path
-        .and_then(|path| Vm::load(path, Checks::ReadOnly).ok())
+        .and_then(|path| manifest_file::load(path, Checks::ReadOnly, &Environment::read()).ok())
         .filter(|vm| vm.id == record.id)
     {
         Some(vm) => (vm.seed.map(|seed| seed.summary), true),

@@ -1,10 +1,10 @@
 //! A VM's staged seed, which its next boot will read, and the one that its guest has booted with.
 
-use odorobo_ext::internal::Result;
-use odorobo_ext::internal::host::seed_slot::SeedSlot;
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::launch::oem_value;
-use odorobo_ext::internal::seed::Summary;
+use odorobo_host::resources::seed_slot::SeedSlot;
+use odorobo_host::stream::Deadline;
+use odorobo_model::config::oem_value;
+use odorobo_model::diagnostic::Result;
+use odorobo_model::seed::Summary;
 
 use super::{Machine, Vmm};
 

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use odorobo_ext::internal::seed::{Kind, classify};
+use odorobo_model::seed::{Kind, classify};
 
 use crate::rig::{Cmd, Host};
 

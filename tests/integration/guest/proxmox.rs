@@ -1,6 +1,6 @@
 //! A guest that moves from Proxmox is the same machine to those who log in to it.
 
-use odorobo_ext::internal::text::percent_encode;
+use odorobo_model::text::percent_encode;
 
 use crate::rig::{Cmd, Host, Test, eventually, guests, namespaces};
 use crate::unit::proxmox::{IMPORT, NODE, PASSWORD, make_old_seed, with_fixtures};

@@ -1,7 +1,10 @@
 //! What a changed seed will make cloud-init do, in plain words and without the payloads' content.
 
-use odorobo_ext::internal::manifest::SeedFile;
-use odorobo_ext::internal::seed::{Seed, Summary, Work};
+use std::collections::BTreeMap;
+
+use odorobo_model::lint::CloudInitTasks;
+use odorobo_model::manifest::SeedFile;
+use odorobo_model::seed::{Seed, Summary};
 
 /// Empty when the earlier seed is not known.
 pub fn changed_files(before: Option<&Summary>, after: &Summary) -> Vec<&'static str> {
@@ -15,12 +18,16 @@ pub fn changed_files(before: Option<&Summary>, after: &Summary) -> Vec<&'static 
         .collect()
 }
 
-pub fn describe(before: Option<&Summary>, seed: &Seed) -> Vec<String> {
+pub fn describe(
+    before: Option<&Summary>,
+    seed: &Seed,
+    work: &BTreeMap<SeedFile, CloudInitTasks>,
+) -> Vec<String> {
     let Some(before) = before else {
         return vec!["This guest booted before a restore or a migration, with a seed that is not known here.".into()];
     };
-    let here = |pick: fn(&Work) -> &Vec<&'static str>| {
-        let mut names: Vec<_> = seed.work.values().flat_map(pick).copied().collect();
+    let here = |pick: fn(&CloudInitTasks) -> &Vec<&'static str>| {
+        let mut names: Vec<_> = work.values().flat_map(pick).copied().collect();
         names.sort_unstable();
         names.dedup();
         if names.is_empty() {
@@ -63,7 +70,7 @@ pub fn describe(before: Option<&Summary>, seed: &Seed) -> Vec<String> {
             "cloud-init will repeat its first-boot work, and write the network's settings anew{first_boot}."
         ));
         // User-data's word outranks vendor-data's.
-        effects.push(match seed.work.values().find_map(|work| work.deletes_host_keys) {
+        effects.push(match work.values().find_map(|work| work.deletes_host_keys) {
             Some(false) => "The SSH host keys are kept, by `ssh_deletekeys: false`.".into(),
             _ => "The SSH host keys will be replaced at that boot; `ssh_deletekeys: false` would keep them.".into(),
         });
@@ -77,7 +84,7 @@ pub fn describe(before: Option<&Summary>, seed: &Seed) -> Vec<String> {
         }
         effects.push("If the guest has had this id before, it will skip that work instead.".into());
     }
-    if seed.work.values().any(|work| work.opaque) {
+    if work.values().any(|work| work.opaque) {
         effects.push(
             "Templates, includes, MIME messages and unchecked payloads were not looked into."
                 .into(),

@@ -6,12 +6,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use odorobo_ext::internal::host::dirs::Dirs;
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::launch::{Facts, Flags, Plan, Request, VmConfig};
-use odorobo_ext::internal::manifest::{ApplyMode, Checks, Vm, VmId};
-use odorobo_ext::internal::registry::{Entry, Record, Registry, Stored};
-use odorobo_ext::internal::{Diagnostic, Digest, Error, Result};
+use odorobo_host::env::{Dirs, Environment};
+use odorobo_host::registry::{Entry, Record, Registry, Stored};
+use odorobo_host::report::Report as _;
+use odorobo_host::stream::Deadline;
+use odorobo_host::{launch, manifest_file};
+use odorobo_model::config::{Flags, VmConfig};
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::manifest::ApplyMode;
+use odorobo_model::plan::{Plan, Request};
+use odorobo_model::spec::{Checks, Spec};
+use odorobo_model::values::{Digest, VmId};
 use serde::Serialize;
 
 use crate::vmm::drift::{self, Drift, View};
@@ -83,9 +88,9 @@ struct Digests {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let dirs = Dirs::from_env()?;
+        let dirs = Environment::read().dirs()?;
         let registry = Registry::open(&dirs)?;
-        let vm = Vm::load(&self.file, Checks::All)?;
+        let vm = manifest_file::load(&self.file, Checks::All, &Environment::read())?;
         vm.warnings.iter().for_each(Diagnostic::report);
         let by_manifest = vm
             .desired
@@ -145,7 +150,7 @@ fn lock_settled(registry: &Registry, id: VmId) -> Result<Option<(Entry<'_>, Mach
             vmm => return Ok(Some((entry, machine, vmm))),
         }
         if !deadline.pause(20) {
-            let error = Error::new(format!(
+            let error = Error::invalid(format!(
                 "cannot read the state of {}: its VMM runs, and its API is not up",
                 machine.name()
             ));
@@ -155,7 +160,7 @@ fn lock_settled(registry: &Registry, id: VmId) -> Result<Option<(Entry<'_>, Mach
 }
 
 /// Plans a start with the stock flags that the last one had.
-fn plan(vm: &Vm, flags: &[String], dirs: &Dirs) -> Result<Plan> {
+fn plan(vm: &Spec, flags: &[String], dirs: &Dirs) -> Result<Plan> {
     let mut flags = Flags::parse(flags, "/".as_ref())?;
     flags.0.retain(|flag| !flag.configures_process());
     let plan = Plan::new(
@@ -165,14 +170,14 @@ fn plan(vm: &Vm, flags: &[String], dirs: &Dirs) -> Result<Plan> {
             incoming: None,
             flags,
         },
-        &Facts::gather(vm, dirs, false),
+        &launch::gather_facts(vm, dirs, false),
     )?;
     plan.warnings.iter().for_each(Diagnostic::report);
     Ok(plan)
 }
 
 impl Outcome {
-    fn new(vm: &Vm, dry_run: bool) -> Self {
+    fn new(vm: &Spec, dry_run: bool) -> Self {
         Self {
             id: vm.id,
             name: vm.desired.metadata.name.to_string(),
@@ -195,7 +200,7 @@ impl Outcome {
     /// Compares, and stages. The entry stays locked throughout, so no start, `rm` or other `apply` comes between.
     fn sync(
         &mut self,
-        vm: Vm,
+        vm: Spec,
         mut entry: Entry<'_>,
         machine: &Machine,
         vmm: &Vmm,
@@ -219,7 +224,10 @@ impl Outcome {
                 .as_ref()
                 .map(|vsock| machine.registry.predict_cid(vm.id, vsock.guest_cid))
                 .transpose()?;
-            let (manifest, config) = (vm.effective(), VmConfig::new(&plan.flags_with(cid)).json);
+            let (manifest, config) = (
+                serde_json::json!(vm.effective()),
+                VmConfig::new(&plan.flags_with(cid)).json,
+            );
             let live = View {
                 manifest: &record.manifest["desired"],
                 config: vmm.config(),
@@ -250,7 +258,7 @@ impl Outcome {
             };
             if digest(before) != self.seed.desired && record.launched.is_some() {
                 self.changed_files = effects::changed_files(before, &seed.summary);
-                self.effects = effects::describe(before, &seed);
+                self.effects = effects::describe(before, &seed, &vm.tasks);
             }
             if seeds.staged.is_some() {
                 self.reboot_required = vmm.has_guest() && self.seed.booted != self.seed.desired;
@@ -286,7 +294,7 @@ impl Outcome {
         };
         let has_rebooted = || match digest(machine.slot().booted()?.as_ref()) {
             booted if booted == self.seed.desired => Ok(()),
-            _ => Err(Error::new("the guest is still on the earlier seed")),
+            _ => Err(Error::invalid("the guest is still on the earlier seed")),
         };
         match asked.and_then(|()| guest::wait_until(machine, "the reboot", deadline, has_rebooted))
         {

@@ -4,17 +4,18 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use odorobo_ext::internal::host::dirs::Dirs;
-use odorobo_ext::internal::host::{disk, firmware, passt, programs};
-use odorobo_ext::internal::launch::Arch;
-use odorobo_ext::internal::registry::Registry;
-use odorobo_ext::internal::{Context, Result};
+use odorobo_host::env::Environment;
+use odorobo_host::firmware;
+use odorobo_host::registry::Registry;
+use odorobo_host::resources::{disk, passt};
+use odorobo_model::diagnostic::{Context, Result};
+use odorobo_model::values::Arch;
 
 use super::{Check, Verdict, fault};
 use crate::hand_over;
 
 pub(super) fn checks() -> Result<Vec<Check>> {
-    let dirs = Dirs::from_env()?;
+    let dirs = Environment::read().dirs()?;
     let shown = |path: PathBuf| path.display().to_string();
     let version = vmm_version();
     let mut checks = vec![
@@ -80,7 +81,7 @@ fn vmm_version() -> Result<(u32, String)> {
 
 fn front_end() -> Result<String> {
     let fix = "put the front end first on PATH, or use `ch-odorobo run`";
-    let Some(first) = programs::on_path("cloud-hypervisor").next() else {
+    let Some(first) = Environment::read().programs("cloud-hypervisor").next() else {
         return fault("PATH has no cloud-hypervisor", fix);
     };
     let carries_hook = || {

@@ -5,7 +5,7 @@ mod vm;
 
 use std::process::ExitCode;
 
-use odorobo_ext::internal::{Error, Result};
+use odorobo_model::diagnostic::{Error, Result};
 use serde::Serialize;
 
 use crate::output;
@@ -64,7 +64,7 @@ impl Check {
 }
 
 fn fault<T>(cause: impl Into<String>, fix: impl Into<String>) -> Result<T> {
-    Err(Error::new(cause).fix(fix))
+    Err(Error::invalid(cause).fix(fix))
 }
 
 impl Args {

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use odorobo_ext::internal::host::stream::Deadline;
-use odorobo_ext::internal::manifest::{Checks, Status, Vm};
-use odorobo_ext::internal::{Diagnostic, Error, Result};
+use odorobo_host::env::Environment;
+use odorobo_host::manifest_file;
+use odorobo_host::stream::Deadline;
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::manifest::Status;
+use odorobo_model::spec::Checks;
 
 use super::{Check, Verdict, fault};
 use crate::guest::agent::Agent;
@@ -16,7 +19,7 @@ use crate::vmm::report::{Observed, Report};
 pub(super) fn checks(given: &str) -> Result<Vec<Check>> {
     let machine = Machine::find(given)?;
     let report = Report::of(&machine.registry, machine.record.id)
-        .ok_or_else(|| Error::new(format!("{given} has been removed")))?;
+        .ok_or_else(|| Error::invalid(format!("{given} has been removed")))?;
     let Observed {
         status,
         seed,
@@ -87,8 +90,8 @@ fn manifest(machine: &Machine) -> Vec<Check> {
     let Some(path) = machine.record.manifest_path.as_ref() else {
         return Vec::new();
     };
-    let found =
-        Vm::load(path, Checks::AllowMissing).map_or_else(Error::into_diagnostics, |vm| vm.warnings);
+    let found = manifest_file::load(path, Checks::AllowMissing, &Environment::read())
+        .map_or_else(Error::into_diagnostics, |vm| vm.warnings);
     if found.is_empty() {
         return vec![Check::new(
             "manifest",

@@ -1,0 +1,274 @@
+use serde_json::json;
+
+use crate::testing::{ID, findings, vm_from, vm_with};
+
+#[test]
+fn all_of_odorobos_version_1_is_read_as_json() {
+    let text = json!({
+        "api_version": 1,
+        "id": ID,
+        "desired": {
+            "metadata": {"name": "🦀", "labels": {"tier": "web"}, "annotations": {}},
+            "compute": {"vcpus": 2, "max_vcpus": null, "memory_bytes": 1 << 30},
+            "storage": [{"id": "root", "uri": "rbd://vms/root", "volume_id": null, "read_only": true}],
+            "networks": [{"id": "net://private", "mac_address": null}],
+            "placement": {"node": "n1", "required_labels": {"a": "b"}, "affinity": [
+                {"strictness": "required", "affinity_type": "agent", "requirements": []},
+                {"strictness": {"preferred": {"weight": -5}}, "affinity_type": "virtual_machine", "inverse": true,
+                 "requirements": [{"key": "k", "table": "annotation", "operator": "lt", "values": ["1.5"]}]},
+            ]},
+            "boot": {"start": false, "firmware": null, "kernel": "/k", "cmdline": "quiet"},
+            "cloud_init": {"user_data": "#cloud-config\n{}", "meta_data": "instance-id: a", "vendor_data": null},
+            "vsock": {"guest_cid": 42, "socket": "/run/v.sock"},
+        },
+        "observed": {"status": "running", "node": "n1", "cloud_hypervisor_state": "Running", "error": null, "vsock_guest_cid": 42},
+    });
+    // As Python and Windows tools write it: escaped surrogates, and tabs.
+    let text = serde_json::to_string_pretty(&text)
+        .unwrap()
+        .replace('🦀', r"\ud83e\udd80")
+        .replace("  ", "\t");
+    let effective = json!(vm_from(&text).unwrap().effective());
+    let desired = &effective["desired"];
+    assert_eq!(desired["metadata"]["name"], "🦀");
+    assert_eq!(
+        desired["storage"],
+        json!([{"id": "root", "uri": "rbd://vms/root", "read_only": true, "format": "raw"}])
+    );
+    assert_eq!(
+        desired["placement"]["affinity"][1]["strictness"],
+        json!({"preferred": {"weight": -5}})
+    );
+    assert_eq!(
+        desired["boot"],
+        json!({"start": false, "kernel": "/k", "cmdline": "quiet"})
+    );
+    assert_eq!(desired["cloud_init"]["user_data"]["size"], 16);
+}
+
+/// Stored VMs and their guests depend on these.
+#[test]
+fn derived_ids_and_addresses_never_change() {
+    let vm = vm_from(
+        "api_version: 1\ndesired: {metadata: {name: web01}, compute: {vcpus: 1, memory_bytes: 1G}}",
+    )
+    .unwrap();
+    assert_eq!(vm.id.to_string(), "6RFCTENTS86DGCMMJNWVY5W28C");
+    let macs = |lines| {
+        Vec::from_iter(
+            vm_with(lines)
+                .unwrap()
+                .desired
+                .networks
+                .iter()
+                .map(|nic| nic.mac_address.unwrap().to_string()),
+        )
+    };
+    assert_eq!(
+        macs("networks: [{id: lan}, {id: lan}]"),
+        ["02:45:7d:c2:73:fd", "02:dc:5e:cf:6f:56"]
+    );
+    assert_eq!(
+        macs("networks: [{id: dmz}, {id: 'net://lan'}]")[1],
+        "02:45:7d:c2:73:fd"
+    );
+}
+
+#[test]
+fn several_faults_are_reported_at_once_each_with_its_place() {
+    let text = "api_version: 1\ndesired:\n  metadata: {}\n  compute:\n    vcpu: 2\n    memory_bytes: lots\n  \
+                storage:\n    - {id: a, uri: a, format: qcow}\n  vsock: {guest_cid: 2}\n  colour: red\n";
+    let lines: Vec<_> = vm_from(text)
+        .unwrap_err()
+        .to_string()
+        .lines()
+        .map(str::to_owned)
+        .collect();
+    assert_eq!(
+        lines[..10],
+        [
+            "error: vm.yaml:3:13: desired.metadata: `name` is missing",
+            "  fix: add `name` here",
+            "error: vm.yaml:5:5: desired.compute.vcpu: unknown field",
+            "  fix: did you mean `vcpus`?",
+            "error: vm.yaml:6:19: desired.compute.memory_bytes: not a size",
+            "  fix: write bytes, or a number with a unit, such as 512MiB or 1.5G",
+            "error: vm.yaml:8:31: desired.storage[0].format: an unknown value",
+            "  fix: did you mean `qcow2`?",
+            "error: vm.yaml:9:22: desired.vsock.guest_cid: not a guest's CID: 0, 1, 2 and 4294967295 are reserved",
+            "  fix: use 3 to 4294967294",
+        ]
+    );
+    assert_eq!(
+        (lines[10].as_str(), lines.len()),
+        ("error: vm.yaml:10:3: desired.colour: unknown field", 12)
+    );
+}
+
+#[test]
+fn each_rule_names_its_field() {
+    for (lines, expected) in [
+        (
+            "storage: [{id: a, volume_id: X}]",
+            "storage[0].volume_id: volumes are resolved by an Odorobo cluster",
+        ),
+        (
+            "rootfs: {oci: x}",
+            "desired.rootfs: OCI root filesystems are not supported",
+        ),
+        (
+            "networks: [{id: a, ports: [1]}]",
+            "networks[0].ports: Odorobo's routed networks",
+        ),
+        (
+            "storage: [{id: a, uri: a}, {id: a, uri: b}]",
+            "storage[1].id: an earlier disk",
+        ),
+        ("storage: [{id: ' ', uri: a}]", "storage[0].id: is blank"),
+        (
+            "storage: [{id: cloud-init, uri: a}]",
+            "storage[0].id: this id is reserved",
+        ),
+        (
+            "storage: [{id: a, uri: ./a, base: a}]",
+            "storage[0].uri: this is a base image",
+        ),
+        (
+            "storage: [{id: a, uri: a, base: b, format: raw}]",
+            "storage[0].format: an overlay",
+        ),
+        (
+            "storage: [{id: a, uri: a, size: 20}]",
+            "storage[0].size: a disk is at least",
+        ),
+        (
+            "storage: [{id: a, uri: 'rbd://p/i', size: 1G}]",
+            "create files only",
+        ),
+        (
+            "storage: {id: a}",
+            "desired.storage: expected a list, found a mapping",
+        ),
+        (
+            "networks: [{id: a, vlan: 5}]",
+            "vlan: a VLAN belongs to a bridge",
+        ),
+        (
+            "networks: [{id: a, bridge: b, vlan: 4095}]",
+            "vlan: out of range",
+        ),
+        ("networks: [{id: a, mtu: 70000}]", "mtu: out of range"),
+        (
+            "networks: [{id: a, bridge: b, user: true}]",
+            "user: cannot stand beside",
+        ),
+        (
+            "networks: [{id: a, forward: [{host: 1, guest: 1}]}]",
+            "forward: only `user`",
+        ),
+        (
+            "networks: [{id: a, tap: 'tap%d'}]",
+            "tap: not an interface name",
+        ),
+        (
+            "networks: [{id: a, tap: t}, {id: b, tap: t}]",
+            "networks[1].tap: an earlier NIC",
+        ),
+        (
+            "boot: {kernel: a, firmware: b}",
+            "boot.firmware: cannot stand beside",
+        ),
+        (
+            "boot: {kernel: a, cmdline: é}",
+            "boot.cmdline: the VMM takes one line of ASCII",
+        ),
+        ("boot: {kernel: \"a\\0\"}", "boot.kernel: holds a NUL"),
+        ("boot: {start: maybe}", "boot.start: expected true or false"),
+        (
+            "cloud_init: {meta_data: 'instance-id: a', on_change: keep}",
+            "on_change: shapes generated meta-data",
+        ),
+        (
+            "cloud_init: {ssh_authorized_keys: [~/.ssh/id.pub]}",
+            "ssh_authorized_keys[0]: not an OpenSSH public key",
+        ),
+        (
+            "cloud_init: {instance_id: a/b}",
+            "instance_id: not a usable instance-id",
+        ),
+        (
+            "cloud_init: {network_config: ['version: 2']}",
+            "network_config: cloud-init joins parts only",
+        ),
+        ("cloud_init: {vendor_data: ' '}", "vendor_data: is blank"),
+        (
+            "cloud_init: {user_data: {credential: ../x}}",
+            "user_data: a credential has a name",
+        ),
+        (
+            "vsock: {agent: {setup: true}}",
+            "agent.setup: works through cloud-init",
+        ),
+        ("vsock: {}\nvsock: {}", "vm.yaml:7:3: this key is repeated"),
+        (
+            "placement: {affinity: [{strictness: required, affinity_type: agent, \
+             requirements: [{key: k, table: label, operator: gt, values: [inf]}]}]}",
+            "values: `lt` and `gt` compare with one finite number",
+        ),
+    ] {
+        let error = vm_with(lines).unwrap_err().to_string();
+        assert!(
+            error.contains(expected) && error.contains("\n  fix: "),
+            "{lines}\n{error}"
+        );
+        assert_eq!(error.matches("error: ").count(), 1, "{error}");
+    }
+}
+
+#[test]
+fn other_shapes_and_versions_are_refused_as_such() {
+    for (text, expected) in [
+        (
+            "id: a\nname: web\nvcpus: 2\nmemory: 1024",
+            "older shapes are not read",
+        ),
+        ("api_version: 2\nspec: {}", "reads only api_version 1"),
+        ("# nothing\n", "the manifest is empty"),
+        (
+            "api_version: 1\n---\napi_version: 1",
+            "vm.yaml:2:1: a second YAML document",
+        ),
+    ] {
+        let error = vm_from(text).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn no_error_quotes_a_payload_however_it_is_mangled() {
+    for payload in [
+        "|\n    #cloud-config\n    a: 1\n  CANARY: CANARY\n  CANARY2: x",
+        "|\n    #cloud-config\nCANARY: CANARY",
+        "|\n    #cloud-config\n   CANARY",
+        "\n    #cloud-config\n    CANARY: CANARY",
+        "|\n    #cloud-config\n    password: *CANARY",
+        "|\n    #cloud-config\n    password: !CANARY",
+        "|\n    #cloud-config\n    CANARY: \"CANARY",
+        "|\n    CANARY",
+        "|\n    #cloud-config\n    CANARY: 1\n    CANARY: 2",
+        "\"CANARY\\q\"",
+    ] {
+        let found = findings(&format!("cloud_init:\n  user_data: {payload}"));
+        assert!(
+            found.contains("vm.yaml:") && !found.contains("CANARY"),
+            "{found}"
+        );
+    }
+}
+
+#[test]
+fn a_bare_key_asks_for_the_device_and_null_does_not() {
+    assert!(vm_with("vsock:").unwrap().desired.vsock.is_some());
+    assert!(vm_with("cloud_init:").unwrap().seed.is_some());
+    assert!(vm_with("vsock: null").unwrap().desired.vsock.is_none());
+}

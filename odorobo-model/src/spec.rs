@@ -1,0 +1,203 @@
+//! From a manifest's bytes to a [`Spec`]: parsed, validated, and with its seed assembled.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::lint::{self, CloudInitTasks};
+use crate::manifest::{self, Agent, Desired, Manifest, Origin, SeedFile, nic_keys};
+use crate::seed::{self, FileSummary, PayloadReader, Seed};
+use crate::values::{Digest, Mac, StorageUri, VmId};
+
+/// How far to go with the payloads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Checks {
+    /// Read the payloads, and check them.
+    All,
+    /// As `All`, but a missing file or credential is passed over. The seed is then incomplete.
+    AllowMissing,
+    /// Read the payloads, and do not check them.
+    ReadOnly,
+    /// Do not read the payloads. The spec then has no seed.
+    ManifestOnly,
+}
+
+/// A manifest's `desired` as it takes effect.
+///
+/// Its paths are absolute, its defaults are filled in, and each payload is replaced by its size and
+/// digest. It holds no secret, so it may be stored and shown.
+pub type EffectiveDesired = Desired<FileSummary>;
+
+/// A valid manifest, with all that follows from it alone.
+#[derive(Debug)]
+pub struct Spec {
+    /// The manifest's id, or the one derived from its name.
+    pub id: VmId,
+    /// What the manifest asks for.
+    pub desired: EffectiveDesired,
+    /// The seed, if the manifest has `cloud_init` and its payloads were read.
+    pub seed: Option<Seed>,
+    /// What user-data and vendor-data ask cloud-init to do. It is empty unless they were checked.
+    pub tasks: BTreeMap<SeedFile, CloudInitTasks>,
+    /// The fields whose payload was passed over, under [`Checks::AllowMissing`].
+    pub missing: Vec<String>,
+    /// Where the manifest came from, for messages.
+    pub origin: Origin,
+    /// What is allowed, but is probably not meant.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Spec {
+    /// Reads a manifest. The payload files that it names are read through `reader`.
+    pub fn from_bytes(
+        bytes: Vec<u8>,
+        mut origin: Origin,
+        checks: Checks,
+        reader: &PayloadReader<'_>,
+    ) -> Result<Self> {
+        let Manifest {
+            id, mut desired, ..
+        } = manifest::parse(bytes, &mut origin)?;
+        let id = id.unwrap_or_else(|| VmId::derived("name", &desired.metadata.name));
+        resolve_paths(&mut desired, &origin);
+        fill_in_defaults(&mut desired, id);
+        let mut findings = manifest::check_rules(&desired, &origin);
+
+        let mut seed = None;
+        let mut tasks = BTreeMap::new();
+        let mut missing = Vec::new();
+        if let Some(cloud_init) = &desired.cloud_init
+            && checks != Checks::ManifestOnly
+        {
+            let allow_missing = checks == Checks::AllowMissing;
+            let (parts, passed_over) =
+                seed::read_parts(cloud_init, &origin, reader, allow_missing, &mut findings);
+            missing = passed_over;
+            if checks != Checks::ReadOnly {
+                tasks = lint::check(&parts, &desired, &mut findings);
+            }
+            seed = Some(seed::assemble(
+                id,
+                &desired,
+                cloud_init,
+                &parts,
+                &origin,
+                &mut findings,
+            ));
+        }
+
+        let summary_of = |file| seed.as_ref()?.summary.files.get(&file).copied();
+        Ok(Self {
+            id,
+            desired: desired.replace_payloads(summary_of),
+            seed,
+            tasks,
+            missing,
+            origin,
+            warnings: Error::check(findings)?,
+        })
+    }
+
+    /// The guest agent that the manifest declares.
+    pub fn agent(&self) -> Option<Agent> {
+        self.desired.vsock.as_ref()?.agent
+    }
+
+    /// The manifest as the registry stores it.
+    pub fn effective(&self) -> EffectiveManifest {
+        EffectiveManifest {
+            api_version: 1,
+            id: self.id,
+            desired: self.desired.clone(),
+        }
+    }
+
+    /// Takes the seed out, as the only holder of its payloads. They then move into the image
+    /// without being copied.
+    pub fn take_seed(&mut self) -> Option<Seed> {
+        self.tasks.clear();
+        self.seed.take()
+    }
+}
+
+/// A manifest as it takes effect, which is what the registry stores and `info` shows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EffectiveManifest {
+    /// Always 1.
+    pub api_version: u32,
+    /// What the manifest asks for.
+    #[serde(serialize_with = "serialize_desired")]
+    pub desired: EffectiveDesired,
+    /// The VM's id.
+    pub id: VmId,
+}
+
+/// The JSON in which a `desired` is stored and shown: sorted by key, and without `null` fields.
+pub fn desired_json(desired: &EffectiveDesired) -> Value {
+    let mut json = json!(desired);
+    drop_nulls(&mut json);
+    json
+}
+
+fn serialize_desired<S: Serializer>(
+    desired: &EffectiveDesired,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    desired_json(desired).serialize(serializer)
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn resolve_paths(desired: &mut Desired, origin: &Origin) {
+    let boot = &mut desired.boot;
+    for path in [&mut boot.firmware, &mut boot.kernel, &mut boot.initramfs]
+        .into_iter()
+        .flatten()
+    {
+        origin.resolve(path);
+    }
+    if let Some(vsock) = &mut desired.vsock
+        && let Some(socket) = &mut vsock.socket
+    {
+        origin.resolve(socket);
+    }
+    for disk in &mut desired.storage {
+        if let Some(base) = &mut disk.base {
+            origin.resolve(base);
+        }
+        if let StorageUri::File(path) = &mut disk.uri {
+            origin.resolve(path);
+        }
+    }
+}
+
+fn fill_in_defaults(desired: &mut Desired, id: VmId) {
+    desired.boot.start.get_or_insert(true);
+    for disk in &mut desired.storage {
+        disk.format = Some(disk.format());
+    }
+    let keys = nic_keys(&desired.networks);
+    for (nic, key) in desired.networks.iter_mut().zip(keys) {
+        if nic.mac_address.is_none() {
+            let hash = Digest::of_parts(["mac", &id.to_string(), &key]);
+            nic.mac_address = Some(Mac::derived(hash));
+        }
+    }
+}
