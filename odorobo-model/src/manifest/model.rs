@@ -25,7 +25,8 @@ pub struct Manifest {
     pub id: Option<VmId>,
     pub desired: Desired,
     /// Odorobo's report on the VM. It does not affect the launch.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(extend("writeOnly" = true)))]
     pub observed: Option<Observed>,
 }
 

@@ -272,3 +272,10 @@ fn a_bare_key_asks_for_the_device_and_null_does_not() {
     assert!(vm_with("cloud_init:").unwrap().seed.is_some());
     assert!(vm_with("vsock: null").unwrap().desired.vsock.is_none());
 }
+
+#[test]
+fn an_effective_manifest_reads_back_from_json() {
+    let written = vm_with("cloud_init: {}").unwrap().effective();
+    let read = serde_json::from_value(json!(written));
+    assert_eq!(written, read.unwrap());
+}

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use serde_json::json;
+use serde::de;
 use ulid::Ulid;
 
 use super::digest::Digest;
@@ -260,6 +260,12 @@ scalar!(Mac, ToString::to_string, {"type": "string", "pattern": "^[0-9A-Fa-f]{2}
 pub struct Size(u64);
 
 impl Size {
+    /// The name under which a size asks a deserializer for its value.
+    ///
+    /// The YAML decoder answers to it with text, so it reports a list or a mapping in a size's
+    /// place as it does for any other text.
+    pub(crate) const SERDE_NAME: &str = "Size";
+
     pub fn bytes(&self) -> u64 {
         self.0
     }
@@ -305,7 +311,46 @@ impl FromStr for Size {
     }
 }
 
-scalar!(Size, |size: &Size| json!(size.0), {
+impl serde::Serialize for Size {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u64(self.0)
+    }
+}
+
+impl<'de> de::Deserialize<'de> for Size {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_newtype_struct(Self::SERDE_NAME, SizeVisitor)
+    }
+}
+
+/// Reads a size from a number of bytes, or from text.
+struct SizeVisitor;
+
+impl<'de> de::Visitor<'de> for SizeVisitor {
+    type Value = Size;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("bytes, or a number with a unit")
+    }
+
+    fn visit_newtype_struct<D: de::Deserializer<'de>>(self, inner: D) -> Result<Size, D::Error> {
+        inner.deserialize_any(self)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Size, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, bytes: u64) -> Result<Size, E> {
+        self.visit_str(&bytes.to_string())
+    }
+
+    fn visit_i64<E: de::Error>(self, bytes: i64) -> Result<Size, E> {
+        self.visit_str(&bytes.to_string())
+    }
+}
+
+schema!(Size, {
     "description": "Bytes, or a number with a unit. K, M, G and T are binary in every spelling.",
     "type": ["integer", "string"],
     "minimum": 1,

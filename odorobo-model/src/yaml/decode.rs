@@ -14,6 +14,7 @@ use serde::de::{
 use super::{Node, Style, Value, field_path};
 use crate::diagnostic::{Diagnostic, Error, ErrorKind, Place, Position};
 use crate::text::closest;
+use crate::values::Size;
 
 const MAX_FAULTS: usize = 20;
 
@@ -368,9 +369,12 @@ impl<'de> de::Deserializer<'de> for &Cursor<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Fault> {
+        if name == Size::SERDE_NAME {
+            return self.deserialize_string(visitor);
+        }
         visitor.visit_newtype_struct(self)
     }
 
