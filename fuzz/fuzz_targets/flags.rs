@@ -1,23 +1,22 @@
 //! Any lines as stock flags. What is parsed must mean the same once written out and parsed again.
 #![no_main]
 
-use odorobo_model::config::Flags;
-use odorobo_model::config::Options;
-use odorobo_model::config::VmConfig;
+use std::path::Path;
+
+use odorobo_model::config::{Disk, VmConfig};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let written = Options::default().with("key", text).to_string();
-    assert_eq!(
-        Options::parse(&written)
-            .unwrap()
-            .get("key")
-            .unwrap_or_default(),
-        text
-    );
+    let root = Path::new("/");
+    if !text.is_empty() {
+        let disk = Disk { serial: Some(text.to_owned()), ..Disk::default() };
+        let config = VmConfig { disks: vec![disk], ..VmConfig::default() };
+        let parsed = VmConfig::from_arguments(&config.to_arguments(), root).unwrap();
+        assert_eq!(parsed.disks[0].serial.as_deref(), Some(text));
+    }
 
     let words: Vec<_> = text.lines().map(str::to_owned).collect();
-    if let Ok(flags) = Flags::parse(&words, "/".as_ref()) {
-        let again = Flags::parse(&flags.words(), "/".as_ref()).unwrap();
-        assert_eq!(VmConfig::new(&flags).json, VmConfig::new(&again).json);
+    if let Ok(config) = VmConfig::from_arguments(&words, root) {
+        let again = VmConfig::from_arguments(&config.to_arguments(), root).unwrap();
+        assert_eq!(config.to_json().json, again.to_json().json);
     }
 });

@@ -1,8 +1,18 @@
-//! The library under `ch-odorobo` and the `cloud-hypervisor` front end.
+//! The library under `ch-odorobo` and the `cloud-hypervisor` front end. It is not a stable interface.
+//!
+//! `ops` has what each command does, and returns values. `commands` has only arguments and
+//! printing. The environment is read once, by the two functions that this crate exports.
+//!
+//! Each module uses only the modules before it: `vmm_program`, `guest`, `machine`, `ops`, `output`,
+//! `commands`, `front_end`.
 
-pub mod commands;
-mod deliver;
+mod commands;
+mod front_end;
 mod guest;
-pub mod hand_over;
+mod machine;
+mod ops;
 mod output;
-mod vmm;
+mod vmm_program;
+
+pub use commands::main as ch_odorobo;
+pub use front_end::main as front_end;

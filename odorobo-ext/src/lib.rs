@@ -10,10 +10,12 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::io::Write;
+use std::panic::AssertUnwindSafe;
 
-use odorobo_host::launch::{self, Dispatch};
-use odorobo_host::report::Report as _;
-use odorobo_model::diagnostic;
+use odorobo_host::env::Environment;
+use odorobo_host::launch::{self, Dispatch, Request};
+use odorobo_model::diagnostic::{self, Diagnostic};
 
 /// The flags that [`hook`] takes, described for a `--help` text.
 pub const HELP: &str = "\
@@ -40,37 +42,104 @@ Odorobo:
 /// When the flags or the manifest are wrong, or the host cannot provide for the VM. All that was
 /// acquired has then been given back.
 pub fn hook(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
-    let mut arguments: Vec<_> = arguments.into_iter().collect();
-    let given = arguments.split_off(arguments.len().min(1));
-    match launch::dispatch(given).map_err(Error)? {
-        Dispatch::Stock(given) => arguments.extend(given),
-        Dispatch::Query(flag) => arguments.push(flag.into()),
+    let mut arguments = arguments.into_iter();
+    let mut stock_arguments = Vec::from_iter(arguments.next());
+    let env = Environment::read();
+    match launch::dispatch(arguments.collect(), &env).map_err(Error::new)? {
+        Dispatch::PassThrough(arguments) => stock_arguments.extend(arguments),
         Dispatch::Launch(request) => {
-            let launch = launch::prepare(&request, launch::at_terminal())
-                .and_then(launch::Launch::create_vm_later)
-                .map_err(Error)?;
-            arguments.extend(launch.keep_forever().into_iter().map(OsString::from));
+            let mut warnings = Vec::new();
+            let launched = launch_here(&request, &env, &mut warnings);
+            report(&warnings);
+            let arguments = launched.map_err(Error::new)?;
+            stock_arguments.extend(arguments.into_iter().map(OsString::from));
         }
     }
-    Ok(arguments)
+    Ok(stock_arguments)
+}
+
+/// Prepares the VM for this very process, and returns the VMM's arguments.
+fn launch_here(
+    request: &Request,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> diagnostic::Result<Vec<String>> {
+    let launch = launch::prepare(request, env.at_terminal, env, warnings)?;
+    launch.create_vm_in_child(report, warnings)?;
+    launch.keep_in_this_process(warnings)
+}
+
+/// Prints to standard error. The hook stands in for a part of the VMM's `main`, so it may.
+fn report(diagnostics: &[Diagnostic]) {
+    for diagnostic in diagnostics {
+        // There is nowhere to say that this failed.
+        let _ = std::io::stderr().write_all(format!("{diagnostic}\n").as_bytes());
+    }
 }
 
 /// Why a VM could not be started. It displays as whole lines for the user, with places and fixes.
 #[derive(Debug)]
-pub struct Error(diagnostic::Error);
+pub struct Error {
+    /// Callers may rely on this type being unwind safe. The error is never changed, so it is.
+    inner: AssertUnwindSafe<diagnostic::Error>,
+}
 
 impl Error {
+    fn new(error: diagnostic::Error) -> Self {
+        Self {
+            inner: AssertUnwindSafe(error),
+        }
+    }
+
     /// Prints the error, and ends the process: with 2 for wrong usage, and otherwise with 1.
     pub fn exit(&self) -> ! {
-        self.0.report();
-        std::process::exit(self.0.exit_code().into())
+        report(&self.inner.clone().into_diagnostics());
+        std::process::exit(self.inner.exit_code().into())
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.inner.0.fmt(f)
     }
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    use super::*;
+
+    fn hook_with(words: &[&str]) -> Result<Vec<OsString>, Error> {
+        hook(words.iter().map(OsString::from))
+    }
+
+    #[test]
+    fn arguments_that_start_no_vm_of_ours_come_back() {
+        assert_eq!(hook_with(&[]).unwrap(), [""; 0]);
+        assert_eq!(
+            hook_with(&["vmm", "--nonsense", "-h"]).unwrap(),
+            ["vmm", "--nonsense", "-h"]
+        );
+        assert_eq!(
+            hook_with(&["vmm", "--odorobo-manifest", "a", "-V"]).unwrap(),
+            ["vmm", "-V"]
+        );
+    }
+
+    #[test]
+    fn the_error_keeps_its_released_traits_and_form() {
+        fn shown(
+            error: impl std::error::Error + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe,
+        ) -> String {
+            error.to_string()
+        }
+        let error = hook_with(&["vmm", "--odorobo-incoming"]).unwrap_err();
+        assert_eq!(
+            shown(error),
+            "error: one manifest is needed\n  fix: give --odorobo-manifest FILE once"
+        );
+    }
+}

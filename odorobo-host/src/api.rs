@@ -1,136 +1,192 @@
-//! A client for the VMM's HTTP API: one request a connection, bounded in size and time.
+//! A client for the VMM's HTTP API. Each request has its own connection, and is bounded in size and time.
 
-use std::fmt;
+use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use serde_json::Value;
+use odorobo_model::config::{VmConfig, VmInfo};
 
-use crate::stream::{Deadline, Stream};
+use crate::deadline::Deadline;
+use crate::stream::Stream;
 
-const MAX_REPLY: usize = 16 << 20;
+const MAX_HEADERS: usize = 64 << 10;
+const MAX_BODY: usize = 16 << 20;
 
+/// Why a request to the VMM failed.
 #[derive(Debug)]
 pub enum ApiError {
     /// Nothing listens: the VMM is starting, or has ended.
     Down,
-    /// The VMM answered with an error, and these are its words.
+    /// The VMM answered with an error.
     Refused {
+        /// The HTTP status.
         status: u16,
+        /// The VMM's own words.
         reason: String,
     },
+    /// The VMM's answer to `vm.info` is JSON, but does not describe a VM.
+    Incomplete,
+    /// The connection failed, or the answer could not be read.
     Broken(io::Error),
 }
 
-impl fmt::Display for ApiError {
+impl Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Down => f.write_str("the VMM's API is not up"),
             Self::Refused { reason, .. } => f.write_str(reason),
+            Self::Incomplete => f.write_str("the VMM's answer has no state or no configuration"),
             Self::Broken(error) => write!(f, "the VMM's API failed: {error}"),
         }
     }
 }
 
-impl std::error::Error for ApiError {}
+impl std::error::Error for ApiError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Broken(error) => Some(error),
+            _ => None,
+        }
+    }
+}
 
 impl From<io::Error> for ApiError {
     fn from(error: io::Error) -> Self {
-        use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
         match error.kind() {
-            NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof => {
-                Self::Down
-            }
+            ErrorKind::NotFound
+            | ErrorKind::ConnectionRefused
+            | ErrorKind::ConnectionReset
+            | ErrorKind::BrokenPipe
+            | ErrorKind::UnexpectedEof => Self::Down,
             _ => Self::Broken(error),
         }
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Api<'a> {
-    pub socket: &'a Path,
-    pub deadline: Deadline,
+/// A request that has no body and no answer. It displays as the name of its endpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Boots a VM that is created or shut down.
+    Boot,
+    /// Resets the guest without telling it.
+    Reset,
+    /// Lets a paused guest run on.
+    Resume,
+    /// Presses the power button, which the guest may ignore.
+    PressPowerButton,
+    /// Ends the VMM.
+    EndVmm,
 }
 
-impl Api<'_> {
-    /// `vm.info`; none if the VMM has no VM yet.
-    pub fn info(self) -> Result<Option<Value>, ApiError> {
-        match self.request("GET", "vm.info", "") {
-            Ok(body) => Ok(Some(
-                serde_json::from_slice(&body).map_err(|error| ApiError::Broken(error.into()))?,
-            )),
-            Err(ApiError::Refused { status, reason })
-                if status == 404 || reason.contains("not created") =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    pub fn put(self, endpoint: &str, body: Option<&Value>) -> Result<(), ApiError> {
-        self.request(
-            "PUT",
-            endpoint,
-            &body.map(Value::to_string).unwrap_or_default(),
-        )
-        .map(drop)
-    }
-
-    fn request(self, method: &str, endpoint: &str, body: &str) -> Result<Vec<u8>, ApiError> {
-        let mut stream = Stream::connect(self.socket, self.deadline)?;
-        let length = if body.is_empty() {
-            String::new()
-        } else {
-            format!("Content-Length: {}\r\n", body.len())
-        };
-        stream.write_all(
-            format!(
-                "{method} /api/v1/{endpoint} HTTP/1.1\r\nHost: localhost\r\n{length}\r\n{body}"
-            )
-            .as_bytes(),
-        )?;
-        let (status, body) = read_reply(stream)?;
-        if (200..300).contains(&status) {
-            return Ok(body);
-        }
-        let reason = serde_json::from_slice::<Vec<String>>(&body).map(|causes| causes.join(": "));
-        Err(ApiError::Refused {
-            status,
-            reason: reason.unwrap_or_else(|_| String::from_utf8_lossy(&body).into_owned()),
+impl Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Boot => "vm.boot",
+            Self::Reset => "vm.reboot",
+            Self::Resume => "vm.resume",
+            Self::PressPowerButton => "vm.power-button",
+            Self::EndVmm => "vmm.shutdown",
         })
     }
 }
 
-fn read_reply(mut stream: impl Read) -> io::Result<(u16, Vec<u8>)> {
-    let (mut bytes, mut buffer) = (Vec::new(), [0; 4096]);
-    loop {
-        match stream.read(&mut buffer)? {
-            0 => return Err(ErrorKind::UnexpectedEof.into()),
-            count => bytes.extend_from_slice(&buffer[..count]),
+/// One VMM's API.
+#[derive(Clone, Copy)]
+pub struct Api<'a> {
+    /// Where the VMM listens.
+    pub socket: &'a Path,
+    /// When to give up waiting for it.
+    pub deadline: Deadline,
+}
+
+impl Api<'_> {
+    /// Asks for the VM's state and configuration. Returns `None` if the VMM has no VM yet.
+    pub fn info(self) -> Result<Option<VmInfo>, ApiError> {
+        let body = match self.request("GET", "vm.info", "") {
+            Ok(body) => body,
+            Err(ApiError::Refused { status, reason })
+                if status == 404 || reason.contains("not created") =>
+            {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        };
+        let json = serde_json::from_slice(&body).map_err(|error| ApiError::Broken(error.into()))?;
+        let info = VmInfo::from_json(&json).ok_or(ApiError::Incomplete)?;
+        Ok(Some(info))
+    }
+
+    /// Creates the VM, without booting it.
+    pub fn create(self, config: &VmConfig) -> Result<(), ApiError> {
+        self.request("PUT", "vm.create", &config.to_json().json.to_string())?;
+        Ok(())
+    }
+
+    /// Has the VMM do something.
+    pub fn send(self, action: Action) -> Result<(), ApiError> {
+        self.request("PUT", &action.to_string(), "")?;
+        Ok(())
+    }
+
+    fn request(self, method: &str, endpoint: &str, body: &str) -> Result<Vec<u8>, ApiError> {
+        let mut request = format!("{method} /api/v1/{endpoint} HTTP/1.1\r\nHost: localhost\r\n");
+        if !body.is_empty() {
+            request.push_str(&format!("Content-Length: {}\r\n", body.len()));
         }
+        request.push_str("\r\n");
+        request.push_str(body);
+
+        let mut stream = Stream::connect(self.socket, self.deadline)?;
+        stream.write_all(request.as_bytes())?;
+        let (status, body) = read_reply(stream)?;
+        if (200..300).contains(&status) {
+            return Ok(body);
+        }
+        // The VMM gives an error as the list of its causes.
+        let reason = match serde_json::from_slice::<Vec<String>>(&body) {
+            Ok(causes) => causes.join(": "),
+            Err(_) => String::from_utf8_lossy(&body).into_owned(),
+        };
+        Err(ApiError::Refused { status, reason })
+    }
+}
+
+/// Reads a reply's status and body.
+fn read_reply(mut stream: impl Read) -> io::Result<(u16, Vec<u8>)> {
+    let mut received = Vec::new();
+    let mut buffer = [0; 4096];
+    loop {
+        let count = stream.read(&mut buffer)?;
+        if count == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        received.extend_from_slice(&buffer[..count]);
+
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut reply = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(start) = reply.parse(&bytes).map_err(io::Error::other)?
-        else {
-            if bytes.len() > 1 << 16 {
-                return Err(io::Error::other("the reply's headers are too long"));
-            }
-            continue;
-        };
-        let length = reply
-            .headers
-            .iter()
-            .find(|header| header.name.eq_ignore_ascii_case("content-length"));
-        let length = length.map_or(Some(0), |header| {
-            str::from_utf8(header.value).ok()?.trim().parse().ok()
-        });
-        let length = length
-            .filter(|length| *length <= MAX_REPLY)
-            .ok_or_else(|| io::Error::other("the reply is too long"))?;
-        let (status, mut body) = (reply.code.unwrap_or_default(), vec![0; length]);
-        (&bytes[start..]).chain(stream).read_exact(&mut body)?;
-        return Ok((status, body));
+        if let httparse::Status::Complete(body_start) =
+            reply.parse(&received).map_err(io::Error::other)?
+        {
+            let mut body = vec![0; body_length(reply.headers)?];
+            received[body_start..].chain(stream).read_exact(&mut body)?;
+            return Ok((reply.code.unwrap_or_default(), body));
+        }
+        if received.len() > MAX_HEADERS {
+            return Err(io::Error::other("the reply's headers are too long"));
+        }
+    }
+}
+
+fn body_length(headers: &[httparse::Header<'_>]) -> io::Result<usize> {
+    let Some(header) = headers
+        .iter()
+        .find(|header| header.name.eq_ignore_ascii_case("content-length"))
+    else {
+        return Ok(0);
+    };
+    match String::from_utf8_lossy(header.value).trim().parse() {
+        Ok(length) if length <= MAX_BODY => Ok(length),
+        _ => Err(io::Error::other("the reply is too long")),
     }
 }
 

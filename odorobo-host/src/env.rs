@@ -78,7 +78,10 @@ impl Dirs {
 
 impl Environment {
     /// Reads this process's environment.
-
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this is the one place that reads it"
+    )]
     pub fn read() -> Self {
         let text = |name: &str| std::env::var(name).ok();
         let path = |name: &str| {

@@ -1,27 +1,35 @@
-//! File operations with the guarantees that the rest relies on: bounded, private, atomic.
+//! File operations with the guarantees that the rest relies on: bounded, private and atomic.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
+use rustix::fs::{Access, MemfdFlags};
 
-/// Reads a file or a pipe, failing with `FileTooLarge` rather than read past `limit`.
+/// Reads a file or a pipe. Fails with `FileTooLarge` rather than read more than `limit` bytes.
 pub fn read_bounded(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    // Standard input may be a socket, or another user's pipe, and then cannot be opened again.
+    // Standard input may be a socket or another user's pipe, which cannot be opened again by name.
     let file = if path == Path::new("/dev/stdin") {
-        File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?)
+        File::from(io::stdin().as_fd().try_clone_to_owned()?)
     } else {
         File::open(path)?
     };
+    let too_large = || {
+        let message = format!("larger than the limit of {} MiB", limit >> 20);
+        io::Error::new(ErrorKind::FileTooLarge, message)
+    };
     let size = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
-    let mut bytes = Vec::with_capacity(size.min(limit));
-    if size > limit || file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
-        return Err(io::Error::new(
-            ErrorKind::FileTooLarge,
-            format!("larger than the limit of {} MiB", limit >> 20),
-        ));
+    if size > limit {
+        return Err(too_large());
+    }
+    // A pipe has no size, so only reading past the limit shows that it is too large.
+    let mut bytes = Vec::with_capacity(size);
+    file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(too_large());
     }
     Ok(bytes)
 }
@@ -29,46 +37,56 @@ pub fn read_bounded(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 /// Turns "not found" into `None`.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
+        Ok(value) => Ok(Some(value)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
+        Err(error) => Err(error),
     }
 }
 
-pub fn remove(path: &Path) -> Result<()> {
-    if_present(fs::remove_file(path))
-        .map(drop)
-        .cannot_at("remove", path)
+/// Whether the path is a file that this user can run.
+pub fn is_executable(path: &Path) -> bool {
+    rustix::fs::access(path, Access::EXEC_OK).is_ok() && path.is_file()
 }
 
-/// The names in a folder; none if it is absent.
-pub fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let entries = if_present(fs::read_dir(folder)).cannot_at("list", folder)?;
-    let name = |entry: io::Result<fs::DirEntry>| {
-        entry.map(|entry| entry.file_name().to_string_lossy().into_owned())
-    };
-    entries
-        .into_iter()
-        .flatten()
-        .map(name)
-        .collect::<io::Result<_>>()
-        .cannot_at("list", folder)
+/// Removes a file, if it exists.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    if_present(fs::remove_file(path)).cannot_at("remove", path)?;
+    Ok(())
+}
+
+/// The names in a folder. A folder that is absent has none.
+pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    if let Some(entries) = if_present(fs::read_dir(folder)).cannot_at("list", folder)? {
+        for entry in entries {
+            let name = entry.cannot_at("list", folder)?.file_name();
+            names.push(name.to_string_lossy().into_owned());
+        }
+    }
+    Ok(names)
 }
 
 /// Makes a folder that only this user can enter, or checks that the existing one is this user's.
 pub fn private_folder(path: &Path) -> Result<()> {
-    let metadata = path.symlink_metadata().or_else(|_| {
-        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-        path.symlink_metadata()
-    });
-    let metadata = metadata.cannot_at("create", path)?;
-    // A link must be ours as well as the folder behind it.
-    let target = if metadata.is_symlink() {
+    let entry = match path.symlink_metadata() {
+        Ok(entry) => entry,
+        Err(_) => {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(path)
+                .cannot_at("create", path)?;
+            path.symlink_metadata().cannot_at("create", path)?
+        }
+    };
+    // If the path is a link, both the link and the folder behind it must be ours.
+    let folder = if entry.is_symlink() {
         path.metadata().cannot_at("open", path)?
     } else {
-        metadata.clone()
+        entry.clone()
     };
     let user = rustix::process::geteuid().as_raw();
-    if !target.is_dir() || metadata.uid() != user || target.uid() != user {
+    if !folder.is_dir() || entry.uid() != user || folder.uid() != user {
         return Err(Error::host(format!(
             "{} is not a folder of this user's",
             path.display()
@@ -89,22 +107,24 @@ pub fn private_file() -> fs::OpenOptions {
     options
 }
 
-/// A file with no name, in memory, which can be sealed.
+/// A file in memory, which has no path and can be sealed. `name` only labels it in `/proc`.
 pub fn in_memory(name: &str) -> Result<File> {
-    let flags = rustix::fs::MemfdFlags::CLOEXEC | rustix::fs::MemfdFlags::ALLOW_SEALING;
-    rustix::fs::memfd_create(format!("odorobo-{name}"), flags)
-        .map(File::from)
-        .cannot("create a file in memory")
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let descriptor = rustix::fs::memfd_create(format!("odorobo-{name}"), flags)
+        .cannot("create a file in memory")?;
+    Ok(descriptor.into())
 }
 
-/// The name under which `path` is prepared. It is fixed, so a crash leaves at most one, which the next try reuses.
-pub fn draft_of(path: &Path) -> PathBuf {
+/// The name under which `path` is prepared. It is always the same, so crashes leave at most one
+/// draft, which the next try reuses.
+pub(crate) fn draft_of(path: &Path) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(".new");
     name.into()
 }
 
-/// Replaces a file in one step, once `fill` has written it and it is synced. The caller keeps other writers out.
+/// Replaces a file in one step, once `fill` has written its new content and that is synced.
+/// The caller keeps other writers out.
 pub fn replace_with(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     let draft = draft_of(path);
     let file = private_file()
@@ -112,16 +132,20 @@ pub fn replace_with(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Resu
         .open(&draft)
         .cannot_at("write", path)?;
     let replace = || {
-        file.sync_all()
-            .and_then(|()| fs::rename(&draft, path))
-            .cannot_at("write", path)
+        fill(&file)?;
+        file.sync_all().cannot_at("write", path)?;
+        fs::rename(&draft, path).cannot_at("write", path)
     };
-    fill(&file)
-        .and_then(|()| replace())
-        .inspect_err(|_| drop(fs::remove_file(&draft)))
+    let replaced = replace();
+    if replaced.is_err() {
+        // The first error is the one to report.
+        let _ = fs::remove_file(&draft);
+    }
+    replaced
 }
 
-pub fn replace_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+/// Replaces a file with `value` as JSON, in one step.
+pub(crate) fn replace_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     let mut json = serde_json::to_vec_pretty(value).cannot_at("write", path)?;
     json.push(b'\n');
     replace_with(path, |mut file| {
@@ -129,31 +153,19 @@ pub fn replace_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     })
 }
 
-/// Points a symbolic link elsewhere in one step.
-pub fn replace_link(link: &Path, target: &Path) -> Result<()> {
+/// Points a symbolic link at `target`, in one step.
+pub(crate) fn replace_link(link: &Path, target: &Path) -> Result<()> {
     if fs::read_link(link).is_ok_and(|current| current == target) {
         return Ok(());
     }
     let draft = draft_of(link);
     remove(&draft)?;
-    std::os::unix::fs::symlink(target, &draft)
-        .and_then(|()| fs::rename(&draft, link))
-        .cannot_at("create", link)
+    symlink(target, &draft).cannot_at("create", link)?;
+    fs::rename(&draft, link).cannot_at("create", link)
 }
 
-pub fn sync_folder(folder: &Path) -> Result<()> {
-    File::open(folder)
-        .and_then(|folder| folder.sync_all())
-        .cannot_at("sync", folder)
-}
-
-/// Lets a descriptor pass through `exec`.
-pub fn inherit(descriptor: impl std::os::fd::AsFd) -> Result<()> {
-    rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())
-        .cannot("pass a descriptor to the VMM")
-}
-
-/// Whether this user can run the file.
-pub fn is_executable(path: &Path) -> bool {
-    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok() && path.is_file()
+/// Makes the names in a folder durable.
+pub(crate) fn sync_folder(path: &Path) -> Result<()> {
+    let folder = File::open(path).cannot_at("sync", path)?;
+    folder.sync_all().cannot_at("sync", path)
 }

@@ -1,13 +1,22 @@
 //! All that has an effect on this host: files, the registry, the VMM's API, resources and the launch.
+//!
+//! This crate prints nothing, and reads the environment only in [`env`]. It is not a stable
+//! interface; `odorobo-ext` is.
+//!
+//! Each module uses only the modules before it: [`sys`], [`files`], [`deadline`], [`stream`],
+//! [`env`], [`manifest_file`], [`seed_image`], [`firmware`], [`registry`], [`api`], [`resources`],
+//! [`launch`].
+//!
+//! [`env`]: mod@env
 
 pub mod api;
+pub mod deadline;
 pub mod env;
 pub mod files;
 pub mod firmware;
 pub mod launch;
 pub mod manifest_file;
 pub mod registry;
-pub mod report;
 pub mod resources;
 pub mod seed_image;
 pub mod stream;

@@ -2,36 +2,54 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
 use hadris_fat::{FatOptions, VolumeLabel};
 use hadris_fs::{Content, Node, Tree};
 use hadris_iso::{IsoId, IsoOptions};
 use hadris_storage::{BlockIndex, BlockSize};
-use odorobo_model::diagnostic::Context;
+use odorobo_model::diagnostic::{Context, Result};
 use odorobo_model::manifest::{Filesystem, Secret, SeedFile};
 use odorobo_model::seed::Seed;
 
-/// In lower case, which is the only spelling that Ignition and Afterburn look for.
+/// The volume's label. Ignition and Afterburn look for it in lower case only.
 const LABEL: &str = "cidata";
 
-/// The VMM probes a disk's end for other formats' footers, so the image ends in zeros and never in a payload.
+/// The zeros that end an image. The VMM probes a disk's end for the footers of other formats, so
+/// no payload may lie there.
 const TAIL: u64 = 4096;
 
-/// hadris-iso ends an image with one write of this many zeros, and writes files in smaller pieces.
-/// Reading them would take as many page faults as the rest of a launch.
-const ISO_PADDING: usize = 150 * 2048;
+const ISO_BLOCK: u32 = 2048;
+/// The offsets of the magic and of the label in an ISO's primary volume descriptor.
+const ISO_MAGIC: u64 = 16 * 2048 + 1;
+const ISO_LABEL: u64 = 16 * 2048 + 40;
 
-const ISO_DESCRIPTOR: u64 = 16 * 2048;
-/// Where a FAT12 or FAT16 boot sector, and a FAT32 one, hold the label.
-const FAT_LABELS: [u64; 2] = [43, 71];
+const FAT_SECTOR: u32 = 512;
+/// The offsets of fields in a FAT boot sector.
+const FAT_SECTOR_SIZE: u64 = 11;
+const FAT_RESERVED_SECTORS: u64 = 14;
+const FAT_TABLE_COUNT: u64 = 16;
+const FAT_TABLE_SECTORS: u64 = 22;
+const FAT16_LABEL: u64 = 43;
+const FAT32_LABEL: u64 = 71;
+const FAT_MAGIC: u64 = 510;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Writes the image into an empty file. The same seed always gives the same bytes.
-pub fn write(seed: Seed, file: &File) -> odorobo_model::diagnostic::Result<()> {
+pub fn write(seed: Seed, file: &File) -> Result<()> {
     write_files(seed.files, seed.summary.filesystem, file).cannot("write the seed image")
+}
+
+/// Whether cloud-init would take this raw disk for a seed.
+pub fn has_seed_label(disk: &File) -> bool {
+    let is_iso = read_at(disk, ISO_MAGIC).is_ok_and(|magic| magic == *b"CD001");
+    if is_iso && has_label_at(disk, ISO_LABEL) {
+        return true;
+    }
+    let is_fat = read_at(disk, FAT_MAGIC).is_ok_and(|magic| magic == [0x55, 0xaa]);
+    is_fat && (has_label_at(disk, FAT16_LABEL) || has_label_at(disk, FAT32_LABEL))
 }
 
 fn write_files(
@@ -39,57 +57,53 @@ fn write_files(
     filesystem: Filesystem,
     file: &File,
 ) -> Result<(), Failure> {
-    let content: u64 = files.values().map(|bytes| bytes.len() as u64).sum();
+    let content_size = files.values().map(|bytes| bytes.len() as u64).sum();
     let mut tree = Tree::new();
     for (name, bytes) in files {
         tree.insert(name.name(), Node::file(Content::bytes(bytes.into_bytes())))?;
     }
     match filesystem {
-        Filesystem::Iso9660 => {
-            let options = IsoOptions::new().with_joliet().with_rock_ridge();
-            let options = options
-                .with_id(IsoId::Volume, LABEL)
-                .with_id(IsoId::Application, "ODOROBO-EXT");
-            let size = hadris_iso::sync::write(
-                Device::new(file, content + (1 << 20), 2048)?,
-                &tree,
-                &options,
-            )?
-            .size();
-            finish(file, size)?;
-        }
-        Filesystem::Vfat => {
-            let label = VolumeLabel::new(LABEL).map_err(|kind| format!("{kind:?}"))?;
-            let size = (content + content / 32 + (512 << 10)).next_multiple_of(1 << 20);
-            finish(file, size)?;
-            hadris_fat::sync::write(
-                Device::new(file, size, 512)?,
-                &tree,
-                &FatOptions::new().with_label(label),
-            )?;
-            lower_fat_label(file)?;
-        }
+        Filesystem::Iso9660 => write_iso(&tree, content_size, file),
+        Filesystem::Vfat => write_fat(&tree, content_size, file),
     }
+}
+
+fn write_iso(tree: &Tree, content_size: u64, file: &File) -> Result<(), Failure> {
+    let options = IsoOptions::new()
+        .with_joliet()
+        .with_rock_ridge()
+        .with_id(IsoId::Volume, LABEL)
+        .with_id(IsoId::Application, "ODOROBO-EXT");
+    // The writer uses only as much of this room as it needs.
+    let device = Device::new(file, content_size + (1 << 20), ISO_BLOCK)?;
+    let size = hadris_iso::sync::write(device, tree, &options)?.size();
+    set_length(file, size)?;
     Ok(())
 }
 
-/// Gives the file its final length.
-fn finish(file: &File, size: u64) -> io::Result<()> {
-    file.set_len(size.next_multiple_of(TAIL) + TAIL)
+fn write_fat(tree: &Tree, content_size: u64, file: &File) -> Result<(), Failure> {
+    let label = VolumeLabel::new(LABEL).map_err(|kind| format!("{kind:?}"))?;
+    let room_for_tables = content_size / 32 + (512 << 10);
+    let size = (content_size + room_for_tables).next_multiple_of(1 << 20);
+    set_length(file, size)?;
+    let device = Device::new(file, size, FAT_SECTOR)?;
+    hadris_fat::sync::write(device, tree, &FatOptions::new().with_label(label))?;
+    lower_fat_label(file)
 }
 
-fn read_at<const N: usize>(file: &File, offset: u64) -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+fn set_length(file: &File, volume_size: u64) -> io::Result<()> {
+    file.set_len(volume_size.next_multiple_of(TAIL) + TAIL)
 }
 
-/// hadris-fat writes the label in upper case: in the boot sector, and as the root folder's first entry.
+/// hadris-fat writes the label in upper case, in the boot sector and as the root folder's first entry.
 fn lower_fat_label(file: &File) -> Result<(), Failure> {
-    let number = |offset| read_at(file, offset).map(|bytes| u64::from(u16::from_le_bytes(bytes)));
-    let [tables] = read_at(file, 16)?;
-    let root = (number(14)? + u64::from(tables) * number(22)?) * number(11)?;
-    for offset in [FAT_LABELS[0], root] {
-        if !is_label(file, offset) {
+    let read_u16 = |offset| read_at(file, offset).map(|bytes| u64::from(u16::from_le_bytes(bytes)));
+    let [table_count] = read_at(file, FAT_TABLE_COUNT)?;
+    let table_sectors = u64::from(table_count) * read_u16(FAT_TABLE_SECTORS)?;
+    let root_folder =
+        (read_u16(FAT_RESERVED_SECTORS)? + table_sectors) * read_u16(FAT_SECTOR_SIZE)?;
+    for offset in [FAT16_LABEL, root_folder] {
+        if !has_label_at(file, offset) {
             return Err("the FAT label is not where it belongs".into());
         }
         file.write_all_at(LABEL.as_bytes(), offset)?;
@@ -97,35 +111,38 @@ fn lower_fat_label(file: &File) -> Result<(), Failure> {
     Ok(())
 }
 
-fn is_label(file: &File, offset: u64) -> bool {
-    read_at::<7>(file, offset).is_ok_and(|text| {
-        text[..6].eq_ignore_ascii_case(LABEL.as_bytes()) && b" \0".contains(&text[6])
-    })
+/// Whether the label stands at this offset, in any case, with padding after it.
+fn has_label_at(file: &File, offset: u64) -> bool {
+    let Ok([label @ .., padding]) = read_at::<{ LABEL.len() + 1 }>(file, offset) else {
+        return false;
+    };
+    label.eq_ignore_ascii_case(LABEL.as_bytes()) && matches!(padding, b' ' | 0)
 }
 
-/// Whether cloud-init would take this raw disk for a seed.
-pub fn has_seed_label(disk: &File) -> bool {
-    let is_iso = read_at(disk, ISO_DESCRIPTOR + 1).is_ok_and(|magic| magic == *b"CD001");
-    let is_fat = read_at(disk, 510).is_ok_and(|magic| magic == [0x55, 0xaa]);
-    (is_iso && is_label(disk, ISO_DESCRIPTOR + 40))
-        || (is_fat && FAT_LABELS.iter().any(|&at| is_label(disk, at)))
+fn read_at<const N: usize>(file: &File, offset: u64) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    file.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
 }
 
-/// A file as hadris's block device. Zeros past all that was written stay holes, which take no memory.
+/// A file as a block device for hadris.
+///
+/// Zeros that lie past all that has been written are left as a hole, which takes no memory.
 struct Device<'a> {
     file: &'a File,
     block_size: BlockSize,
     size: u64,
-    written_to: u64,
+    written_up_to: u64,
 }
 
 impl<'a> Device<'a> {
     fn new(file: &'a File, size: u64, block_size: u32) -> Result<Self, Failure> {
+        let block_size = BlockSize::new(block_size).ok_or("no block size")?;
         Ok(Self {
             file,
-            block_size: BlockSize::new(block_size).ok_or("no block size")?,
+            block_size,
             size,
-            written_to: 0,
+            written_up_to: 0,
         })
     }
 
@@ -167,25 +184,17 @@ impl hadris_storage::sync::BlockDevice for Device<'_> {
         buffer: &[u8],
     ) -> Result<(), hadris_io::Error<io::Error>> {
         let offset = self.offset(first);
-        let is_zeros =
-            || buffer.len() == ISO_PADDING || buffer.chunks(512).all(|chunk| chunk == [0; 512]);
-        if offset >= self.written_to && is_zeros() {
+        // Every block is a multiple of 512 bytes.
+        if offset >= self.written_up_to && buffer.chunks(512).all(|chunk| chunk == [0; 512]) {
             return Ok(());
         }
-        self.written_to = self.written_to.max(offset + buffer.len() as u64);
+        self.written_up_to = self.written_up_to.max(offset + buffer.len() as u64);
         self.file.write_all_at(buffer, offset).map_err(|error| {
-            let full = matches!(
-                error.kind(),
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-            );
-            hadris_io::Error::device(
-                error,
-                if full {
-                    "no space left on the device"
-                } else {
-                    "write failed"
-                },
-            )
+            let message = match error.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "no space left on the device",
+                _ => "write failed",
+            };
+            hadris_io::Error::device(error, message)
         })
     }
 }
@@ -223,22 +232,58 @@ mod tests {
         }
     }
 
+    #[test]
+    fn only_zeros_are_left_as_a_hole_whatever_the_size_of_a_write() {
+        use hadris_storage::sync::BlockDevice;
+
+        // This is also the size of the padding with which an ISO image ends.
+        let mut blocks = vec![0; 150 * ISO_BLOCK as usize];
+        let file = tempfile::tempfile().unwrap();
+        let mut device = Device::new(&file, 1 << 20, ISO_BLOCK).unwrap();
+        device.write_blocks(BlockIndex::new(0), &blocks).unwrap();
+        assert_eq!(file.metadata().unwrap().len(), 0);
+
+        let last = blocks.len() - 1;
+        blocks[last] = 7;
+        device.write_blocks(BlockIndex::new(0), &blocks).unwrap();
+        assert_eq!(read_at(&file, last as u64).unwrap(), [7]);
+    }
+
+    /// A file made of runs of one byte, many of them zeros, which the writer may leave as holes.
+    fn any_file() -> impl Strategy<Value = Secret> {
+        let run = (prop_oneof![Just(0), any::<u8>()], 0..3000_usize);
+        prop::collection::vec(run, 0..6).prop_map(|runs| {
+            let mut bytes = Vec::new();
+            for (byte, count) in runs {
+                bytes.resize(bytes.len() + count, byte);
+            }
+            Secret::from(bytes)
+        })
+    }
+
     proptest! {
-        #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            cases: 24,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        })]
 
         #[test]
         fn any_files_round_trip(
-            runs in prop::collection::vec(prop::collection::vec((prop_oneof![Just(0), any::<u8>()], 0..3000_usize), 0..6), 1..=4),
+            contents in prop::collection::vec(any_file(), 1..=4),
             filesystem in prop_oneof![Just(Filesystem::Iso9660), Just(Filesystem::Vfat)],
         ) {
-            let bodies = runs.iter().map(|runs| Secret::from(Vec::from_iter(runs.iter().flat_map(|&(byte, count)| vec![byte; count]))));
-            let files: BTreeMap<_, _> = SeedFile::ALL.into_iter().zip(bodies).collect();
-            let (mut file, mut image) = (tempfile::tempfile()?, Vec::new());
+            let files: BTreeMap<_, _> = SeedFile::ALL.into_iter().zip(contents).collect();
+            let mut file = tempfile::tempfile()?;
             write_files(files.clone(), filesystem, &file).unwrap();
             prop_assert!(has_seed_label(&file));
+
+            let mut image = Vec::new();
             file.read_to_end(&mut image)?;
             for (name, bytes) in files {
-                prop_assert_eq!(read_back(image.clone(), filesystem, &format!("/{}", name.name())), &*bytes);
+                let path = format!("/{}", name.name());
+                prop_assert_eq!(read_back(image.clone(), filesystem, &path), &*bytes);
             }
         }
     }

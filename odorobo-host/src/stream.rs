@@ -3,69 +3,38 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Deadline(Instant);
+use crate::deadline::{Deadline, timed_out};
 
-impl Deadline {
-    pub fn after(duration: Duration) -> Self {
-        // Ten years is as good as longer, and cannot overflow.
-        Self(Instant::now() + duration.min(Duration::from_secs(10 * 365 * 86_400)))
-    }
-
-    /// This deadline, or an earlier one `seconds` from now.
-    pub fn within(self, seconds: u64) -> Self {
-        self.min(Self::after(Duration::from_secs(seconds)))
-    }
-
-    pub fn remaining(self) -> io::Result<Duration> {
-        let left = self.0.checked_duration_since(Instant::now());
-        left.filter(|left| !left.is_zero()).ok_or_else(timed_out)
-    }
-
-    pub fn has_passed(self) -> bool {
-        self.remaining().is_err()
-    }
-
-    /// Sleeps between two tries. False once the deadline has passed.
-    pub fn pause(self, milliseconds: u64) -> bool {
-        self.remaining()
-            .map(|left| std::thread::sleep(left.min(Duration::from_millis(milliseconds))))
-            .is_ok()
-    }
-}
-
-fn timed_out() -> io::Error {
-    io::Error::new(ErrorKind::TimedOut, "no answer in time")
-}
-
-/// Connects without waiting: a listener whose queue is full gives `WouldBlock`.
+/// Connects without waiting. A listener whose queue is full gives `WouldBlock`.
 pub fn connect_now(path: &Path) -> io::Result<UnixStream> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
     net::connect(&socket, &SocketAddrUnix::new(path)?)?;
     let stream = UnixStream::from(socket);
-    stream.set_nonblocking(false).map(|()| stream)
+    stream.set_nonblocking(false)?;
+    Ok(stream)
 }
 
+/// A connected Unix stream whose reads and writes fail with `TimedOut` at a deadline.
 pub struct Stream {
     stream: UnixStream,
+    /// The deadline for all further reads and writes.
     pub deadline: Deadline,
 }
 
 impl Stream {
+    /// Connects, and waits until the deadline if the listener's queue is full.
     pub fn connect(path: &Path, deadline: Deadline) -> io::Result<Self> {
         loop {
-            match connect_now(path) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock && deadline.pause(10) => {}
-                connected => {
-                    return connected
-                        .map(|stream| Self { stream, deadline })
-                        .map_err(name_timeout);
-                }
+            let error = match connect_now(path) {
+                Ok(stream) => return Ok(Self { stream, deadline }),
+                Err(error) => error,
+            };
+            if error.kind() != ErrorKind::WouldBlock || !deadline.pause_ms(10) {
+                return Err(as_timeout(error));
             }
         }
     }
@@ -78,7 +47,8 @@ impl Stream {
     }
 }
 
-fn name_timeout(error: io::Error) -> io::Error {
+/// The kernel reports a socket's timeout as `WouldBlock`.
+fn as_timeout(error: io::Error) -> io::Error {
     if error.kind() == ErrorKind::WouldBlock {
         timed_out()
     } else {
@@ -90,7 +60,7 @@ impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.stream
             .set_read_timeout(Some(self.deadline.remaining()?))?;
-        self.stream.read(buffer).map_err(name_timeout)
+        self.stream.read(buffer).map_err(as_timeout)
     }
 }
 
@@ -98,8 +68,8 @@ impl Write for Stream {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
         self.stream
             .set_write_timeout(Some(self.deadline.remaining()?))?;
-        net::send(&self.stream, buffer, net::SendFlags::NOSIGNAL)
-            .map_err(|error| name_timeout(error.into()))
+        net::send(&self.stream, buffer, SendFlags::NOSIGNAL)
+            .map_err(|error| as_timeout(error.into()))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -3,12 +3,16 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command};
 
-fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
+use libc::{c_int, off_t};
+
+/// Turns the -1 of a failed system call into its error.
+fn checked(result: c_int) -> io::Result<c_int> {
     if result == -1 {
         Err(io::Error::last_os_error())
     } else {
@@ -16,111 +20,107 @@ fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
     }
 }
 
-/// An open file description lock. It belongs to the open file, so it survives `exec` and ends with the
-/// last descriptor, and unlike `flock` it can be tested without being taken.
+/// An open file description lock.
+///
+/// It belongs to the open file, so it survives `exec` and ends with the last descriptor. Unlike
+/// `flock`, it can be tested without being taken.
 #[derive(Clone, Copy)]
-pub enum OfdLock {
+pub(crate) enum OfdLock {
     /// A shared lock on the whole file, which needs no write access.
     Shared,
     /// An exclusive lock on one byte, which may lie past the file's end.
-    Byte(libc::off_t),
+    Byte(off_t),
 }
 
-fn ofd(
-    file: &File,
-    command: libc::c_int,
-    kind: libc::c_int,
-    start: libc::off_t,
-    len: libc::off_t,
-) -> io::Result<bool> {
-    let l_type = kind.try_into().map_err(io::Error::other)?;
-    let mut lock = libc::flock {
+/// A lock of the type `F_RDLCK` or `F_WRLCK` on the whole of a file.
+fn whole_file(lock_type: c_int) -> io::Result<libc::flock> {
+    let l_type = lock_type.try_into().map_err(io::Error::other)?;
+    Ok(libc::flock {
         l_type,
         l_whence: 0,
-        l_start: start,
-        l_len: len,
+        l_start: 0,
+        l_len: 0,
         l_pid: 0,
-    };
-    // SAFETY: the descriptor is open while `file` is borrowed, and both OFD commands read and write
-    // one `flock`, which outlives the call.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) })?;
-    Ok(libc::c_int::from(lock.l_type) != libc::F_UNLCK)
-}
-
-/// Takes the lock, or returns false when another open file stands in its way.
-pub fn try_lock(file: &File, lock: OfdLock) -> io::Result<bool> {
-    let taken = match lock {
-        OfdLock::Shared => ofd(file, libc::F_OFD_SETLK, libc::F_RDLCK, 0, 0),
-        OfdLock::Byte(offset) => ofd(file, libc::F_OFD_SETLK, libc::F_WRLCK, offset, 1),
-    };
-    taken.or_else(|error| {
-        if error.kind() == io::ErrorKind::WouldBlock {
-            Ok(false)
-        } else {
-            Err(error)
-        }
     })
 }
 
+/// Takes the lock, or returns false if another open file stands in its way.
+pub(crate) fn try_lock(file: &File, lock: OfdLock) -> io::Result<bool> {
+    let request = match lock {
+        OfdLock::Shared => whole_file(libc::F_RDLCK)?,
+        OfdLock::Byte(offset) => libc::flock {
+            l_start: offset,
+            l_len: 1,
+            ..whole_file(libc::F_WRLCK)?
+        },
+    };
+    // SAFETY: the descriptor is open while `file` is borrowed, and F_OFD_SETLK reads one `flock`,
+    // which outlives the call.
+    match checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &raw const request) }) {
+        Ok(_) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether another open file would keep us from taking a lock of this type.
+fn would_conflict(file: &File, lock_type: c_int) -> io::Result<bool> {
+    let mut query = whole_file(lock_type)?;
+    // SAFETY: the descriptor is open while `file` is borrowed, and F_OFD_GETLK reads and writes one
+    // `flock`, which outlives the call.
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &raw mut query) })?;
+    Ok(c_int::from(query.l_type) != libc::F_UNLCK)
+}
+
 /// Whether another open file has any lock on this one.
-pub fn is_locked(file: &File) -> io::Result<bool> {
-    ofd(file, libc::F_OFD_GETLK, libc::F_WRLCK, 0, 0)
+pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
+    would_conflict(file, libc::F_WRLCK)
 }
 
 /// Whether another open file has an exclusive lock on this one.
-pub fn is_write_locked(file: &File) -> io::Result<bool> {
-    ofd(file, libc::F_OFD_GETLK, libc::F_RDLCK, 0, 0)
+pub(crate) fn is_write_locked(file: &File) -> io::Result<bool> {
+    would_conflict(file, libc::F_RDLCK)
 }
 
-/// Whether the process was given this descriptor.
-pub fn is_open(descriptor: RawFd) -> bool {
+/// Whether this process has a descriptor of this number.
+pub(crate) fn is_open(descriptor: RawFd) -> bool {
     // SAFETY: F_GETFD takes no pointer and changes nothing, whatever the number.
     unsafe { libc::fcntl(descriptor, libc::F_GETFD) != -1 }
 }
 
 /// The path that an inherited Unix socket is bound to.
-pub fn socket_path(descriptor: RawFd) -> Option<PathBuf> {
+pub(crate) fn socket_path(descriptor: RawFd) -> Option<PathBuf> {
     if !is_open(descriptor) {
         return None;
     }
-    // SAFETY: the descriptor is open, and being inherited, it has no owner here that could close it.
-    let socket = unsafe { BorrowedFd::borrow_raw(descriptor) }
-        .try_clone_to_owned()
-        .ok()?;
-    Some(
-        std::os::unix::net::UnixListener::from(socket)
-            .local_addr()
-            .ok()?
-            .as_pathname()?
-            .to_owned(),
-    )
+    // SAFETY: the descriptor is open. It was inherited, so nothing here owns it or could close it.
+    let inherited = unsafe { BorrowedFd::borrow_raw(descriptor) };
+    let listener = UnixListener::from(inherited.try_clone_to_owned().ok()?);
+    let address = listener.local_addr().ok()?;
+    Some(address.as_pathname()?.to_owned())
 }
 
 /// Makes a new tap, which lasts until the returned file is closed. Fails if the name is taken.
-pub fn create_tap(name: &str) -> io::Result<File> {
+pub(crate) fn create_tap(name: &str) -> io::Result<File> {
     let tun = File::options()
         .read(true)
         .write(true)
         .open("/dev/net/tun")?;
-    // `struct ifreq`: a name of 16 bytes, then a union of 24 that starts with the flags.
+    // `struct ifreq` is a name of 16 bytes with its NUL, then a union of 24 that starts with the flags.
     let mut request = [0u8; 40];
-    request[..15]
-        .iter_mut()
-        .zip(name.bytes())
-        .for_each(|(slot, byte)| *slot = byte);
+    for (slot, byte) in request[..15].iter_mut().zip(name.bytes()) {
+        *slot = byte;
+    }
     let flags = libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_VNET_HDR | libc::IFF_TUN_EXCL;
-    request[16..18].copy_from_slice(
-        &u16::try_from(flags)
-            .map_err(io::Error::other)?
-            .to_ne_bytes(),
-    );
+    let flags = u16::try_from(flags).map_err(io::Error::other)?;
+    request[16..18].copy_from_slice(&flags.to_ne_bytes());
     // SAFETY: TUNSETIFF copies one `ifreq` in and out, and `request` is that large.
     checked(unsafe { libc::ioctl(tun.as_raw_fd(), libc::TUNSETIFF, request.as_mut_ptr()) })?;
     Ok(tun)
 }
 
-/// Lets a tap outlive its file, for this user to open.
-pub fn persist_tap(tap: &File) -> io::Result<()> {
+/// Lets a tap outlive its file, and lets this user open it.
+pub(crate) fn persist_tap(tap: &File) -> io::Result<()> {
     let owner = libc::c_ulong::from(rustix::process::geteuid().as_raw());
     for (request, value) in [(libc::TUNSETOWNER, owner), (libc::TUNSETPERSIST, 1)] {
         // SAFETY: both requests take their argument by value.
@@ -130,8 +130,8 @@ pub fn persist_tap(tap: &File) -> io::Result<()> {
 }
 
 /// Has the kernel send SIGIO to `process` when the pipe's last writer is gone.
-pub fn signal_on_hangup(reader: impl AsFd, process: u32) -> io::Result<()> {
-    let process = libc::c_int::try_from(process).map_err(io::Error::other)?;
+pub(crate) fn signal_on_hangup(reader: impl AsFd, process: u32) -> io::Result<()> {
+    let process = c_int::try_from(process).map_err(io::Error::other)?;
     for (command, value) in [(libc::F_SETOWN, process), (libc::F_SETFL, libc::O_ASYNC)] {
         // SAFETY: both commands take an integer.
         checked(unsafe { libc::fcntl(reader.as_fd().as_raw_fd(), command, value) })?;
@@ -141,27 +141,50 @@ pub fn signal_on_hangup(reader: impl AsFd, process: u32) -> io::Result<()> {
 
 /// Has the program start in a session of its own, where no terminal's signals reach it.
 pub fn in_new_session(command: &mut Command) -> &mut Command {
-    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
+    let leave_session = || {
+        rustix::process::setsid()?;
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure makes one system call. It neither allocates nor locks.
+    unsafe { command.pre_exec(leave_session) }
 }
 
-/// Runs `work` in a copy of this process, which then ends. Refuses when the process has other threads.
-pub fn in_child_process(work: impl FnOnce()) -> io::Result<()> {
-    // The number of threads is the eighteenth field after the program's name.
-    let status = std::fs::read("/proc/self/stat")?;
-    let after_name = status
-        .rsplit(|&byte| byte == b')')
-        .next()
-        .unwrap_or_default();
-    if String::from_utf8_lossy(after_name)
-        .split_whitespace()
-        .nth(17)
-        != Some("1")
-    {
+/// Starts a program that inherits these descriptors under their present numbers.
+///
+/// They stay close-on-exec in this process, so no program that another thread starts gets them.
+pub(crate) fn spawn_with(mut command: Command, descriptors: &[OwnedFd]) -> io::Result<Child> {
+    pass_on(&mut command, descriptors);
+    command.spawn()
+}
+
+/// Replaces this process with a program that inherits these descriptors. Returns only on failure.
+pub(crate) fn exec_with(mut command: Command, descriptors: &[OwnedFd]) -> io::Error {
+    pass_on(&mut command, descriptors);
+    command.exec()
+}
+
+/// Has `command` clear close-on-exec just before its `exec`. It must run while the descriptors are open.
+fn pass_on(command: &mut Command, descriptors: &[OwnedFd]) {
+    let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+    let clear_close_on_exec = move || {
+        for &number in &numbers {
+            // SAFETY: F_SETFD takes an integer, and changes only the flags of that descriptor.
+            checked(unsafe { libc::fcntl(number, libc::F_SETFD, 0) })?;
+        }
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor locks.
+    unsafe { command.pre_exec(clear_close_on_exec) };
+}
+
+/// Runs `work` in a copy of this process, which then ends. Refuses if the process has other threads.
+pub(crate) fn in_child_process(work: impl FnOnce()) -> io::Result<()> {
+    if !has_one_thread()? {
         return Err(io::Error::other("the process already has several threads"));
     }
     // SAFETY: with one thread, no lock is held by a thread that the child lacks, so it may run any code.
-    if checked(unsafe { libc::fork() })? == 0 {
+    let is_child = checked(unsafe { libc::fork() })? == 0;
+    if is_child {
         work();
         // SAFETY: `_exit` has no preconditions. It keeps the child from running the parent's exit handlers.
         unsafe { libc::_exit(0) }
@@ -169,30 +192,44 @@ pub fn in_child_process(work: impl FnOnce()) -> io::Result<()> {
     Ok(())
 }
 
-/// An ELF note, laid out as the linker expects it.
+fn has_one_thread() -> io::Result<bool> {
+    // The number of threads is the eighteenth field after the program's name, which is in brackets.
+    let status = std::fs::read("/proc/self/stat")?;
+    let after_name = status
+        .rsplit(|&byte| byte == b')')
+        .next()
+        .unwrap_or_default();
+    let fields = String::from_utf8_lossy(after_name);
+    Ok(fields.split_whitespace().nth(17) == Some("1"))
+}
+
+/// An ELF note with a name and no content, laid out as the linker expects it.
 #[repr(C, align(4))]
 pub struct Note {
-    header: [u32; 3],
+    name_size: u32,
+    content_size: u32,
+    note_type: u32,
     name: [u8; 20],
 }
 
-/// Marks a program as a front end. Linkers put notes within a program's first page.
+/// The note that marks a program as a front end, so that another does not take it for the VMM.
 pub const FRONT_END_NOTE: Note = Note {
-    header: [20, 0, 0x0d0],
+    name_size: 20,
+    content_size: 0,
+    note_type: 0x0d0,
     name: *b"odorobo-front-end/1\0",
 };
 
 impl Note {
+    /// Whether the program that starts with these bytes has the note. Linkers put notes within a
+    /// program's first page.
     pub fn is_in(&self, first_page: &[u8]) -> bool {
-        first_page.starts_with(b"\x7fELF")
-            && first_page
-                .windows(self.name.len())
-                .any(|window| window == self.name)
+        let mut windows = first_page.windows(self.name.len());
+        first_page.starts_with(b"\x7fELF") && windows.any(|window| window == self.name)
     }
 }
 
 /// Puts [`FRONT_END_NOTE`] in the program that calls this.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! mark_as_front_end {
     () => {

@@ -1,8 +1,8 @@
-//! `generate`: man pages and shell completions, for packages.
+//! `generate`: writes man pages and shell completions, for packages.
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 use odorobo_model::diagnostic::{Context, Result};
 
@@ -13,17 +13,20 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
-        let [man, completions] = ["man", "completions"].map(|name| self.folder.join(name));
-        [&man, &completions]
-            .into_iter()
-            .try_for_each(|folder| std::fs::create_dir_all(folder).cannot_at("create", folder))?;
-        let mut command = super::Cli::command();
+    /// `definition` gives the whole command line of `ch-odorobo`.
+    pub fn run(self, definition: fn() -> clap::Command) -> Result<ExitCode> {
+        let man = self.folder.join("man");
+        let completions = self.folder.join("completions");
+        for folder in [&man, &completions] {
+            std::fs::create_dir_all(folder).cannot_at("create", folder)?;
+        }
+        let mut command = definition();
         for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
             clap_complete::generate_to(shell, &mut command, "ch-odorobo", &completions)
                 .cannot_at("write in", &completions)?;
         }
-        clap_mangen::generate_to(super::Cli::command().disable_help_subcommand(true), &man)
-            .cannot_at("write in", &man)
+        clap_mangen::generate_to(definition().disable_help_subcommand(true), &man)
+            .cannot_at("write in", &man)?;
+        Ok(ExitCode::SUCCESS)
     }
 }

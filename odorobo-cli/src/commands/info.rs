@@ -1,14 +1,15 @@
-//! `info`: one VM.
+//! `info`: shows one VM.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest::Status;
 
+use super::shared::succeeds_if;
+use crate::ops::status::{self, VmReport};
 use crate::output::{self, cell};
-use crate::vmm;
-use crate::vmm::report::Report;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,60 +21,40 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<ExitCode> {
-        let registry = vmm::registry()?;
-        let id = vmm::resolve(&registry, &self.vm)?;
-        let unfinished = || {
-            Error::invalid(format!(
-                "{id} has no record: its first start, or its removal, has not finished"
-            ))
-        };
-        let report = Report::of(&registry, id).ok_or_else(unfinished)?;
-        report.warn_of_error();
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let report = status::one(&self.vm, env)?;
+        output::diagnostics(report.warning().as_slice());
         if self.json {
-            output::json(&report)
+            output::json(&report)?;
         } else {
-            output::table(&rows(&report))
-        }?;
-        Ok(super::succeeds_if(report.observed.status != Status::Error))
+            output::table(&rows(&report))?;
+        }
+        Ok(succeeds_if(report.observed.status != Status::Error))
     }
 }
 
-fn rows(report: &Report) -> Vec<[String; 2]> {
+fn rows(report: &VmReport) -> Vec<[String; 2]> {
     let observed = &report.observed;
-    let path = |path: &Option<PathBuf>| cell(path.as_ref().map(|path| path.display()));
-    let as_recorded = if observed.seed.desired_is_current {
-        ""
-    } else {
-        " (as last started or applied)"
-    };
+    let path_cell = |path: &Option<PathBuf>| cell(path.as_ref().map(|path| path.display()));
+    let mut status = report.status_text();
+    if observed.reboot_required {
+        status.push_str(", reboot required");
+    }
+    let mut desired_seed = cell(observed.seed.desired);
+    if observed.seed.desired.is_some() && !observed.seed.desired_is_current {
+        desired_seed.push_str(" (as last started or applied)");
+    }
     let rows = [
         ("Name", cell(report.name())),
         ("Id", report.id.to_string()),
-        (
-            "Status",
-            report.status()
-                + if observed.reboot_required {
-                    ", reboot required"
-                } else {
-                    ""
-                },
-        ),
-        ("Manifest", path(&observed.manifest)),
+        ("Status", status),
+        ("Manifest", path_cell(&observed.manifest)),
         ("CID", cell(observed.vsock_guest_cid)),
-        ("Vsock socket", path(&observed.vsock_socket)),
-        ("API socket", path(&observed.api_socket)),
-        ("Console socket", path(&observed.console_socket)),
+        ("Vsock socket", path_cell(&observed.vsock_socket)),
+        ("API socket", path_cell(&observed.api_socket)),
+        ("Console socket", path_cell(&observed.console_socket)),
         ("Instance-id", cell(observed.instance_id.as_ref())),
-        (
-            "Desired seed",
-            cell(
-                observed
-                    .seed
-                    .desired
-                    .map(|digest| format!("{digest}{as_recorded}")),
-            ),
-        ),
+        ("Desired seed", desired_seed),
         ("Staged seed", cell(observed.seed.staged)),
         ("Booted seed", cell(observed.seed.booted)),
     ];

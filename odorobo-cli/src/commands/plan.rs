@@ -1,56 +1,72 @@
 //! `plan`: shows what a start would run.
 
-use odorobo_host::launch;
-use odorobo_host::launch::Planned;
-use odorobo_host::report::Report as _;
-use odorobo_model::config::VmConfig;
+use std::process::ExitCode;
+
+use odorobo_host::env::Environment;
+use odorobo_host::launch::PlannedLaunch;
+use odorobo_model::config::{ConfigJson, VmConfig};
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::plan::Mode;
 use odorobo_model::text::shell_quote;
 
+use super::shared::StartArgs;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    start: super::Start,
+    start: StartArgs,
     /// Print the VMM's VmConfig instead
     #[arg(long)]
     json: bool,
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
-        let planned = Planned::new(&self.start.request()?, launch::at_terminal())?;
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let request = self.start.into_request(env)?;
+        let planned = output::with_warnings(|warnings| {
+            PlannedLaunch::new(&request, env.at_terminal, env, warnings)
+        })?;
         let cid = planned.predict_cid()?;
         if self.json {
-            let VmConfig { json, left_out } = VmConfig::new(&planned.plan.flags_with(cid));
-            if !left_out.is_empty() {
-                Diagnostic::warning(format!(
-                    "passed to the VMM, and not shown here: {}",
-                    left_out.join(", ")
-                ))
-                .report();
-            }
-            return output::json(&json);
+            print_json(&planned.plan.config_with(cid))?;
+            return Ok(ExitCode::SUCCESS);
         }
-        let note = "# The VM itself is then created through the API, from what --json shows.";
-        let mut lines =
-            Vec::from_iter((planned.plan.mode == Mode::Create).then(|| note.to_owned()));
-        lines.push("cloud-hypervisor".to_owned());
-        for word in planned.plan.arguments(cid) {
-            if let Some(line) = lines.last_mut() {
-                *line += &if word.starts_with('-') {
-                    " \\".into()
-                } else {
-                    format!(" {}", shell_quote(&word))
-                };
-            }
-            lines.extend(
-                word.starts_with('-')
-                    .then(|| format!("  {}", shell_quote(&word))),
-            );
+        if planned.plan.mode == Mode::Create {
+            output::line(
+                "# The VM itself is then created through the API, from what --json shows.",
+            )?;
         }
-        output::lines(lines)
+        output::lines(shell_command(&planned.plan.arguments(cid)))?;
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+fn print_json(config: &VmConfig) -> Result<()> {
+    let ConfigJson { json, left_out } = config.to_json();
+    if !left_out.is_empty() {
+        let message = format!(
+            "passed to the VMM, and not shown here: {}",
+            left_out.join(", ")
+        );
+        output::diagnostics(&[Diagnostic::warning(message)]);
+    }
+    output::json(&json)
+}
+
+/// The VMM's command as lines for a shell, with each flag on a line of its own.
+fn shell_command(arguments: &[String]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut line = "cloud-hypervisor".to_owned();
+    for argument in arguments {
+        if argument.starts_with('-') {
+            lines.push(format!("{line} \\"));
+            line = format!("  {}", shell_quote(argument));
+        } else {
+            line.push(' ');
+            line.push_str(&shell_quote(argument));
+        }
+    }
+    lines.push(line);
+    lines
 }

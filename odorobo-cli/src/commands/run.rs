@@ -1,118 +1,62 @@
 //! `run`: starts a VM as the front end does, or in the background.
 
-use std::process::{Child, Stdio};
-use std::time::Duration;
+use std::convert::Infallible;
+use std::process::ExitCode;
 
-use odorobo_host::launch::Launch;
-use odorobo_host::stream::Deadline;
-use odorobo_host::sys::in_new_session;
-use odorobo_host::{files, launch};
-use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
-use odorobo_model::plan::{Mode, Request};
+use odorobo_host::env::Environment;
+use odorobo_host::launch::{self, Request};
+use odorobo_model::diagnostic::Result;
 
-use crate::vmm::{self, Machine, Vmm};
-use crate::{hand_over, output};
+use super::shared::StartArgs;
+use crate::ops::start::{self, Started};
+use crate::output;
+use crate::vmm_program::VmmProgram;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    start: super::Start,
+    start: StartArgs,
     /// Leave the VMM in the background, and return once the VM runs
     #[arg(short, long)]
     detach: bool,
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
-        let request = self.start.request()?;
-        if self.detach {
-            detach(&request)
-        } else {
-            match hand_over::start(&request)? {}
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let request = self.start.into_request(env)?;
+        if !self.detach {
+            match become_vmm(&request, env)? {}
         }
+        start_detached(&request, env)?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-fn detach(request: &Request) -> Result<()> {
-    let (program, registry) = (hand_over::find_vmm()?, vmm::registry()?);
-    let launch = launch::prepare(request, false)?;
-    let machine = Machine {
-        registry,
-        record: launch.record.clone(),
-    };
-    let path = machine.record.folder.vmm_log();
-    let spawn = || {
-        let log = files::private_file()
-            .truncate(true)
-            .open(&path)
-            .cannot_at("create", &path)?;
-        let mut command = hand_over::command(&program);
-        command
-            .args(&launch.arguments)
-            .stdin(Stdio::null())
-            .stdout(log.try_clone().cannot_at("open", &path)?)
-            .stderr(log);
-        in_new_session(&mut command)
-            .spawn()
-            .map_err(|error| hand_over::cannot_run(&program, &error))
-    };
-    let mut child = spawn().inspect_err(|_| launch.undo())?;
-    match await_vm(&launch, &machine, &mut child) {
-        Ok(state) => {
-            let cid = machine
-                .record
-                .cid
-                .map(|cid| format!(", with CID {cid}"))
-                .unwrap_or_default();
-            output::line(format!("{} is {state}{cid}", machine.name()))
-        }
-        Err(error) => {
-            let _ = child.kill().and_then(|()| child.wait());
-            let log =
-                String::from_utf8_lossy(&files::read_bounded(&path, 1 << 20).unwrap_or_default())
-                    .into_owned();
-            launch.undo();
-            let said = log
-                .lines()
-                .map(str::trim)
-                .filter(|line| !line.is_empty())
-                .take(20);
-            let said = said.map(|line| Diagnostic::error(format!("VMM: {line}")));
-            Err(error.followed_by(said))
-        }
-    }
+/// Prepares the VM, and replaces this process with its VMM. This returns only on failure.
+pub fn become_vmm(request: &Request, env: &Environment) -> Result<Infallible> {
+    let vmm = VmmProgram::find(env)?;
+    let launch =
+        output::with_warnings(|warnings| launch::prepare(request, env.at_terminal, env, warnings))?;
+    output::with_warnings(|warnings| launch.create_vm_in_child(output::diagnostics, warnings))?;
+    let error = launch.exec(vmm.command());
+    output::with_warnings(|warnings| launch.undo(warnings));
+    Err(vmm.cannot_run(error))
 }
 
-/// Waits until the VMM has done what it was started for, and says what that was.
-fn await_vm(launch: &Launch, machine: &Machine, child: &mut Child) -> Result<&'static str> {
-    launch.create_vm(|| matches!(child.try_wait(), Ok(None)))?;
-    // A restore reads the guest's whole memory.
-    let deadline = Deadline::after(Duration::from_secs(1800));
-    machine.api(deadline)?;
-    while deadline.pause(5) {
-        if let Some(status) = child.try_wait().cannot("wait for the VMM")? {
-            return Err(Error::invalid(format!(
-                "the VMM ended before {} ran, with {status}",
-                machine.name()
-            )));
-        }
-        let Ok(vmm) = machine.vmm(deadline) else {
-            continue;
-        };
-        match (&launch.mode, vmm.state()) {
-            (_, Some("Running")) => return Ok("running"),
-            (Mode::Restore(_), Some("Paused")) => {
-                return Ok("restored and paused; `ch-remote resume` continues it");
-            }
-            (Mode::Create, Some(_)) => return Ok("created; `ch-remote boot` starts it"),
-            (Mode::Incoming(_), _) if matches!(vmm, Vmm::Empty) => {
-                return Ok("ready for `ch-remote receive-migration`");
-            }
-            _ => {}
-        }
+fn start_detached(request: &Request, env: &Environment) -> Result<()> {
+    let vmm = VmmProgram::find(env)?;
+    let at_terminal = false;
+    let launch =
+        output::with_warnings(|warnings| launch::prepare(request, at_terminal, env, warnings))?;
+    let state = match output::with_warnings(|warnings| start::detached(&launch, &vmm, warnings))? {
+        Started::Running => "running",
+        Started::RestoredAndPaused => "restored and paused; `ch-remote resume` continues it",
+        Started::Created => "created; `ch-remote boot` starts it",
+        Started::WaitingForMigration => "ready for `ch-remote receive-migration`",
+    };
+    let mut line = format!("{} is {state}", launch.record.name);
+    if let Some(cid) = launch.record.cid {
+        line.push_str(&format!(", with CID {cid}"));
     }
-    Err(Error::invalid(format!(
-        "{} did not start within half an hour",
-        machine.name()
-    )))
+    output::line(line)
 }

@@ -1,17 +1,12 @@
-//! `seed`: writes the image that a start would keep in memory.
+//! `seed`: writes a manifest's seed as an image.
 
-use std::fs::{self, File};
-use std::io::{IsTerminal, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
-use odorobo_host::report::Report as _;
-use odorobo_host::seed_image::has_seed_label;
-use odorobo_host::{files, manifest_file, seed_image};
-use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
-use odorobo_model::seed::Seed;
-use odorobo_model::spec::Checks;
+use odorobo_model::diagnostic::{Error, Result};
 
+use crate::ops::seed;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -24,56 +19,18 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
-        let mut vm = manifest_file::load(&self.file, Checks::All, &Environment::read())?;
-        vm.warnings.iter().for_each(Diagnostic::report);
-        let seed = vm.take_seed().ok_or_else(|| {
-            Error::invalid("there is no seed")
-                .fix("add `cloud_init`")
-                .at(vm.origin.place("desired.cloud_init"))
-        })?;
-
-        if ["-", "/dev/stdout"]
-            .iter()
-            .any(|name| self.output == Path::new(name))
-        {
-            print(seed)
-        } else {
-            save(seed, &self.output)
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let seed = output::with_warnings(|warnings| seed::load(&self.file, env, warnings))?;
+        let to_stdout = self.output == Path::new("-") || self.output == Path::new("/dev/stdout");
+        if !to_stdout {
+            seed::save(seed, &self.output)?;
+            return Ok(ExitCode::SUCCESS);
         }
+        if output::is_terminal() {
+            return Err(Error::usage("a disk image is not for a terminal")
+                .fix("redirect it, or name a file"));
+        }
+        output::bytes(&seed::image_bytes(seed)?)?;
+        Ok(ExitCode::SUCCESS)
     }
-}
-
-fn print(seed: Seed) -> Result<()> {
-    if std::io::stdout().is_terminal() {
-        return Err(
-            Error::usage("a disk image is not for a terminal").fix("redirect it, or name a file")
-        );
-    }
-    let (mut file, mut image) = (files::in_memory("seed")?, Vec::new());
-    seed_image::write(seed, &file)?;
-    file.rewind()
-        .and_then(|()| file.read_to_end(&mut image))
-        .cannot("read the seed")?;
-    output::bytes(&image)
-}
-
-fn save(seed: Seed, path: &Path) -> Result<()> {
-    let is_expendable = |old: &fs::Metadata| {
-        old.is_file() && (old.len() == 0 || File::open(path).is_ok_and(|old| has_seed_label(&old)))
-    };
-    if path.metadata().is_ok_and(|old| !is_expendable(&old)) {
-        return Err(
-            Error::invalid(format!("{} exists, and is not a seed", path.display()))
-                .fix("name another file, or remove it"),
-        );
-    }
-    let draft = path.with_file_name(format!(".odorobo-seed-{}", std::process::id()));
-    let file = files::private_file()
-        .create_new(true)
-        .open(&draft)
-        .cannot_at("write", path)?;
-    let saved = seed_image::write(seed, &file)
-        .and_then(|()| fs::rename(&draft, path).cannot_at("write", path));
-    saved.inspect_err(|_| drop(fs::remove_file(&draft)))
 }

@@ -1,17 +1,18 @@
-//! `wait`: until a guest's agent or sshd answers, or its cloud-init has finished.
+//! `wait`: waits until a guest is ready.
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use odorobo_host::stream::Deadline;
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_host::deadline::Deadline;
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::Result;
 use serde_json::json;
 
-use crate::guest::agent::Agent;
-use crate::guest::cloud_init::{CloudInit, State};
-use crate::guest::{vsock, wait_until};
+use super::shared::{parse_duration, succeeds_if};
+use crate::guest::cloud_init::{CloudInitStatus, State};
+use crate::machine::Machine;
+use crate::ops::wait;
 use crate::output;
-use crate::vmm::Machine;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(long = "for", value_name = "WHAT", default_value = "cloud-init")]
     goal: Goal,
     /// How long to wait, such as 90s or 5m
-    #[arg(long, default_value = "10m", value_parser = super::duration)]
+    #[arg(long, default_value = "10m", value_parser = parse_duration)]
     timeout: Duration,
     /// Fail when cloud-init finishes degraded, too
     #[arg(long)]
@@ -39,71 +40,56 @@ enum Goal {
 }
 
 impl Args {
-    pub fn run(self) -> Result<ExitCode> {
-        let machine = Machine::find_running(&self.vm)?;
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let machine = Machine::find_running(&self.vm, env)?;
         let deadline = Deadline::after(self.timeout);
-        let what = match self.goal {
-            Goal::CloudInit => return self.cloud_init(&machine, deadline),
+        match self.goal {
             Goal::Agent => {
-                let agent = Agent::of(&machine)?;
-                wait_until(&machine, "the agent", deadline, || agent.ping(deadline))
-                    .map(|()| "the agent")?
+                output::with_progress(|progress| wait::for_agent(&machine, deadline, progress))?;
+                self.print_answer(&machine, "the agent")
             }
             Goal::Ssh => {
-                let socket = vsock::socket_of(&machine)?;
-                wait_until(&machine, "sshd", deadline, || {
-                    vsock::probe_ssh(socket, deadline)
-                })
-                .map(|()| "sshd")?
+                output::with_progress(|progress| wait::for_sshd(&machine, deadline, progress))?;
+                self.print_answer(&machine, "sshd")
             }
-        };
+            Goal::CloudInit => {
+                let status = output::with_progress(|progress| {
+                    wait::for_cloud_init(&machine, deadline, progress)
+                })?;
+                self.print_cloud_init(&machine, &status)
+            }
+        }
+    }
+
+    fn print_answer(&self, machine: &Machine, who: &str) -> Result<ExitCode> {
         if self.json {
-            output::json(&json!({"status": "done"}))
+            output::json(&json!({"status": "done"}))?;
         } else {
-            output::line(format!("{}: {what} answers", machine.name()))
-        }?;
+            output::line(format!("{}: {who} answers", machine.name()))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 
-    fn cloud_init(&self, machine: &Machine, deadline: Deadline) -> Result<ExitCode> {
-        let agent = Agent::of(machine)?;
-        let report = wait_until(machine, "cloud-init", deadline, || {
-            match CloudInit::ask(&agent, deadline)? {
-                CloudInit {
-                    status: State::Running,
-                    stage,
-                    ..
-                } => Err(Error::invalid(
-                    stage.map_or("it is running".into(), |stage| {
-                        format!("it is in the stage {stage}")
-                    }),
-                )),
-                report => Ok(report),
-            }
-        })?;
+    fn print_cloud_init(&self, machine: &Machine, status: &CloudInitStatus) -> Result<ExitCode> {
         if self.json {
-            output::json(&report)?;
+            output::json(status)?;
         } else {
             output::line(format!(
                 "{}: cloud-init: {}",
                 machine.name(),
-                report.status.name()
+                status.status.name()
             ))?;
-            output::lines(
-                report
-                    .errors
-                    .iter()
-                    .map(|error| format!("  error: {error}")),
-            )?;
-            output::lines(
-                report
-                    .warnings
-                    .iter()
-                    .map(|warning| format!("  warning: {warning}")),
-            )?;
+            for error in &status.errors {
+                output::line(format!("  error: {error}"))?;
+            }
+            for warning in &status.warnings {
+                output::line(format!("  warning: {warning}"))?;
+            }
         }
-        Ok(super::succeeds_if(
-            report.status == State::Done || (report.status == State::Degraded && !self.strict),
-        ))
+        Ok(succeeds_if(match status.status {
+            State::Done => true,
+            State::Degraded => !self.strict,
+            _ => false,
+        }))
     }
 }

@@ -1,38 +1,81 @@
-//! A client for qemu-guest-agent. It serves one client at a time, so each request has its own connection.
+//! A client for qemu-guest-agent. The agent serves one client at a time, so each request has its
+//! own connection.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use odorobo_host::stream::{Deadline, Stream};
+use odorobo_host::deadline::Deadline;
+use odorobo_host::stream::Stream;
 use odorobo_model::diagnostic::{Error, Result};
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use super::{excerpt, vsock};
-use crate::vmm::Machine;
+use super::excerpt::excerpt;
+use super::vsock;
 
-/// Enough for any reply that carries no program's output.
+/// A limit that is enough for any reply that does not carry a program's output.
 pub const SMALL_REPLY: u64 = 1 << 20;
-/// The agent keeps 16 MiB of each stream, and sends them in base64.
+/// A limit that is enough for any reply. The agent keeps 16 MiB of each stream, and sends base64.
 pub const LARGEST_REPLY: u64 = 48 << 20;
 
-/// Resets the agent's parser, and comes back in front of its next answer.
+/// This byte resets the agent's parser, and comes back in front of its next answer.
 const DELIMITER: u8 = 0xff;
 
+/// The agent in one guest.
 pub struct Agent<'a> {
-    socket: &'a Path,
-    port: u32,
+    /// The VMM's vsock socket.
+    pub socket: &'a Path,
+    pub port: u32,
 }
 
+/// How a guest is asked to shut down.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ShutdownMode {
+    Powerdown,
+    Reboot,
+}
+
+/// A program to run in the guest, as root and with no shell.
+pub struct Program<'a> {
+    pub path: &'a str,
+    pub arguments: &'a [String],
+    pub input: &'a [u8],
+}
+
+/// What a program has done.
 pub struct Output {
-    /// As a shell gives it: 128 and the signal's number, for a program that was killed.
+    /// The exit code as a shell gives it, which is 128 plus the signal for a program that was killed.
     pub code: u8,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+    /// Whether the agent has cut either stream short.
     pub truncated: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "execute", content = "arguments", rename_all = "kebab-case")]
+#[expect(clippy::enum_variant_names, reason = "these are the agent's own names")]
+enum Request<'a> {
+    GuestSyncDelimited {
+        id: u32,
+    },
+    GuestShutdown {
+        mode: ShutdownMode,
+    },
+    #[serde(rename_all = "kebab-case")]
+    GuestExec {
+        path: &'a str,
+        arg: &'a [String],
+        capture_output: bool,
+        #[serde(skip_serializing_if = "String::is_empty")]
+        input_data: String,
+    },
+    GuestExecStatus {
+        pid: i64,
+    },
 }
 
 /// Replies are read into types, so that a hostile one cannot grow into a large tree.
@@ -65,152 +108,171 @@ struct ExecStatus {
     err_truncated: bool,
 }
 
-fn read_until(reader: &mut impl BufRead, end: u8, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match reader.take(limit).read_until(end, &mut bytes)? as u64 {
-        _ if bytes.last() == Some(&end) => Ok(bytes),
-        count if count == limit => Err(io::Error::other(format!(
-            "its reply is larger than {} MiB",
-            limit >> 20
-        ))),
-        _ => Err(io::Error::other("it closed the connection")),
-    }
-}
-
-fn read_reply<T: DeserializeOwned>(reader: &mut impl BufRead, limit: u64) -> io::Result<Result<T>> {
-    match serde_json::from_slice(&read_until(reader, b'\n', limit)?) {
-        Ok(Reply {
-            error: Some(Refusal { desc }),
-            ..
-        }) => Ok(Err(Error::invalid(format!(
-            "the agent refused: {}",
-            excerpt(&desc)
-        )))),
-        Ok(Reply {
-            value: Some(value), ..
-        }) => Ok(Ok(value)),
-        _ => Err(io::Error::other("its reply is malformed")),
-    }
-}
-
-fn request(command: &str, arguments: Value) -> Vec<u8> {
-    format!("{}\n", json!({"execute": command, "arguments": arguments})).into_bytes()
-}
-
-impl<'a> Agent<'a> {
-    pub fn of(machine: &'a Machine) -> Result<Self> {
-        let none = || {
-            let error = Error::invalid(format!("{} has no guest agent", machine.name()));
-            error.fix("add `vsock: {agent: {setup: true}}` to its manifest, and restart it")
-        };
-        Ok(Self {
-            port: machine.record.agent_port.ok_or_else(none)?,
-            socket: vsock::socket_of(machine)?,
+impl ExecStatus {
+    /// The output of a program that has exited, unless the reply is malformed.
+    fn into_output(self) -> Option<Output> {
+        Some(Output {
+            code: self.exitcode.or(self.signal.map(|signal| signal | 128))?,
+            stdout: STANDARD.decode(self.out_data).ok()?,
+            stderr: STANDARD.decode(self.err_data).ok()?,
+            truncated: self.out_truncated || self.err_truncated,
         })
     }
+}
 
-    fn failure(&self, error: &io::Error) -> Error {
-        Error::invalid(format!(
-            "the agent on vsock port {} failed: {error}",
-            self.port
-        ))
+/// Why a request has no answer.
+enum Failure {
+    /// The agent has answered with an error, in these words.
+    Refused(String),
+    Broken(io::Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+fn malformed() -> Failure {
+    Failure::Broken(io::Error::other("its reply is malformed"))
+}
+
+struct Connection(BufReader<Stream>);
+
+impl Connection {
+    /// Gets past whatever an earlier client has left half said.
+    fn synchronise(&mut self) -> Result<(), Failure> {
+        let token = std::process::id();
+        self.write(vec![DELIMITER], &Request::GuestSyncDelimited { id: token })?;
+        self.read_until(DELIMITER, SMALL_REPLY)?;
+        if self.receive::<u32>(SMALL_REPLY)? != token {
+            return Err(io::Error::other("it answered another request").into());
+        }
+        Ok(())
     }
 
-    /// Connects, and gets past whatever an earlier client left half said.
-    fn connect(&self, deadline: Deadline) -> Result<BufReader<Stream>> {
-        let fix = "the guest needs qemu-guest-agent installed; `ch-odorobo wait --for agent` waits for it";
-        let mut stream =
-            vsock::connect(self.socket, self.port, deadline).map_err(|error| error.fix(fix))?;
-        let token = std::process::id();
-        let sync = [
-            vec![DELIMITER],
-            request("guest-sync-delimited", json!({"id": token})),
-        ]
-        .concat();
-        stream
-            .write_all(&sync)
-            .map_err(|error| self.failure(&error))?;
-        let mut reader = BufReader::new(stream);
-        let echo = read_until(&mut reader, DELIMITER, SMALL_REPLY)
-            .and_then(|_| read_reply::<u32>(&mut reader, SMALL_REPLY));
-        if echo.map_err(|error| self.failure(&error))?? != token {
-            return Err(self.failure(&io::Error::other("it answered another request")));
+    fn send(&mut self, request: &Request<'_>) -> Result<(), Failure> {
+        self.write(Vec::new(), request)
+    }
+
+    /// Sends `bytes` and the request after them, in one write.
+    fn write(&mut self, mut bytes: Vec<u8>, request: &Request<'_>) -> Result<(), Failure> {
+        serde_json::to_writer(&mut bytes, request).map_err(io::Error::from)?;
+        bytes.push(b'\n');
+        Ok(self.0.get_mut().write_all(&bytes)?)
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self, limit: u64) -> Result<T, Failure> {
+        let line = self.read_until(b'\n', limit)?;
+        let reply: Reply<T> = serde_json::from_slice(&line).map_err(|_| malformed())?;
+        if let Some(refusal) = reply.error {
+            return Err(Failure::Refused(refusal.desc));
         }
-        Ok(reader)
+        reply.value.ok_or_else(malformed)
+    }
+
+    fn read_until(&mut self, end: u8, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let count = self.0.by_ref().take(limit).read_until(end, &mut bytes)?;
+        if bytes.last() == Some(&end) {
+            return Ok(bytes);
+        }
+        if count as u64 == limit {
+            return Err(io::Error::other(format!(
+                "its reply is larger than {} MiB",
+                limit >> 20
+            )));
+        }
+        Err(io::Error::other("it closed the connection"))
+    }
+}
+
+impl Agent<'_> {
+    /// Succeeds if the agent answers.
+    pub fn ping(&self, deadline: Deadline) -> Result<()> {
+        self.connect(deadline.at_most_seconds(10))?;
+        Ok(())
+    }
+
+    /// Asks the guest to shut down, and does not wait until it has.
+    pub fn shut_down(&self, mode: ShutdownMode, deadline: Deadline) -> Result<()> {
+        let mut connection = self.connect(deadline)?;
+        connection
+            .send(&Request::GuestShutdown { mode })
+            .map_err(|failure| self.error(failure))?;
+        // The agent answers this request only if it fails, so silence is success.
+        connection.0.get_mut().deadline = deadline.at_most_seconds(2);
+        match connection.receive::<IgnoredAny>(SMALL_REPLY) {
+            Err(refusal @ Failure::Refused(_)) => Err(self.error(refusal)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Runs a program, and waits for it. `limit` bounds the reply that carries its output.
+    pub fn run(&self, program: &Program<'_>, limit: u64, deadline: Deadline) -> Result<Output> {
+        let start = Request::GuestExec {
+            path: program.path,
+            arg: program.arguments,
+            capture_output: true,
+            input_data: STANDARD.encode(program.input),
+        };
+        let Started { pid } = self.call(&start, SMALL_REPLY, deadline)?;
+
+        let mut pause = 5;
+        while deadline.pause_ms(pause) && !deadline.has_passed() {
+            pause = (pause * 2).min(500);
+            let status: ExecStatus =
+                match self.call(&Request::GuestExecStatus { pid }, limit, deadline) {
+                    Ok(status) => status,
+                    Err(_) if deadline.has_passed() => break,
+                    Err(error) => return Err(error),
+                };
+            if status.exited {
+                return status.into_output().ok_or_else(|| self.error(malformed()));
+            }
+        }
+        let message = format!(
+            "the command did not end in time, and may still be running as the guest's process {pid}"
+        );
+        Err(Error::timeout(message).fix("allow more with --timeout"))
+    }
+
+    fn connect(&self, deadline: Deadline) -> Result<Connection> {
+        let fix = "the guest needs qemu-guest-agent installed; `ch-odorobo wait --for agent` waits for it";
+        let stream =
+            vsock::connect(self.socket, self.port, deadline).map_err(|error| error.fix(fix))?;
+        let mut connection = Connection(BufReader::new(stream));
+        connection
+            .synchronise()
+            .map_err(|failure| self.error(failure))?;
+        Ok(connection)
     }
 
     fn call<T: DeserializeOwned>(
         &self,
-        request: &[u8],
+        request: &Request<'_>,
         limit: u64,
         deadline: Deadline,
     ) -> Result<T> {
-        let mut reader = self.connect(deadline.within(60))?;
-        reader
-            .get_mut()
-            .write_all(request)
-            .and_then(|()| read_reply(&mut reader, limit))
-            .map_err(|error| self.failure(&error))?
+        let mut connection = self.connect(deadline.at_most_seconds(60))?;
+        connection
+            .send(request)
+            .map_err(|failure| self.error(failure))?;
+        connection
+            .receive(limit)
+            .map_err(|failure| self.error(failure))
     }
 
-    pub fn ping(&self, deadline: Deadline) -> Result<()> {
-        self.connect(deadline.within(10)).map(drop)
-    }
-
-    /// `mode` is `powerdown` or `reboot`. The agent answers this only when it fails.
-    pub fn shut_down(&self, mode: &str, deadline: Deadline) -> Result<()> {
-        let mut reader = self.connect(deadline)?;
-        let stream = reader.get_mut();
-        stream
-            .write_all(&request("guest-shutdown", json!({"mode": mode})))
-            .map_err(|error| self.failure(&error))?;
-        stream.deadline = deadline.within(2);
-        read_reply::<IgnoredAny>(&mut reader, SMALL_REPLY).map_or(Ok(()), |reply| reply.map(drop))
-    }
-
-    /// Runs a program as root, and waits for it. `limit` bounds the reply that carries its output.
-    pub fn run(
-        &self,
-        program: &str,
-        arguments: &[String],
-        input: &[u8],
-        limit: u64,
-        deadline: Deadline,
-    ) -> Result<Output> {
-        let mut exec = json!({"path": program, "arg": arguments, "capture-output": true});
-        if !input.is_empty() {
-            exec["input-data"] = STANDARD.encode(input).into();
-        }
-        let Started { pid } = self.call(&request("guest-exec", exec), SMALL_REPLY, deadline)?;
-        let mut pause = 5;
-        while deadline.pause(pause) && !deadline.has_passed() {
-            pause = (pause * 2).min(500);
-            let status: ExecStatus = match self.call(
-                &request("guest-exec-status", json!({"pid": pid})),
-                limit,
-                deadline,
-            ) {
-                Err(_) if deadline.has_passed() => break,
-                status => status?,
-            };
-            if status.exited {
-                let code = status.exitcode.or(status.signal.map(|signal| signal | 128));
-                let output = code
-                    .zip(STANDARD.decode(status.out_data).ok())
-                    .zip(STANDARD.decode(status.err_data).ok());
-                let ((code, stdout), stderr) = output
-                    .ok_or_else(|| self.failure(&io::Error::other("its reply is malformed")))?;
-                return Ok(Output {
-                    code,
-                    stdout,
-                    stderr,
-                    truncated: status.out_truncated || status.err_truncated,
-                });
+    fn error(&self, failure: Failure) -> Error {
+        match failure {
+            Failure::Refused(reason) => {
+                Error::guest(format!("the agent refused: {}", excerpt(&reason)))
             }
+            Failure::Broken(error) => Error::guest(format!(
+                "the agent on vsock port {} failed: {error}",
+                self.port
+            ))
+            .caused_by(error),
         }
-        let error = Error::invalid(format!(
-            "the command did not end in time, and may still be running as the guest's process {pid}"
-        ));
-        Err(error.fix("allow more with --timeout"))
     }
 }

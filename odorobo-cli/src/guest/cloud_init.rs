@@ -1,16 +1,16 @@
 //! What cloud-init has done in a guest, from the files that `cloud-init status` itself reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use odorobo_host::stream::Deadline;
+use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Agent, SMALL_REPLY};
-use super::excerpt;
+use super::agent::{Agent, Program, SMALL_REPLY};
+use super::excerpt::excerpt;
 
-/// Prints the state, the instance-id, which boot with that id this is, and status.json.
-/// Asking `cloud-init` would start Python at every poll.
+/// Prints a line each for the state, the instance-id, and whether this is the first boot with that
+/// id, and then `status.json`. Asking `cloud-init` itself would start Python at every poll.
 const SCRIPT: &str = r#"
 if [ -e /run/cloud-init/result.json ]; then echo finished
 elif [ -e /run/cloud-init/status.json ]; then echo running
@@ -24,26 +24,36 @@ cat /run/cloud-init/status.json
 
 const MAX_MESSAGES: usize = 20;
 
+/// How far cloud-init has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Running,
     Done,
-    /// Done, with warnings.
+    /// It is done, with warnings.
     Degraded,
     Failed,
     Disabled,
+    /// It is not installed.
     Absent,
 }
 
 impl State {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Done => "done",
+            Self::Degraded => "degraded",
+            Self::Failed => "failed",
+            Self::Disabled => "disabled",
+            Self::Absent => "absent",
+        }
     }
 }
 
+/// What cloud-init has done at this boot. `wait --json` prints it.
 #[derive(Debug, Serialize)]
-pub struct CloudInit {
+pub struct CloudInitStatus {
     pub status: State,
     pub stage: Option<String>,
     pub datasource: Option<String>,
@@ -54,7 +64,8 @@ pub struct CloudInit {
     pub warnings: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+/// cloud-init's `status.json`.
+#[derive(Deserialize)]
 struct StatusFile {
     v1: Stages,
 }
@@ -77,44 +88,38 @@ struct Stage {
     recoverable_errors: BTreeMap<String, Vec<String>>,
 }
 
-fn messages<'a>(all: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    all.filter(|message| seen.insert(*message))
-        .take(MAX_MESSAGES)
-        .map(|message| excerpt(message))
-        .collect()
-}
-
-impl CloudInit {
+impl CloudInitStatus {
     pub fn ask(agent: &Agent<'_>, deadline: Deadline) -> Result<Self> {
-        let output = agent.run(
-            "/bin/sh",
-            &["-c".into(), SCRIPT.into()],
-            &[],
-            SMALL_REPLY,
-            deadline.within(60),
-        )?;
+        let shell = Program {
+            path: "/bin/sh",
+            arguments: &["-c".into(), SCRIPT.into()],
+            input: &[],
+        };
+        let output = agent.run(&shell, SMALL_REPLY, deadline.at_most_seconds(60))?;
         Self::parse(&String::from_utf8_lossy(&output.stdout))
-            .ok_or_else(|| Error::invalid("cloud-init's status cannot be read"))
+            .ok_or_else(|| Error::guest("cloud-init's status cannot be read"))
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let [state, id, boot, json] = text.splitn(4, '\n').collect::<Vec<_>>().try_into().ok()?;
-        let file = serde_json::from_str::<StatusFile>(json).ok();
-        let v1 = if state == "finished" {
-            file?
-        } else {
-            file.unwrap_or_default()
-        }
-        .v1;
+        let mut lines = text.splitn(4, '\n');
+        let state = lines.next()?;
+        let instance_id = lines.next()?;
+        let first_boot = lines.next()? == "first";
+        let file = match serde_json::from_str::<StatusFile>(lines.next()?) {
+            Ok(file) => file.v1,
+            // Until cloud-init has finished, the file may be absent or half written.
+            Err(_) if state != "finished" => Stages::default(),
+            Err(_) => return None,
+        };
+
         let stages = [
-            &v1.init_local,
-            &v1.init,
-            &v1.modules_config,
-            &v1.modules_final,
+            &file.init_local,
+            &file.init,
+            &file.modules_config,
+            &file.modules_final,
         ];
-        let errors = messages(stages.iter().flat_map(|stage| &stage.errors));
-        let warnings = messages(
+        let errors = first_distinct(stages.iter().flat_map(|stage| &stage.errors));
+        let warnings = first_distinct(
             stages
                 .iter()
                 .flat_map(|stage| stage.recoverable_errors.values().flatten()),
@@ -128,21 +133,32 @@ impl CloudInit {
             "absent" => State::Absent,
             _ => return None,
         };
-        let (stage, datasource) = (
-            v1.stage.as_deref().map(excerpt),
-            v1.datasource.as_deref().map(excerpt),
-        );
-        let instance_id = Some(excerpt(id)).filter(|id| !id.is_empty());
         Some(Self {
             status,
-            stage,
-            datasource,
-            instance_id,
-            first_boot: boot == "first",
+            stage: file.stage.as_deref().map(excerpt),
+            datasource: file.datasource.as_deref().map(excerpt),
+            instance_id: if instance_id.is_empty() {
+                None
+            } else {
+                Some(excerpt(instance_id))
+            },
+            first_boot,
             errors,
             warnings,
         })
     }
+}
+
+/// The first few messages, without repeats, and each cut short.
+fn first_distinct<'a>(messages: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let mut distinct = Vec::new();
+    for message in messages {
+        if distinct.len() < MAX_MESSAGES && seen.insert(message) {
+            distinct.push(excerpt(message));
+        }
+    }
+    distinct
 }
 
 #[cfg(test)]
@@ -170,12 +186,12 @@ mod tests {
             ("running", r#""init": {"errors": ["e"]}"#, State::Running),
         ] {
             let text = format!("{state}\na\nfirst\n{{\"v1\": {{{stages}}}}}");
-            assert_eq!(CloudInit::parse(&text).unwrap().status, expected);
+            assert_eq!(CloudInitStatus::parse(&text).unwrap().status, expected);
         }
         assert_eq!(
-            CloudInit::parse("disabled\n\n\n").unwrap().status,
+            CloudInitStatus::parse("disabled\n\n\n").unwrap().status,
             State::Disabled
         );
-        assert!(CloudInit::parse("finished\na\nfirst\n{").is_none());
+        assert!(CloudInitStatus::parse("finished\na\nfirst\n{").is_none());
     }
 }

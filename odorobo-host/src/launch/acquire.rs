@@ -1,294 +1,189 @@
-//! Takes what a VM needs from the host, and gives it back: after a failed start, and at `rm`.
+//! Takes what a planned VM needs from the host, in an order that is safe against a crash.
 
-use std::fs::File;
-use std::os::fd::OwnedFd;
-use std::path::Path;
-
-use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
-use odorobo_model::plan::{HostFacts, Mode, Plan, Sockets, VmFolder};
-use odorobo_model::spec::Spec;
-use odorobo_model::values::{Cid, VmId};
-use serde_json::Value;
+use odorobo_model::plan::{Mode, Plan, Sockets};
+use odorobo_model::seed::Seed;
+use odorobo_model::values::Cid;
 
-use crate::files;
-use crate::registry::{Entry, FORMAT, Record, Registry, Stored};
-use crate::report::Report as _;
-use crate::resources::seed_slot::SeedSlot;
-use crate::resources::sockets::Reservation;
-use crate::resources::{disk, sockets, tap};
+use super::checks;
+use super::command_line::Request;
+use super::planned::PlannedLaunch;
+use super::prepared::Launch;
+use crate::env::Environment;
+use crate::registry::{Applied, Entry, Launched, Lease, Record, Stored};
+use crate::resources::{
+    Holdings, Leftover, Resource, RuntimeFiles, SeedDisk, SeedSlot, VmContext, disk,
+};
 
-/// A VM that is ready to start. Its descriptors must reach the VMM, which holds them for life.
-pub struct Launch {
-    /// The VMM's arguments, after its name.
-    pub arguments: Vec<String>,
-    pub record: Record,
-    pub mode: Mode,
-    pub(super) to_create: Option<Value>,
-    held: Vec<OwnedFd>,
-    registry: Registry,
-    /// The record to go back to; none if the VM is new to this host.
-    earlier: Option<Record>,
-    /// The socket paths that are ours.
-    reserved: Sockets,
-    new_taps: Vec<String>,
-}
-
-pub fn acquire(
-    registry: &Registry,
-    mut vm: Spec,
-    plan: &Plan,
-    facts: &HostFacts,
-    cid: Option<Cid>,
-    flags: Vec<String>,
+/// Does all that comes before the VMM: it plans, checks the host, and acquires.
+///
+/// `terminal` says whether the guest's console is to go to the user's terminal. If this fails,
+/// nothing is left of the attempt but any disks that it created. Warnings are added either way.
+pub fn prepare(
+    request: &Request,
+    terminal: bool,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
 ) -> Result<Launch> {
-    let mut entry = registry.lock(vm.id)?;
-    let lease = entry.lease()?.ok_or_else(|| {
-        let error = Error::host(format!(
-            "the VM {} is already running",
-            registry.describe(vm.id)
-        ));
-        error.fix(format!(
-            "`ch-odorobo apply` re-syncs it, and `ch-odorobo stop {}` stops it",
-            vm.id
-        ))
-    })?;
-    let summary = vm.seed.as_ref().map(|seed| seed.summary.clone());
-    let record = Record {
-        version: FORMAT,
-        id: vm.id,
-        name: vm.desired.metadata.name.to_string(),
-        cid: entry.cid()?,
-        folder: facts.folder.clone(),
-        sockets: Sockets {
-            api: plan
-                .sockets
-                .api
-                .clone()
-                .or_else(|| super::inherited_api_socket(plan)),
-            ..plan.sockets.clone()
-        },
-        agent_port: vm.agent().map(|agent| agent.port),
-        manifest: serde_json::json!(vm.effective()),
-        flags,
-        launched: summary.clone(),
-        resumed: plan.mode.resumes(),
-        manifest_path: vm.origin.path.clone(),
-        desired: summary,
+    let mut planned = PlannedLaunch::new(request, terminal, env, warnings)?;
+    let registry = planned.registry.clone();
+    let context = VmContext {
+        id: planned.spec.id,
+        has_seed: planned.spec.seed.is_some(),
+        registry: &registry,
+        env,
     };
-    let earlier = match &entry.stored {
+    checks::check(&planned, &context)?;
+
+    let mut entry = registry.lock(context.id)?;
+    let lease = take_lease(&entry, &context)?;
+    let record = new_record(&planned, request, entry.cid()?);
+    let earlier_record = match entry.stored() {
         Stored::Absent => None,
-        Stored::Whole(earlier) => Some(Record::clone(earlier)),
+        Stored::Valid(earlier) => Some(Record::clone(earlier)),
         Stored::Damaged(error) => {
-            Diagnostic::warning(format!("{}; it is written anew", error.cause())).report();
+            warnings.push(Diagnostic::warning(format!(
+                "{}; it is written anew",
+                error.cause()
+            )));
             Some(record.clone())
         }
     };
     let mut launch = Launch {
         arguments: Vec::new(),
         record,
-        mode: plan.mode.clone(),
-        to_create: None,
-        held: vec![lease.0.into()],
+        mode: planned.plan.mode.clone(),
+        config_to_create: None,
+        holdings: Holdings {
+            descriptors: vec![lease.into()],
+            leftovers: Vec::new(),
+        },
         registry: registry.clone(),
-        earlier,
-        reserved: Sockets::default(),
-        new_taps: Vec::new(),
+        earlier_record,
     };
-    match launch.take_all(&mut entry, &mut vm, plan, facts, cid) {
-        Ok(()) => Ok(launch),
-        Err(error) => {
-            launch.undo_under(Ok(entry));
-            Err(error)
-        }
+
+    let seed = planned.spec.take_seed();
+    if let Err(error) = acquire_all(
+        &mut launch,
+        &mut entry,
+        &planned.plan,
+        seed,
+        &context,
+        warnings,
+    ) {
+        launch.undo_with(Ok(entry), warnings);
+        return Err(error);
+    }
+    Ok(launch)
+}
+
+fn take_lease(entry: &Entry<'_>, context: &VmContext<'_>) -> Result<Lease> {
+    let id = context.id;
+    entry.lease()?.ok_or_else(|| {
+        Error::conflict(format!(
+            "the VM {} is already running",
+            context.registry.describe(id)
+        ))
+        .fix(format!(
+            "`ch-odorobo apply` re-syncs it, and `ch-odorobo stop {id}` stops it"
+        ))
+    })
+}
+
+/// The record of this start, with the CID that the VM has had so far.
+fn new_record(planned: &PlannedLaunch, request: &Request, cid: Option<Cid>) -> Record {
+    let spec = &planned.spec;
+    let resources = &planned.plan.resources;
+    let applied = Applied::of(spec);
+    Record {
+        id: spec.id,
+        name: spec.desired.metadata.name.to_string(),
+        cid,
+        launched: Launched {
+            manifest: spec.effective(),
+            flags: request.options.stock_flags.to_arguments(),
+            folder: resources.folder.clone(),
+            sockets: Sockets {
+                api: planned.api_socket(),
+                ..resources.sockets.clone()
+            },
+            seed: applied.seed.clone(),
+            resumed: planned.plan.mode.resumes(),
+        },
+        applied,
     }
 }
 
-impl Launch {
-    /// The record is committed before anything that `rm` would need it to find, and disks, which stay, come last.
-    fn take_all(
-        &mut self,
-        entry: &mut Entry<'_>,
-        vm: &mut Spec,
-        plan: &Plan,
-        facts: &HostFacts,
-        requested: Option<Cid>,
-    ) -> Result<()> {
-        let seed = vm.take_seed();
-        let origin = &vm.origin;
-        let at =
-            |field: String| move |error: Error| error.at(origin.place(&format!("desired.{field}")));
-        crate::resources::folder::create(&facts.folder)?;
-        self.reserve_sockets(&plan.sockets)?;
-        let disks = || vm.desired.storage.iter().zip(&facts.disks).enumerate();
-        // The source of a migration still has its disks.
-        for (index, (storage, path)) in disks().filter(|_| !matches!(plan.mode, Mode::Incoming(_)))
-        {
-            if let Ok(file) = File::open(path) {
-                disk::check_unused(&file, path, storage.read_only)
-                    .map_err(at(format!("storage[{index}]")))?;
-            }
+/// The record is committed before anything that `rm` needs the record to find. Disks come last,
+/// because nothing undoes their creation.
+fn acquire_all(
+    launch: &mut Launch,
+    entry: &mut Entry<'_>,
+    plan: &Plan,
+    seed: Option<Seed>,
+    context: &VmContext<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    let resources = &plan.resources;
+    let holdings = &mut launch.holdings;
+    RuntimeFiles {
+        folder: &resources.folder,
+        sockets: &resources.sockets,
+    }
+    .acquire(context, holdings)?;
+    // The source of a migration still has its disks open.
+    if !matches!(plan.mode, Mode::Incoming(_)) {
+        for image in &resources.disks {
+            disk::check_unused(image)?;
         }
-
-        let mut warnings = Vec::new();
-        let cid = vm
-            .desired
-            .vsock
-            .as_ref()
-            .map(|_| entry.assign(requested, &mut warnings))
-            .transpose();
-        let cid = cid.map_err(at("vsock.guest_cid".into()))?;
-        warnings.iter().for_each(Diagnostic::report);
-        self.record.cid = cid.or(self.record.cid);
-        if !matches!(entry.stored, Stored::Absent) && entry.stored.whole() != Some(&self.record) {
-            tap::remove(vm.id, |name| {
-                plan.taps.iter().all(|(_, tap)| tap.name != name)
-            })?;
-        }
-        entry.commit(&self.record)?;
-
-        SeedSlot::of(&facts.folder).clear()?;
-        match seed {
-            // A resumed VM may turn out to be under Landlock.
-            Some(seed) => self.held.push(
-                SeedSlot::of(&facts.folder)
-                    .install(seed, plan.flags.has("--landlock") || plan.mode.resumes())?
-                    .into(),
-            ),
-            None => SeedSlot::of(&facts.folder).remove()?,
-        }
-        for (index, tap) in &plan.taps {
-            let is_new = tap::set_up(tap, vm.id).map_err(at(format!("networks[{index}]")))?;
-            self.new_taps.extend(is_new.then(|| tap.name.clone()));
-        }
-        for (index, passt) in &plan.passts {
-            self.held.push(
-                crate::resources::passt::start(passt)
-                    .map_err(at(format!("networks[{index}]")))?
-                    .into(),
-            );
-        }
-        for (index, (storage, path)) in
-            disks().filter(|(_, (storage, path))| disk::is_to_be_created(storage, path))
-        {
-            disk::create(storage, path, vm.id).map_err(at(format!("storage[{index}]")))?;
-        }
-
-        self.arguments = plan.arguments(cid);
-        self.to_create =
-            (plan.mode == Mode::Create).then(|| VmConfig::new(&plan.flags_with(cid)).json);
-        // Only now, so that no helper program has them.
-        self.held.iter().try_for_each(files::inherit)
     }
 
-    fn reserve_sockets(&mut self, sockets: &Sockets) -> Result<()> {
-        let reservation = Reservation::new(self.record.folder.runtime())?;
-        for path in sockets.paths() {
-            path.parent()
-                .filter(|folder| !folder.exists())
-                .map(files::private_folder)
-                .transpose()?;
-            if !reservation.take(path)? {
-                let error = Error::host(format!(
-                    "the socket {} is in use by {}",
-                    path.display(),
-                    self.holder_of(path)
-                ));
-                return Err(error.fix("give each VM a path of its own, or leave it to the default"));
-            }
-        }
-        self.held.push(reservation.0.into());
-        self.reserved = sockets.clone();
-        Ok(())
+    let mut cid = None;
+    if let Some(request) = &resources.cid {
+        let assigned = entry.assign(request.exactly, warnings);
+        cid = Some(assigned.map_err(|error| error.at(request.place.clone()))?);
+        launch.record.cid = cid;
+    }
+    remove_dropped_taps(entry, &launch.record, plan)?;
+    entry.commit(&launch.record)?;
+
+    // A VM that resumes brings its own configuration, which may turn Landlock on.
+    let for_landlock = plan.config.landlock || plan.mode.resumes();
+    SeedDisk {
+        slot: SeedSlot::of(&resources.folder),
+        seed,
+        for_landlock,
+    }
+    .acquire(context, holdings)?;
+    for tap in &resources.taps {
+        tap.acquire(context, holdings)?;
+    }
+    for passt in &resources.passts {
+        passt.acquire(context, holdings)?;
+    }
+    for image in &resources.disks {
+        image.acquire(context, holdings)?;
     }
 
-    fn holder_of(&self, socket: &Path) -> String {
-        let socket = sockets::identity(socket);
-        let holds = |id: &VmId| {
-            let Ok(Stored::Whole(record)) = self.registry.read(*id) else {
-                return false;
-            };
-            *id != self.record.id
-                && record
-                    .sockets
-                    .paths()
-                    .any(|path| sockets::identity(path) == socket)
-                && self.registry.is_running(*id).unwrap_or(false)
-        };
-        let holder = self
-            .registry
-            .ids()
-            .unwrap_or_default()
-            .into_iter()
-            .find(holds);
-        holder.map_or("another process".into(), |id| {
-            format!("the VM {}", self.registry.describe(id))
-        })
+    launch.arguments = plan.arguments(cid);
+    if plan.mode == Mode::Create {
+        launch.config_to_create = Some(plan.config_with(cid));
     }
-
-    /// Gives up the descriptors, which then stay open for the life of this process and of what it executes.
-    pub fn keep_forever(self) -> Vec<String> {
-        self.held.into_iter().for_each(std::mem::forget);
-        self.arguments
-    }
-
-    /// Puts the host back as it was, for a start that is known to have failed. Disks stay.
-    pub fn undo(&self) {
-        self.undo_under(self.registry.lock(self.record.id));
-    }
-
-    fn undo_under(&self, entry: Result<Entry<'_>>) {
-        let Record { id, folder, .. } = &self.record;
-        let host = || {
-            // Without its sockets, the runtime folder may be that of a VMM which this registry does not know.
-            if self.reserved == Sockets::default() {
-                return std::fs::remove_dir(folder.path()).or(Ok(()));
-            }
-            self.reserved.paths().try_for_each(files::remove)?;
-            if !self.new_taps.is_empty() {
-                tap::remove(*id, |name| self.new_taps.iter().any(|new| new == name))?;
-            }
-            SeedSlot::of(folder)
-                .remove()
-                .and_then(|()| crate::resources::folder::remove(folder))
-        };
-        let host = host();
-        let registry = entry.and_then(|mut entry| match &self.earlier {
-            Some(earlier) => entry.restore(earlier),
-            None => entry.remove(),
-        });
-        if let Err(error) = host.and(registry) {
-            let warning = Diagnostic::warning(format!(
-                "the failed start was not wholly undone: {}",
-                error.cause()
-            ));
-            warning
-                .fix(format!(
-                    "the next start, or `ch-odorobo rm {id}`, does the rest"
-                ))
-                .report();
-        }
-    }
+    Ok(())
 }
 
-/// Clears the sockets and seeds that a VM's VMM left behind. The caller holds the VM's entry, and its lease is free.
-pub fn clear_runtime(folder: &VmFolder, sockets: &Sockets) -> Result<()> {
-    if folder.runtime().exists() {
-        let reservation = Reservation::new(folder.runtime())?;
-        if !reservation.take(&folder.api_socket())? {
-            let error = Error::host(format!(
-                "a VMM that this registry does not know runs in {}",
-                folder.path().display()
-            ));
-            return Err(error.fix("stop it by the means that started it"));
-        }
-        // A path may be another VM's by now, or no socket any more. It then stays.
-        let own = [folder.vsock_socket(), folder.console_socket()];
-        sockets
-            .paths()
-            .chain(own.iter().map(AsRef::as_ref))
-            .for_each(|path| drop(reservation.take(path)));
+/// Removes the taps of NICs that the manifest no longer has. A VM that is new, or that starts as
+/// it did the last time, has none.
+fn remove_dropped_taps(entry: &Entry<'_>, record: &Record, plan: &Plan) -> Result<()> {
+    let is_new = matches!(entry.stored(), Stored::Absent);
+    if is_new || entry.stored().valid() == Some(record) {
+        return Ok(());
     }
-    SeedSlot::of(folder).remove()?;
-    crate::resources::folder::remove(folder)
+    let kept = plan
+        .resources
+        .taps
+        .iter()
+        .map(|tap| tap.name.clone())
+        .collect();
+    Leftover::TapsExcept(record.id, kept).remove()
 }

@@ -1,66 +1,78 @@
 //! `boot.start: false`: creates the VM through the API, since no flag creates one without booting it.
 
-use std::time::Duration;
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, ErrorKind, Result};
+use rustix::process::{self, Signal};
 
-use odorobo_model::diagnostic::{Context, Error, Result};
-use rustix::process::{self, Pid, Signal};
-
-use super::Launch;
+use super::prepared::Launch;
 use crate::api::{Api, ApiError};
-use crate::report::Report as _;
-use crate::stream::Deadline;
+use crate::deadline::Deadline;
 use crate::sys;
 
 impl Launch {
-    /// Sends `vm.create` once the VMM listens, if the VM is one that does not boot.
+    /// Sends `vm.create` once the VMM listens. For any other mode than `Create` it does nothing.
     pub fn create_vm(&self, mut vmm_lives: impl FnMut() -> bool) -> Result<()> {
-        let Some((config, socket)) = self
-            .to_create
-            .as_ref()
-            .zip(self.record.sockets.api.as_ref())
+        let (Some(config), Some(socket)) =
+            (&self.config_to_create, &self.record.launched.sockets.api)
         else {
             return Ok(());
         };
         let api = Api {
             socket,
-            deadline: Deadline::after(Duration::from_secs(60)),
+            deadline: Deadline::in_seconds(60),
         };
         loop {
-            match api.put("vm.create", Some(config)) {
-                Err(ApiError::Down) if !vmm_lives() => {
-                    return Err(Error::host("the VMM ended before the VM was created"));
-                }
-                Err(ApiError::Down) if api.deadline.pause(5) => {}
-                Err(ApiError::Refused { reason, .. }) => {
-                    return Err(Error::host(format!(
-                        "the VMM rejected the VM's configuration: {reason}"
-                    )));
-                }
-                outcome => return outcome.cannot("create the VM"),
+            let Err(error) = api.create(config) else {
+                return Ok(());
+            };
+            if let ApiError::Refused { reason, .. } = &error {
+                let message = format!("the VMM rejected the VM's configuration: {reason}");
+                return Err(Error::vmm(message).caused_by(error));
             }
+            if matches!(error, ApiError::Down) {
+                if !vmm_lives() {
+                    return Err(Error::vmm("the VMM ended before the VM was created"));
+                }
+                if api.deadline.pause_ms(5) {
+                    continue;
+                }
+            }
+            return Err(error)
+                .cannot("create the VM")
+                .map_err(|error| error.with_kind(ErrorKind::Vmm));
         }
     }
 
-    /// For a process that is about to become the VMM: leaves `create_vm` to a short-lived child.
-    /// If that fails, the child says why, undoes the start, and kills the VMM, whose exit must not look clean.
-    pub fn create_vm_later(self) -> Result<Self> {
-        if self.to_create.is_none() {
-            return Ok(self);
+    /// Leaves [`create_vm`](Self::create_vm) to a short-lived child, for a process that is about
+    /// to become the VMM. The process must have one thread.
+    ///
+    /// The child has no caller to return to. If it fails, it gives its diagnostics to `report`,
+    /// undoes the start, and kills the VMM, whose exit must not look clean. If the child cannot be
+    /// started, the launch is undone too.
+    pub fn create_vm_in_child(
+        &self,
+        report: fn(&[Diagnostic]),
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
+        if self.config_to_create.is_none() {
+            return Ok(());
         }
         let vmm = process::getpid();
-        let vmm_lives = || process::getppid() == Some::<Pid>(vmm);
+        let vmm_lives = || process::getppid() == Some(vmm);
         let forked = sys::in_child_process(|| {
-            if let Err(error) = self.create_vm(vmm_lives) {
-                error.report();
-                self.undo();
-                if vmm_lives() {
-                    let _ = process::kill_process(vmm, Signal::KILL);
-                }
+            let Err(error) = self.create_vm(vmm_lives) else {
+                return;
+            };
+            report(&error.into_diagnostics());
+            let mut not_undone = Vec::new();
+            self.undo(&mut not_undone);
+            report(&not_undone);
+            if vmm_lives() {
+                let _ = process::kill_process(vmm, Signal::KILL);
             }
         });
-        forked
-            .cannot("start the process that creates the VM")
-            .inspect_err(|_| self.undo())?;
-        Ok(self)
+        if forked.is_err() {
+            self.undo(warnings);
+        }
+        forked.cannot("start the process that creates the VM")
     }
 }

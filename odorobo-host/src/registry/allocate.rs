@@ -1,71 +1,74 @@
-//! Chooses a VM's CID: the one it asks for, the one it has, or a new one by hashing its id.
-
-use std::time::Duration;
+//! Chooses a VM's CID: the one that it asks for, the one that it has, or a new one from its id's hash.
 
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::values::{Cid, Digest, VmId};
 
 use super::agent_file::AgentAssignments;
-use super::{Entry, Registry, Stored};
+use super::entry::Entry;
+use super::format::Stored;
+use super::store::{Claimant, Registry};
+use crate::deadline::Deadline;
 
-/// The CIDs that a VM tries, in order. They stay below 2^31, where no guest tool takes them for negative.
-fn candidates(id: VmId) -> impl Iterator<Item = Cid> {
-    (0..1000).filter_map(move |attempt| {
-        let hash = Digest::of_parts(["cid", &id.to_string(), &attempt.to_string()]);
-        Cid::try_from(i64::from(u32::from_be_bytes(hash.prefix()) >> 1)).ok()
-    })
+const MAX_ATTEMPTS: u32 = 1000;
+
+/// The CIDs that a VM tries, in order, less those that the Odorobo agent has given out.
+fn candidates(id: VmId, agent: &AgentAssignments) -> impl Iterator<Item = Cid> {
+    (0..MAX_ATTEMPTS)
+        .filter_map(move |attempt| {
+            let hash = Digest::of_parts(["cid", &id.to_string(), &attempt.to_string()]);
+            // Below 2^31, no tool in a guest takes the number for a negative one.
+            let number = u32::from_be_bytes(hash.prefix()) >> 1;
+            Cid::try_from(i64::from(number)).ok()
+        })
+        .filter(|cid| agent.holder(*cid).is_none())
 }
 
-fn exhausted() -> Error {
-    Error::host("no free CID was found").fix("ask for one with `guest_cid`")
+fn none_is_free() -> Error {
+    Error::conflict("no free CID was found").fix("ask for one with `guest_cid`")
 }
 
 impl Registry {
-    /// The CID that a start would get now. Changes nothing.
+    /// The CID that a start would get now. This changes nothing.
     pub fn predict_cid(&self, id: VmId, requested: Option<Cid>) -> Result<Cid> {
         let agent = AgentAssignments::read(&self.agent_file)?;
-        if let Some(cid) = requested
-            .or(agent.cid_of(id))
-            .or(self.read(id)?.whole().and_then(|record| record.cid))
-        {
+        let own = self.read(id)?.valid().and_then(|record| record.cid);
+        if let Some(cid) = requested.or(agent.cid_of(id)).or(own) {
             return Ok(cid);
         }
-        for cid in candidates(id).filter(|cid| agent.holder(*cid).is_none()) {
-            if self
-                .claimant(cid)?
-                .is_none_or(|claimant| claimant == id.to_string())
-            {
+        for cid in candidates(id, &agent) {
+            let claimant = self.claimant(cid)?;
+            if claimant.is_none() || claimant == Some(Claimant::Vm(id)) {
                 return Ok(cid);
             }
         }
-        Err(exhausted())
+        Err(none_is_free())
     }
 
-    /// Drops a claim that a crash left behind. Its VM's lock shows that no start is under way.
+    /// Drops another VM's claim if a crash left it behind.
     fn drop_if_abandoned(&self, cid: Cid, claimant: VmId) -> Result<()> {
-        let Ok(Some(entry)) = self.lock_within(claimant, Duration::ZERO) else {
+        // While that VM's entry is locked, its start may be under way, and the claim must stay.
+        let Ok(Some(entry)) = self.lock_before(claimant, Deadline::in_seconds(0)) else {
             return Ok(());
         };
-        let abandoned = match &entry.stored {
+        let is_abandoned = match entry.stored() {
             Stored::Absent => !self.is_running(claimant)?,
-            Stored::Whole(record) => record.cid != Some(cid),
+            Stored::Valid(record) => record.cid != Some(cid),
             Stored::Damaged(_) => false,
         };
-        if abandoned {
-            entry.release(cid)
-        } else {
-            Ok(())
+        if is_abandoned {
+            entry.release(cid)?;
         }
+        Ok(())
     }
 }
 
 impl Entry<'_> {
-    /// The CID that the VM has. Without a whole record, its own claim says which.
+    /// The CID that the VM has. Without a valid record, its own claim says which.
     pub fn cid(&self) -> Result<Option<Cid>> {
-        if let Some(record) = self.stored.whole() {
+        if let Some(record) = self.stored().valid() {
             return Ok(record.cid);
         }
-        for cid in self.marked()? {
+        for cid in self.marked_cids()? {
             if self.holds(cid)? {
                 return Ok(Some(cid));
             }
@@ -73,59 +76,82 @@ impl Entry<'_> {
         Ok(None)
     }
 
-    /// Claims a CID for the VM. It is an assignment once a record that names it is committed.
+    /// Claims a CID for the VM. It becomes an assignment when a record that names it is committed.
     pub fn assign(&self, requested: Option<Cid>, warnings: &mut Vec<Diagnostic>) -> Result<Cid> {
         let own = self.cid()?;
+        let keeps_its_own = own.is_some() && (requested.is_none() || requested == own);
         let agent = match AgentAssignments::read(&self.registry.agent_file) {
-            // The agent's damage keeps no VM from the CID that it already has.
-            Err(error) if own.is_some() && requested.is_none_or(|cid| Some(cid) == own) => {
+            Ok(agent) => agent,
+            // Damage to the agent's file keeps no VM from the CID that it already has.
+            Err(error) if keeps_its_own => {
                 warnings.push(Diagnostic::warning(error.cause()));
                 AgentAssignments::default()
             }
-            agent => agent?,
+            Err(error) => return Err(error),
         };
-        let (agents, file) = (agent.cid_of(self.id), agent.path.display());
-        let Some(cid) = requested.or(agents).or(own) else {
-            for cid in candidates(self.id).filter(|cid| agent.holder(*cid).is_none()) {
-                if self.claim(cid)? {
-                    return Ok(cid);
-                }
-            }
-            return Err(exhausted());
+        let from_agent = agent.cid_of(self.id);
+        let Some(cid) = requested.or(from_agent).or(own) else {
+            return self.claim_first_free(&agent);
         };
-        if let Some(agents) = agents.filter(|agents| *agents != cid) {
-            let error = Error::host(format!(
-                "CID {cid} is asked for, and the Odorobo agent gave this VM {agents} in {file}"
-            ));
-            return Err(error.fix(format!("ask for {agents}, or remove `guest_cid`")));
+
+        let agent_file = self.registry.agent_file.display();
+        if let Some(given) = from_agent
+            && given != cid
+        {
+            let message = format!(
+                "CID {cid} is asked for, and the Odorobo agent gave this VM {given} in {agent_file}"
+            );
+            return Err(
+                Error::conflict(message).fix(format!("ask for {given}, or remove `guest_cid`"))
+            );
         }
-        let holder = match agent.holder(cid).filter(|holder| *holder != self.id) {
-            Some(holder) => format!("the Odorobo agent's VM {holder}, in {file}"),
-            None => match self.claim_or_name_holder(cid)? {
-                Some(holder) => holder,
-                None => return Ok(cid),
-            },
+        let taken_by = |holder: String| {
+            let fix = if requested.is_some() {
+                "ask for another, or for none to have one allocated; `ch-odorobo rm` frees a VM's CID"
+            } else {
+                "ask for another with `guest_cid`, or `ch-odorobo rm` this VM to have a new one allocated"
+            };
+            Error::conflict(format!("CID {cid} is taken by {holder}")).fix(fix)
         };
-        Err(Error::host(format!("CID {cid} is taken by {holder}")).fix(match requested {
-            Some(_) => "ask for another, or for none to have one allocated; `ch-odorobo rm` frees a VM's CID",
-            None => "ask for another with `guest_cid`, or `ch-odorobo rm` this VM to have a new one allocated",
-        }))
+        if let Some(holder) = agent.holder(cid)
+            && holder != self.id
+        {
+            return Err(taken_by(format!(
+                "the Odorobo agent's VM {holder}, in {agent_file}"
+            )));
+        }
+        match self.claim_or_name_holder(cid)? {
+            None => Ok(cid),
+            Some(holder) => Err(taken_by(holder)),
+        }
     }
 
+    fn claim_first_free(&self, agent: &AgentAssignments) -> Result<Cid> {
+        for cid in candidates(self.id, agent) {
+            if self.claim(cid)? {
+                return Ok(cid);
+            }
+        }
+        Err(none_is_free())
+    }
+
+    /// Claims `cid`, even if a crashed start has left a claim on it. Otherwise returns who has it.
     fn claim_or_name_holder(&self, cid: Cid) -> Result<Option<String>> {
         if self.claim(cid)? {
             return Ok(None);
         }
-        let claimant = self.registry.claimant(cid)?.unwrap_or_default();
-        let holder = claimant.parse().ok();
-        holder
-            .map(|holder| self.registry.drop_if_abandoned(cid, holder))
-            .transpose()?;
-        let name = || {
-            holder.map_or(claimant, |holder| {
-                format!("the VM {}", self.registry.describe(holder))
-            })
-        };
-        Ok((!self.claim(cid)?).then(name))
+        let claimant = self.registry.claimant(cid)?;
+        if let Some(Claimant::Vm(holder)) = claimant {
+            self.registry.drop_if_abandoned(cid, holder)?;
+        }
+        if self.claim(cid)? {
+            return Ok(None);
+        }
+        Ok(Some(match claimant {
+            Some(Claimant::Vm(holder)) => format!("the VM {}", self.registry.describe(holder)),
+            Some(Claimant::Unknown(text)) => text,
+            // It was free for a moment, and was taken again.
+            None => "another VM".to_owned(),
+        }))
     }
 }

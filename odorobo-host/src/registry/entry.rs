@@ -1,43 +1,59 @@
 //! One VM's entry, locked for change.
 //!
-//! The record is the truth, and is replaced in one step. A claim that its VM's record does not name was
-//! left by a crash; the VM's next change drops it, and so does another VM that asks for that CID.
+//! The record says which CID the VM has, and is replaced in one step. A claim that the record does
+//! not name was left by a crash. The VM's next change drops it, and so does another VM that asks
+//! for that CID.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::values::{Cid, VmId};
 
-use super::{Record, Registry, Stored, state_fix};
-use crate::stream::Deadline;
-use crate::sys::OfdLock;
-use crate::{files, sys};
+use super::format::{self, Stored};
+use super::record::Record;
+use super::store::{Claimant, Registry, with_state_fix};
+use crate::deadline::Deadline;
+use crate::files;
+use crate::sys::{self, OfdLock};
 
-/// While this file is open, the VM is running.
-pub struct Lease(pub File);
+/// How long a command waits for another that is changing the same VM.
+const LOCK_WAIT_SECONDS: u64 = 60;
 
+/// A VM counts as running exactly while some process has this open.
+#[derive(Debug)]
+pub struct Lease(File);
+
+impl From<Lease> for OwnedFd {
+    fn from(lease: Lease) -> Self {
+        lease.0.into()
+    }
+}
+
+/// A VM's entry. No other process or thread can change it until this is dropped.
+#[derive(Debug)]
 pub struct Entry<'a> {
     pub(super) registry: &'a Registry,
     pub(super) id: VmId,
     path: PathBuf,
+    /// The open folder, which carries the lock.
     folder: File,
-    pub stored: Stored,
+    stored: Stored,
 }
 
 impl Registry {
-    /// Locks a VM's entry, creating it if need be.
+    /// Locks a VM's entry, and creates it first if need be.
     pub fn lock(&self, id: VmId) -> Result<Entry<'_>> {
-        self.create().map_err(state_fix)?;
-        let path = self.folder(id);
+        self.create().map_err(with_state_fix)?;
+        let path = self.entry_folder(id);
         // An `rm` may take the folder away at any point before the lock is ours.
         loop {
             match fs::DirBuilder::new().mode(0o700).create(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && !path.is_symlink() => {}
-                made => made.cannot_at("create", &path).map_err(state_fix)?,
+                created => created.cannot_at("create", &path).map_err(with_state_fix)?,
             }
             if let Some(entry) = self.lock_existing(id)? {
                 return Ok(entry);
@@ -45,58 +61,131 @@ impl Registry {
         }
     }
 
+    /// Locks a VM's entry, if it has one.
     pub fn lock_existing(&self, id: VmId) -> Result<Option<Entry<'_>>> {
-        self.lock_within(id, Duration::from_secs(60))
+        self.lock_before(id, Deadline::in_seconds(LOCK_WAIT_SECONDS))
     }
 
-    pub(super) fn lock_within(&self, id: VmId, patience: Duration) -> Result<Option<Entry<'_>>> {
-        let (path, deadline) = (self.folder(id), Deadline::after(patience));
+    pub(super) fn lock_before(&self, id: VmId, deadline: Deadline) -> Result<Option<Entry<'_>>> {
+        let path = self.entry_folder(id);
         loop {
             let Some(folder) = files::if_present(File::open(&path)).cannot_at("open", &path)?
             else {
                 return Ok(None);
             };
-            for tries in 1.. {
-                match folder.try_lock() {
-                    Ok(()) => break,
-                    Err(TryLockError::WouldBlock) if deadline.pause(tries.min(50)) => {}
-                    Err(TryLockError::WouldBlock) => {
-                        let error = Error::host(format!(
-                            "another command is changing the VM {}",
-                            self.describe(id)
-                        ));
-                        return Err(error.fix("let it finish, and try again"));
-                    }
-                    Err(TryLockError::Error(error)) => return Err(error).cannot_at("lock", &path),
-                }
+            if !wait_for_lock(&folder, &path, deadline)? {
+                let message = format!("another command is changing the VM {}", self.describe(id));
+                return Err(Error::conflict(message).fix("let it finish, and try again"));
             }
-            // A lock on a folder that was removed meanwhile excludes nobody.
-            let named = files::if_present(path.metadata())
-                .cannot_at("inspect", &path)?
-                .map(|named| named.ino());
-            if named == Some(folder.metadata().cannot_at("inspect", &path)?.ino()) {
+            // If the folder was removed while we waited, its lock keeps nobody out.
+            if is_still_at(&folder, &path)? {
+                let stored = self.read(id)?;
                 return Ok(Some(Entry {
                     registry: self,
                     id,
-                    stored: self.read(id)?,
                     path,
                     folder,
+                    stored,
                 }));
             }
         }
     }
 }
 
+/// Returns false if the lock is not ours by the deadline.
+fn wait_for_lock(folder: &File, path: &Path, deadline: Deadline) -> Result<bool> {
+    let mut pause = 1;
+    loop {
+        match folder.try_lock() {
+            Ok(()) => return Ok(true),
+            Err(TryLockError::WouldBlock) => {}
+            Err(TryLockError::Error(error)) => return Err(error).cannot_at("lock", path),
+        }
+        if !deadline.pause_ms(pause) {
+            return Ok(false);
+        }
+        pause = (pause + 1).min(50);
+    }
+}
+
+fn is_still_at(folder: &File, path: &Path) -> Result<bool> {
+    let Some(at_path) = files::if_present(path.metadata()).cannot_at("inspect", path)? else {
+        return Ok(false);
+    };
+    Ok(at_path.ino() == folder.metadata().cannot_at("inspect", path)?.ino())
+}
+
 impl Entry<'_> {
-    /// Takes the lease; none if the VM is running. The entry's lock makes the test and the taking one step.
+    /// The VM's record as it stands.
+    pub fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    /// Takes the lease, or returns `None` if the VM is running.
+    ///
+    /// The lock is a shared one, which needs only read access, so a VM can restart from a read-only
+    /// state folder. The entry's own lock keeps two starts from both finding it free.
     pub fn lease(&self) -> Result<Option<Lease>> {
-        let path = self.path.join("lease");
-        // Read access is enough, so a VM restarts from a read-only state folder.
-        let file = File::open(&path).or_else(|_| files::private_file().open(&path));
-        let file = file.cannot_at("create", &path).map_err(state_fix)?;
-        let taken = sys::is_locked(&file)
-            .and_then(|held| Ok(!held && sys::try_lock(&file, OfdLock::Shared)?));
-        Ok(taken.cannot_at("lock", &path)?.then_some(Lease(file)))
+        let path = self.registry.lease_path(self.id);
+        let file = File::open(&path)
+            .or_else(|_| files::private_file().open(&path))
+            .cannot_at("create", &path)
+            .map_err(with_state_fix)?;
+        if sys::is_locked(&file).cannot_at("lock", &path)? {
+            return Ok(None);
+        }
+        let is_ours = sys::try_lock(&file, OfdLock::Shared).cannot_at("lock", &path)?;
+        Ok(is_ours.then_some(Lease(file)))
+    }
+
+    /// Makes `record` durable, with the claim that it names, and drops the VM's other claims.
+    /// If nothing has changed, nothing is written.
+    pub fn commit(&mut self, record: &Record) -> Result<()> {
+        let unsynced = self.path.join("unsynced");
+        // A start that was killed after its rename has not synced it, so this one must.
+        if self.stored.valid() != Some(record) || unsynced.exists() {
+            files::private_file()
+                .open(&unsynced)
+                .cannot_at("write in", &self.path)
+                .map_err(with_state_fix)?;
+            files::sync_folder(&self.registry.claims_folder())?;
+            files::sync_folder(&self.registry.entries_folder())?;
+            format::write(&self.registry.record_path(self.id), record).map_err(with_state_fix)?;
+            self.stored = Stored::Valid(Box::new(record.clone()));
+            self.folder.sync_all().cannot_at("sync", &self.path)?;
+            files::remove(&unsynced)?;
+        }
+        for cid in self.marked_cids()? {
+            if Some(cid) != record.cid {
+                self.release(cid)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes back to an earlier record, and to its CID.
+    pub fn restore(&mut self, record: &Record) -> Result<()> {
+        if let Some(cid) = record.cid
+            && !self.claim(cid)?
+        {
+            return Err(Error::conflict(format!(
+                "another VM has taken CID {cid} meanwhile"
+            )));
+        }
+        self.commit(record)
+    }
+
+    /// Removes the entry. The record goes first, so that no CID is free while a record names it.
+    pub fn remove(self) -> Result<()> {
+        files::remove(&self.registry.record_path(self.id)).map_err(with_state_fix)?;
+        self.folder.sync_all().cannot_at("sync", &self.path)?;
+        for cid in self.marked_cids()? {
+            self.release(cid)?;
+        }
+        if let Some(cid) = self.stored.valid().and_then(|record| record.cid) {
+            self.release(cid)?;
+        }
+        fs::remove_dir_all(&self.path).cannot_at("remove", &self.path)
     }
 
     fn marker(&self, cid: Cid) -> PathBuf {
@@ -104,33 +193,33 @@ impl Entry<'_> {
     }
 
     /// The CIDs that this VM may have claimed.
-    pub(super) fn marked(&self) -> Result<Vec<Cid>> {
-        Ok(files::names_in(&self.path)?
-            .iter()
-            .filter_map(|name| name.strip_prefix("cid-")?.parse().ok())
-            .collect())
+    pub(super) fn marked_cids(&self) -> Result<Vec<Cid>> {
+        let names = files::names_in(&self.path)?;
+        let numbers = names.iter().filter_map(|name| name.strip_prefix("cid-"));
+        Ok(numbers.filter_map(|number| number.parse().ok()).collect())
     }
 
     pub(super) fn holds(&self, cid: Cid) -> Result<bool> {
-        Ok(self.registry.claimant(cid)? == Some(self.id.to_string()))
+        Ok(self.registry.claimant(cid)? == Some(Claimant::Vm(self.id)))
     }
 
-    /// Claims `cid`, unless another VM has.
+    /// Claims `cid`, or returns false if another VM has it.
     pub(super) fn claim(&self, cid: Cid) -> Result<bool> {
         if let Some(claimant) = self.registry.claimant(cid)? {
-            return Ok(claimant == self.id.to_string());
+            return Ok(claimant == Claimant::Vm(self.id));
         }
-        let (marker, claim) = (self.marker(cid), self.registry.claim_path(cid));
+        let marker = self.marker(cid);
         files::private_file()
             .open(&marker)
             .cannot_at("create", &marker)
-            .map_err(state_fix)?;
-        match std::os::unix::fs::symlink(self.id.to_string(), &claim) {
+            .map_err(with_state_fix)?;
+        let claim = self.registry.claim_path(cid);
+        match symlink(self.id.to_string(), &claim) {
+            Ok(()) => Ok(true),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            made => made
-                .map(|()| true)
+            Err(error) => Err(error)
                 .cannot_at("create", &claim)
-                .map_err(state_fix),
+                .map_err(with_state_fix),
         }
     }
 
@@ -139,51 +228,5 @@ impl Entry<'_> {
             files::remove(&self.registry.claim_path(cid))?;
         }
         files::remove(&self.marker(cid))
-    }
-
-    /// Makes `record` durable, with the claim that it names, and drops the VM's other claims.
-    /// When nothing has changed, nothing is written.
-    pub fn commit(&mut self, record: &Record) -> Result<()> {
-        let (path, unsynced) = (self.path.join("record.json"), self.path.join("unsynced"));
-        // A start that was killed after its rename has not synced it, and this one must.
-        if self.stored.whole() != Some(record) || unsynced.exists() {
-            files::private_file()
-                .open(&unsynced)
-                .cannot_at("write in", &self.path)
-                .map_err(state_fix)?;
-            ["cids", "vms"]
-                .iter()
-                .try_for_each(|name| files::sync_folder(&self.registry.root.join(name)))?;
-            files::replace_json(&path, record).map_err(state_fix)?;
-            self.stored = Stored::Whole(record.clone().into());
-            self.folder.sync_all().cannot_at("sync", &self.path)?;
-            files::remove(&unsynced)?;
-        }
-        self.marked()?
-            .into_iter()
-            .filter(|cid| Some(*cid) != record.cid)
-            .try_for_each(|cid| self.release(cid))
-    }
-
-    /// Goes back to an earlier record, and to its CID.
-    pub fn restore(&mut self, record: &Record) -> Result<()> {
-        match record.cid {
-            Some(cid) if !self.claim(cid)? => Err(Error::host(format!(
-                "another VM has taken CID {cid} meanwhile"
-            ))),
-            _ => self.commit(record),
-        }
-    }
-
-    /// Removes the entry: the record first, so that a CID is never free while a record names it.
-    pub fn remove(self) -> Result<()> {
-        files::remove(&self.path.join("record.json")).map_err(state_fix)?;
-        self.folder.sync_all().cannot_at("sync", &self.path)?;
-        let recorded = self.stored.whole().and_then(|record| record.cid);
-        self.marked()?
-            .into_iter()
-            .chain(recorded)
-            .try_for_each(|cid| self.release(cid))?;
-        fs::remove_dir_all(&self.path).cannot_at("remove", &self.path)
     }
 }

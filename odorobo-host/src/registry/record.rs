@@ -1,97 +1,81 @@
-//! What the registry stores about one VM. `docs/registry.md` describes the format.
+//! What the registry knows about one VM.
 
 use std::path::{Path, PathBuf};
 
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::config::VmConfig;
+use odorobo_model::diagnostic::Result;
 use odorobo_model::plan::{Sockets, VmFolder};
 use odorobo_model::seed::Summary;
+use odorobo_model::spec::{EffectiveManifest, Spec};
 use odorobo_model::values::{Cid, VmId};
-use serde::{Deserialize, Serialize};
 
-use crate::files;
-
-/// The format of the registry and of each record in it.
-pub const FORMAT: u32 = 1;
-
-/// It holds no payload, only digests.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What the registry knows about one VM. It holds no payload, only digests.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    pub version: u32,
+    /// The VM's id.
     pub id: VmId,
+    /// The name that commands know it by.
     pub name: String,
+    /// The CID that is assigned to it.
     pub cid: Option<Cid>,
-    pub folder: VmFolder,
-    pub sockets: Sockets,
-    pub agent_port: Option<u32>,
-    /// The effective manifest of the last start.
-    pub manifest: serde_json::Value,
-    /// The stock flags on that start's command line.
+    /// Its last start. Only a start changes this.
+    pub launched: Launched,
+    /// The manifest that was last started or applied.
+    pub applied: Applied,
+}
+
+/// What a VM was last started with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launched {
+    /// The manifest as it took effect.
+    pub manifest: EffectiveManifest,
+    /// The stock flags on the command line, as words. They stay unparsed, so that no later rule
+    /// about flags can make a record unreadable.
     pub flags: Vec<String>,
+    /// The VM's runtime folder.
+    pub folder: VmFolder,
+    /// Where its VMM listens.
+    pub sockets: Sockets,
     /// The seed that it was given.
-    pub launched: Option<Summary>,
-    /// Whether it was a restore or an incoming migration, whose guest booted elsewhere.
+    pub seed: Option<Summary>,
+    /// Whether the start was a restore or an incoming migration, whose guest booted elsewhere.
     pub resumed: bool,
-    /// The manifest that was last started or applied, unless it came on a pipe.
+}
+
+impl Launched {
+    /// The stock flags on the command line.
+    pub fn command_line(&self) -> Result<VmConfig> {
+        // Their paths were made absolute before they were stored.
+        VmConfig::from_arguments(&self.flags, Path::new("/"))
+    }
+
+    /// All stock flags: the manifest's `vmm_args`, with the command line over them. The relative
+    /// paths of `vmm_args` are not resolved, since the manifest's folder is not stored.
+    pub fn stock_flags(&self) -> Result<VmConfig> {
+        let mut flags = VmConfig::from_arguments(&self.manifest.desired.vmm_args, Path::new("/"))?;
+        flags.add_stock_flags(&self.command_line()?);
+        Ok(flags)
+    }
+}
+
+/// What a start or an `apply` last took from the VM's manifest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Applied {
+    /// Where the manifest is, unless it came on a pipe.
     pub manifest_path: Option<PathBuf>,
-    /// That manifest's seed at the time.
-    pub desired: Option<Summary>,
+    /// Its seed at the time.
+    pub seed: Option<Summary>,
+    /// The vsock port of the guest's agent.
+    pub agent_port: Option<u32>,
 }
 
-pub enum Stored {
-    Absent,
-    Whole(Box<Record>),
-    Damaged(Error),
-}
-
-impl Stored {
-    /// Fails for a record that cannot be read at all or is of a newer format: neither may be overwritten.
-    pub fn read(path: &Path, id: VmId) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let Some(bytes) = files::if_present(std::fs::read(path)).cannot_at("read", path)? else {
-            return Ok(Self::Absent);
-        };
-        let cause = match serde_json::from_slice::<Record>(&bytes) {
-            Ok(record) if record.version == FORMAT && record.id == id => {
-                return Ok(Self::Whole(record.into()));
-            }
-            Ok(_) => "it is not this VM's".to_owned(),
-            Err(error) => error.to_string(),
-        };
-        match serde_json::from_slice(&bytes) {
-            Ok(Versioned { version }) if version > FORMAT => Err(newer(path, &version.to_string())),
-            _ => Ok(Self::Damaged(
-                Error::host(format!("the record {} is damaged: {cause}", path.display())).fix(
-                    format!(
-                        "start the VM, which rewrites it and keeps its CID; or `ch-odorobo rm {id}`"
-                    ),
-                ),
-            )),
+impl Applied {
+    /// What starting or applying this spec records.
+    pub fn of(spec: &Spec) -> Self {
+        Self {
+            manifest_path: spec.origin.path.clone(),
+            seed: spec.seed.as_ref().map(|seed| seed.summary.clone()),
+            agent_port: spec.agent().map(|agent| agent.port),
         }
     }
-
-    pub fn whole(&self) -> Option<&Record> {
-        match self {
-            Self::Whole(record) => Some(record),
-            _ => None,
-        }
-    }
-
-    pub fn into_result(self) -> Result<Option<Record>> {
-        match self {
-            Self::Absent => Ok(None),
-            Self::Whole(record) => Ok(Some(*record)),
-            Self::Damaged(error) => Err(error),
-        }
-    }
-}
-
-pub fn newer(path: &Path, version: &str) -> Error {
-    Error::host(format!(
-        "{} has format {version}, and this release reads format {FORMAT}",
-        path.display()
-    ))
-    .fix("upgrade odorobo-ext; nothing was changed")
 }

@@ -1,279 +1,229 @@
-//! Checks disk images against what the manifest says of them, and creates those that it describes.
+//! A disk as a resource: it is checked against the manifest, and created if the manifest says how.
+//!
+//! A disk is never a leftover. Once it is created, nothing here removes it.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Seek};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::manifest::{DiskFormat, Storage};
-use odorobo_model::text::shell_quote;
-use odorobo_model::values::VmId;
+use odorobo_model::plan::DiskImage;
 use rustix::fs::{CWD, RenameFlags};
 
-use super::settles;
+use super::disk_header::{self, Header};
+use super::resource::{Holdings, Resource, VmContext};
+use crate::deadline::soon;
 use crate::env::Environment;
-use crate::{files, sys};
+use crate::{files, seed_image, sys};
 
-/// What an image's first bytes say it is.
-pub struct Header {
-    pub format: DiskFormat,
-    /// The size that the guest sees.
-    pub size: u64,
-    backing_file: Option<PathBuf>,
-}
+impl Resource for &DiskImage {
+    fn check(&self, context: &VmContext<'_>) -> Result<()> {
+        let checked = if is_to_be_created(self) {
+            check_creation(&self.storage, &self.path, context.env)
+        } else {
+            check_existing(&self.storage, &self.path, context)
+        };
+        checked.map_err(|error| error.at(self.place.clone()))
+    }
 
-/// Opens a file or a block device. Anything else is refused, and a pipe does not make it wait.
-pub fn open(path: &Path, write: bool) -> io::Result<File> {
-    let file = File::options()
-        .read(true)
-        .write(write)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)?;
-    let kind = file.metadata()?.file_type();
-    if kind.is_file() || kind.is_block_device() {
-        Ok(file)
-    } else {
-        Err(io::Error::other("not a file or a block device"))
+    fn acquire(self, context: &VmContext<'_>, _: &mut Holdings) -> Result<()> {
+        if is_to_be_created(self) {
+            create(&self.storage, &self.path, context)
+                .map_err(|error| error.at(self.place.clone()))?;
+        }
+        Ok(())
     }
 }
 
-fn convert_command(path: &Path) -> String {
-    format!(
-        "qemu-img convert -O qcow2 {} NEW.qcow2",
-        shell_quote(&path.to_string_lossy())
-    )
+/// The program that creates disks.
+pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
+    env.programs("qemu-img").next().ok_or_else(|| {
+        Error::host("creating a disk needs qemu-img, which is not on PATH")
+            .fix("install qemu-utils (Debian) or qemu-img (Fedora)")
+    })
 }
 
-impl Header {
-    fn read(mut file: &File, path: &Path) -> Result<Self> {
-        let mut bytes = [0; 112];
-        file.read_at(&mut bytes, 0).cannot_at("read", path)?;
-        let number = |range: std::ops::Range<usize>| {
-            bytes[range]
-                .iter()
-                .fold(0, |sum, &byte| sum << 8 | u64::from(byte))
-        };
-        let refuse = |what: &str, fix: String| {
-            Err(Error::host(format!("{} {what}", path.display())).fix(fix))
-        };
-        let foreign = [
-            (0, &b"KDMV"[..]),
-            (0, b"# Disk Desc"),
-            (0, b"vhdxfile"),
-            (0, b"conectix"),
-            (64, b"\x7f\x10\xda\xbe"),
-        ];
-        if foreign
-            .iter()
-            .any(|(at, magic)| bytes[*at..].starts_with(magic))
-        {
-            return refuse(
-                "is a VMDK, VHD, VHDX or VDI image",
-                format!("convert it: {}", convert_command(path)),
-            );
-        }
-        if [&b"\xfd7zXZ\0"[..], b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"]
-            .iter()
-            .any(|magic| bytes.starts_with(magic))
-        {
-            return refuse(
-                "is compressed",
-                "unpack it first, with xz, gzip or zstd".into(),
-            );
-        }
-        if !bytes.starts_with(b"QFI\xfb") {
-            let size = file.seek(io::SeekFrom::End(0)).cannot_at("read", path)?;
-            return Ok(Self {
-                format: DiskFormat::Raw,
-                size,
-                backing_file: None,
-            });
-        }
-        if number(4..8) >= 3 && number(72..80) & 4 != 0 {
-            return refuse(
-                "keeps its data in another file",
-                format!("if you trust it: {}", convert_command(path)),
-            );
-        }
-        let mut name = vec![0; usize::try_from(number(16..20)).unwrap_or(0).min(1023)];
-        let backing_file = match number(8..16) {
-            0 => None,
-            offset => {
-                file.read_exact_at(&mut name, offset)
-                    .cannot_at("read the backing file's name in", path)?;
-                Some(path.with_file_name("").join(OsStr::from_bytes(&name)))
-            }
-        };
-        Ok(Self {
-            format: DiskFormat::Qcow2,
-            size: number(24..32),
-            backing_file,
-        })
-    }
-
-    /// Reads a base image. One with a backing file of its own could name any file of the host.
-    pub fn of_base(path: &Path) -> Result<Self> {
-        let file = open(path, false).cannot_at("open the base image", path);
-        let header = Self::read(
-            &file.map_err(|error| error.fix("name an image that this user can read"))?,
-            path,
-        )?;
-        if header.backing_file.is_some() {
-            let error = Error::host(format!(
-                "the base image {} has a backing file of its own",
-                path.display()
-            ));
-            return Err(error.fix(format!(
-                "if you trust it, flatten it: {}",
-                convert_command(path)
-            )));
-        }
-        Ok(header)
-    }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| {
-        path.metadata()
-            .ok()
-            .map(|metadata| (metadata.dev(), metadata.ino()))
+/// Fails if another VMM's lock would keep ours from opening the disk.
+///
+/// This is not part of [`Resource::check`], because the VM's own VMM would hold such a lock. A
+/// start asks only once it has the lease.
+pub(crate) fn check_unused(disk: &DiskImage) -> Result<()> {
+    let Ok(file) = File::open(&disk.path) else {
+        return Ok(());
     };
-    identity(a).is_some_and(|a| Some(a) == identity(b))
-}
-
-/// Whether the disk is to be created: it is absent, and the manifest says how.
-pub fn is_to_be_created(disk: &Storage, path: &Path) -> bool {
-    (disk.base.is_some() || disk.size.is_some())
-        && matches!(files::if_present(path.symlink_metadata()), Ok(None))
-}
-
-/// Checks that the disk can be created.
-pub fn check_creation(disk: &Storage, path: &Path) -> Result<()> {
-    let base = disk.base.as_deref().map(Header::of_base).transpose()?;
-    if let Some(base) = base.filter(|base| disk.size.is_some_and(|size| size.bytes() < base.size)) {
-        let fix = format!(
-            "make `size` at least {}MiB, or remove it",
-            base.size.div_ceil(1 << 20)
-        );
-        return Err(
-            Error::host("`size` is smaller than the base image, and would cut it short").fix(fix),
-        );
-    }
-    if !path.parent().is_some_and(Path::is_dir) {
-        return Err(
-            Error::host(format!("the folder of {} does not exist", path.display()))
-                .fix("create it"),
-        );
-    }
-    qemu_img().map(drop)
-}
-
-/// Opens an existing disk, and checks that it is what the manifest says.
-pub fn check(disk: &Storage, path: &Path) -> Result<File> {
-    let file = open(path, !disk.read_only).map_err(|error| {
-        let fix = match error.kind() {
-            io::ErrorKind::NotFound => disk.uri.how_to_provide(),
-            _ => "name a disk that this user can write, or set `read_only`".into(),
+    let is_free = || {
+        let is_in_use = if disk.storage.read_only {
+            sys::is_write_locked(&file)
+        } else {
+            sys::is_locked(&file)
         };
-        Error::host(format!("cannot open the disk {}: {error}", path.display())).fix(fix)
-    })?;
-    let header = Header::read(&file, path)?;
-    let name = path.display();
-    let (cause, fix) = match (header.format, disk.format(), &header.backing_file, &disk.base) {
-        (DiskFormat::Qcow2, DiskFormat::Raw, ..) => (
-            format!("{name} has a qcow2 header, and its `format` is raw"),
-            "write `format: qcow2`, unless a guest has used it as raw and could have written that header".into(),
-        ),
-        (DiskFormat::Raw, DiskFormat::Qcow2, ..) => {
-            (format!("{name} has no qcow2 header"), "write `format: raw`, and remove any `base`".into())
-        }
-        (.., Some(backing), Some(base)) if is_same_file(backing, base) => return Header::of_base(base).map(|_| file),
-        (.., Some(backing), _) => (
-            format!(
-                "{name} has the backing file {}, which the manifest does not name as its `base`",
-                backing.display()
-            ),
-            format!("if you trust it, write `base: {}`", backing.display()),
-        ),
-        (.., None, Some(base)) if is_same_file(path, base) => {
-            (format!("{name} is the base image itself, which must never be written"), "name a new file in `uri`".into())
-        }
-        _ => return Ok(file),
+        // Where locks cannot be tested, the VMM has the last word.
+        Ok(!is_in_use.unwrap_or(false))
     };
-    Err(Error::host(cause).fix(fix))
-}
-
-/// Fails when another VMM's lock would keep ours from opening the disk.
-pub fn check_unused(file: &File, path: &Path, read_only: bool) -> Result<()> {
-    let locked = if read_only {
-        sys::is_write_locked
-    } else {
-        sys::is_locked
-    };
-    // Where locks cannot be tested, the VMM has the last word.
-    if settles(|| Ok(!locked(file).unwrap_or(false)))? {
+    if soon(is_free)? {
         return Ok(());
     }
-    let error = Error::host(format!(
+    let message = format!(
         "the disk {} is in use by another process",
-        path.display()
-    ));
-    Err(error.fix("stop the VM that has it, or give this one an overlay with `base`"))
+        disk.path.display()
+    );
+    let fix = "stop the VM that has it, or give this one an overlay with `base`";
+    Err(Error::conflict(message).fix(fix).at(disk.place.clone()))
 }
 
-pub fn qemu_img() -> Result<PathBuf> {
-    Environment::read()
-        .programs("qemu-img")
-        .next()
-        .ok_or_else(|| {
-            Error::host("creating a disk needs qemu-img, which is not on PATH")
-                .fix("install qemu-utils (Debian) or qemu-img (Fedora)")
-        })
+/// Fails if the guest would take this disk for a seed, beside the one that we give it.
+pub(crate) fn check_not_a_seed(file: &File, path: &Path, context: &VmContext<'_>) -> Result<()> {
+    if context.has_seed && seed_image::has_seed_label(file) {
+        let message = format!(
+            "{} is labelled cidata, and the guest would see two seeds",
+            path.display()
+        );
+        return Err(Error::invalid(message).fix("remove that disk, or `cloud_init`"));
+    }
+    Ok(())
+}
+
+fn is_to_be_created(disk: &DiskImage) -> bool {
+    let says_how = disk.storage.base.is_some() || disk.storage.size.is_some();
+    let is_absent = || {
+        disk.path
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    };
+    disk.may_create && says_how && is_absent()
+}
+
+fn check_creation(storage: &Storage, path: &Path, env: &Environment) -> Result<()> {
+    if let Some(base) = &storage.base {
+        let base_size = Header::of_base(base)?.size;
+        if storage.size.is_some_and(|size| size.bytes() < base_size) {
+            let fix = format!(
+                "make `size` at least {}MiB, or remove it",
+                base_size.div_ceil(1 << 20)
+            );
+            return Err(Error::invalid(
+                "`size` is smaller than the base image, and would cut it short",
+            )
+            .fix(fix));
+        }
+    }
+    if !path.parent().is_some_and(Path::is_dir) {
+        let message = format!("the folder of {} does not exist", path.display());
+        return Err(Error::host(message).fix("create it"));
+    }
+    qemu_img(env)?;
+    Ok(())
+}
+
+fn check_existing(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Result<()> {
+    let file = disk_header::open(path, !storage.read_only).map_err(|error| {
+        let fix = if error.kind() == ErrorKind::NotFound {
+            storage.uri.how_to_provide()
+        } else {
+            "name a disk that this user can write, or set `read_only`".to_owned()
+        };
+        Error::host(format!("cannot open the disk {}: {error}", path.display()))
+            .fix(fix)
+            .caused_by(error)
+    })?;
+    let header = Header::read(&file, path)?;
+    check_format(storage, path, &header)?;
+    check_base(storage, path, &header)?;
+    check_not_a_seed(&file, path, context)
+}
+
+fn check_format(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
+    if header.format == storage.format() {
+        return Ok(());
+    }
+    let name = path.display();
+    Err(match header.format {
+        DiskFormat::Qcow2 => Error::invalid(format!("{name} has a qcow2 header, and its `format` is raw"))
+            .fix("write `format: qcow2`, unless a guest has used it as raw and could have written that header"),
+        DiskFormat::Raw => Error::invalid(format!("{name} has no qcow2 header"))
+            .fix("write `format: raw`, and remove any `base`"),
+    })
+}
+
+/// The VMM may follow an image only to the backing file that the manifest names as its `base`.
+fn check_base(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
+    let name = path.display();
+    let Some(backing_file) = &header.backing_file else {
+        if storage
+            .base
+            .as_ref()
+            .is_some_and(|base| is_same_file(path, base))
+        {
+            let message = format!("{name} is the base image itself, which must never be written");
+            return Err(Error::invalid(message).fix("name a new file in `uri`"));
+        }
+        return Ok(());
+    };
+    if let Some(base) = &storage.base
+        && is_same_file(backing_file, base)
+    {
+        Header::of_base(base)?;
+        return Ok(());
+    }
+    let backing_file = backing_file.display();
+    let message = format!(
+        "{name} has the backing file {backing_file}, which the manifest does not name as its `base`"
+    );
+    Err(Error::invalid(message).fix(format!("if you trust it, write `base: {backing_file}`")))
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.metadata(), other.metadata()) {
+        (Ok(one), Ok(other)) => one.dev() == other.dev() && one.ino() == other.ino(),
+        _ => false,
+    }
 }
 
 /// Creates the disk whole or not at all, and never over another file.
-pub fn create(disk: &Storage, path: &Path, vm: VmId) -> Result<()> {
-    let draft = path.with_file_name(format!(".odorobo-{vm}.new"));
-    let created = fill(disk, &draft).and_then(|()| {
-        // Where RENAME_NOREPLACE is not to be had, as on NFS, a hard link refuses to replace too.
-        let renamed = rustix::fs::renameat_with(CWD, &draft, CWD, path, RenameFlags::NOREPLACE);
-        renamed
-            .or_else(|_| fs::hard_link(&draft, path))
-            .cannot_at("create", path)
-    });
+fn create(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Result<()> {
+    let draft = path.with_file_name(format!(".odorobo-{}.new", context.id));
+    let created =
+        write_draft(storage, &draft, context.env).and_then(|()| put_in_place(&draft, path));
+    // The draft is removed whether or not that worked.
     let removed = files::remove(&draft);
-    created.and(removed)?;
+    created?;
+    removed?;
     files::sync_folder(&path.with_file_name("."))
 }
 
-fn fill(disk: &Storage, draft: &Path) -> Result<()> {
-    // A draft left by a crash may be a second name of a disk in use.
+fn write_draft(storage: &Storage, draft: &Path, env: &Environment) -> Result<()> {
+    // A draft that a crash left may be a second name of a disk that is in use, so it is not reused.
     files::remove(draft)?;
     let file = files::private_file()
         .create_new(true)
         .open(draft)
         .cannot_at("create", draft)?;
-    let mut command = Command::new(qemu_img()?);
-    command.args(["create", "-q", "-f", disk.format().name()]);
-    if let Some(base) = &disk.base {
-        command
-            .args(["-F", Header::of_base(base)?.format.name(), "-b"])
-            .arg(base);
+
+    let mut command = Command::new(qemu_img(env)?);
+    command.args(["create", "-q", "-f", storage.format().name()]);
+    if let Some(base) = &storage.base {
+        let base_format = Header::of_base(base)?.format;
+        command.args(["-F", base_format.name(), "-b"]).arg(base);
     }
-    let output = command
-        .arg(draft)
-        .args(disk.size.map(|size| size.bytes().to_string()))
-        .output()
-        .cannot("run qemu-img")?;
+    command.arg(draft);
+    if let Some(size) = storage.size {
+        command.arg(size.bytes().to_string());
+    }
+    let output = command.output().cannot("run qemu-img")?;
     if !output.status.success() {
-        return Err(Error::host(format!(
-            "qemu-img failed: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        )));
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
     }
     file.sync_all().cannot_at("sync", draft)
+}
+
+fn put_in_place(draft: &Path, path: &Path) -> Result<()> {
+    if rustix::fs::renameat_with(CWD, draft, CWD, path, RenameFlags::NOREPLACE).is_ok() {
+        return Ok(());
+    }
+    // NFS and some others have no RENAME_NOREPLACE. A hard link refuses to replace a file too.
+    fs::hard_link(draft, path).cannot_at("create", path)
 }

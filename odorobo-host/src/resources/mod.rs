@@ -1,26 +1,25 @@
-//! Everything that touches the host: its folders, sockets, disks and network.
+//! What a VM takes from the host: its folder and sockets, its seed, its disks, taps and helpers.
+//!
+//! Each is a [`Resource`]: it can be checked without changing anything, and then acquired. What
+//! acquiring leaves on the host is a [`Leftover`], which both a failed start and `rm` remove.
 
 pub mod disk;
-pub mod folder;
+pub mod disk_header;
+mod folder;
+mod leftover;
 mod netlink;
 pub mod passt;
-pub mod seed_slot;
-pub mod sockets;
-pub mod tap;
-pub mod volume;
+mod reservation;
+mod resource;
+mod runtime;
+mod seed_disk;
+mod seed_slot;
+mod tap;
+mod tap_links;
+pub(crate) mod volume;
 
-use std::time::{Duration, Instant};
-
-use odorobo_model::diagnostic::Result;
-
-/// Waits a moment for `is_free`. A killed VMM lets go of its lease, locks and sockets one by one.
-fn settles(mut is_free: impl FnMut() -> Result<bool>) -> Result<bool> {
-    let deadline = Instant::now() + Duration::from_millis(500);
-    while !is_free()? {
-        if Instant::now() > deadline {
-            return Ok(false);
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    Ok(true)
-}
+pub use leftover::{Leftover, remove_all_of};
+pub use resource::{Holdings, Resource, VmContext};
+pub use runtime::RuntimeFiles;
+pub use seed_disk::SeedDisk;
+pub use seed_slot::SeedSlot;

@@ -1,4 +1,7 @@
 //! The few rtnetlink requests that taps need: read, change and delete a link, and set a port's VLAN.
+//!
+//! A message is a `struct nlmsghdr`, a `struct ifinfomsg` and a list of attributes, each padded to
+//! four bytes. Numbers are in the host's byte order.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,152 +12,219 @@ use libc::{
 };
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-const REQUEST: u16 = 1;
-const ACKNOWLEDGE: u16 = 4;
-const DUMP: u16 = 0x300;
-const MESSAGE_ERROR: u16 = 2;
-const MESSAGE_DONE: u16 = 3;
-const HEADER: usize = 16;
-const LINK_HEADER: usize = 16;
-const FAMILY_BRIDGE: u8 = 7;
-const FLAG_UP: u32 = 1;
-const FLAG_CARRIER: u32 = 1 << 16;
-const BRIDGE_VLAN_FILTERING: u16 = 7;
-const BRIDGE_DEFAULT_VLAN: u16 = 39;
-const PORT_VLAN: u16 = 2;
-const VLAN_PVID_UNTAGGED: u16 = 2 | 4;
+// These have the kernel's names. The libc crate lacks them, or gives them another integer type.
+const NLM_F_REQUEST: u16 = 1;
+const NLM_F_ACK: u16 = 4;
+const NLM_F_DUMP: u16 = 0x300;
+const NLMSG_ERROR: u16 = 2;
+const NLMSG_DONE: u16 = 3;
+const NLA_TYPE_MASK: u16 = 0x3fff;
+const AF_BRIDGE: u8 = 7;
+const IFF_UP: u32 = 1;
+const IFF_LOWER_UP: u32 = 1 << 16;
+const IFLA_BR_VLAN_FILTERING: u16 = 7;
+const IFLA_BR_VLAN_DEFAULT_PVID: u16 = 39;
+const IFLA_BRIDGE_VLAN_INFO: u16 = 2;
+const BRIDGE_VLAN_INFO_PVID: u16 = 2;
+const BRIDGE_VLAN_INFO_UNTAGGED: u16 = 4;
 
-#[derive(Debug, Default)]
-pub struct Link {
+const MESSAGE_HEADER_SIZE: usize = 16;
+const LINK_HEADER_SIZE: usize = 16;
+const ATTRIBUTE_HEADER_SIZE: usize = 4;
+
+/// A network interface.
+#[derive(Debug)]
+pub(super) struct Link {
     pub index: u32,
     pub name: String,
     pub alias: String,
-    /// Such as `bridge` or `tun`.
-    pub kind: String,
+    kind: String,
     pub mtu: u32,
     /// A tap has a carrier while a process has it open.
     pub has_carrier: bool,
     pub filters_vlans: bool,
-    /// The VLAN that a bridge gives its new ports; 0 for none.
+    /// The VLAN that a bridge gives to its new ports, or 0 if it gives none.
     pub default_vlan: u16,
 }
 
-pub enum Setting<'a> {
+impl Link {
+    pub fn is_tap(&self) -> bool {
+        self.kind == "tun"
+    }
+
+    pub fn is_bridge(&self) -> bool {
+        self.kind == "bridge"
+    }
+
+    fn parse(body: &[u8]) -> Self {
+        let text = |bytes: &[u8]| {
+            String::from_utf8_lossy(bytes)
+                .trim_end_matches('\0')
+                .to_owned()
+        };
+        let index = u32_at(body, 4);
+        let flags = u32_at(body, 8);
+        let attributes = body.get(LINK_HEADER_SIZE..).unwrap_or_default();
+        let info = find_attribute(attributes, IFLA_LINKINFO);
+        let bridge_info = find_attribute(info, IFLA_INFO_DATA);
+        Self {
+            index,
+            name: text(find_attribute(attributes, IFLA_IFNAME)),
+            alias: text(find_attribute(attributes, IFLA_IFALIAS)),
+            kind: text(find_attribute(info, IFLA_INFO_KIND)),
+            mtu: u32_at(find_attribute(attributes, IFLA_MTU), 0),
+            has_carrier: flags & IFF_LOWER_UP != 0,
+            filters_vlans: find_attribute(bridge_info, IFLA_BR_VLAN_FILTERING) == [1],
+            default_vlan: u16_at(find_attribute(bridge_info, IFLA_BR_VLAN_DEFAULT_PVID), 0),
+        }
+    }
+}
+
+/// Something to change about a link.
+pub(super) enum Setting<'a> {
     Alias(&'a str),
     Address([u8; 6]),
     Mtu(u32),
-    /// A bridge's index, or 0 to leave it.
+    /// Join the bridge with this index.
     Bridge(u32),
+    NoBridge,
 }
 
-pub struct Netlink(OwnedFd);
+impl Setting<'_> {
+    fn to_attribute(&self) -> Vec<u8> {
+        match self {
+            Self::Alias(alias) => attribute(IFLA_IFALIAS, alias.as_bytes()),
+            Self::Address(address) => attribute(IFLA_ADDRESS, address),
+            Self::Mtu(mtu) => attribute(IFLA_MTU, &mtu.to_ne_bytes()),
+            Self::Bridge(index) => attribute(IFLA_MASTER, &index.to_ne_bytes()),
+            Self::NoBridge => attribute(IFLA_MASTER, &0_u32.to_ne_bytes()),
+        }
+    }
+}
+
+/// A request about one link, or about all.
+#[derive(Default)]
+struct Request {
+    message_type: u16,
+    /// Whether it asks for every link.
+    is_dump: bool,
+    family: u8,
+    index: u32,
+    /// The interface's flags to turn on.
+    raised_flags: u32,
+    attributes: Vec<u8>,
+}
+
+impl Request {
+    fn encode(&self) -> io::Result<Vec<u8>> {
+        let length = MESSAGE_HEADER_SIZE + LINK_HEADER_SIZE + self.attributes.len();
+        let flags = NLM_F_REQUEST | if self.is_dump { NLM_F_DUMP } else { NLM_F_ACK };
+        let mut bytes = Vec::with_capacity(length);
+        // `struct nlmsghdr`. The sequence number and the port stay 0.
+        bytes.extend(
+            u32::try_from(length)
+                .map_err(io::Error::other)?
+                .to_ne_bytes(),
+        );
+        bytes.extend(self.message_type.to_ne_bytes());
+        bytes.extend(flags.to_ne_bytes());
+        bytes.extend([0; 8]);
+        // `struct ifinfomsg`. The flags are given twice: as the new values, and as the mask of them.
+        bytes.extend([self.family, 0, 0, 0]);
+        bytes.extend(self.index.to_ne_bytes());
+        bytes.extend(self.raised_flags.to_ne_bytes());
+        bytes.extend(self.raised_flags.to_ne_bytes());
+        bytes.extend(&self.attributes);
+        Ok(bytes)
+    }
+}
+
+pub(super) struct Netlink(OwnedFd);
 
 impl Netlink {
     pub fn open() -> io::Result<Self> {
-        Ok(Self(net::socket_with(
+        let socket = net::socket_with(
             AddressFamily::NETLINK,
             SocketType::RAW,
             SocketFlags::CLOEXEC,
             None,
-        )?))
+        )?;
+        Ok(Self(socket))
     }
 
     pub fn link(&self, name: &str) -> io::Result<Option<Link>> {
-        match self.request(
-            RTM_GETLINK,
-            ACKNOWLEDGE,
-            header(0, 0, 0),
-            &attribute(IFLA_IFNAME, format!("{name}\0").as_bytes()),
-        ) {
+        let attributes = attribute(IFLA_IFNAME, format!("{name}\0").as_bytes());
+        match self.send(Request {
+            message_type: RTM_GETLINK,
+            attributes,
+            ..Request::default()
+        }) {
+            Ok(mut links) => Ok(links.pop()),
             Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
-            links => Ok(links?.pop()),
+            Err(error) => Err(error),
         }
     }
 
     pub fn links(&self) -> io::Result<Vec<Link>> {
-        self.request(RTM_GETLINK, DUMP, header(0, 0, 0), &[])
+        self.send(Request {
+            message_type: RTM_GETLINK,
+            is_dump: true,
+            ..Request::default()
+        })
     }
 
     /// Changes a link, and brings it up.
     pub fn set(&self, index: u32, settings: &[Setting<'_>]) -> io::Result<()> {
-        let encode = |setting: &Setting<'_>| match setting {
-            Setting::Alias(alias) => attribute(IFLA_IFALIAS, alias.as_bytes()),
-            Setting::Address(address) => attribute(IFLA_ADDRESS, address),
-            Setting::Mtu(mtu) => attribute(IFLA_MTU, &mtu.to_ne_bytes()),
-            Setting::Bridge(bridge) => attribute(IFLA_MASTER, &bridge.to_ne_bytes()),
-        };
-        let attributes: Vec<_> = settings.iter().flat_map(encode).collect();
-        self.request(
-            RTM_SETLINK,
-            ACKNOWLEDGE,
-            header(0, index, FLAG_UP),
-            &attributes,
-        )
-        .map(drop)
+        let attributes = settings.iter().flat_map(Setting::to_attribute).collect();
+        self.send(Request {
+            message_type: RTM_SETLINK,
+            index,
+            raised_flags: IFF_UP,
+            attributes,
+            ..Request::default()
+        })?;
+        Ok(())
     }
 
-    /// Moves a bridge port from the bridge's default VLAN to `vlan`, untagged.
-    pub fn set_vlan(&self, port: u32, default: u16, vlan: u16) -> io::Result<()> {
-        for (request, flags, vlan) in [
-            (RTM_DELLINK, 0, default),
-            (RTM_SETLINK, VLAN_PVID_UNTAGGED, vlan),
-        ] {
-            let info = attribute(
-                PORT_VLAN,
-                &[flags.to_ne_bytes(), vlan.to_ne_bytes()].concat(),
-            );
-            if vlan != 0 {
-                self.request(
-                    request,
-                    ACKNOWLEDGE,
-                    header(FAMILY_BRIDGE, port, 0),
-                    &attribute(IFLA_AF_SPEC, &info),
-                )?;
-            }
+    /// Moves a bridge's port from the bridge's default VLAN to `vlan`, untagged.
+    pub fn move_to_vlan(&self, port: u32, default_vlan: u16, vlan: u16) -> io::Result<()> {
+        if default_vlan != 0 {
+            self.send(vlan_request(RTM_DELLINK, port, default_vlan, 0))?;
         }
+        let flags = BRIDGE_VLAN_INFO_PVID | BRIDGE_VLAN_INFO_UNTAGGED;
+        self.send(vlan_request(RTM_SETLINK, port, vlan, flags))?;
         Ok(())
     }
 
     pub fn delete(&self, index: u32) -> io::Result<()> {
-        self.request(RTM_DELLINK, ACKNOWLEDGE, header(0, index, 0), &[])
-            .map(drop)
+        self.send(Request {
+            message_type: RTM_DELLINK,
+            index,
+            ..Request::default()
+        })?;
+        Ok(())
     }
 
-    fn request(
-        &self,
-        kind: u16,
-        flags: u16,
-        link: Vec<u8>,
-        attributes: &[u8],
-    ) -> io::Result<Vec<Link>> {
-        let length =
-            u32::try_from(HEADER + link.len() + attributes.len()).map_err(io::Error::other)?;
-        let fields = [
-            &length.to_ne_bytes()[..],
-            &kind.to_ne_bytes(),
-            &(REQUEST | flags).to_ne_bytes(),
-            &[0; 8],
-            &link,
-            attributes,
-        ];
-        net::send(&self.0, &fields.concat(), SendFlags::empty())?;
-        let (mut links, mut buffer) = (Vec::new(), vec![0; 1 << 16]);
+    /// Sends a request, and returns the links that the kernel describes before its last message.
+    fn send(&self, request: Request) -> io::Result<Vec<Link>> {
+        net::send(&self.0, &request.encode()?, SendFlags::empty())?;
+        let mut links = Vec::new();
+        let mut buffer = vec![0; 1 << 16];
         loop {
             let (received, _) = net::recv(&self.0, &mut buffer[..], RecvFlags::empty())?;
             let mut rest = &buffer[..received];
-            while let Some(message) = rest
-                .get(..word(rest, 0) as usize)
-                .filter(|message| message.len() >= HEADER)
+            while let Some(message) = rest.get(..u32_at(rest, 0) as usize)
+                && let Some(body) = message.get(MESSAGE_HEADER_SIZE..)
             {
-                if let MESSAGE_ERROR | MESSAGE_DONE = half(message, 4) {
-                    let code = word(message, HEADER).cast_signed();
-                    return if code == 0 {
-                        Ok(links)
-                    } else {
-                        Err(io::Error::from_raw_os_error(-code))
+                let message_type = u16_at(message, 4);
+                if message_type == NLMSG_ERROR || message_type == NLMSG_DONE {
+                    // Both hold a negated errno. An error of 0 is the acknowledgement.
+                    return match u32_at(body, 0).cast_signed() {
+                        0 => Ok(links),
+                        code => Err(io::Error::from_raw_os_error(-code)),
                     };
                 }
-                links.push(parse_link(&message[HEADER..]));
+                links.push(Link::parse(body));
                 rest = rest
                     .get(message.len().next_multiple_of(4)..)
                     .unwrap_or_default();
@@ -163,71 +233,53 @@ impl Netlink {
     }
 }
 
-/// `struct ifinfomsg`, raising the given flags.
-fn header(family: u8, index: u32, flags: u32) -> Vec<u8> {
-    [
-        [family, 0, 0, 0],
-        index.to_ne_bytes(),
-        flags.to_ne_bytes(),
-        flags.to_ne_bytes(),
-    ]
-    .concat()
+fn vlan_request(message_type: u16, port: u32, vlan: u16, flags: u16) -> Request {
+    let info = attribute(
+        IFLA_BRIDGE_VLAN_INFO,
+        &[flags.to_ne_bytes(), vlan.to_ne_bytes()].concat(),
+    );
+    Request {
+        message_type,
+        family: AF_BRIDGE,
+        index: port,
+        attributes: attribute(IFLA_AF_SPEC, &info),
+        ..Request::default()
+    }
 }
 
-fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
-    let length = u16::try_from(4 + value.len()).unwrap_or(u16::MAX);
-    let mut bytes = [&length.to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
+fn attribute(attribute_type: u16, value: &[u8]) -> Vec<u8> {
+    let length = u16::try_from(ATTRIBUTE_HEADER_SIZE + value.len()).unwrap_or(u16::MAX);
+    let mut bytes = [&length.to_ne_bytes(), &attribute_type.to_ne_bytes(), value].concat();
     bytes.resize(bytes.len().next_multiple_of(4), 0);
     bytes
 }
 
-fn half(bytes: &[u8], at: usize) -> u16 {
-    bytes
-        .get(at..)
-        .and_then(<[u8]>::first_chunk)
-        .copied()
-        .map_or(0, u16::from_ne_bytes)
-}
-
-fn word(bytes: &[u8], at: usize) -> u32 {
-    bytes
-        .get(at..)
-        .and_then(<[u8]>::first_chunk)
-        .copied()
-        .map_or(0, u32::from_ne_bytes)
-}
-
-/// The value of one attribute; empty when it is absent.
-fn find(mut attributes: &[u8], kind: u16) -> &[u8] {
-    while let Some(value) = attributes.get(4..half(attributes, 0).into()) {
-        // The top two bits are flags.
-        if half(attributes, 2) & 0x3fff == kind {
+/// The value of one attribute in a list of them. It is empty if the attribute is absent.
+fn find_attribute(mut attributes: &[u8], attribute_type: u16) -> &[u8] {
+    loop {
+        let length = usize::from(u16_at(attributes, 0));
+        let Some(value) = attributes.get(ATTRIBUTE_HEADER_SIZE..length) else {
+            return &[];
+        };
+        if u16_at(attributes, 2) & NLA_TYPE_MASK == attribute_type {
             return value;
         }
         attributes = attributes
-            .get(4 + value.len().next_multiple_of(4)..)
+            .get(length.next_multiple_of(4)..)
             .unwrap_or_default();
     }
-    &[]
 }
 
-fn parse_link(message: &[u8]) -> Link {
-    let text = |bytes: &[u8]| {
-        String::from_utf8_lossy(bytes)
-            .trim_end_matches('\0')
-            .to_owned()
-    };
-    let attributes = message.get(LINK_HEADER..).unwrap_or_default();
-    let info = find(attributes, IFLA_LINKINFO);
-    let bridge = find(info, IFLA_INFO_DATA);
-    Link {
-        index: word(message, 4),
-        name: text(find(attributes, IFLA_IFNAME)),
-        alias: text(find(attributes, IFLA_IFALIAS)),
-        kind: text(find(info, IFLA_INFO_KIND)),
-        mtu: word(find(attributes, IFLA_MTU), 0),
-        has_carrier: word(message, 8) & FLAG_CARRIER != 0,
-        filters_vlans: find(bridge, BRIDGE_VLAN_FILTERING) == [1],
-        default_vlan: half(find(bridge, BRIDGE_DEFAULT_VLAN), 0),
-    }
+/// The number at this offset, or 0 if the bytes end before it.
+fn u16_at(bytes: &[u8], offset: usize) -> u16 {
+    let rest = bytes.get(offset..).unwrap_or_default();
+    rest.first_chunk()
+        .map_or(0, |number| u16::from_ne_bytes(*number))
+}
+
+/// The number at this offset, or 0 if the bytes end before it.
+fn u32_at(bytes: &[u8], offset: usize) -> u32 {
+    let rest = bytes.get(offset..).unwrap_or_default();
+    rest.first_chunk()
+        .map_or(0, |number| u32::from_ne_bytes(*number))
 }

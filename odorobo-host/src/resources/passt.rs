@@ -1,114 +1,133 @@
-//! Networking without privileges: a passt process that the VMM reaches by vhost-user.
+//! Networking without privileges, as a resource: a passt process that the VMM reaches by vhost-user.
 //!
-//! passt's standard input is a pipe whose other end only the VMM holds. When that closes, the kernel
-//! sends passt SIGIO, which ends it. `--one-off` would end it at the guest's first reboot instead.
+//! passt's standard input is a pipe whose other end only the VMM holds. When that end closes, the
+//! kernel sends passt SIGIO, which ends it. Its own `--one-off` would end it at the guest's first
+//! reboot instead.
 
 use std::fs;
 use std::io::PipeWriter;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::manifest::{Forward, Protocol};
 use odorobo_model::plan::Passt;
 
+use super::resource::{Holdings, Resource, VmContext};
+use crate::deadline::Deadline;
 use crate::env::Environment;
-use crate::stream::Deadline;
 use crate::{files, sys};
 
-const INSTALL: &str = "install a passt with vhost-user, from 2025 or later";
+const HOW_TO_INSTALL: &str = "install a passt with vhost-user, from 2025 or later";
 
-pub fn program() -> Result<PathBuf> {
-    Environment::read()
-        .programs("passt")
-        .next()
-        .ok_or_else(|| Error::host("`user: true` needs passt, which is not on PATH").fix(INSTALL))
+impl Resource for &Passt {
+    fn check(&self, context: &VmContext<'_>) -> Result<()> {
+        program(context.env).map_err(|error| error.at(self.place.clone()))?;
+        Ok(())
+    }
+
+    /// The files that passt leaves go with the VM's runtime folder.
+    fn acquire(self, context: &VmContext<'_>, holdings: &mut Holdings) -> Result<()> {
+        let lifeline = start(self, context.env).map_err(|error| error.at(self.place.clone()))?;
+        holdings.descriptors.push(lifeline.into());
+        Ok(())
+    }
 }
 
-/// Checks that the installed passt is recent enough. This runs it, so a launch does not ask.
-pub fn check_version() -> Result<PathBuf> {
-    let program = program()?;
+/// Finds passt, and checks that it is recent enough. That runs it, so a start asks only after a failure.
+pub fn check_version(env: &Environment) -> Result<PathBuf> {
+    let program = program(env)?;
     let help = Command::new(&program)
         .arg("--help")
         .output()
         .cannot("run passt")?;
-    if !String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).contains("--vhost-user") {
-        return Err(
-            Error::host(format!("{} has no vhost-user mode", program.display())).fix(INSTALL),
-        );
+    let help = [help.stdout, help.stderr].concat();
+    if !String::from_utf8_lossy(&help).contains("--vhost-user") {
+        let message = format!("{} has no vhost-user mode", program.display());
+        return Err(Error::host(message).fix(HOW_TO_INSTALL));
     }
     Ok(program)
 }
 
-fn arguments(wanted: &Passt) -> Vec<String> {
-    // By default passt lets the guest reach the host's loopback through the gateway's address.
-    let mut arguments =
-        Vec::from(["--vhost-user", "--foreground", "--quiet", "--no-map-gw"].map(String::from));
-    arguments.extend(wanted.mtu.map(|mtu| format!("--mtu={mtu}")));
-    arguments.extend(wanted.forward.iter().map(
-        |Forward {
-             host,
-             guest,
-             protocol,
-             address,
-         }| {
-            format!(
-                "--{}-ports={address}/{host}:{guest}",
-                if *protocol == Protocol::Tcp {
-                    "tcp"
-                } else {
-                    "udp"
-                }
-            )
-        },
-    ));
-    arguments
+fn program(env: &Environment) -> Result<PathBuf> {
+    env.programs("passt").next().ok_or_else(|| {
+        Error::host("`user: true` needs passt, which is not on PATH").fix(HOW_TO_INSTALL)
+    })
 }
 
-/// Starts passt and waits until it listens. It runs as long as the returned pipe is open.
-pub fn start(wanted: &Passt) -> Result<PipeWriter> {
-    let [log, ready, repair] =
-        ["log", "pid", "sock.repair"].map(|end| wanted.socket.with_extension(end));
-    [&wanted.socket, &ready, &repair]
-        .into_iter()
-        .try_for_each(|path| files::remove(path))?;
-    let errors = files::private_file()
+fn command(passt: &Passt, pid_file: &Path, env: &Environment) -> Result<Command> {
+    let mut command = Command::new(program(env)?);
+    command.args(["--vhost-user", "--foreground", "--quiet"]);
+    // By default passt lets the guest reach the host's loopback through the gateway's address.
+    command.arg("--no-map-gw");
+    if let Some(mtu) = passt.mtu {
+        command.arg(format!("--mtu={mtu}"));
+    }
+    for Forward {
+        host,
+        guest,
+        protocol,
+        address,
+    } in &passt.forward
+    {
+        let flag = match protocol {
+            Protocol::Tcp => "--tcp-ports",
+            Protocol::Udp => "--udp-ports",
+        };
+        command.arg(format!("{flag}={address}/{host}:{guest}"));
+    }
+    command.arg("--socket").arg(&passt.socket);
+    command.arg("--pid").arg(pid_file);
+    Ok(command)
+}
+
+/// Starts passt, and waits until it listens. It runs for as long as the returned pipe is open.
+fn start(passt: &Passt, env: &Environment) -> Result<PipeWriter> {
+    let log_file = passt.socket.with_extension("log");
+    let pid_file = passt.socket.with_extension("pid");
+    files::remove(&passt.socket)?;
+    files::remove(&pid_file)?;
+    files::remove(&passt.socket.with_extension("sock.repair"))?;
+    let log = files::private_file()
         .truncate(true)
-        .open(&log)
-        .cannot_at("create", &log)?;
+        .open(&log_file)
+        .cannot_at("create", &log_file)?;
+
     let (reader, writer) = std::io::pipe().cannot("create a pipe")?;
-    let mut command = Command::new(program()?);
-    command
-        .args(arguments(wanted))
-        .arg("--socket")
-        .arg(&wanted.socket)
-        .arg("--pid")
-        .arg(&ready);
+    let mut command = command(passt, &pid_file, env)?;
     command
         .stdin(reader.try_clone().cannot("create a pipe")?)
         .stdout(Stdio::null())
-        .stderr(errors);
-    let mut passt = sys::in_new_session(&mut command)
+        .stderr(log);
+    let mut process = sys::in_new_session(&mut command)
         .spawn()
         .cannot("run passt")?;
-    let tied = sys::signal_on_hangup(&reader, passt.id());
+    let tied = sys::signal_on_hangup(&reader, process.id());
+    if tied.is_ok() && becomes_ready(&mut process, &pid_file) {
+        return Ok(writer);
+    }
 
-    // passt writes its process id once its ports are bound.
-    let deadline = Deadline::after(Duration::from_secs(30));
-    while tied.is_ok() && matches!(passt.try_wait(), Ok(None)) && deadline.pause(2) {
-        if fs::metadata(&ready).is_ok_and(|file| file.len() > 0) {
-            return Ok(writer);
+    // It may have ended by itself already.
+    let _ = process.kill();
+    let _ = process.wait();
+    tied.cannot("tie passt to the VMM")?;
+    check_version(env)?;
+    let log = fs::read_to_string(&log_file).unwrap_or_default();
+    let first_lines: Vec<_> = log.lines().take(5).collect();
+    Err(
+        Error::host(format!("passt did not start: {}", first_lines.join("; "))).fix(
+            "check that the forwarded ports are free, and above 1023 for users other than root",
+        ),
+    )
+}
+
+/// passt writes its process id once its ports are bound.
+fn becomes_ready(process: &mut Child, pid_file: &Path) -> bool {
+    let deadline = Deadline::in_seconds(30);
+    while matches!(process.try_wait(), Ok(None)) && deadline.pause_ms(2) {
+        if fs::metadata(pid_file).is_ok_and(|file| file.len() > 0) {
+            return true;
         }
     }
-    let _ = passt.kill().and_then(|()| passt.wait());
-    tied.cannot("tie passt to the VMM")?;
-    check_version()?;
-    let log = fs::read_to_string(&log).unwrap_or_default();
-    let error = Error::host(format!(
-        "passt did not start: {}",
-        log.lines().take(5).collect::<Vec<_>>().join("; ")
-    ));
-    Err(error
-        .fix("check that the forwarded ports are free, and above 1023 for users other than root"))
+    false
 }

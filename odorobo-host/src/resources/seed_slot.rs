@@ -1,8 +1,8 @@
 //! The one path through which a VMM reads its seed, and the images behind it.
 //!
-//! `cidata` is a link, which the VMM reopens at every boot. It points at a descriptor of the VMM's own
-//! until a seed is staged, and then at a file on tmpfs. It is only ever replaced, so it never dangles.
-//! The VMM locks the image that it booted with, and that lock is our only record of it.
+//! `cidata` is a link, which the VMM opens again at every boot. It points at a descriptor of the
+//! VMM's own until a seed is staged, and then at a file on tmpfs. It is only ever replaced, so it
+//! never dangles. The VMM locks the image that it has booted with, and that lock is how we know.
 
 use std::fs::{self, File, Permissions};
 use std::os::fd::AsRawFd;
@@ -18,58 +18,42 @@ use rustix::fs::{Mode, OFlags, SealFlags};
 
 use crate::{files, seed_image, sys};
 
-pub struct SeedSlot {
-    pub link: PathBuf,
-    /// For images with a name. It is on tmpfs, even where the runtime folder is not.
-    pub images: PathBuf,
-}
+const TMPFS_MAGIC: u32 = 0x0102_1994;
+const RAMFS_MAGIC: u32 = 0x8584_58f6;
 
-fn is_in_memory(path: &Path) -> bool {
-    const MAGIC: [u32; 2] = [0x0102_1994, 0x8584_58f6];
-    let filesystem = path
-        .ancestors()
-        .find_map(|folder| rustix::fs::statfs(folder).ok());
-    filesystem.is_some_and(|filesystem| {
-        u32::try_from(filesystem.f_type).is_ok_and(|magic| MAGIC.contains(&magic))
-    })
+/// Where one VM's seeds are.
+#[derive(Clone, Debug)]
+pub struct SeedSlot {
+    link: PathBuf,
+    images: PathBuf,
 }
 
 impl SeedSlot {
+    /// The slot of the VM with this runtime folder.
     pub fn of(folder: &VmFolder) -> Self {
-        let folder = folder.path();
-        let images = if is_in_memory(folder) {
-            folder.join("seeds")
+        let images = if is_in_memory(folder.path()) {
+            folder.path().join("seeds")
         } else {
-            format!(
-                "/dev/shm/odorobo-seeds-{}",
-                Digest::of(folder.as_os_str().as_bytes()).short()
-            )
-            .into()
+            let hash = Digest::of(folder.path().as_os_str().as_bytes());
+            format!("/dev/shm/odorobo-seeds-{}", hash.short()).into()
         };
         Self {
-            link: folder.join("cidata"),
+            link: folder.seed_link(),
             images,
         }
     }
 
-    pub fn create_images_folder(&self) -> Result<()> {
-        if !is_in_memory(&self.images) {
-            let error = Error::host(
-                "neither the runtime folder nor /dev/shm is a tmpfs, and seeds are kept off disks",
-            );
-            return Err(error.fix("set ODOROBO_RUNTIME_DIR to a folder on a tmpfs"));
-        }
-        files::private_folder(&self.images)
+    /// The folder of the staged images. It is on tmpfs, even where the runtime folder is not.
+    pub fn images_folder(&self) -> &Path {
+        &self.images
     }
 
-    /// Puts the seed in a file with no name, for this process to keep open. Landlock cannot admit a memfd.
-    pub fn install(&self, seed: Seed, for_landlock: bool) -> Result<File> {
+    /// Puts the seed in a file with no name, and points the link at its descriptor. The VMM must
+    /// inherit the returned file under the same number.
+    pub(super) fn install(&self, seed: Seed, for_landlock: bool) -> Result<File> {
+        // Landlock cannot admit a memfd, and only a memfd can be sealed.
         let file = if for_landlock {
-            self.create_images_folder()?;
-            let flags = OFlags::TMPFILE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
-            rustix::fs::open(&self.images, flags, Mode::RUSR)
-                .cannot_at("create the seed in", &self.images)?
-                .into()
+            self.unnamed_file()?
         } else {
             files::in_memory("seed")?
         };
@@ -80,21 +64,20 @@ impl SeedSlot {
             let seals = SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE;
             rustix::fs::fcntl_add_seals(&file, seals).cannot("seal the seed")?;
         }
-        files::replace_link(
-            &self.link,
-            Path::new(&format!("/proc/self/fd/{}", file.as_raw_fd())),
-        )?;
+        let descriptor = format!("/proc/self/fd/{}", file.as_raw_fd());
+        files::replace_link(&self.link, Path::new(&descriptor))?;
         Ok(file)
     }
 
-    /// Makes `seed` the one that the next boot reads. Killed at any point, it leaves the old one or this.
+    /// Makes `seed` the one that the next boot reads. If we are killed at any point, the next boot
+    /// reads either the old seed or this one.
     pub fn stage(&self, seed: Seed) -> Result<()> {
         self.create_images_folder()?;
         let image = self
             .images
             .join(seed.summary.digest.hex())
             .with_extension("img");
-        // An image that exists is whole, and may carry the VMM's lock.
+        // An image that exists is complete. It may carry the VMM's lock, so it is not replaced.
         if !image.exists() {
             files::replace_json(&image.with_extension("json"), &seed.summary)?;
             files::replace_with(&image, |file| seed_image::write(seed, file))?;
@@ -102,79 +85,120 @@ impl SeedSlot {
         files::replace_link(&self.link, &image)
     }
 
-    /// The staged seed; none while the link still points at the one from the launch.
+    /// The staged seed, or `None` while the link still points at the seed of the launch.
     pub fn staged(&self) -> Result<Option<Summary>> {
-        let target = fs::read_link(&self.link).cannot_at("read the seed's link", &self.link)?;
-        (!target.starts_with("/proc"))
-            .then(|| summary_of(&target))
-            .transpose()
+        let target = self.link_target()?;
+        if target.starts_with("/proc") {
+            return Ok(None);
+        }
+        Ok(Some(summary_of(&target)?))
     }
 
-    /// The staged seed that the VMM has booted with, if any.
+    /// The staged seed that the VMM has booted with, if it has booted with one.
     pub fn booted(&self) -> Result<Option<Summary>> {
-        self.locked_image()?
-            .map(|image| summary_of(&image))
-            .transpose()
+        match self.locked_image()? {
+            Some(image) => Ok(Some(summary_of(&image)?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Removes every image but the staged and the booted one.
+    ///
+    /// A boot that began before the last [`stage`](Self::stage) must have ended, or the image that
+    /// it is about to lock could be removed.
+    pub fn prune(&self) -> Result<()> {
+        let mut kept = vec![self.link_target()?];
+        if let Some(booted) = self.locked_image()? {
+            kept.push(booted);
+        }
+        self.remove_images_except(&kept)
+    }
+
+    /// Removes the link and every staged seed. The VM's VMM must have ended.
+    pub fn remove(&self) -> Result<()> {
+        files::remove(&self.link)?;
+        files::remove(&files::draft_of(&self.link))?;
+        self.remove_staged()
+    }
+
+    /// Removes every staged seed. The VM's VMM must have ended.
+    pub(super) fn remove_staged(&self) -> Result<()> {
+        if !self.images.exists() {
+            return Ok(());
+        }
+        // In /dev/shm, another user could have made a folder of this name.
+        files::private_folder(&self.images)?;
+        self.remove_images_except(&[])?;
+        fs::remove_dir(&self.images).cannot_at("remove", &self.images)
+    }
+
+    fn create_images_folder(&self) -> Result<()> {
+        if !is_in_memory(&self.images) {
+            let message =
+                "neither the runtime folder nor /dev/shm is a tmpfs, and seeds are kept off disks";
+            return Err(Error::host(message).fix("set ODOROBO_RUNTIME_DIR to a folder on a tmpfs"));
+        }
+        files::private_folder(&self.images)
+    }
+
+    fn unnamed_file(&self) -> Result<File> {
+        self.create_images_folder()?;
+        let flags = OFlags::TMPFILE | OFlags::EXCL | OFlags::RDWR | OFlags::CLOEXEC;
+        let descriptor = rustix::fs::open(&self.images, flags, Mode::RUSR)
+            .cannot_at("create the seed in", &self.images)?;
+        Ok(descriptor.into())
+    }
+
+    fn link_target(&self) -> Result<PathBuf> {
+        fs::read_link(&self.link).cannot_at("read the seed's link", &self.link)
     }
 
     fn locked_image(&self) -> Result<Option<PathBuf>> {
-        for name in files::names_in(&self.images)?
-            .iter()
-            .filter(|name| name.ends_with(".img"))
-        {
+        for name in files::names_in(&self.images)? {
+            if !name.ends_with(".img") {
+                continue;
+            }
             let image = self.images.join(name);
-            let locked =
-                files::if_present(File::open(&image).and_then(|file| sys::is_locked(&file)));
-            if locked.cannot_at("inspect", &image)? == Some(true) {
+            if let Some(file) =
+                files::if_present(File::open(&image)).cannot_at("inspect", &image)?
+                && sys::is_locked(&file).cannot_at("inspect", &image)?
+            {
                 return Ok(Some(image));
             }
         }
         Ok(None)
     }
 
-    /// Removes all but the staged and the booted seed. A boot that began before the last `stage` must have ended.
-    pub fn prune(&self) -> Result<()> {
-        let keep = [
-            Some(fs::read_link(&self.link).cannot_at("read the seed's link", &self.link)?),
-            self.locked_image()?,
-        ];
-        self.remove_images(|path| {
-            keep.iter()
-                .flatten()
-                .all(|image| *image != path.with_extension("img"))
-        })
-    }
-
-    fn remove_images(&self, unwanted: impl Fn(&Path) -> bool) -> Result<()> {
+    fn remove_images_except(&self, kept: &[PathBuf]) -> Result<()> {
         let mut names = files::names_in(&self.images)?;
-        // An image goes before its summary.
+        // `.img` sorts before `.json`, so no image is ever left without its summary.
         names.sort();
-        names
-            .iter()
-            .map(|name| self.images.join(name))
-            .filter(|path| unwanted(path))
-            .try_for_each(|path| files::remove(&path))
-    }
-
-    /// Removes every staged seed. Only for a VM whose VMM has ended.
-    pub fn clear(&self) -> Result<()> {
-        if self.images.exists() {
-            files::private_folder(&self.images)?;
-            self.remove_images(|_| true)?;
-            fs::remove_dir(&self.images).cannot_at("remove", &self.images)?;
+        for name in names {
+            let path = self.images.join(name);
+            if !kept.contains(&path.with_extension("img")) {
+                files::remove(&path)?;
+            }
         }
         Ok(())
     }
+}
 
-    /// As `clear`, and the link too.
-    pub fn remove(&self) -> Result<()> {
-        files::remove(&self.link)?;
-        files::remove(&files::draft_of(&self.link))?;
-        self.clear()
-    }
+/// Whether the path is on tmpfs or ramfs, or would be once it is created.
+fn is_in_memory(path: &Path) -> bool {
+    let Some(filesystem) = path
+        .ancestors()
+        .find_map(|folder| rustix::fs::statfs(folder).ok())
+    else {
+        return false;
+    };
+    matches!(
+        u32::try_from(filesystem.f_type),
+        Ok(TMPFS_MAGIC | RAMFS_MAGIC)
+    )
 }
 
 fn summary_of(image: &Path) -> Result<Summary> {
     let path = image.with_extension("json");
-    serde_json::from_slice(&fs::read(&path).cannot_at("read", &path)?).cannot_at("read", &path)
+    let bytes = fs::read(&path).cannot_at("read", &path)?;
+    serde_json::from_slice(&bytes).cannot_at("read", &path)
 }

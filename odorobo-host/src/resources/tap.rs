@@ -1,170 +1,151 @@
-//! Persistent taps. One that the VMM made itself would leave its bridge at every guest reboot.
-//!
-//! A tap is ours when its alias names the VM. No other is ever removed.
+//! A tap as a resource. It is persistent, because one that the VMM made itself would leave its
+//! bridge at every reboot of the guest.
 
-use std::io;
+use std::io::ErrorKind;
 
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::plan::Tap;
 use odorobo_model::values::{Digest, VmId};
 
+use super::leftover::Leftover;
 use super::netlink::{Link, Netlink, Setting};
-use super::settles;
+use super::resource::{Holdings, Resource, VmContext};
+use super::tap_links::{ALIAS_PREFIX, alias_of, look_up, open_netlink, tap_error};
+use crate::deadline::soon;
 use crate::sys;
 
-const ALIAS_PREFIX: &str = "odorobo:";
+const DEFAULT_MTU: u32 = 1500;
 
-fn alias(vm: VmId) -> String {
-    format!("{ALIAS_PREFIX}{vm}")
-}
+impl Resource for &Tap {
+    fn check(&self, _: &VmContext<'_>) -> Result<()> {
+        open_netlink()
+            .and_then(|netlink| find_bridge(self, &netlink))
+            .map_err(|error| error.at(self.place.clone()))?;
+        Ok(())
+    }
 
-fn netlink() -> Result<Netlink> {
-    Netlink::open().cannot("open a netlink socket")
-}
-
-fn look_up(netlink: &Netlink, name: &str) -> Result<Option<Link>> {
-    netlink
-        .link(name)
-        .cannot(format_args!("look up the interface {name}"))
-}
-
-fn failure(action: &str, name: &str, error: &io::Error) -> Error {
-    let failure = Error::host(format!("cannot {action} the tap {name}: {error}"));
-    match error.kind() {
-        io::ErrorKind::PermissionDenied => failure
-            .fix("taps need root or CAP_NET_ADMIN; `user: true` needs neither, nor does a `tap` made for this user"),
-        io::ErrorKind::NotFound => failure.fix("load the tun module"),
-        _ => failure,
+    fn acquire(self, context: &VmContext<'_>, holdings: &mut Holdings) -> Result<()> {
+        set_up(self, context.id, holdings).map_err(|error| error.at(self.place.clone()))
     }
 }
 
-/// Finds the bridge, and checks that it can carry this NIC.
+/// Finds the tap's bridge, if it is to join one, and checks that the bridge can carry it.
 fn find_bridge(tap: &Tap, netlink: &Netlink) -> Result<Option<Link>> {
     let Some(name) = &tap.bridge else {
         return Ok(None);
     };
-    let (cause, fix): (String, String) = match look_up(netlink, name)? {
-        None => (
-            "does not exist".into(),
-            format!("create it: ip link add name {name} up type bridge"),
-        ),
-        Some(link) if link.kind != "bridge" => {
-            ("is not a Linux bridge".into(), "name one that is".into())
-        }
-        Some(link) if tap.vlan.is_some() && !link.filters_vlans => (
-            "is not VLAN aware, and would ignore `vlan`".into(),
-            format!("ip link set dev {name} type bridge vlan_filtering 1"),
-        ),
-        link => return Ok(link),
+    let Some(bridge) = look_up(netlink, name)? else {
+        return Err(Error::host(format!("the bridge {name} does not exist"))
+            .fix(format!("create it: ip link add name {name} up type bridge")));
     };
-    Err(Error::host(format!("the bridge {name} {cause}")).fix(fix))
+    if !bridge.is_bridge() {
+        return Err(
+            Error::host(format!("the bridge {name} is not a Linux bridge")).fix("name one that is"),
+        );
+    }
+    if tap.vlan.is_some() && !bridge.filters_vlans {
+        return Err(Error::host(format!(
+            "the bridge {name} is not VLAN aware, and would ignore `vlan`"
+        ))
+        .fix(format!(
+            "ip link set dev {name} type bridge vlan_filtering 1"
+        )));
+    }
+    Ok(Some(bridge))
 }
 
-/// Checks all that can be checked without changing anything.
-pub fn check(tap: &Tap) -> Result<()> {
-    find_bridge(tap, &netlink()?).map(drop)
+/// Makes the tap, or puts an existing one right.
+fn set_up(tap: &Tap, vm: VmId, holdings: &mut Holdings) -> Result<()> {
+    let netlink = open_netlink()?;
+    let Some(link) = look_up(&netlink, &tap.name)? else {
+        create(tap, &netlink, vm)?;
+        holdings.leftovers.push(Leftover::Tap(vm, tap.name.clone()));
+        return Ok(());
+    };
+    let is_ours = link.alias == alias_of(vm);
+    check_usable(tap, &netlink, &link, is_ours)?;
+    if is_ours || tap.bridge.is_some() {
+        return configure(tap, &netlink, link.index);
+    }
+    // Someone else's tap stays where they put it. This user may have no right to change it, so
+    // even its MTU is set only if that differs.
+    if let Some(mtu) = tap.mtu.map(u32::from)
+        && mtu != link.mtu
+    {
+        netlink
+            .set(link.index, &[Setting::Mtu(mtu)])
+            .map_err(|error| tap_error("configure", &tap.name, error))?;
+    }
+    Ok(())
 }
 
-/// Makes the tap, or puts an existing one right. Returns whether it is new.
-pub fn set_up(tap: &Tap, vm: VmId) -> Result<bool> {
-    let (netlink, name) = (netlink()?, &tap.name);
-    let Some(link) = look_up(&netlink, name)? else {
-        return create(tap, &netlink, vm).map(|()| true);
+/// Checks that the interface which has the tap's name may be used for it.
+fn check_usable(tap: &Tap, netlink: &Netlink, link: &Link, is_ours: bool) -> Result<()> {
+    let refusal = |cause: &str| {
+        Error::conflict(format!("the interface {} {cause}", tap.name))
+            .fix("give the NIC another name with `tap`")
     };
-    let ours = link.alias == alias(vm);
-    let obstacle = match link.alias.strip_prefix(ALIAS_PREFIX) {
-        Some(owner) if !ours => format!("belongs to the VM {owner}"),
-        _ if link.kind != "tun" || !(ours || tap.named) => {
-            "exists, and is not a tap of this VM's".into()
-        }
-        _ if !settles(|| Ok(look_up(&netlink, name)?.is_none_or(|link| !link.has_carrier)))? => {
-            "is in use by another process".into()
-        }
-        _ if ours || tap.bridge.is_some() => {
-            return configure(tap, &netlink, link.index).map(|()| false);
-        }
-        // Someone else's tap stays where they put it, and this user may have no right to change it.
-        _ => {
-            let mtu = tap.mtu.map(u32::from).filter(|mtu| *mtu != link.mtu);
-            let set = mtu.map_or(Ok(()), |mtu| netlink.set(link.index, &[Setting::Mtu(mtu)]));
-            return set
-                .map(|()| false)
-                .map_err(|error| failure("configure", name, &error));
-        }
-    };
-    Err(Error::host(format!("the interface {name} {obstacle}"))
-        .fix("give the NIC another name with `tap`"))
+    if !is_ours && let Some(owner) = link.alias.strip_prefix(ALIAS_PREFIX) {
+        return Err(refusal(&format!("belongs to the VM {owner}")));
+    }
+    if !link.is_tap() || !(is_ours || tap.named_by_user) {
+        return Err(refusal("exists, and is not a tap of this VM's"));
+    }
+    let is_closed = || Ok(look_up(netlink, &tap.name)?.is_none_or(|now| !now.has_carrier));
+    if !soon(is_closed)? {
+        return Err(refusal("is in use by another process"));
+    }
+    Ok(())
 }
 
 /// The tap becomes persistent last, so a failure or a kill on the way leaves nothing.
 fn create(tap: &Tap, netlink: &Netlink, vm: VmId) -> Result<()> {
-    let failed = |error| failure("create", &tap.name, &error);
+    let failed = |error| tap_error("create", &tap.name, error);
     let file = sys::create_tap(&tap.name).map_err(failed)?;
-    let index = look_up(netlink, &tap.name)?
-        .ok_or(io::ErrorKind::NotFound.into())
-        .map_err(failed)?
-        .index;
-    // A bridge takes the lowest address among its ports, and must not take this one.
-    let mut address = Digest::of(tap.name.as_bytes()).prefix();
+    let Some(link) = look_up(netlink, &tap.name)? else {
+        return Err(failed(ErrorKind::NotFound.into()));
+    };
+    // A bridge takes the lowest address among its ports, so the tap gets a high one.
+    let mut address: [u8; 6] = Digest::of(tap.name.as_bytes()).prefix();
     address[0] = 0xfe;
     netlink
         .set(
-            index,
-            &[Setting::Alias(&alias(vm)), Setting::Address(address)],
+            link.index,
+            &[Setting::Alias(&alias_of(vm)), Setting::Address(address)],
         )
         .map_err(failed)?;
-    configure(tap, netlink, index)?;
+    configure(tap, netlink, link.index)?;
     sys::persist_tap(&file).map_err(failed)
 }
 
+/// Gives the tap its MTU, its bridge and its VLAN.
 fn configure(tap: &Tap, netlink: &Netlink, index: u32) -> Result<()> {
-    let failed = |error| failure("configure", &tap.name, &error);
-    // Leaving drops the port's old VLANs. A bridge's MTU follows its ports, so this port may have been
-    // holding it down, or as its only one, up.
+    let failed = |error| tap_error("configure", &tap.name, error);
+
+    // The tap first leaves any bridge, which drops its old VLANs. A bridge's MTU follows its ports,
+    // so this tap may have been holding it down, or holding it up as the only port. The larger of
+    // the MTUs before and after is the one that the bridge can carry.
     let mtu_before = find_bridge(tap, netlink)?.map_or(0, |bridge| bridge.mtu);
-    netlink.set(index, &[Setting::Bridge(0)]).map_err(failed)?;
-    let bridge = find_bridge(tap, netlink)?.map(|bridge| Link {
-        mtu: bridge.mtu.max(mtu_before),
-        ..bridge
-    });
-    let mtu = tap
-        .mtu
-        .map(u32::from)
-        .or(bridge.as_ref().map(|bridge| bridge.mtu))
-        .unwrap_or(1500);
+    netlink.set(index, &[Setting::NoBridge]).map_err(failed)?;
+    let Some(bridge) = find_bridge(tap, netlink)? else {
+        let mtu = tap.mtu.map_or(DEFAULT_MTU, u32::from);
+        return netlink.set(index, &[Setting::Mtu(mtu)]).map_err(failed);
+    };
+    let bridge_mtu = bridge.mtu.max(mtu_before);
+
+    let mtu = tap.mtu.map_or(bridge_mtu, u32::from);
     netlink.set(index, &[Setting::Mtu(mtu)]).map_err(failed)?;
-    let Some(bridge) = bridge else { return Ok(()) };
-    if mtu > bridge.mtu {
-        let error = Error::host(format!(
-            "the bridge {} has an MTU of only {}",
-            bridge.name, bridge.mtu
-        ));
-        return Err(error.fix("lower `mtu`, or raise the bridge's"));
+    if mtu > bridge_mtu {
+        let message = format!("the bridge {} has an MTU of only {bridge_mtu}", bridge.name);
+        return Err(Error::host(message).fix("lower `mtu`, or raise the bridge's"));
     }
     netlink
         .set(index, &[Setting::Bridge(bridge.index)])
         .map_err(failed)?;
-    tap.vlan
-        .map_or(Ok(()), |vlan| {
-            netlink.set_vlan(index, bridge.default_vlan, vlan)
-        })
-        .map_err(failed)
-}
-
-/// Removes those of the VM's taps that `unwanted` picks, unless a process has them open.
-pub fn remove(vm: VmId, unwanted: impl Fn(&str) -> bool) -> Result<()> {
-    let netlink = netlink()?;
-    for link in netlink.links().cannot("list the network interfaces")? {
-        let is_closed = || Ok(look_up(&netlink, &link.name)?.is_some_and(|link| !link.has_carrier));
-        if link.kind == "tun"
-            && link.alias == alias(vm)
-            && unwanted(&link.name)
-            && settles(is_closed)?
-        {
-            netlink
-                .delete(link.index)
-                .map_err(|error| failure("remove", &link.name, &error))?;
-        }
+    if let Some(vlan) = tap.vlan {
+        netlink
+            .move_to_vlan(index, bridge.default_vlan, vlan)
+            .map_err(failed)?;
     }
     Ok(())
 }

@@ -1,56 +1,60 @@
-//! Finds the device behind a disk's URI. Mapping and logging in are the operator's to do.
+//! Finds the device behind a disk's URI. Mapping a volume and logging in are the operator's to do.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::values::StorageUri;
 
-/// The disk's path under `root`. For a volume that is not mapped, the path that udev will give it.
-pub fn path(uri: &StorageUri, root: &Path) -> PathBuf {
+/// The disk's path under `root`. For a volume that is not mapped, it is the path that udev will give it.
+pub(crate) fn path(uri: &StorageUri, root: &Path) -> PathBuf {
     match uri {
         StorageUri::File(path) => path.clone(),
         StorageUri::Iscsi {
             portal,
             target,
             lun,
-        } => root.join(format!(
-            "dev/disk/by-path/ip-{}-iscsi-{target}-lun-{lun}",
-            portal.replace(['[', ']'], "")
-        )),
+        } => {
+            // udev writes an IPv6 address without its brackets.
+            let portal = portal.replace(['[', ']'], "");
+            root.join(format!(
+                "dev/disk/by-path/ip-{portal}-iscsi-{target}-lun-{lun}"
+            ))
+        }
         StorageUri::Rbd {
             pool,
             namespace,
             image,
         } => {
             let namespace = namespace.as_deref().unwrap_or_default();
-            // udev's name is the same on every host, which a migration needs.
-            let stable = root.join("dev/rbd").join(pool).join(namespace).join(image);
-            if stable.exists() {
-                stable
-            } else {
-                mapped_rbd(root, [pool, namespace, image]).unwrap_or(stable)
+            // udev's name comes first, because it is the same on every host, as a migration needs.
+            let by_udev = root.join("dev/rbd").join(pool).join(namespace).join(image);
+            if by_udev.exists() {
+                return by_udev;
             }
+            rbd_in_sysfs(root, pool, namespace, image).unwrap_or(by_udev)
         }
     }
 }
 
-fn mapped_rbd(root: &Path, [pool, namespace, image]: [&str; 3]) -> Option<PathBuf> {
-    let device = fs::read_dir(root.join("sys/bus/rbd/devices"))
+/// The device to which the kernel has mapped the image itself, and not a snapshot of it.
+fn rbd_in_sysfs(root: &Path, pool: &str, namespace: &str, image: &str) -> Option<PathBuf> {
+    for device in fs::read_dir(root.join("sys/bus/rbd/devices"))
         .ok()?
         .flatten()
-        .find(|device| {
-            let attribute = |name| fs::read_to_string(device.path().join(name)).unwrap_or_default();
-            let wanted = [
-                ("pool", pool),
-                ("pool_ns", namespace),
-                ("name", image),
-                ("current_snap", "-"),
-            ];
-            wanted
-                .into_iter()
-                .all(|(name, value)| attribute(name).trim_end() == value)
-        })?;
-    Some(root.join(format!("dev/rbd{}", device.file_name().display())))
+    {
+        let has = |attribute: &str, value: &str| {
+            let text = fs::read_to_string(device.path().join(attribute)).unwrap_or_default();
+            text.trim_end() == value
+        };
+        if has("pool", pool)
+            && has("pool_ns", namespace)
+            && has("name", image)
+            && has("current_snap", "-")
+        {
+            return Some(root.join(format!("dev/rbd{}", device.file_name().display())));
+        }
+    }
+    None
 }
 
 #[cfg(test)]

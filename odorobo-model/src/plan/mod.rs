@@ -1,11 +1,26 @@
 //! From a spec and the user's stock flags to all that a launch will do.
+//!
+//! A [`Plan`] has two parts: the configuration that the VMM gets, and the [`Resources`] that the
+//! host must provide for it. Making one changes nothing.
 
 mod build;
-mod facts;
+mod consoles;
+mod devices;
 mod folder;
+mod inputs;
+mod mode;
 mod resources;
+mod snapshot;
+mod sockets;
+mod stock_flags;
+#[cfg(test)]
+mod tests;
+mod warnings;
 
-pub use build::{Mode, Plan};
-pub use facts::{HostFacts, Request};
+pub use build::Plan;
 pub use folder::VmFolder;
-pub use resources::{Passt, Sockets, Tap};
+pub use inputs::{Firmware, HostFacts, Incoming, StartOptions};
+pub use mode::Mode;
+pub use resources::{CidRequest, DiskImage, Passt, Resources, Tap};
+pub use snapshot::Snapshot;
+pub use sockets::{MAX_VSOCK_PATH, Sockets};

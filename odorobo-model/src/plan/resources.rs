@@ -1,50 +1,78 @@
-//! What a VM needs from the host beside its configuration.
+//! What the host must provide for a VM, beside the configuration that the VMM gets.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use super::folder::VmFolder;
+use super::sockets::Sockets;
+use crate::diagnostic::Place;
+use crate::manifest::{Forward, Storage};
+use crate::values::Cid;
 
-use crate::manifest::Forward;
-use crate::values::{Digest, VmId};
-
-/// Where a VM's VMM listens.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sockets {
-    pub api: Option<PathBuf>,
-    pub vsock: Option<PathBuf>,
-    pub console: Option<PathBuf>,
+/// All that a launch takes from the host, but for the seed, which the spec holds.
+#[derive(Clone, Debug)]
+pub struct Resources {
+    /// The VM's runtime folder.
+    pub folder: VmFolder,
+    /// The paths that the VMM will listen on.
+    pub sockets: Sockets,
+    /// The CID to lease, if the manifest has `vsock`.
+    pub cid: Option<CidRequest>,
+    /// The disks of `storage`.
+    pub disks: Vec<DiskImage>,
+    /// The taps of `networks`.
+    pub taps: Vec<Tap>,
+    /// The passt processes of `networks`.
+    pub passts: Vec<Passt>,
 }
 
-impl Sockets {
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        [&self.api, &self.vsock, &self.console]
-            .into_iter()
-            .flatten()
-            .map(PathBuf::as_path)
-    }
+/// A VM's need for a CID from the registry.
+#[derive(Clone, Debug)]
+pub struct CidRequest {
+    /// The CID that it must be. Otherwise the registry chooses.
+    pub exactly: Option<Cid>,
+    /// Where the manifest asks for it.
+    pub place: Place,
 }
 
+/// The file or block device behind a disk.
+#[derive(Clone, Debug)]
+pub struct DiskImage {
+    /// What the manifest says of it.
+    pub storage: Storage,
+    /// Where it is on this host.
+    pub path: PathBuf,
+    /// Whether it may be created if it is absent. A guest that resumes needs the disk that it had.
+    pub may_create: bool,
+    /// Where the manifest asks for it.
+    pub place: Place,
+}
+
+/// A persistent tap, and the bridge that it joins.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tap {
+    /// The interface's name.
     pub name: String,
     /// Whether the user chose the name, and so may mean a tap that exists.
-    pub named: bool,
+    pub named_by_user: bool,
+    /// The bridge to join.
     pub bridge: Option<String>,
+    /// The bridge's VLAN for the guest's untagged traffic.
     pub vlan: Option<u16>,
+    /// The MTU, unless it is to be the bridge's.
     pub mtu: Option<u16>,
+    /// Where the manifest asks for it.
+    pub place: Place,
 }
 
-/// The same on every host, as a migration needs. It holds 48 bits of hash, and a clash is refused by the alias.
-pub fn derived_name(vm: VmId, nic: &str) -> String {
-    format!(
-        "odo{}",
-        Digest::of_parts(["tap", &vm.to_string(), nic]).short()
-    )
-}
-
+/// A passt process, which gives a NIC a network without privileges.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Passt {
+    /// The socket on which it serves the VMM.
     pub socket: PathBuf,
+    /// The MTU that it offers the guest.
     pub mtu: Option<u16>,
+    /// The host's ports that reach the guest.
     pub forward: Vec<Forward>,
+    /// Where the manifest asks for it.
+    pub place: Place,
 }

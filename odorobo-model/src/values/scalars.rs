@@ -437,3 +437,9 @@ mod tests {
         }
     }
 }
+
+impl From<Cid> for u64 {
+    fn from(cid: Cid) -> Self {
+        cid.0.into()
+    }
+}

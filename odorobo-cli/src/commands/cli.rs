@@ -1,0 +1,107 @@
+//! The command line of `ch-odorobo`, and which module each command goes to.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::Result;
+use odorobo_model::manifest;
+
+use super::{
+    apply, check, connect, console, doctor, exec, generate, import, info, init, list, plan, rm,
+    run, seed, ssh, stop, wait,
+};
+use crate::output;
+
+/// Manage Cloud Hypervisor VMs that Odorobo manifests describe
+#[derive(Parser)]
+#[command(name = "ch-odorobo", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+VM is a name, an id or a manifest's path.
+
+Exit codes: 0 success; 1 failure or invalid input; 2 wrong usage; 3 a change is pending (apply).
+exec and ssh return the guest's.
+
+Environment: ODOROBO_VMM, ODOROBO_STATE_DIR, ODOROBO_RUNTIME_DIR.";
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Write a starter manifest
+    Init(init::Args),
+    /// Validate manifests and their payloads
+    Check(check::Args),
+    /// Print the manifest's JSON Schema
+    Schema,
+    /// Show the VMM's command line, and change nothing
+    Plan(plan::Args),
+    /// Write a manifest's cloud-init seed as an image
+    Seed(seed::Args),
+    /// Start a VM
+    Run(run::Args),
+    /// List this host's VMs
+    List(list::Args),
+    /// Show a VM
+    Info(info::Args),
+    /// Bring a VM's seed up to date with its manifest
+    Apply(apply::Args),
+    /// Shut a VM down
+    Stop(stop::Args),
+    /// Release all that a stopped VM has on this host, but for its disks
+    Rm(rm::Args),
+    /// Wait until a guest is ready
+    Wait(wait::Args),
+    /// Run a command in a guest, through its agent
+    Exec(exec::Args),
+    /// Log in to a guest over vsock
+    Ssh(ssh::Args),
+    /// Join standard input and output to a guest's vsock port
+    Connect(connect::Args),
+    /// Attach to a guest's serial console
+    Console(console::Args),
+    /// Translate another hypervisor's guest into a manifest
+    #[command(subcommand)]
+    Import(import::Source),
+    /// Check this host, or say why a VM's user-data did not apply
+    Doctor(doctor::Args),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Generate(generate::Args),
+}
+
+/// The `main` of `ch-odorobo`.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    output::exit_code(run(command, &Environment::read()))
+}
+
+fn run(command: Command, env: &Environment) -> Result<ExitCode> {
+    match command {
+        Command::Init(args) => args.run(env),
+        Command::Check(args) => args.run(env),
+        Command::Plan(args) => args.run(env),
+        Command::Seed(args) => args.run(env),
+        Command::Run(args) => args.run(env),
+        Command::List(args) => args.run(env),
+        Command::Info(args) => args.run(env),
+        Command::Apply(args) => args.run(env),
+        Command::Stop(args) => args.run(env),
+        Command::Rm(args) => args.run(env),
+        Command::Wait(args) => args.run(env),
+        Command::Exec(args) => args.run(env),
+        Command::Ssh(args) => args.run(env),
+        Command::Connect(args) => args.run(env),
+        Command::Console(args) => args.run(env),
+        Command::Doctor(args) => args.run(env),
+        Command::Import(import::Source::Proxmox(args)) => args.run(env),
+        Command::Generate(args) => args.run(Cli::command),
+        Command::Schema => {
+            output::json(&manifest::schema())?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

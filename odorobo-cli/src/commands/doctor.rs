@@ -1,0 +1,55 @@
+//! `doctor`: checks the host, or says why a VM's user-data did not apply.
+
+use std::process::ExitCode;
+
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::Result;
+
+use super::shared::succeeds_if;
+use crate::ops::doctor::{Check, Verdict, check_host, check_vm};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A name, an id or a manifest's path. Without one, the host is checked
+    vm: Option<String>,
+    /// Print the checks as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let checks = match &self.vm {
+            Some(vm) => check_vm(vm, env)?,
+            None => check_host(env)?,
+        };
+        if self.json {
+            output::json(&checks)?;
+        } else {
+            output::table(&rows(&checks))?;
+        }
+        let has_error = checks.iter().any(|check| check.status == Verdict::Error);
+        Ok(succeeds_if(!has_error))
+    }
+}
+
+fn rows(checks: &[Check]) -> Vec<[String; 3]> {
+    let mut rows = Vec::new();
+    for check in checks {
+        let status = match check.status {
+            Verdict::Ok => "ok",
+            Verdict::Warning => "warning",
+            Verdict::Error => "error",
+        };
+        rows.push([
+            status.to_owned(),
+            check.name.to_owned(),
+            check.detail.clone(),
+        ]);
+        if let Some(fix) = &check.fix {
+            rows.push([String::new(), String::new(), format!("fix: {fix}")]);
+        }
+    }
+    rows
+}

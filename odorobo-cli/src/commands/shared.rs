@@ -1,0 +1,60 @@
+//! Arguments and exit codes that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use odorobo_host::env::Environment;
+use odorobo_host::launch::Request;
+use odorobo_model::diagnostic::Result;
+
+/// A manifest and the flags beside it, as the front end takes them.
+#[derive(clap::Args)]
+pub struct StartArgs {
+    /// The manifest, or - for standard input
+    file: PathBuf,
+    /// Stock flags of the VMM, or --odorobo-incoming
+    #[arg(last = true)]
+    flags: Vec<OsString>,
+}
+
+impl StartArgs {
+    pub fn into_request(self, env: &Environment) -> Result<Request> {
+        let mut manifest = OsString::from("--odorobo-manifest=");
+        manifest.push(self.file);
+        let mut arguments = vec![manifest];
+        arguments.extend(self.flags);
+        Request::parse(arguments, env)
+    }
+}
+
+pub fn succeeds_if(success: bool) -> ExitCode {
+    if success {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+/// Parses a number of seconds, or a number with `ms`, `s`, `m`, `min` or `h`.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [
+        ("ms", 0.001),
+        ("s", 1.0),
+        ("min", 60.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+        ("", 1.0),
+    ];
+    for (unit, seconds) in units {
+        if let Some(number) = text.strip_suffix(unit)
+            && let Ok(number) = number.trim().parse::<f64>()
+            && let Ok(duration) = Duration::try_from_secs_f64(number * seconds)
+            && !duration.is_zero()
+        {
+            return Ok(duration);
+        }
+    }
+    Err("write a time above zero, such as 90, 90s, 5m or 1h")
+}

@@ -1,0 +1,53 @@
+//! The front end: takes the `--odorobo-*` flags, and then becomes the installed VMM.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+use odorobo_host::env::Environment;
+use odorobo_host::launch::{Dispatch, dispatch};
+use odorobo_model::config::query_in;
+use odorobo_model::diagnostic::Result;
+
+use crate::vmm_program::VmmProgram;
+use crate::{commands, output};
+
+/// The `main` of the front end. It returns only if no VMM has taken over the process.
+pub fn main() -> ExitCode {
+    let env = Environment::read();
+    let arguments = std::env::args_os().skip(1).collect();
+    output::exit_code(run(arguments, &env))
+}
+
+fn run(arguments: Vec<OsString>, env: &Environment) -> Result<ExitCode> {
+    match dispatch(arguments, env)? {
+        Dispatch::Launch(request) => match commands::become_vmm(&request, env)? {},
+        Dispatch::PassThrough(arguments) => {
+            if let Some(flag @ ("--help" | "-h")) = query_in(&arguments) {
+                print_help(flag, env);
+                return Ok(ExitCode::SUCCESS);
+            }
+            let vmm = VmmProgram::find(env)?;
+            let error = vmm.command().args(arguments).exec();
+            Err(vmm.cannot_run(error))
+        }
+    }
+}
+
+/// Prints the VMM's help and then ours, unless the VMM carries the hook and has listed our flags.
+fn print_help(flag: &str, env: &Environment) {
+    let stock_help = VmmProgram::find(env).and_then(|vmm| vmm.ask(flag));
+    let mut text = String::new();
+    if let Ok(stock_help) = &stock_help {
+        text.push_str(&String::from_utf8_lossy(&stock_help.stdout));
+    }
+    if !text.contains("--odorobo-manifest") {
+        text.push_str(&format!("\n{}\n", odorobo_ext::HELP));
+    }
+    // Asking for help succeeds, even if it cannot be shown.
+    let _ = output::bytes(text.trim_start().as_bytes());
+    match stock_help {
+        Ok(stock_help) => output::to_stderr(&stock_help.stderr),
+        Err(error) => output::diagnostics(&error.into_diagnostics()),
+    }
+}

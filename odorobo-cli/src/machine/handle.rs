@@ -1,0 +1,137 @@
+//! A registered VM, and what its VMM is doing as seen through the API.
+
+use std::path::Path;
+
+use odorobo_host::api::{Api, ApiError};
+use odorobo_host::deadline::Deadline;
+use odorobo_host::registry::{Record, Registry};
+use odorobo_host::resources::SeedSlot;
+use odorobo_model::config::{VmConfig, VmInfo, VmState};
+use odorobo_model::diagnostic::{Error, Result};
+
+use crate::guest::agent::Agent;
+
+/// What a VM's VMM is doing.
+pub enum Vmm {
+    /// No process holds the lease.
+    Absent,
+    /// The lease is held, and the API is not up.
+    Starting,
+    /// The API is up and has no VM, as before an incoming migration.
+    Empty,
+    /// The VMM has this VM.
+    HasVm(Box<VmInfo>),
+}
+
+impl Vmm {
+    pub fn info(&self) -> Option<&VmInfo> {
+        match self {
+            Self::HasVm(info) => Some(info),
+            Self::Absent | Self::Starting | Self::Empty => None,
+        }
+    }
+
+    pub fn state(&self) -> Option<&VmState> {
+        Some(&self.info()?.state)
+    }
+
+    pub fn config(&self) -> Option<&VmConfig> {
+        Some(&self.info()?.config)
+    }
+
+    /// Whether the VMM has answered.
+    pub fn is_up(&self) -> bool {
+        matches!(self, Self::Empty | Self::HasVm(_))
+    }
+
+    /// Whether a guest has booted and has not shut down. It may be paused.
+    pub fn has_guest(&self) -> bool {
+        self.state().is_some_and(VmState::has_guest)
+    }
+}
+
+/// A VM that the registry knows, with its record as it was when it was read.
+pub struct Machine {
+    pub registry: Registry,
+    pub record: Record,
+}
+
+impl Machine {
+    pub fn name(&self) -> &str {
+        &self.record.name
+    }
+
+    pub fn is_running(&self) -> Result<bool> {
+        self.registry.is_running(self.record.id)
+    }
+
+    pub fn seed_slot(&self) -> SeedSlot {
+        SeedSlot::of(&self.record.launched.folder)
+    }
+
+    pub fn api(&self, deadline: Deadline) -> Result<Api<'_>> {
+        let Some(socket) = &self.record.launched.sockets.api else {
+            return Err(Error::vmm(format!(
+                "the API socket of {} has no path",
+                self.name()
+            )));
+        };
+        Ok(Api { socket, deadline })
+    }
+
+    pub fn vsock_socket(&self) -> Result<&Path> {
+        self.record
+            .launched
+            .sockets
+            .vsock
+            .as_deref()
+            .ok_or_else(|| {
+                Error::guest(format!("{} has no vsock device", self.name()))
+                    .fix("add `vsock: {}`, and restart it")
+            })
+    }
+
+    pub fn agent(&self) -> Result<Agent<'_>> {
+        let Some(port) = self.record.applied.agent_port else {
+            return Err(Error::guest(format!("{} has no guest agent", self.name()))
+                .fix("add `vsock: {agent: {setup: true}}` to its manifest, and restart it"));
+        };
+        Ok(Agent {
+            socket: self.vsock_socket()?,
+            port,
+        })
+    }
+
+    /// Asks what the VMM is doing. Fails if it runs, and its state cannot be read.
+    pub fn vmm(&self, deadline: Deadline) -> Result<Vmm> {
+        if !self.is_running()? {
+            return Ok(Vmm::Absent);
+        }
+        let error = match self.api(deadline)?.info() {
+            Ok(Some(info)) => return Ok(Vmm::HasVm(Box::new(info))),
+            Ok(None) => return Ok(Vmm::Empty),
+            Err(error @ ApiError::Incomplete) => return Err(self.unreadable(error)),
+            Err(error) => error,
+        };
+        if !self.is_running()? {
+            return Ok(Vmm::Absent);
+        }
+        if matches!(error, ApiError::Down) {
+            return Ok(Vmm::Starting);
+        }
+        // A VMM that is ending answers with errors for a moment, while it still has the lease.
+        let grace = deadline.at_most_seconds(3);
+        while grace.pause_ms(20) {
+            if !self.is_running()? {
+                return Ok(Vmm::Absent);
+            }
+        }
+        Err(self.unreadable(error))
+    }
+
+    fn unreadable(&self, cause: ApiError) -> Error {
+        Error::vmm(format!("cannot read the state of {}: {cause}", self.name()))
+            .fix("try again; `ch-odorobo stop --force` ends a VMM that is stuck")
+            .caused_by(cause)
+    }
+}

@@ -1,0 +1,101 @@
+//! Finds the VM that a user means by a name, an id or a manifest's path.
+
+use std::path::Path;
+
+use odorobo_host::env::Environment;
+use odorobo_host::manifest_file;
+use odorobo_host::registry::{Registry, Stored};
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::spec::Checks;
+use odorobo_model::text::closest;
+use odorobo_model::values::VmId;
+
+use super::handle::Machine;
+
+impl Machine {
+    pub fn find(given: &str, env: &Environment) -> Result<Self> {
+        let registry = Registry::open(&env.dirs()?)?;
+        let id = resolve(&registry, given, env)?;
+        match registry.read(id)?.into_result()? {
+            Some(record) => Ok(Self { registry, record }),
+            None => Err(no_such_vm(given)),
+        }
+    }
+
+    pub fn find_running(given: &str, env: &Environment) -> Result<Self> {
+        let machine = Self::find(given, env)?;
+        if !machine.is_running()? {
+            let message = format!("{} is not running", machine.name());
+            return Err(Error::not_found(message).fix("start it with `ch-odorobo run`"));
+        }
+        Ok(machine)
+    }
+}
+
+/// The id of the VM that `given` stands for.
+///
+/// An id comes first, then a file that looks like a manifest, then a name, and then any other file.
+pub fn resolve(registry: &Registry, given: &str, env: &Environment) -> Result<VmId> {
+    if let Ok(id) = given.parse()
+        && registry.has(id)
+    {
+        return Ok(id);
+    }
+    let is_file = Path::new(given).metadata().is_ok_and(|file| !file.is_dir());
+    if is_file && looks_like_manifest(given) {
+        return by_manifest(registry, given, env);
+    }
+
+    let names = names_and_ids(registry)?;
+    let matching: Vec<_> = names
+        .iter()
+        .filter(|(name, _)| name == given)
+        .map(|(_, id)| *id)
+        .collect();
+    match matching.as_slice() {
+        [id] => Ok(*id),
+        [] if is_file => by_manifest(registry, given, env),
+        [] => {
+            let fix = match closest(given, names.iter().map(|(name, _)| name.as_str())) {
+                Some(near) => format!("did you mean {near}?"),
+                None => "give a name or an id from `ch-odorobo list`, or a manifest's path".into(),
+            };
+            Err(no_such_vm(given).fix(fix))
+        }
+        several => {
+            let ids: Vec<_> = several.iter().map(VmId::to_string).collect();
+            Err(Error::conflict(format!("several VMs are called {given}"))
+                .fix(format!("give one id: {}", ids.join(", "))))
+        }
+    }
+}
+
+fn looks_like_manifest(given: &str) -> bool {
+    given.contains('/')
+        || [".yaml", ".yml", ".json"]
+            .iter()
+            .any(|ending| given.ends_with(ending))
+}
+
+fn by_manifest(registry: &Registry, path: &str, env: &Environment) -> Result<VmId> {
+    let id = manifest_file::load(Path::new(path), Checks::ManifestOnly, env)?.id;
+    if !registry.has(id) {
+        return Err(no_such_vm(path).fix("start it with `ch-odorobo run`"));
+    }
+    Ok(id)
+}
+
+/// A VM whose record cannot be read has no name, and is left out.
+fn names_and_ids(registry: &Registry) -> Result<Vec<(String, VmId)>> {
+    let mut names = Vec::new();
+    for id in registry.ids()? {
+        if let Ok(Stored::Valid(record)) = registry.read(id) {
+            names.push((record.name, id));
+        }
+    }
+    Ok(names)
+}
+
+fn no_such_vm(given: &str) -> Error {
+    Error::not_found(format!("there is no VM {given} on this host"))
+}

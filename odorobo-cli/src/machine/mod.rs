@@ -1,0 +1,12 @@
+//! A VM that the registry knows: finding it, and reaching its VMM and its guest.
+
+mod handle;
+mod lookup;
+mod power;
+mod process;
+mod seeds;
+mod waiting;
+
+pub use handle::{Machine, Vmm};
+pub use lookup::resolve;
+pub use waiting::Progress;

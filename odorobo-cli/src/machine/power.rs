@@ -1,0 +1,154 @@
+//! Shuts guests down and reboots them. It is done gracefully unless force is asked for.
+
+use odorobo_host::api::{Action, ApiError};
+use odorobo_host::deadline::Deadline;
+use odorobo_model::config::VmState;
+use odorobo_model::diagnostic::{Context, Error, ErrorKind, Result};
+use odorobo_model::values::Arch;
+
+use super::handle::{Machine, Vmm};
+use super::process::VmmProcess;
+use super::waiting::Progress;
+use crate::guest::agent::ShutdownMode;
+
+/// A guest that is still booting misses a request to shut down, so it is asked again this often.
+const ASK_AGAIN_SECONDS: u64 = 10;
+
+impl Machine {
+    /// Shuts the guest down, and waits until its VMM has ended and let go of its disks.
+    pub fn stop(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
+        let process = VmmProcess::of(self);
+        self.shut_down_guest(deadline, progress).map_err(|error| {
+            error.fix("allow more with --timeout, or cut its power with --force")
+        })?;
+        if self.is_running()? {
+            // A VMM that is ending by itself may refuse this.
+            let _ = self.send(Action::EndVmm, Deadline::in_seconds(10));
+        }
+        self.wait_for_end(process.as_ref())
+    }
+
+    /// Ends the VMM at once, even one that is stuck.
+    pub fn kill(&self) -> Result<()> {
+        // A VMM that is starting does not listen yet.
+        let deadline = Deadline::in_seconds(5);
+        let mut process = VmmProcess::of(self);
+        while process.is_none() && self.is_running()? && deadline.pause_ms(20) {
+            process = VmmProcess::of(self);
+        }
+        match &process {
+            Some(process) => process.end(),
+            None => self.send(Action::EndVmm, Deadline::in_seconds(5))?,
+        }
+        self.wait_for_end(process.as_ref())
+    }
+
+    /// Resets the guest without telling it.
+    pub fn reset(&self, deadline: Deadline) -> Result<()> {
+        self.send(Action::Reset, deadline)
+    }
+
+    /// Has the guest reboot itself. The error says why that is not possible.
+    pub fn reboot(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
+        if self.vmm(deadline)?.state() == Some(&VmState::Paused) {
+            return Err(Error::guest("it is paused"));
+        }
+        let Err(agent_error) = self.reboot_through_agent(deadline) else {
+            return Ok(());
+        };
+        // The other way is to power the guest off and boot it, which the VMM must outlive.
+        let stock_flags = self.record.launched.stock_flags().unwrap_or_default();
+        if !stock_flags.no_shutdown {
+            let message = format!(
+                "{}, and without --no-shutdown a power-off would end it",
+                agent_error.cause()
+            );
+            return Err(Error::guest(message).caused_by(agent_error));
+        }
+        self.shut_down_guest(deadline, progress)?;
+        self.send(Action::Boot, Deadline::in_seconds(60))
+    }
+
+    fn reboot_through_agent(&self, deadline: Deadline) -> Result<()> {
+        if Arch::HOST == Arch::Riscv64 {
+            return Err(Error::vmm("on riscv64 a guest's own reboot ends the VMM"));
+        }
+        self.ask_agent(ShutdownMode::Reboot, deadline)
+    }
+
+    /// Asks until there is no guest any more. The VMM may then have ended, or may live on.
+    fn shut_down_guest(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
+        let mut next_request = Deadline::in_seconds(0);
+        while !deadline.has_passed() {
+            // Even the last look gets a second for its answer.
+            let vmm = self.vmm(deadline.max(Deadline::in_seconds(1)))?;
+            if !vmm.has_guest() && !matches!(vmm, Vmm::Starting) {
+                return Ok(());
+            }
+            if vmm.state() == Some(&VmState::Paused) {
+                self.send(Action::Resume, deadline)?;
+            } else if vmm.has_guest() && next_request.has_passed() {
+                if self.ask_agent(ShutdownMode::Powerdown, deadline).is_err() {
+                    self.press_power_button()?;
+                }
+                next_request = Deadline::in_seconds(ASK_AGAIN_SECONDS);
+            }
+            progress(&format!("waiting for {} to shut down", self.name()));
+            deadline.pause_ms(50);
+        }
+        Err(Error::timeout(format!(
+            "{} did not shut down in time, and is still running",
+            self.name()
+        )))
+    }
+
+    fn press_power_button(&self) -> Result<()> {
+        if Arch::HOST.has_power_button() {
+            // This fails if the guest has just gone, which the next look shows.
+            let _ = self.send(Action::PressPowerButton, Deadline::in_seconds(3));
+            return Ok(());
+        }
+        // An agent that does not answer yet may do so when it is next asked.
+        if self.record.applied.agent_port.is_some() {
+            return Ok(());
+        }
+        let message = format!(
+            "{} has no agent, and on riscv64 the power button crashes the VMM",
+            self.name()
+        );
+        Err(Error::guest(message)
+            .fix("shut it down from inside, or use --force; `vsock.agent` makes `stop` work"))
+    }
+
+    fn wait_for_end(&self, process: Option<&VmmProcess>) -> Result<()> {
+        let mut deadline = Deadline::in_seconds(30);
+        if let Some(process) = process {
+            // Once the process has ended, a lease that is held belongs to a new start.
+            if process.ends_within(30) {
+                return Ok(());
+            }
+            deadline = Deadline::in_seconds(0);
+        }
+        while self.is_running()? {
+            if !deadline.pause_ms(20) {
+                let message = format!("the VMM of {} has not ended", self.name());
+                return Err(Error::timeout(message).fix("use --force, or kill its process"));
+            }
+        }
+        Ok(())
+    }
+
+    fn ask_agent(&self, mode: ShutdownMode, deadline: Deadline) -> Result<()> {
+        self.agent()?.shut_down(mode, deadline.at_most_seconds(10))
+    }
+
+    fn send(&self, action: Action, deadline: Deadline) -> Result<()> {
+        match self.api(deadline)?.send(action) {
+            // The VMM has ended before it could answer.
+            Err(ApiError::Down) => Ok(()),
+            outcome => outcome
+                .cannot(format_args!("send {action} to {}", self.name()))
+                .map_err(|error| error.with_kind(ErrorKind::Vmm)),
+        }
+    }
+}

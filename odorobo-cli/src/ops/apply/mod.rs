@@ -1,0 +1,11 @@
+//! Brings a VM in line with its manifest, as far as that can be done while its VMM runs.
+//!
+//! The steps are: observe the VM, `diff` it against the plan, and execute the changes that need no
+//! restart. The command then renders the [`Outcome`].
+
+mod execute;
+mod observe;
+mod outcome;
+
+pub use execute::{Reboot, apply, reboot};
+pub use outcome::{Action, Outcome, SeedDigests, SeedEdit};

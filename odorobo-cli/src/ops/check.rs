@@ -1,0 +1,102 @@
+//! Validates a manifest and its payloads, without needing the host's disks or kernel.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command;
+
+use odorobo_host::env::{Dirs, Environment};
+use odorobo_host::launch::gather_facts;
+use odorobo_host::{files, manifest_file};
+use odorobo_model::diagnostic::{Context, Diagnostic, Result};
+use odorobo_model::lint::CloudConfigKeys;
+use odorobo_model::plan::{Plan, StartOptions};
+use odorobo_model::spec::{Checks, Spec};
+
+const IGNITION_NOTE: &str = "this is an Ignition config, which cloud-init ignores. Images built for \
+    the kubevirt (Ignition 2.24 or later), proxmoxve or ibmcloud platforms read it from this seed";
+
+/// What was found in one manifest.
+#[derive(Default)]
+pub struct CheckResult {
+    pub findings: Vec<Diagnostic>,
+    /// What is worth knowing, and is no fault.
+    pub notes: Vec<String>,
+}
+
+pub fn check(file: &Path, checks: Checks, env: &Environment) -> CheckResult {
+    let mut result = CheckResult::default();
+    let findings = manifest_file::load(file, checks, env).and_then(|spec| {
+        result.notes = notes(&spec);
+        findings(&spec, env)
+    });
+    result.findings = findings.unwrap_or_else(|error| error.into_diagnostics());
+    result
+}
+
+fn notes(spec: &Spec) -> Vec<String> {
+    let mut notes = Vec::new();
+    for field in &spec.missing {
+        notes.push(format!("{field} is not here, and was not checked"));
+    }
+    if spec.tasks.values().any(|tasks| tasks.ignition) {
+        notes.push(IGNITION_NOTE.to_owned());
+    }
+    notes
+}
+
+fn findings(spec: &Spec, env: &Environment) -> Result<Vec<Diagnostic>> {
+    let mut findings = spec.warnings.clone();
+    // The manifest may be meant for another host, so it is planned for a server's folders.
+    let facts = gather_facts(spec, &Dirs::system(), false);
+    match Plan::new(spec, &StartOptions::default(), &facts) {
+        Ok(plan) => findings.extend(plan.warnings),
+        Err(error) => findings.extend(error.into_diagnostics()),
+    }
+
+    if spec.seed.is_some()
+        && let Some(cloud_init) = env.programs("cloud-init").next()
+    {
+        for config in spec.tasks.values().flat_map(|tasks| &tasks.configs) {
+            if let Some(warning) = check_schema(&cloud_init, config)? {
+                findings.push(warning);
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// Asks the host's cloud-init about a cloud-config.
+///
+/// Guests run other versions of it, so what it finds is only a warning. Its own words are not
+/// passed on, because they quote the payload.
+fn check_schema(cloud_init: &Path, config: &CloudConfigKeys) -> Result<Option<Diagnostic>> {
+    let mut input = files::in_memory("payload")?;
+    input
+        .write_all(&config.bytes)
+        .and_then(|()| input.rewind())
+        .cannot("pass a payload to cloud-init")?;
+    let output = Command::new(cloud_init)
+        .args(["schema", "--config-file", "/dev/stdin"])
+        .stdin(input)
+        .output()
+        .cannot("run `cloud-init schema`")?;
+    if output.status.success() {
+        return Ok(None);
+    }
+
+    let said = [output.stdout, output.stderr].concat();
+    let said = String::from_utf8_lossy(&said);
+    let is_blamed =
+        |key: &&str| said.contains(&format!(" {key}:")) || said.contains(&format!(" {key}."));
+    let blamed: Vec<_> = config.keys.iter().copied().filter(is_blamed).collect();
+    let mut message = "this host's `cloud-init schema` finds faults".to_owned();
+    if !blamed.is_empty() {
+        message.push_str(&format!(", in {}", blamed.join(", ")));
+    }
+    let fix = "run `cloud-init schema --annotate --config-file` on the payload to see them";
+    Ok(Some(
+        Diagnostic::warning(message)
+            .fix(fix)
+            .at(config.place.clone()),
+    ))
+}

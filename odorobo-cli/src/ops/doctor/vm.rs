@@ -1,0 +1,195 @@
+//! Finds why a VM's user-data did not apply, by checking each step from the manifest to cloud-init.
+
+use std::path::Path;
+
+use odorobo_host::deadline::Deadline;
+use odorobo_host::env::Environment;
+use odorobo_host::manifest_file;
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::manifest::Status;
+use odorobo_model::spec::Checks;
+
+use super::check::{Check, Verdict};
+use crate::guest::cloud_init::{CloudInitStatus, State};
+use crate::machine::Machine;
+use crate::ops::status::{SeedDigests, VmReport};
+
+pub fn check_vm(given: &str, env: &Environment) -> Result<Vec<Check>> {
+    let machine = Machine::find(given, env)?;
+    let Some(report) = VmReport::of(&machine.registry, machine.record.id, env) else {
+        return Err(Error::not_found(format!("{given} has been removed")));
+    };
+    let observed = &report.observed;
+
+    let mut checks = Vec::new();
+    if let Some(path) = &machine.record.applied.manifest_path {
+        checks.extend(manifest(path, env));
+    }
+    checks.push(status(&report));
+    checks.push(desired_seed(&observed.seed));
+    if observed.status != Status::Running || observed.seed.desired.is_none() {
+        return Ok(checks);
+    }
+    checks.push(staged_seed(&observed.seed));
+    checks.push(booted_seed(&observed.seed));
+
+    let asked = machine
+        .agent()
+        .and_then(|agent| CloudInitStatus::ask(&agent, Deadline::in_seconds(20)));
+    let guest = match asked {
+        Ok(guest) => guest,
+        Err(error) => {
+            checks.push(Check::optional(
+                "guest",
+                Err(error.fix("look with `ch-odorobo console`")),
+            ));
+            return Ok(checks);
+        }
+    };
+    checks.push(cloud_init(&guest));
+    if matches!(guest.status, State::Done | State::Degraded | State::Failed) {
+        checks.push(datasource(&guest));
+        checks.push(instance_id(&guest, observed.instance_id.as_deref()));
+        checks.push(first_boot(&guest));
+    }
+    Ok(checks)
+}
+
+fn manifest(path: &Path, env: &Environment) -> Vec<Check> {
+    let findings = match manifest_file::load(path, Checks::AllowMissing, env) {
+        Ok(spec) => spec.warnings,
+        Err(error) => error.into_diagnostics(),
+    };
+    if findings.is_empty() {
+        return vec![Check::ok("manifest", path.display().to_string())];
+    }
+    let mut checks = Vec::new();
+    for finding in findings {
+        let status = if finding.is_error() {
+            Verdict::Error
+        } else {
+            Verdict::Warning
+        };
+        let detail = match finding.place {
+            Some(place) => format!("{place}: {}", finding.message),
+            None => finding.message,
+        };
+        checks.push(Check {
+            name: "manifest",
+            status,
+            detail,
+            fix: finding.fix,
+        });
+    }
+    checks
+}
+
+fn status(report: &VmReport) -> Check {
+    if let Some(error) = &report.observed.error {
+        return Check::error("status", error, "restart the VM");
+    }
+    if report.observed.status != Status::Running {
+        return Check::error(
+            "status",
+            report.status_text(),
+            "start the VM; it then reads the desired seed",
+        );
+    }
+    Check::ok("status", report.status_text())
+}
+
+fn desired_seed(seed: &SeedDigests) -> Check {
+    match seed.desired {
+        Some(digest) => Check::ok("desired seed", digest),
+        None => Check::error("desired seed", "there is none", "add `cloud_init`"),
+    }
+}
+
+fn staged_seed(seed: &SeedDigests) -> Check {
+    let name = "staged seed";
+    let Some(staged) = seed.staged else {
+        return Check::error(name, "the VM was started without a seed", "restart it");
+    };
+    if seed.staged != seed.desired {
+        return Check::error(
+            name,
+            format!("{staged}: the manifest has changed since"),
+            "run `ch-odorobo apply`",
+        );
+    }
+    Check::ok(name, staged)
+}
+
+fn booted_seed(seed: &SeedDigests) -> Check {
+    let booted = seed.booted.map_or("-".to_owned(), String::from);
+    if seed.booted != seed.staged {
+        let detail = format!("{booted}: the guest has not booted with the staged seed");
+        return Check::error(
+            "booted seed",
+            detail,
+            "reboot it: `ch-odorobo apply --reboot`",
+        );
+    }
+    Check::ok("booted seed", booted)
+}
+
+fn cloud_init(guest: &CloudInitStatus) -> Check {
+    let name = "cloud-init";
+    let see_logs = "see /var/log/cloud-init.log and cloud-init-output.log in the guest";
+    match guest.status {
+        State::Done => Check::ok(name, "done"),
+        State::Running => Check::warning(name, "still running", "`ch-odorobo wait` waits for it"),
+        State::Degraded => Check::warning(
+            name,
+            format!("degraded: {}", guest.warnings.join("; ")),
+            see_logs,
+        ),
+        State::Failed => Check::error(
+            name,
+            format!("failed: {}", guest.errors.join("; ")),
+            see_logs,
+        ),
+        State::Absent => Check::error(name, "it is not installed", "use an image that has it"),
+        State::Disabled => {
+            let fix =
+                "check /etc/cloud/cloud-init.disabled, and NoCloud in the image's datasource_list";
+            Check::error(name, "it is disabled, or found no seed", fix)
+        }
+    }
+}
+
+fn datasource(guest: &CloudInitStatus) -> Check {
+    let datasource = guest.datasource.as_deref().unwrap_or("-");
+    if datasource.contains("NoCloud") {
+        return Check::ok("datasource", datasource);
+    }
+    let fix = "put NoCloud in the image's datasource_list; a kernel without ISO 9660 needs `filesystem: vfat`";
+    Check::error("datasource", format!("{datasource}, and not the seed"), fix)
+}
+
+fn instance_id(guest: &CloudInitStatus, in_seed: Option<&str>) -> Check {
+    let in_guest = guest.instance_id.as_deref().unwrap_or("-");
+    // This is what cloud-init takes if the seed has no instance-id.
+    let in_seed = in_seed.unwrap_or("nocloud");
+    if in_guest == in_seed {
+        return Check::ok("instance-id", in_guest);
+    }
+    let detail = format!("the guest has {in_guest}, and the seed {in_seed}");
+    Check::error(
+        "instance-id",
+        detail,
+        "remove any `ds=` option, /var/lib/cloud/seed or manual_cache_clean",
+    )
+}
+
+fn first_boot(guest: &CloudInitStatus) -> Check {
+    if guest.first_boot {
+        return Check::ok("first-boot work", "ran at this boot");
+    }
+    let detail = "ran at an earlier boot with this id; edits made since to users, files, packages or runcmd are skipped";
+    Check::warning(
+        "first-boot work",
+        detail,
+        "set `on_change: reprovision`, or a new `instance_id`",
+    )
+}

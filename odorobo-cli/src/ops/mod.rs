@@ -1,0 +1,16 @@
+//! What the commands do. An operation takes typed arguments, returns what happened, and prints nothing.
+
+pub mod apply;
+pub mod check;
+pub mod console;
+pub mod doctor;
+pub mod exec;
+pub mod import;
+pub mod init;
+pub mod remove;
+pub mod seed;
+pub mod ssh;
+pub mod start;
+pub mod status;
+pub mod stop;
+pub mod wait;

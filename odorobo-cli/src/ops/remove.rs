@@ -1,0 +1,34 @@
+//! Releases a stopped VM's CID, seeds, sockets and taps. Its disks are never touched.
+
+use odorobo_host::env::Environment;
+use odorobo_host::registry::Registry;
+use odorobo_host::resources;
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::plan::Sockets;
+
+use crate::machine;
+
+/// Removes the VM, even one whose record is damaged, and returns what a message should call it.
+pub fn remove(given: &str, env: &Environment) -> Result<String> {
+    let dirs = env.dirs()?;
+    let registry = Registry::open(&dirs)?;
+    let id = machine::resolve(&registry, given, env)?;
+    let name = registry.describe(id);
+    let Some(entry) = registry.lock_existing(id)? else {
+        // Another `rm` was faster.
+        return Ok(name);
+    };
+    if registry.is_running(id)? {
+        return Err(Error::conflict(format!("{name} is running"))
+            .fix(format!("stop it first: ch-odorobo stop {id}")));
+    }
+    match entry.stored().valid() {
+        Some(record) => {
+            resources::remove_all_of(id, &record.launched.folder, &record.launched.sockets)?
+        }
+        None => resources::remove_all_of(id, &dirs.vm_folder(id), &Sockets::default())?,
+    }
+    // The entry goes last, so that an `rm` which fails can be run again.
+    entry.remove()?;
+    Ok(name)
+}

@@ -1,0 +1,116 @@
+//! Starts a prepared VM in the background, and waits until its VMM has done what it was started for.
+
+use std::path::Path;
+use std::process::{Child, Stdio};
+
+use odorobo_host::deadline::Deadline;
+use odorobo_host::launch::Launch;
+use odorobo_host::{files, sys};
+use odorobo_model::config::VmState;
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::plan::Mode;
+
+use crate::machine::{Machine, Vmm};
+use crate::vmm_program::VmmProgram;
+
+/// How long a start may take. A restore reads the whole of the guest's memory.
+const HALF_AN_HOUR: u64 = 1800;
+
+const MAX_LOG: usize = 1 << 20;
+const MAX_LOG_LINES: usize = 20;
+
+/// What the VMM of a successful start is doing.
+pub enum Started {
+    Running,
+    RestoredAndPaused,
+    Created,
+    WaitingForMigration,
+}
+
+/// Starts the VMM in a session of its own. If that fails, the launch is undone.
+pub fn detached(
+    launch: &Launch,
+    vmm: &VmmProgram,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Started> {
+    let log = launch.record.launched.folder.vmm_log();
+    let started = spawn_and_wait(launch, vmm, &log);
+    if started.is_err() {
+        launch.undo(warnings);
+    }
+    started
+}
+
+fn spawn_and_wait(launch: &Launch, vmm: &VmmProgram, log: &Path) -> Result<Started> {
+    let mut child = spawn(launch, vmm, log)?;
+    wait_for_vm(launch, &mut child).map_err(|error| {
+        // It may have ended by itself already.
+        let _ = child.kill();
+        let _ = child.wait();
+        error.followed_by(words_of_vmm(log))
+    })
+}
+
+fn spawn(launch: &Launch, vmm: &VmmProgram, log: &Path) -> Result<Child> {
+    let stderr = files::private_file()
+        .truncate(true)
+        .open(log)
+        .cannot_at("create", log)?;
+    let stdout = stderr.try_clone().cannot_at("open", log)?;
+    let mut command = vmm.command();
+    command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+    sys::in_new_session(&mut command);
+    launch.spawn(command).map_err(|error| vmm.cannot_run(error))
+}
+
+fn wait_for_vm(launch: &Launch, child: &mut Child) -> Result<Started> {
+    launch.create_vm(|| matches!(child.try_wait(), Ok(None)))?;
+    let machine = Machine {
+        registry: launch.registry.clone(),
+        record: launch.record.clone(),
+    };
+    let deadline = Deadline::in_seconds(HALF_AN_HOUR);
+    // If the API has no path, no answer will ever come.
+    machine.api(deadline)?;
+
+    while deadline.pause_ms(5) {
+        if let Some(status) = child.try_wait().cannot("wait for the VMM")? {
+            return Err(Error::vmm(format!(
+                "the VMM ended before {} ran, with {status}",
+                machine.name()
+            )));
+        }
+        if let Ok(vmm) = machine.vmm(deadline)
+            && let Some(started) = outcome(&launch.mode, &vmm)
+        {
+            return Ok(started);
+        }
+    }
+    Err(Error::timeout(format!(
+        "{} did not start within half an hour",
+        machine.name()
+    )))
+}
+
+/// Returns `None` while the VMM has not yet done what `mode` asks.
+fn outcome(mode: &Mode, vmm: &Vmm) -> Option<Started> {
+    match (mode, vmm.state()) {
+        (_, Some(VmState::Running)) => Some(Started::Running),
+        (Mode::Restore(_), Some(VmState::Paused)) => Some(Started::RestoredAndPaused),
+        (Mode::Create, Some(_)) => Some(Started::Created),
+        (Mode::Incoming(_), None) if vmm.is_up() => Some(Started::WaitingForMigration),
+        _ => None,
+    }
+}
+
+/// The first lines that the VMM has printed, which say why it failed.
+fn words_of_vmm(log: &Path) -> Vec<Diagnostic> {
+    let bytes = files::read_bounded(log, MAX_LOG).unwrap_or_default();
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .take(MAX_LOG_LINES)
+        .map(|line| Diagnostic::error(format!("VMM: {line}")))
+        .collect()
+}

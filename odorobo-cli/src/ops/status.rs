@@ -1,0 +1,270 @@
+//! Reports on one VM or on all, as `info` and `list` show them.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::thread;
+
+use odorobo_host::deadline::Deadline;
+use odorobo_host::env::Environment;
+use odorobo_host::manifest_file;
+use odorobo_host::registry::{Record, Registry, Stored};
+use odorobo_model::config::VmState;
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::diff::Seeds;
+use odorobo_model::manifest::Status;
+use odorobo_model::seed::Summary;
+use odorobo_model::spec::{Checks, EffectiveDesired, Spec, desired_json};
+use odorobo_model::values::{Cid, Digest, VmId};
+use serde::{Serialize, Serializer};
+
+use crate::machine::{self, Machine, Vmm};
+
+/// How long a VMM has to answer before it counts as stuck.
+const ANSWER_SECONDS: u64 = 3;
+
+/// How many VMMs are asked at once, so that the delays of stuck ones do not add up.
+const MAX_THREADS: usize = 64;
+
+/// The effective manifest of a VM's last start, with what is observed now. `--json` prints this.
+#[derive(Serialize)]
+pub struct VmReport {
+    api_version: u32,
+    pub id: VmId,
+    /// It is absent if the record is damaged.
+    #[serde(serialize_with = "serialize_desired")]
+    desired: Option<EffectiveDesired>,
+    pub observed: Observation,
+}
+
+#[derive(Default, Serialize)]
+pub struct Observation {
+    pub status: Status,
+    #[serde(serialize_with = "serialize_state")]
+    pub cloud_hypervisor_state: Option<VmState>,
+    pub error: Option<String>,
+    /// The CID in the registry.
+    pub vsock_guest_cid: Option<Cid>,
+    /// The CID that the VMM has, which can be another after a migration.
+    pub vmm_guest_cid: Option<u64>,
+    pub vsock_socket: Option<PathBuf>,
+    pub api_socket: Option<PathBuf>,
+    pub console_socket: Option<PathBuf>,
+    pub manifest: Option<PathBuf>,
+    /// The instance-id of the booted seed, or else of the one that the next boot will read.
+    pub instance_id: Option<String>,
+    pub seed: SeedDigests,
+    pub reboot_required: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct SeedDigests {
+    pub desired: Option<Digest>,
+    /// If this is false, the manifest cannot be read now, and `desired` is as last started or applied.
+    pub desired_is_current: bool,
+    pub staged: Option<Digest>,
+    pub booted: Option<Digest>,
+}
+
+fn serialize_desired<S: Serializer>(
+    desired: &Option<EffectiveDesired>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    desired.as_ref().map(desired_json).serialize(serializer)
+}
+
+fn serialize_state<S: Serializer>(
+    state: &Option<VmState>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    state.as_ref().map(VmState::to_string).serialize(serializer)
+}
+
+/// Reports on the VM that the user names.
+pub fn one(given: &str, env: &Environment) -> Result<VmReport> {
+    let registry = Registry::open(&env.dirs()?)?;
+    let id = machine::resolve(&registry, given, env)?;
+    VmReport::of(&registry, id, env).ok_or_else(|| {
+        Error::not_found(format!(
+            "{id} has no record: its first start, or its removal, has not finished"
+        ))
+    })
+}
+
+/// Reports on every VM, in the order of their names.
+pub fn all(env: &Environment) -> Result<Vec<VmReport>> {
+    let registry = Registry::open(&env.dirs()?)?;
+    let (running, stopped): (Vec<_>, Vec<_>) = registry
+        .ids()?
+        .into_iter()
+        .partition(|id| registry.is_running(*id).unwrap_or(false));
+    let thread_count = running.len().min(MAX_THREADS);
+    let queue = Mutex::new(running);
+    let next_running = || queue.lock().ok()?.pop();
+    let drain_queue = || {
+        let mut reports = Vec::new();
+        while let Some(id) = next_running() {
+            if let Some(report) = VmReport::of(&registry, id, env) {
+                reports.push(report);
+            }
+        }
+        reports
+    };
+
+    let mut reports = Vec::new();
+    thread::scope(|scope| {
+        let mut workers = Vec::new();
+        while workers.len() < thread_count
+            && let Ok(worker) = thread::Builder::new().spawn_scoped(scope, drain_queue)
+        {
+            workers.push(worker);
+        }
+        reports.extend(
+            stopped
+                .into_iter()
+                .filter_map(|id| VmReport::of(&registry, id, env)),
+        );
+        // If spawning has failed, this thread drains the queue.
+        reports.extend(drain_queue());
+        for worker in workers {
+            reports.extend(worker.join().unwrap_or_default());
+        }
+    });
+    reports.sort_by_cached_key(|report| (report.name().map(str::to_owned), report.id));
+    Ok(reports)
+}
+
+impl VmReport {
+    /// A fault becomes part of the report. Only an entry with no record, as a crash leaves it, has
+    /// no report.
+    pub fn of(registry: &Registry, id: VmId, env: &Environment) -> Option<Self> {
+        let mut report = Self {
+            api_version: 1,
+            id,
+            desired: None,
+            observed: Observation::default(),
+        };
+        match registry.read(id) {
+            Ok(Stored::Absent) => return None,
+            Ok(Stored::Valid(record)) => {
+                let machine = Machine {
+                    registry: registry.clone(),
+                    record: *record,
+                };
+                report.observed = Observation::of(&machine, env);
+                report.desired = Some(machine.record.launched.manifest.desired);
+            }
+            Ok(Stored::Damaged(error)) | Err(error) => report.observed.fail(Status::Error, &error),
+        }
+        Some(report)
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        Some(&self.desired.as_ref()?.metadata.name)
+    }
+
+    /// The status in words, with the VMM's state where that says more.
+    pub fn status_text(&self) -> String {
+        let status = match self.observed.status {
+            Status::Unknown => "unknown",
+            Status::Pending => "pending",
+            Status::Running => "running",
+            Status::Stopped => "stopped",
+            Status::Error => "error",
+        };
+        match &self.observed.cloud_hypervisor_state {
+            None | Some(VmState::Running) => status.to_owned(),
+            Some(state) => format!("{status} ({})", state.to_string().to_lowercase()),
+        }
+    }
+
+    /// The report's error, as a warning that names the VM.
+    pub fn warning(&self) -> Option<Diagnostic> {
+        let error = self.observed.error.as_ref()?;
+        let name = self.name().map_or(self.id.to_string(), str::to_owned);
+        Some(Diagnostic::warning(format!("{name}: {error}")))
+    }
+}
+
+impl Observation {
+    fn of(machine: &Machine, env: &Environment) -> Self {
+        let mut observation = Self::from_record(&machine.record, env);
+        let deadline = Deadline::in_seconds(ANSWER_SECONDS);
+        let ask = || -> Result<(Vmm, Seeds)> {
+            let vmm = machine.vmm(deadline)?;
+            let seeds = machine.seeds(&vmm, deadline)?;
+            Ok((vmm, seeds))
+        };
+        // An `apply` or a `stop` may remove a seed while we look at it, so a failure gets a second try.
+        match ask().or_else(|_| ask()) {
+            Ok((vmm, seeds)) => observation.add_vmm(&vmm, &seeds, &machine.record),
+            Err(error) => observation.fail(Status::Unknown, &error),
+        }
+        observation
+    }
+
+    fn from_record(record: &Record, env: &Environment) -> Self {
+        let current = current_spec(record, env);
+        let desired_seed: Option<&Summary> = match &current {
+            Some(spec) => spec.seed.as_ref().map(|seed| &seed.summary),
+            None => record.applied.seed.as_ref(),
+        };
+        let sockets = record.launched.sockets.clone();
+        Self {
+            vsock_guest_cid: record.cid,
+            vsock_socket: sockets.vsock,
+            api_socket: sockets.api,
+            console_socket: sockets.console,
+            manifest: record.applied.manifest_path.clone(),
+            instance_id: desired_seed.and_then(|seed| seed.instance_id.clone()),
+            seed: SeedDigests {
+                desired: desired_seed.map(|seed| seed.digest),
+                desired_is_current: current.is_some(),
+                ..SeedDigests::default()
+            },
+            ..Self::default()
+        }
+    }
+
+    fn add_vmm(&mut self, vmm: &Vmm, seeds: &Seeds, record: &Record) {
+        self.status = if matches!(vmm, Vmm::Absent) {
+            Status::Stopped
+        } else if vmm.has_guest() {
+            Status::Running
+        } else {
+            Status::Pending
+        };
+        self.cloud_hypervisor_state = vmm.state().cloned();
+        self.seed.staged = seeds.staged_digest();
+        self.seed.booted = seeds.booted_digest();
+        self.reboot_required = vmm.has_guest() && self.seed.staged != self.seed.booted;
+        if let Some(seed) = seeds.booted.as_ref().or(seeds.staged.as_ref()) {
+            self.instance_id = seed.instance_id.clone();
+        }
+
+        self.vmm_guest_cid = vmm.config().and_then(|config| config.vsock.as_ref()?.cid);
+        // Without `vsock` in the manifest, the device is a stock flag's, and its CID is not leased.
+        if record.launched.manifest.desired.vsock.is_some()
+            && let (Some(actual), Some(leased)) = (self.vmm_guest_cid, record.cid)
+            && actual != u64::from(leased)
+        {
+            self.error = Some(format!(
+                "the VMM has CID {actual}, and the registry {leased}; a restart makes them agree"
+            ));
+        }
+    }
+
+    fn fail(&mut self, status: Status, error: &Error) {
+        self.status = status;
+        self.error = Some(error.cause().to_owned());
+    }
+}
+
+/// The VM's manifest as it is now, if it can be read and still describes this VM.
+fn current_spec(record: &Record, env: &Environment) -> Option<Spec> {
+    let path = record.applied.manifest_path.as_deref()?;
+    if !path.is_file() {
+        return None;
+    }
+    let spec = manifest_file::load(path, Checks::ReadOnly, env).ok()?;
+    (spec.id == record.id).then_some(spec)
+}

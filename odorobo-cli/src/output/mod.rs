@@ -1,0 +1,15 @@
+//! All that reaches standard output and standard error. Text from elsewhere is made safe for a
+//! terminal here.
+
+mod print;
+mod progress;
+mod raw_terminal;
+mod relay;
+
+pub use print::{
+    bytes, cell, diagnostics, exit_code, is_terminal, json, line, lines, table, to_stderr,
+    with_warnings,
+};
+pub use progress::with_progress;
+pub use raw_terminal::RawTerminal;
+pub use relay::relay;

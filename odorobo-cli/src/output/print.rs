@@ -1,0 +1,98 @@
+//! Prints lines, tables, JSON and diagnostics.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use odorobo_model::diagnostic::{Context, Diagnostic, Result};
+use odorobo_model::text::printable;
+
+/// Writes to standard output. It is no failure if the reader has left.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.cannot("write to standard output"),
+    }
+}
+
+pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    let mut text = String::new();
+    for line in lines {
+        text.push_str(&printable(line.as_ref()));
+        text.push('\n');
+    }
+    bytes(text.as_bytes())
+}
+
+pub fn line(line: impl AsRef<str>) -> Result<()> {
+    lines([line])
+}
+
+pub fn json(value: &impl serde::Serialize) -> Result<()> {
+    let mut text = serde_json::to_string_pretty(value).cannot("write JSON")?;
+    text.push('\n');
+    bytes(text.as_bytes())
+}
+
+/// Prints rows with their columns aligned.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
+    let mut widths = [0; N];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = printable(cell).chars().count().max(*width);
+        }
+    }
+    lines(rows.iter().map(|row| aligned(row, &widths)))
+}
+
+fn aligned(row: &[String], widths: &[usize]) -> String {
+    let mut line = String::new();
+    for (cell, width) in row.iter().zip(widths) {
+        let cell = printable(cell);
+        line.push_str(&cell);
+        // `format!` is not used for this, since it panics on a width that a guest's text can reach.
+        line.push_str(&" ".repeat(width + 2 - cell.chars().count()));
+    }
+    line.trim_end().to_owned()
+}
+
+/// A table's cell for a value that may be absent.
+pub fn cell(value: Option<impl ToString>) -> String {
+    match value {
+        Some(value) => value.to_string(),
+        None => "-".to_owned(),
+    }
+}
+
+/// Whether standard output is a terminal.
+pub fn is_terminal() -> bool {
+    io::stdout().is_terminal()
+}
+
+/// Writes to standard error. If that fails, there is nowhere to say so.
+pub fn to_stderr(bytes: impl AsRef<[u8]>) {
+    let _ = io::stderr().write_all(bytes.as_ref());
+}
+
+pub fn diagnostics(diagnostics: &[Diagnostic]) {
+    for diagnostic in diagnostics {
+        to_stderr(format!("{diagnostic}\n"));
+    }
+}
+
+/// Runs an operation, and prints the warnings that it gathers, whether or not it succeeds.
+pub fn with_warnings<T>(operation: impl FnOnce(&mut Vec<Diagnostic>) -> T) -> T {
+    let mut warnings = Vec::new();
+    let outcome = operation(&mut warnings);
+    diagnostics(&warnings);
+    outcome
+}
+
+/// The exit code of a program with this outcome. An error is printed first.
+pub fn exit_code(outcome: Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        let code = error.exit_code();
+        diagnostics(&error.into_diagnostics());
+        code.into()
+    })
+}

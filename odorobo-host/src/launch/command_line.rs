@@ -1,0 +1,126 @@
+//! Tells our own flags from the VMM's on a command line, and decides what it asks for.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use odorobo_model::config::{VmConfig, is_own_flag, query_in};
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::plan::{Incoming, StartOptions};
+
+use crate::env::Environment;
+
+/// What a command line asks for.
+#[derive(Debug)]
+pub enum Dispatch {
+    /// It starts no VM of ours. The VMM is to run with these arguments.
+    PassThrough(Vec<OsString>),
+    /// It starts the VM of a manifest.
+    Launch(Box<Request>),
+}
+
+/// Decides what the arguments after the program's name ask for.
+///
+/// Without a flag of ours they pass through untouched. Beside `--help` or `--version`, that flag
+/// alone passes through.
+pub fn dispatch(arguments: Vec<OsString>, env: &Environment) -> Result<Dispatch> {
+    if !arguments.iter().any(|argument| is_own_flag(argument)) {
+        return Ok(Dispatch::PassThrough(arguments));
+    }
+    if let Some(query) = query_in(&arguments) {
+        return Ok(Dispatch::PassThrough(vec![query.into()]));
+    }
+    let request = Request::parse(arguments, env)?;
+    Ok(Dispatch::Launch(Box::new(request)))
+}
+
+/// A command line that starts a VM.
+#[derive(Debug)]
+pub struct Request {
+    /// The manifest's path, or `-` for standard input.
+    pub manifest: PathBuf,
+    /// The flags beside it.
+    pub options: StartOptions,
+}
+
+impl Request {
+    /// Parses the arguments that follow the program's name.
+    pub fn parse(arguments: Vec<OsString>, env: &Environment) -> Result<Self> {
+        let mut manifests = Vec::new();
+        let mut incoming = None;
+        let mut stock_words = Vec::new();
+
+        let mut words = into_text(arguments)?.into_iter().peekable();
+        while let Some(word) = words.next() {
+            if !is_own_flag(word.as_ref()) {
+                stock_words.push(word);
+                continue;
+            }
+            let (name, value) = match word.split_once('=') {
+                Some((name, value)) => (name, Some(value.to_owned())),
+                None => (
+                    word.as_str(),
+                    words.next_if(|next| next == "-" || !next.starts_with('-')),
+                ),
+            };
+            match name {
+                "--odorobo-manifest" => manifests.push(value.unwrap_or_default()),
+                "--odorobo-incoming" => incoming = Some(parse_incoming(value)?),
+                _ => {
+                    let fix = "ours are --odorobo-manifest FILE and --odorobo-incoming[=CID]";
+                    return Err(Error::usage(format!("{name} is not a flag")).fix(fix));
+                }
+            }
+        }
+
+        let manifest = match manifests.as_slice() {
+            [path] if !path.is_empty() => PathBuf::from(path),
+            _ => {
+                return Err(
+                    Error::usage("one manifest is needed").fix("give --odorobo-manifest FILE once")
+                );
+            }
+        };
+        // With no flags whose paths must be resolved, a deleted current folder does not matter.
+        let folder = if stock_words.is_empty() {
+            Path::new("")
+        } else {
+            env.current_folder()?
+        };
+        let stock_flags = VmConfig::from_arguments(&stock_words, folder)?;
+        Ok(Self {
+            manifest,
+            options: StartOptions {
+                stock_flags,
+                incoming,
+            },
+        })
+    }
+}
+
+fn into_text(arguments: Vec<OsString>) -> Result<Vec<String>> {
+    let mut words = Vec::new();
+    for argument in arguments {
+        match argument.into_string() {
+            Ok(word) => words.push(word),
+            Err(argument) => {
+                return Err(Error::usage(format!(
+                    "the argument {} is not UTF-8",
+                    argument.display()
+                )));
+            }
+        }
+    }
+    Ok(words)
+}
+
+fn parse_incoming(value: Option<String>) -> Result<Incoming> {
+    let Some(text) = value else {
+        return Ok(Incoming { cid: None });
+    };
+    match text.parse() {
+        Ok(cid) => Ok(Incoming { cid: Some(cid) }),
+        Err(_) => Err(Error::usage(
+            "--odorobo-incoming takes a CID from 3 to 4294967294",
+        )),
+    }
+}

@@ -1,0 +1,148 @@
+//! Opens a disk image, and reads what its first bytes say that it is.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::manifest::DiskFormat;
+use odorobo_model::text::shell_quote;
+
+/// The formats of other hypervisors, as the offset and the bytes of their magic.
+const FOREIGN_FORMATS: [(usize, &[u8]); 5] = [
+    (0, b"KDMV"),
+    (0, b"# Disk Desc"),
+    (0, b"vhdxfile"),
+    (0, b"conectix"),
+    (64, b"\x7f\x10\xda\xbe"),
+];
+
+/// The magic of xz, gzip and zstd.
+const COMPRESSED_FORMATS: [&[u8]; 3] = [b"\xfd7zXZ\0", b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"];
+
+const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
+/// The bit among a qcow2 image's incompatible features that says its data is in another file.
+const QCOW2_EXTERNAL_DATA: u64 = 1 << 2;
+const QCOW2_MAX_BACKING_NAME: u64 = 1023;
+
+/// What an image's first bytes say that it is.
+#[derive(Debug)]
+pub struct Header {
+    /// The image's format.
+    pub format: DiskFormat,
+    /// The size that the guest sees.
+    pub size: u64,
+    /// The image that a qcow2 overlay lies on.
+    pub backing_file: Option<PathBuf>,
+}
+
+/// Opens a file or a block device. Anything else is refused, and a pipe does not make this wait.
+pub(crate) fn open(path: &Path, for_writing: bool) -> io::Result<File> {
+    let file = File::options()
+        .read(true)
+        .write(for_writing)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)?;
+    let file_type = file.metadata()?.file_type();
+    if !file_type.is_file() && !file_type.is_block_device() {
+        return Err(io::Error::other("not a file or a block device"));
+    }
+    Ok(file)
+}
+
+impl Header {
+    /// Reads a base image. One with a backing file of its own is refused, since that could name
+    /// any file of the host.
+    pub fn of_base(path: &Path) -> Result<Self> {
+        let file = open(path, false)
+            .cannot_at("open the base image", path)
+            .map_err(|error| error.fix("name an image that this user can read"))?;
+        let header = Self::read(&file, path)?;
+        if header.backing_file.is_some() {
+            let message = format!(
+                "the base image {} has a backing file of its own",
+                path.display()
+            );
+            let fix = format!("if you trust it, flatten it: {}", convert_command(path));
+            return Err(Error::invalid(message).fix(fix));
+        }
+        Ok(header)
+    }
+
+    pub(super) fn read(mut file: &File, path: &Path) -> Result<Self> {
+        let mut start = [0; 112];
+        file.read_at(&mut start, 0).cannot_at("read", path)?;
+        if FOREIGN_FORMATS
+            .iter()
+            .any(|(offset, magic)| start[*offset..].starts_with(magic))
+        {
+            let message = format!("{} is a VMDK, VHD, VHDX or VDI image", path.display());
+            return Err(
+                Error::invalid(message).fix(format!("convert it: {}", convert_command(path)))
+            );
+        }
+        if COMPRESSED_FORMATS
+            .iter()
+            .any(|magic| start.starts_with(magic))
+        {
+            let message = format!("{} is compressed", path.display());
+            return Err(Error::invalid(message).fix("unpack it first, with xz, gzip or zstd"));
+        }
+        if start.starts_with(QCOW2_MAGIC) {
+            return Self::read_qcow2(&start, file, path);
+        }
+        // A block device has no length in its metadata.
+        let size = file.seek(SeekFrom::End(0)).cannot_at("read", path)?;
+        Ok(Self {
+            format: DiskFormat::Raw,
+            size,
+            backing_file: None,
+        })
+    }
+
+    fn read_qcow2(start: &[u8], file: &File, path: &Path) -> Result<Self> {
+        let version = big_endian(&start[4..8]);
+        let backing_name_offset = big_endian(&start[8..16]);
+        let backing_name_length = big_endian(&start[16..20]).min(QCOW2_MAX_BACKING_NAME);
+        let size = big_endian(&start[24..32]);
+        let incompatible_features = big_endian(&start[72..80]);
+
+        if version >= 3 && incompatible_features & QCOW2_EXTERNAL_DATA != 0 {
+            let message = format!("{} keeps its data in another file", path.display());
+            return Err(
+                Error::invalid(message).fix(format!("if you trust it: {}", convert_command(path)))
+            );
+        }
+        let mut backing_file = None;
+        if backing_name_offset != 0 {
+            let mut name = vec![0; usize::try_from(backing_name_length).unwrap_or(0)];
+            file.read_exact_at(&mut name, backing_name_offset)
+                .cannot_at("read the backing file's name in", path)?;
+            // A relative name starts at the image's own folder.
+            backing_file = Some(path.with_file_name("").join(OsStr::from_bytes(&name)));
+        }
+        Ok(Self {
+            format: DiskFormat::Qcow2,
+            size,
+            backing_file,
+        })
+    }
+}
+
+fn big_endian(bytes: &[u8]) -> u64 {
+    let mut number = 0;
+    for &byte in bytes {
+        number = (number << 8) | u64::from(byte);
+    }
+    number
+}
+
+fn convert_command(path: &Path) -> String {
+    format!(
+        "qemu-img convert -O qcow2 {} NEW.qcow2",
+        shell_quote(&path.to_string_lossy())
+    )
+}

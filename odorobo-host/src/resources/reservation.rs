@@ -1,0 +1,85 @@
+//! Reserves the paths that a VMM will listen on, and clears what an earlier VMM left there.
+//!
+//! A path is reserved by a lock on one byte of `sockets.lock`, at an offset that is the path's
+//! hash. That file is never removed, so no two holders can end up locking different files.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::values::Digest;
+
+use crate::deadline::soon;
+use crate::sys::{self, OfdLock};
+use crate::{files, stream};
+
+/// The path with any links in its folder followed, so that two spellings of one socket are equal.
+pub(super) fn canonical(path: &Path) -> PathBuf {
+    if let Some(folder) = path.parent()
+        && let Some(name) = path.file_name()
+        && let Ok(folder) = folder.canonicalize()
+    {
+        return folder.join(name);
+    }
+    path.to_owned()
+}
+
+/// A set of socket paths, which are ours until the last descriptor of this file is closed.
+pub(super) struct Reservation(File);
+
+impl From<Reservation> for OwnedFd {
+    fn from(reservation: Reservation) -> Self {
+        reservation.0.into()
+    }
+}
+
+impl Reservation {
+    pub fn new(runtime: &Path) -> Result<Self> {
+        let path = runtime.join("sockets.lock");
+        let file = files::private_file().open(&path).cannot_at("open", &path)?;
+        Ok(Self(file))
+    }
+
+    /// Returns false if another process has the path. Otherwise the path is ours, and free to bind.
+    pub fn take(&self, path: &Path) -> Result<bool> {
+        let hash = Digest::of(canonical(path).as_os_str().as_bytes());
+        // The top two bits are cleared, so that the offset is positive and its end cannot overflow.
+        let offset = i64::from_be_bytes(hash.prefix()) & (i64::MAX >> 1);
+        if !soon(|| sys::try_lock(&self.0, OfdLock::Byte(offset)).cannot_at("lock", path))? {
+            return Ok(false);
+        }
+        let Some(existing) =
+            files::if_present(path.symlink_metadata()).cannot_at("inspect", path)?
+        else {
+            return Ok(true);
+        };
+        if !existing.file_type().is_socket() {
+            let message = format!(
+                "{} is in the way of a socket, and is not one",
+                path.display()
+            );
+            return Err(Error::conflict(message).fix("move it, or choose another path"));
+        }
+        if !soon(|| has_no_listener(path))? {
+            return Ok(false);
+        }
+        files::remove(path)?;
+        Ok(true)
+    }
+}
+
+fn has_no_listener(socket: &Path) -> Result<bool> {
+    let Err(error) = stream::connect_now(socket) else {
+        return Ok(false);
+    };
+    match error.kind() {
+        ErrorKind::ConnectionRefused | ErrorKind::NotFound => Ok(true),
+        // There is a listener, and its queue is full.
+        ErrorKind::WouldBlock => Ok(false),
+        _ => Err(error).cannot_at("probe", socket),
+    }
+}

@@ -1,0 +1,53 @@
+//! What all resources have in common.
+
+use std::os::fd::OwnedFd;
+
+use odorobo_model::diagnostic::Result;
+use odorobo_model::values::VmId;
+
+use super::leftover::Leftover;
+use crate::env::Environment;
+use crate::registry::Registry;
+
+/// Something that the host provides for a VM.
+pub trait Resource {
+    /// Finds what would keep the resource from being acquired or used. This changes nothing.
+    fn check(&self, context: &VmContext<'_>) -> Result<()>;
+
+    /// Takes the resource. The caller has locked the VM's entry.
+    ///
+    /// What must stay open, and what must be removed if the start fails, is added to `holdings`
+    /// as soon as it exists. So it is known even if a later step of this call fails.
+    fn acquire(self, context: &VmContext<'_>, holdings: &mut Holdings) -> Result<()>;
+}
+
+/// The VM that resources are for, and the host that they are on.
+pub struct VmContext<'a> {
+    /// The VM.
+    pub id: VmId,
+    /// Whether it has a seed. No other disk may then look like one.
+    pub has_seed: bool,
+    /// The registry, for naming a VM that is in the way.
+    pub registry: &'a Registry,
+    /// The environment, for finding helper programs.
+    pub env: &'a Environment,
+}
+
+/// What acquiring resources has left us with.
+#[derive(Debug, Default)]
+pub struct Holdings {
+    /// The descriptors that the VMM must hold for as long as it lives. All are close-on-exec.
+    pub descriptors: Vec<OwnedFd>,
+    /// What stays on the host after those are closed, in the order in which it was made.
+    pub leftovers: Vec<Leftover>,
+}
+
+impl Holdings {
+    /// Removes the leftovers, the newest first.
+    pub fn undo(&self) -> Result<()> {
+        for leftover in self.leftovers.iter().rev() {
+            leftover.remove()?;
+        }
+        Ok(())
+    }
+}

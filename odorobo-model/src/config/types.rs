@@ -1,0 +1,287 @@
+//! [`VmConfig`] and its sections.
+//!
+//! A field is `None` where nothing sets it, which leaves it to the VMM's default. A value that is
+//! not of the field's type also leaves the field `None`. It stays in the section's `options`, so
+//! the VMM still gets it and reports the fault in its own words.
+
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+
+use super::flag::Flag;
+use super::options::Options;
+use crate::manifest::DiskFormat;
+use crate::values::Mac;
+
+/// A VM and its VMM, as a command line describes them or as the VMM reports them.
+///
+/// It may be partial: the stock flags of a command line are a `VmConfig` too.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct VmConfig {
+    /// The vCPUs.
+    pub cpus: Cpus,
+    /// The guest's memory.
+    pub memory: Memory,
+    /// What the VM boots.
+    pub payload: BootPayload,
+    /// The disks, in the order in which the guest finds them.
+    pub disks: Vec<Disk>,
+    /// The NICs, in the order in which the guest finds them.
+    pub nics: Vec<Nic>,
+    /// What the guest reads in SMBIOS.
+    pub platform: Platform,
+    /// The serial port.
+    pub serial: Option<Console>,
+    /// The virtio console.
+    pub console: Option<Console>,
+    /// The vsock device.
+    pub vsock: Option<Vsock>,
+    /// Whether the VMM confines itself with Landlock.
+    pub landlock: bool,
+    /// The paths that Landlock admits beside those that the VMM finds in its configuration.
+    pub landlock_rules: Vec<LandlockRule>,
+    /// Where the VMM serves its API.
+    pub api_socket: Option<ApiSocket>,
+    /// The snapshot to start from.
+    pub restore: Option<Restore>,
+    /// Whether the VMM outlives the guest's power-off.
+    pub no_shutdown: bool,
+    /// The flags that have no field here, and the order of all flags.
+    pub as_written: AsWritten,
+}
+
+/// What a command line holds beyond the typed fields. Code outside `config` can only carry it along.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AsWritten {
+    pub(super) other_flags: Vec<Flag>,
+    /// The flags' names in the order in which they came, with a repeated flag once for each use.
+    pub(super) order: Vec<String>,
+}
+
+/// The vCPUs of a VM.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cpus {
+    /// How many the guest has.
+    pub boot: Option<u32>,
+    /// How many hotplug may raise that to.
+    pub max: Option<u32>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// The memory of a VM.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    /// Its size in bytes.
+    pub size: Option<u64>,
+    /// Whether other processes can map it, as vhost-user devices must.
+    pub shared: Option<bool>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// What a VM boots.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BootPayload {
+    /// UEFI or other firmware.
+    pub firmware: Option<PathBuf>,
+    /// A kernel that is booted directly.
+    pub kernel: Option<PathBuf>,
+    /// The kernel's initramfs.
+    pub initramfs: Option<PathBuf>,
+    /// The kernel's command line.
+    pub cmdline: Option<String>,
+    /// The image of a confidential VM.
+    pub igvm: Option<PathBuf>,
+}
+
+/// A disk.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Disk {
+    /// Its id in the VMM, which makes one up if it is absent.
+    pub id: Option<String>,
+    /// Its file or block device.
+    pub path: Option<PathBuf>,
+    /// The format of that file.
+    pub image_type: Option<ImageType>,
+    /// Whether the guest is kept from writing it.
+    pub readonly: Option<bool>,
+    /// Whether the VMM follows a qcow2 image to its backing file.
+    pub backing_files: Option<bool>,
+    /// Whether the VMM punches holes for what the guest discards.
+    pub sparse: Option<bool>,
+    /// The serial number that the guest sees.
+    pub serial: Option<String>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// The disk formats that the VMM reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageType {
+    /// The guest's bytes as they are.
+    Raw,
+    /// QEMU's format.
+    Qcow2,
+    /// Hyper-V's older format, of fixed size.
+    FixedVhd,
+    /// Hyper-V's newer format.
+    Vhdx,
+}
+
+impl From<DiskFormat> for ImageType {
+    fn from(format: DiskFormat) -> Self {
+        match format {
+            DiskFormat::Raw => Self::Raw,
+            DiskFormat::Qcow2 => Self::Qcow2,
+        }
+    }
+}
+
+/// A NIC.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Nic {
+    /// Its id in the VMM, which makes one up if it is absent.
+    pub id: Option<String>,
+    /// The guest's address.
+    pub mac: Option<Mac>,
+    /// The name of the host's tap.
+    pub tap: Option<String>,
+    /// Whether another process serves it, through `vhost_socket`.
+    pub vhost_user: Option<bool>,
+    /// The socket of that process.
+    pub vhost_socket: Option<PathBuf>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// What the guest reads in SMBIOS.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Platform {
+    /// Free text. Ours say which VM this is, and which seed it was launched with.
+    pub oem_strings: Vec<String>,
+    /// The system's serial number, under the name that it had before v53.
+    pub serial_number: Option<String>,
+    /// The system's serial number.
+    pub system_serial_number: Option<String>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// The serial port or the virtio console.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Console {
+    /// What it is connected to.
+    pub mode: Option<ConsoleMode>,
+    /// The file of [`ConsoleMode::File`].
+    pub file: Option<PathBuf>,
+    /// The socket of [`ConsoleMode::Socket`].
+    pub socket: Option<PathBuf>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// What a console is connected to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConsoleMode {
+    /// The guest has no such device.
+    Off,
+    /// A new pseudo-terminal.
+    Pty,
+    /// The VMM's own terminal.
+    Tty,
+    /// Nothing: output is thrown away.
+    Null,
+    /// A file that takes the output.
+    File,
+    /// A Unix socket.
+    Socket,
+}
+
+impl Console {
+    /// No device.
+    pub fn off() -> Self {
+        Self {
+            mode: Some(ConsoleMode::Off),
+            ..Self::default()
+        }
+    }
+
+    /// A console on the VMM's own terminal.
+    pub fn tty() -> Self {
+        Self {
+            mode: Some(ConsoleMode::Tty),
+            ..Self::default()
+        }
+    }
+
+    /// A console whose output goes to a file.
+    pub fn file(path: PathBuf) -> Self {
+        Self {
+            mode: Some(ConsoleMode::File),
+            file: Some(path),
+            ..Self::default()
+        }
+    }
+
+    /// A console on a Unix socket.
+    pub fn socket(path: PathBuf) -> Self {
+        Self {
+            mode: Some(ConsoleMode::Socket),
+            socket: Some(path),
+            ..Self::default()
+        }
+    }
+}
+
+/// The vsock device.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Vsock {
+    /// The guest's CID. It is a plain number, since the user or a snapshot may give any.
+    pub cid: Option<u64>,
+    /// The host's end.
+    pub socket: Option<PathBuf>,
+    /// Its id in the VMM.
+    pub id: Option<String>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// A path that Landlock admits.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LandlockRule {
+    /// A file, or a folder with all below it.
+    pub path: Option<PathBuf>,
+    /// What the VMM may do there.
+    pub access: Option<Access>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// What a Landlock rule allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Reading alone.
+    Read,
+    /// Reading and writing.
+    ReadWrite,
+}
+
+/// Where the VMM serves its API.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ApiSocket {
+    /// The path that the VMM binds.
+    pub path: Option<PathBuf>,
+    /// A listening socket that the VMM inherits instead.
+    pub descriptor: Option<RawFd>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}
+
+/// A start from a snapshot.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Restore {
+    /// The snapshot's folder, as a `file://` URL.
+    pub source_url: Option<String>,
+    /// All options as they were written, those that we do not model among them.
+    pub options: Options,
+}

@@ -1,0 +1,97 @@
+//! Joins the three comparisons into one list: the manifests, the VMM's configuration and the seeds.
+
+use super::class::Class;
+use super::field::Field;
+use super::hardware::Drift;
+use super::seeds::Seeds;
+use super::{edits, hardware};
+use crate::config::{VmConfig, VmInfo};
+use crate::spec::EffectiveDesired;
+use crate::values::Digest;
+
+/// A VM whose VMM is up.
+#[derive(Clone, Copy, Debug)]
+pub struct Observed<'a> {
+    /// The manifest that it was launched with.
+    pub launched: &'a EffectiveDesired,
+    /// What its VMM reports. A VMM that waits for a migration has no VM yet.
+    pub info: Option<&'a VmInfo>,
+    /// Its seeds.
+    pub seeds: &'a Seeds,
+}
+
+/// A VM as its manifest wants it.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted<'a> {
+    /// The manifest.
+    pub desired: &'a EffectiveDesired,
+    /// The configuration that a start would give the VMM.
+    pub config: &'a VmConfig,
+    /// The digest of the manifest's seed.
+    pub seed: Option<Digest>,
+}
+
+/// One difference between a VM and its manifest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// The wanted seed must be staged for the next boot.
+    StageSeed,
+    /// The guest has not booted with the wanted seed.
+    BootSeed,
+    /// The VMM's configuration is not the wanted one.
+    Hardware(Drift),
+    /// A field has been edited since the launch, and neither the VMM nor the seeds can tell more.
+    Edited(Field),
+}
+
+impl Change {
+    /// What this change takes.
+    pub fn class(&self) -> Class {
+        match self {
+            Self::StageSeed => Class::Live,
+            Self::BootSeed => Class::Reboot,
+            Self::Hardware(drift) => drift.class(),
+            Self::Edited(field) => field.class(),
+        }
+    }
+}
+
+/// Every difference between a VM and its manifest.
+///
+/// Where the VMM has a VM, an edit that shows in its configuration or in its seed is not listed as an
+/// edit. What those show is listed instead, which is nothing if the VM is already as the field asks.
+pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
+    let mut changes = seed_changes(observed, wanted.seed);
+    if let Some(info) = observed.info {
+        let drifts = hardware::between(&info.config, wanted.config);
+        changes.extend(drifts.into_iter().map(Change::Hardware));
+    }
+    for field in edits::between(observed.launched, wanted.desired) {
+        if observed.info.is_none() || !field.shows_in_vm() {
+            changes.push(Change::Edited(field));
+        }
+    }
+    changes
+}
+
+fn seed_changes(observed: Observed<'_>, wanted: Option<Digest>) -> Vec<Change> {
+    let seeds = observed.seeds;
+    // A seed can only be replaced. Adding or removing one is an edit of its own.
+    if wanted.is_none() || seeds.staged.is_none() {
+        return Vec::new();
+    }
+    let has_guest = observed.info.is_some_and(|info| info.state.has_guest());
+    let needs_boot = has_guest && seeds.booted_digest() != wanted;
+    // We learn of a reboot from the VMM's lock on a staged image. So an image is staged before a
+    // reboot even if it holds the seed of the launch.
+    let needs_image = needs_boot && !seeds.staged_by_apply;
+
+    let mut changes = Vec::new();
+    if seeds.staged_digest() != wanted || needs_image {
+        changes.push(Change::StageSeed);
+    }
+    if needs_boot {
+        changes.push(Change::BootSeed);
+    }
+    changes
+}

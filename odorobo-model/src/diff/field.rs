@@ -1,0 +1,184 @@
+//! Every field of a manifest that can be edited, and what an edit of each takes.
+
+use super::class::Class;
+use crate::manifest::SeedFile;
+
+/// A field of a manifest's `desired` that has been edited.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Field {
+    /// `metadata.name`.
+    Name,
+    /// `metadata.labels`.
+    Labels,
+    /// `metadata.annotations`.
+    Annotations,
+    /// `compute.vcpus`.
+    Vcpus,
+    /// `compute.max_vcpus`.
+    MaxVcpus,
+    /// `compute.memory_bytes`.
+    Memory,
+    /// Which disks `storage` has, or their order.
+    Disks,
+    /// A field of the disk with this id.
+    Disk(String, DiskField),
+    /// Which NICs `networks` has, or their order.
+    Nics,
+    /// A field of the NIC with this key.
+    Nic(String, NicField),
+    /// Anything in `placement`.
+    Placement,
+    /// `boot.start`.
+    Start,
+    /// `boot.firmware`.
+    Firmware,
+    /// `boot.kernel`.
+    Kernel,
+    /// `boot.initramfs`.
+    Initramfs,
+    /// `boot.cmdline`.
+    Cmdline,
+    /// `cloud_init` is new.
+    CloudInitAdded,
+    /// `cloud_init` is gone.
+    CloudInitRemoved,
+    /// One of the four files of `cloud_init`.
+    Payload(SeedFile),
+    /// `cloud_init.ssh_authorized_keys`.
+    SshKeys,
+    /// `cloud_init.instance_id`.
+    InstanceId,
+    /// `cloud_init.on_change`.
+    OnChange,
+    /// `cloud_init.apply_mode`.
+    ApplyMode,
+    /// `cloud_init.filesystem`.
+    Filesystem,
+    /// `cloud_init.unchecked`.
+    Unchecked,
+    /// Whether there is a `vsock`.
+    Vsock,
+    /// `vsock.guest_cid`.
+    GuestCid,
+    /// `vsock.socket`.
+    VsockSocket,
+    /// `vsock.agent.port`, or whether there is an agent.
+    AgentPort,
+    /// `vsock.agent.setup`.
+    AgentSetup,
+    /// `vmm_args`.
+    VmmArgs,
+}
+
+/// A field of an item of `storage`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskField {
+    /// `uri`.
+    Uri,
+    /// `read_only`.
+    ReadOnly,
+    /// `format`.
+    Format,
+    /// `base`.
+    Base,
+    /// `size`.
+    Size,
+}
+
+/// A field of an item of `networks`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NicField {
+    /// `id`, where only its spelling has changed.
+    Id,
+    /// `mac_address`.
+    MacAddress,
+    /// `bridge`.
+    Bridge,
+    /// `vlan`.
+    Vlan,
+    /// `mtu`.
+    Mtu,
+    /// `tap`.
+    Tap,
+    /// `user`.
+    User,
+    /// `forward`.
+    Forward,
+}
+
+impl Field {
+    /// What an edit of this field takes.
+    pub fn class(&self) -> Class {
+        match self {
+            // The host reads these from the manifest whenever it is applied.
+            Self::ApplyMode | Self::Unchecked | Self::AgentPort => Class::Live,
+
+            Self::Payload(_)
+            | Self::SshKeys
+            | Self::InstanceId
+            | Self::OnChange
+            | Self::Filesystem
+            | Self::AgentSetup => Class::Reboot,
+
+            // The registry takes these on at a start.
+            Self::Name | Self::Labels | Self::Annotations => Class::Restart,
+
+            Self::Vcpus
+            | Self::MaxVcpus
+            | Self::Memory
+            | Self::Disks
+            | Self::Disk(_, DiskField::Uri | DiskField::ReadOnly | DiskField::Format)
+            | Self::Nics
+            | Self::Nic(
+                _,
+                NicField::Id
+                | NicField::MacAddress
+                | NicField::Bridge
+                | NicField::Vlan
+                | NicField::Mtu
+                | NicField::Tap
+                | NicField::User
+                | NicField::Forward,
+            )
+            | Self::Start
+            | Self::Firmware
+            | Self::Kernel
+            | Self::Initramfs
+            | Self::Cmdline
+            | Self::CloudInitAdded
+            | Self::CloudInitRemoved
+            | Self::Vsock
+            | Self::GuestCid
+            | Self::VsockSocket
+            | Self::VmmArgs => Class::Restart,
+
+            Self::Disk(_, DiskField::Base | DiskField::Size) => {
+                Class::Never("it counts only when the disk is created")
+            }
+            Self::Placement => Class::Never("only Odorobo's scheduler reads it"),
+        }
+    }
+
+    /// Whether the VM itself shows if it is as this field asks, in the VMM's configuration or in
+    /// the seed that it has booted with. That says more than the manifest of the launch does: a stock
+    /// flag may override the field, and the VM may have been changed since.
+    pub(super) fn shows_in_vm(&self) -> bool {
+        let shows_in_config = matches!(
+            self,
+            Self::Vcpus
+                | Self::MaxVcpus
+                | Self::Memory
+                | Self::Disks
+                | Self::Disk(_, DiskField::Uri | DiskField::ReadOnly | DiskField::Format)
+                | Self::Firmware
+                | Self::Kernel
+                | Self::Initramfs
+                | Self::Cmdline
+                | Self::Vsock
+                | Self::GuestCid
+                | Self::VsockSocket
+        );
+        let shows_in_seed = self.class() == Class::Reboot;
+        shows_in_config || shows_in_seed
+    }
+}

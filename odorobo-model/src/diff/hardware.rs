@@ -1,0 +1,241 @@
+//! Compares the VM that a VMM has with the one that a start would give it.
+//!
+//! The VMM fills in what its flags leave out, so a device is compared only in what is asked for.
+
+use std::path::PathBuf;
+
+use super::class::Class;
+use crate::config::{Disk, Nic, VmConfig, Vsock};
+use crate::manifest::SEED_DISK_ID;
+
+/// A way in which the VMM's configuration is not the wanted one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Drift {
+    /// The number of vCPUs.
+    Vcpus(Transition<u32>),
+    /// The most vCPUs that hotplug allows.
+    MaxVcpus(Transition<u32>),
+    /// The memory, in bytes.
+    Memory(Transition<u64>),
+    /// The guest's CID.
+    Cid(Transition<u64>),
+    /// The host's end of the vsock device.
+    VsockSocket(Transition<PathBuf>),
+    /// The kernel.
+    Kernel(Transition<PathBuf>),
+    /// The firmware.
+    Firmware(Transition<PathBuf>),
+    /// The initramfs.
+    Initramfs(Transition<PathBuf>),
+    /// The kernel's command line. Its text is not kept here, because people put credentials on it.
+    Cmdline,
+    /// The disks, but for the seed.
+    Disk(DeviceChange),
+    /// The NICs.
+    Nic(DeviceChange),
+}
+
+impl Drift {
+    /// What it takes to remove this drift.
+    pub fn class(&self) -> Class {
+        // We change no hardware of a running VM.
+        Class::Restart
+    }
+}
+
+/// A setting as it is and as it is wanted. `None` means that it is not set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transition<T> {
+    /// What the VMM has.
+    pub from: Option<T>,
+    /// What is wanted.
+    pub to: Option<T>,
+}
+
+/// A difference in a list of devices. A device from a stock flag may have no id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DeviceChange {
+    /// The device with this id is wanted, and the VMM lacks it.
+    Added(Option<String>),
+    /// The VMM has the device with this id, and it is not wanted.
+    Removed(Option<String>),
+    /// The device with this id differs in a setting.
+    Changed(Option<String>, DeviceSetting),
+    /// The devices that stay are wanted in another order.
+    Reordered,
+}
+
+/// A setting of a disk or a NIC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceSetting {
+    /// A disk's path.
+    Path,
+    /// Whether a disk is read-only.
+    Readonly,
+    /// A disk's format.
+    ImageType,
+    /// A NIC's MAC address.
+    Mac,
+    /// A NIC's tap.
+    Tap,
+    /// The socket of the process that serves a NIC.
+    VhostSocket,
+}
+
+pub(super) fn between(has: &VmConfig, wants: &VmConfig) -> Vec<Drift> {
+    let mut drifts = Drifts(Vec::new());
+    drifts.compare(&has.cpus.boot, &wants.cpus.boot, Drift::Vcpus);
+    // Without a maximum, the VMM takes the number that it boots with.
+    drifts.compare(
+        &has.cpus.max,
+        &wants.cpus.max.or(wants.cpus.boot),
+        Drift::MaxVcpus,
+    );
+    drifts.compare(&has.memory.size, &wants.memory.size, Drift::Memory);
+
+    let no_vsock = Vsock::default();
+    let has_vsock = has.vsock.as_ref().unwrap_or(&no_vsock);
+    let wants_vsock = wants.vsock.as_ref().unwrap_or(&no_vsock);
+    drifts.compare(&has_vsock.cid, &wants_vsock.cid, Drift::Cid);
+    drifts.compare(&has_vsock.socket, &wants_vsock.socket, Drift::VsockSocket);
+
+    drifts.compare(&has.payload.kernel, &wants.payload.kernel, Drift::Kernel);
+    drifts.compare(
+        &has.payload.firmware,
+        &wants.payload.firmware,
+        Drift::Firmware,
+    );
+    drifts.compare(
+        &has.payload.initramfs,
+        &wants.payload.initramfs,
+        Drift::Initramfs,
+    );
+    drifts.compare(&has.payload.cmdline, &wants.payload.cmdline, |_| {
+        Drift::Cmdline
+    });
+
+    let mut drifts = drifts.0;
+    drifts.extend(
+        device_changes(&has.disks, &wants.disks)
+            .into_iter()
+            .map(Drift::Disk),
+    );
+    drifts.extend(
+        device_changes(&has.nics, &wants.nics)
+            .into_iter()
+            .map(Drift::Nic),
+    );
+    drifts
+}
+
+struct Drifts(Vec<Drift>);
+
+impl Drifts {
+    fn compare<T: Clone + PartialEq>(
+        &mut self,
+        has: &Option<T>,
+        wants: &Option<T>,
+        drift: fn(Transition<T>) -> Drift,
+    ) {
+        if has != wants {
+            self.0.push(drift(Transition {
+                from: has.clone(),
+                to: wants.clone(),
+            }));
+        }
+    }
+}
+
+/// A kind of device of which a VM has a list.
+trait Device {
+    fn id(&self) -> Option<&str>;
+
+    /// The settings in which this device, which the VMM has, is not as `wanted` asks.
+    fn differences(&self, wanted: &Self) -> Vec<DeviceSetting>;
+
+    /// Whether this device, which the VMM has, is the one that `wanted` describes. A wanted device
+    /// without an id is recognised by its settings.
+    fn is(&self, wanted: &Self) -> bool {
+        match wanted.id() {
+            Some(id) => self.id() == Some(id),
+            None => self.differences(wanted).is_empty(),
+        }
+    }
+}
+
+fn is_unmet<T: PartialEq>(has: &Option<T>, wants: &Option<T>) -> bool {
+    wants.is_some() && has != wants
+}
+
+impl Device for Disk {
+    fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    fn differences(&self, wanted: &Self) -> Vec<DeviceSetting> {
+        let mut settings = Vec::new();
+        if is_unmet(&self.path, &wanted.path) {
+            settings.push(DeviceSetting::Path);
+        }
+        // A disk that does not ask to be read-only asks to be writable.
+        if self.readonly.unwrap_or(false) != wanted.readonly.unwrap_or(false) {
+            settings.push(DeviceSetting::Readonly);
+        }
+        if is_unmet(&self.image_type, &wanted.image_type) {
+            settings.push(DeviceSetting::ImageType);
+        }
+        settings
+    }
+}
+
+impl Device for Nic {
+    fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    fn differences(&self, wanted: &Self) -> Vec<DeviceSetting> {
+        let mut settings = Vec::new();
+        if is_unmet(&self.mac, &wanted.mac) {
+            settings.push(DeviceSetting::Mac);
+        }
+        if is_unmet(&self.tap, &wanted.tap) {
+            settings.push(DeviceSetting::Tap);
+        }
+        if is_unmet(&self.vhost_socket, &wanted.vhost_socket) {
+            settings.push(DeviceSetting::VhostSocket);
+        }
+        settings
+    }
+}
+
+fn device_changes<D: Device>(has: &[D], wants: &[D]) -> Vec<DeviceChange> {
+    let is_seed = |device: &D| device.id() == Some(SEED_DISK_ID);
+    let id_of = |device: &D| device.id().map(str::to_owned);
+
+    // The VMM's devices that no wanted one has been matched with yet, each with its position.
+    let mut unmatched: Vec<_> = has
+        .iter()
+        .enumerate()
+        .filter(|(_, device)| !is_seed(device))
+        .collect();
+    let mut matched_positions = Vec::new();
+    let mut changes = Vec::new();
+    for wanted in wants.iter().filter(|device| !is_seed(device)) {
+        let Some(index) = unmatched.iter().position(|(_, device)| device.is(wanted)) else {
+            changes.push(DeviceChange::Added(id_of(wanted)));
+            continue;
+        };
+        let (position, device) = unmatched.remove(index);
+        matched_positions.push(position);
+        for setting in device.differences(wanted) {
+            changes.push(DeviceChange::Changed(id_of(wanted), setting));
+        }
+    }
+    for (_, device) in unmatched {
+        changes.push(DeviceChange::Removed(id_of(device)));
+    }
+    if !matched_positions.is_sorted() {
+        changes.push(DeviceChange::Reordered);
+    }
+    changes
+}

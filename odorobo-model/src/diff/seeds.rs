@@ -1,0 +1,28 @@
+//! The seeds that a VM has, and what must happen for it to have another.
+
+use crate::seed::Summary;
+use crate::values::Digest;
+
+/// The seeds of a VM whose VMM is up. Both are `None` if it was launched without a seed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Seeds {
+    /// The seed that the next boot will read.
+    pub staged: Option<Summary>,
+    /// Whether that seed is an image that `apply` wrote, and not the one from the launch.
+    pub staged_by_apply: bool,
+    /// The seed that the guest has booted with. It is also `None` while there is no guest, and for
+    /// a resumed guest that was launched elsewhere with another seed.
+    pub booted: Option<Summary>,
+}
+
+impl Seeds {
+    /// The digest of the staged seed.
+    pub fn staged_digest(&self) -> Option<Digest> {
+        self.staged.as_ref().map(|seed| seed.digest)
+    }
+
+    /// The digest of the booted seed.
+    pub fn booted_digest(&self) -> Option<Digest> {
+        self.booted.as_ref().map(|seed| seed.digest)
+    }
+}

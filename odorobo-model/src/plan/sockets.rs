@@ -1,0 +1,94 @@
+//! The paths that a VM's VMM listens on, and the rules that they must keep.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::folder::VmFolder;
+use crate::config::VmConfig;
+use crate::diagnostic::{Error, Result};
+use crate::spec::Spec;
+
+/// The longest path that a Unix socket's address holds.
+const MAX_SOCKET_PATH: usize = 107;
+
+/// The longest path of a vsock socket. A guest's connections arrive at that path plus `_PORT`.
+pub const MAX_VSOCK_PATH: usize = MAX_SOCKET_PATH - "_4294967295".len();
+
+/// Where a VM's VMM listens.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sockets {
+    /// The VMM's API.
+    pub api: Option<PathBuf>,
+    /// The host's end of the vsock device.
+    pub vsock: Option<PathBuf>,
+    /// The guest's serial port.
+    pub console: Option<PathBuf>,
+}
+
+impl Sockets {
+    /// Those of the three paths that the VM has.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        [&self.api, &self.vsock, &self.console]
+            .into_iter()
+            .flatten()
+            .map(PathBuf::as_path)
+    }
+
+    /// The sockets of a configuration that does not have the manifest's vsock device yet.
+    pub(super) fn of(spec: &Spec, config: &VmConfig, folder: &VmFolder) -> Self {
+        let vsock = match &spec.desired.vsock {
+            Some(own) => Some(own.socket.clone().unwrap_or_else(|| folder.vsock_socket())),
+            None => config.vsock.as_ref().and_then(|stock| stock.socket.clone()),
+        };
+        Self {
+            api: config.api_socket.as_ref().and_then(|api| api.path.clone()),
+            vsock,
+            console: config
+                .serial
+                .as_ref()
+                .and_then(|serial| serial.socket.clone()),
+        }
+    }
+
+    /// Checks that each of these paths, and of `others`, is used once and can be bound.
+    pub(super) fn check<'a>(
+        &'a self,
+        others: impl Iterator<Item = &'a Path>,
+        spec: &Spec,
+        folder: &VmFolder,
+    ) -> Result<()> {
+        let mut seen = HashSet::new();
+        for path in self.paths().chain(others) {
+            let is_repeated = !seen.insert(path);
+            if self.vsock.as_deref() == Some(path) {
+                check_path(path, is_repeated, MAX_VSOCK_PATH, folder)
+                    .map_err(|error| error.at(spec.origin.place("desired.vsock.socket")))?;
+            } else {
+                check_path(path, is_repeated, MAX_SOCKET_PATH, folder)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_path(path: &Path, is_repeated: bool, limit: usize, folder: &VmFolder) -> Result<()> {
+    let shown = path.display();
+    if is_repeated {
+        let message = format!("the socket path {shown} is named for two sockets");
+        return Err(Error::invalid(message).fix("give each its own path"));
+    }
+    let length = path.as_os_str().len();
+    if length <= limit {
+        return Ok(());
+    }
+    let fix = if path.starts_with(folder.path()) {
+        "set ODOROBO_RUNTIME_DIR to a shorter path"
+    } else {
+        "choose a shorter path"
+    };
+    let message =
+        format!("the socket path {shown} is {length} bytes long, and the limit is {limit}");
+    Err(Error::invalid(message).fix(fix))
+}
