@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::lint::{self, CloudInitTasks};
-use crate::manifest::{self, Agent, Desired, Manifest, Origin, SeedFile, nic_keys};
+use crate::manifest::{self, Agent, Desired, Origin, SeedFile, nic_keys};
 use crate::seed::{self, FileSummary, PayloadReader, Seed};
 use crate::values::{Digest, Mac, StorageUri, VmId};
 
-/// How far to go with the payloads.
+/// Whether a manifest's payloads are read, and whether they are checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Checks {
     /// Read the payloads, and check them.
@@ -57,10 +57,12 @@ impl Spec {
         checks: Checks,
         reader: &PayloadReader<'_>,
     ) -> Result<Self> {
-        let Manifest {
-            id, mut desired, ..
-        } = manifest::parse(bytes, &mut origin)?;
-        let id = id.unwrap_or_else(|| VmId::derived("name", &desired.metadata.name));
+        let manifest = manifest::parse(bytes, &mut origin)?;
+        let mut desired = manifest.desired;
+        let id = match manifest.id {
+            Some(id) => id,
+            None => VmId::derived("name", &desired.metadata.name),
+        };
         resolve_paths(&mut desired, &origin);
         fill_in_defaults(&mut desired, id);
         let mut findings = manifest::check_rules(&desired, &origin);
@@ -72,37 +74,36 @@ impl Spec {
             && checks != Checks::ManifestOnly
         {
             let allow_missing = checks == Checks::AllowMissing;
-            let (parts, passed_over) =
+            let payloads =
                 seed::read_parts(cloud_init, &origin, reader, allow_missing, &mut findings);
-            missing = passed_over;
+            let parts = &payloads.parts;
             if checks != Checks::ReadOnly {
-                tasks = lint::check(&parts, &desired, &mut findings);
+                tasks = lint::check(parts, &desired, &mut findings);
             }
-            seed = Some(seed::assemble(
-                id,
-                &desired,
-                cloud_init,
-                &parts,
-                &origin,
-                &mut findings,
-            ));
+            let assembled = seed::assemble(id, &desired, cloud_init, parts, &origin, &mut findings);
+            seed = Some(assembled);
+            missing = payloads.missing;
         }
+        let warnings = Error::check(findings)?;
 
-        let summary_of = |file| seed.as_ref()?.summary.files.get(&file).copied();
+        let desired = match &seed {
+            Some(seed) => desired.replace_payloads(|file| seed.summary.files.get(&file).copied()),
+            None => desired.replace_payloads(|_| None),
+        };
         Ok(Self {
             id,
-            desired: desired.replace_payloads(summary_of),
+            desired,
             seed,
             tasks,
             missing,
             origin,
-            warnings: Error::check(findings)?,
+            warnings,
         })
     }
 
     /// The guest agent that the manifest declares.
     pub fn agent(&self) -> Option<Agent> {
-        self.desired.vsock.as_ref()?.agent
+        self.desired.agent()
     }
 
     /// The manifest as the registry stores it.
@@ -114,8 +115,8 @@ impl Spec {
         }
     }
 
-    /// Takes the seed out, as the only holder of its payloads. They then move into the image
-    /// without being copied.
+    /// Takes the seed out, and drops the tasks, which share its payloads. The payloads can then
+    /// move into the disk image without being copied.
     pub fn take_seed(&mut self) -> Option<Seed> {
         self.tasks.clear();
         self.seed.take()
@@ -167,10 +168,8 @@ fn drop_nulls(value: &mut Value) {
 
 fn resolve_paths(desired: &mut Desired, origin: &Origin) {
     let boot = &mut desired.boot;
-    for path in [&mut boot.firmware, &mut boot.kernel, &mut boot.initramfs]
-        .into_iter()
-        .flatten()
-    {
+    let boot_files = [&mut boot.firmware, &mut boot.kernel, &mut boot.initramfs];
+    for path in boot_files.into_iter().flatten() {
         origin.resolve(path);
     }
     if let Some(vsock) = &mut desired.vsock
@@ -189,15 +188,56 @@ fn resolve_paths(desired: &mut Desired, origin: &Origin) {
 }
 
 fn fill_in_defaults(desired: &mut Desired, id: VmId) {
-    desired.boot.start.get_or_insert(true);
+    if desired.boot.start.is_none() {
+        desired.boot.start = Some(true);
+    }
     for disk in &mut desired.storage {
         disk.format = Some(disk.format());
     }
     let keys = nic_keys(&desired.networks);
     for (nic, key) in desired.networks.iter_mut().zip(keys) {
         if nic.mac_address.is_none() {
-            let hash = Digest::of_parts(["mac", &id.to_string(), &key]);
-            nic.mac_address = Some(Mac::derived(hash));
+            let digest = Digest::of_parts(["mac", &id.to_string(), &key]);
+            nic.mac_address = Some(Mac::derived(digest));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_round_trips, vm_with};
+    use crate::{values, yaml};
+
+    #[test]
+    fn an_effective_manifest_reads_back_what_it_writes() {
+        for lines in [
+            "",
+            "storage: [{id: a, uri: 'a b%', base: b, size: 1.5G}, {id: b, uri: 'rbd://p/i'}]",
+            "networks: [{id: a, user: true, forward: [{host: 1, guest: 2}]}]",
+            "cloud_init: {user_data: '#!/a', instance_id: 007}\nvsock: {guest_cid: 3, agent: {}}",
+        ] {
+            assert_round_trips(&vm_with(lines).unwrap().effective());
+        }
+    }
+
+    /// This is checked when it is compiled. A type that is named here covers its fields' types.
+    #[test]
+    fn the_public_types_are_send_and_sync() {
+        fn assert_send_sync<T: Send + Sync>() {}
+
+        assert_send_sync::<values::Arch>();
+        assert_send_sync::<values::Invalid>();
+        assert_send_sync::<yaml::Dialect>();
+        assert_send_sync::<yaml::Document>();
+        assert_send_sync::<yaml::ParseError>();
+        assert_send_sync::<yaml::UnsupportedFields>();
+        assert_send_sync::<manifest::Manifest>();
+        assert_send_sync::<seed::Kind>();
+        assert_send_sync::<seed::Payloads<'_>>();
+        assert_send_sync::<PayloadReader<'_>>();
+        assert_send_sync::<Checks>();
+        assert_send_sync::<EffectiveManifest>();
+        assert_send_sync::<Spec>();
     }
 }

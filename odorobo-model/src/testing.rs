@@ -1,15 +1,22 @@
 //! What the unit tests share.
 
+use std::fmt::Debug;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::diagnostic::Result;
 use crate::manifest::Origin;
 use crate::seed::PayloadReader;
 use crate::spec::{Checks, Spec};
+use crate::yaml::{self, Dialect};
 
+/// The id of the VM that [`vm_with`] describes.
 pub const ID: &str = "01J8ZQ4M7T3V9XKD2B6RN5WC0H";
 
+/// Settings under which a property test tries the same cases on every run, and writes no file.
 pub fn seeded(cases: u32) -> Config {
     Config {
         cases,
@@ -22,6 +29,30 @@ pub fn seeded(cases: u32) -> Config {
 /// Text without NUL, rich in the characters that some syntax gives a meaning to.
 pub fn any_text() -> impl Strategy<Value = String> {
     r#"([\x01-\x7f]|[",\[\]='\\ \n%]|[é🦀\u{85}\u{2028}\u{202e}\u{feff}]){1,24}"#
+}
+
+/// `text` in little-endian UTF-16.
+pub fn utf16_le(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// `text` in big-endian UTF-16.
+pub fn utf16_be(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
+/// Decodes well-formed YAML with our own decoder.
+pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
+    let document = yaml::parse(text, Dialect::Manifest).unwrap();
+    yaml::decode(&document.root, "vm.yaml", |_, _| None)
+}
+
+/// Asserts that serde_json and our YAML decoder both read back the JSON that `value` writes.
+#[track_caller]
+pub fn assert_round_trips<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: &T) {
+    let json = serde_json::to_string(value).unwrap();
+    assert_eq!(&serde_json::from_str::<T>(&json).unwrap(), value);
+    assert_eq!(&from_yaml::<T>(&json).unwrap(), value);
 }
 
 /// A manifest whose `desired` holds `lines` beside a name and a size. `lines` starts on line 6.

@@ -1,189 +1,239 @@
-//! Reading users' text, and keeping it text wherever it is written.
+//! Decodes the text that users give us, and quotes text so that its reader does not act on it.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+/// The bytes in a mebibyte.
+pub(crate) const MIB: usize = 1 << 20;
+
+/// The character that some editors put at the start of a file, to show its encoding.
+pub(crate) const BYTE_ORDER_MARK: char = '\u{feff}';
+const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+
+const PERCENT_ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b':');
+
+/// A longer word is no misspelling of anything that we know, and would be slow to compare.
+const MAX_MISSPELT_BYTES: usize = 64;
+/// A shorter word is not taken for the start or the end of a longer one.
+const MIN_ABBREVIATION_BYTES: usize = 3;
 
 /// Escapes what a terminal would act on: control characters, and those that reorder text.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(acts) {
-        return text.into();
+    if !text.contains(affects_terminal) {
+        return Cow::Borrowed(text);
     }
-    text.chars()
-        .map(|c| {
-            if acts(c) {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
-}
-
-/// A double-quoted scalar that YAML 1.1 and 1.2 both read as this very text.
-///
-/// Other non-ASCII text stays literal, because PyYAML does not join surrogate escapes.
-pub fn yaml_quote(text: &str) -> String {
-    let mut quoted = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            '\n' => quoted.push_str("\\n"),
-            _ if c.is_control()
-                || matches!(
-                    c,
-                    '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-                ) =>
-            {
-                let _ = write!(quoted, "\\u{:04x}", u32::from(c));
-            }
-            _ => quoted.push(c),
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if affects_terminal(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
         }
     }
-    quoted + "\""
+    Cow::Owned(escaped)
 }
 
-/// One word for a POSIX shell. Control characters are written in `$'...'`, so it is safe to print.
+fn affects_terminal(character: char) -> bool {
+    let breaks_or_reorders_lines =
+        matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control() || breaks_or_reorders_lines
+}
+
+/// Writes a double-quoted scalar that YAML 1.1 and 1.2 both read back as `text`.
+///
+/// Ordinary non-ASCII text is not escaped, because PyYAML does not join surrogate escapes.
+pub fn yaml_quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        if character == '"' || character == '\\' {
+            quoted.push('\\');
+            quoted.push(character);
+        } else if character == '\n' {
+            quoted.push_str("\\n");
+        } else if needs_yaml_escape(character) {
+            quoted.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            quoted.push(character);
+        }
+    }
+    quoted.push('"');
+    quoted
+}
+
+fn needs_yaml_escape(character: char) -> bool {
+    let is_line_break = matches!(character, '\u{2028}' | '\u{2029}');
+    let is_refused = matches!(character, BYTE_ORDER_MARK | '\u{fffe}' | '\u{ffff}');
+    character.is_control() || is_line_break || is_refused
+}
+
+/// Writes `word` so that a POSIX shell reads it back as one word.
+///
+/// Control characters are escaped within `$'...'`, so the result is safe to print.
 pub fn shell_quote(word: &str) -> String {
-    if !word.is_empty()
-        && word
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c))
-    {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c);
+    if !word.is_empty() && word.chars().all(is_safe) {
         return word.to_owned();
     }
-    if printable(word) == word {
+    if !word.contains(affects_terminal) {
         return format!("'{}'", word.replace('\'', r"'\''"));
     }
-    let plain = |byte: u8| matches!(byte, b' '..=b'~') && !b"'\\".contains(&byte);
-    let body: String = word
-        .bytes()
-        .map(|byte| {
-            if plain(byte) {
-                char::from(byte).to_string()
-            } else {
-                format!("\\{byte:03o}")
-            }
-        })
-        .collect();
-    format!("$'{body}'")
+    let mut quoted = String::from("$'");
+    for byte in word.bytes() {
+        let is_printable = byte == b' ' || byte.is_ascii_graphic();
+        if is_printable && byte != b'\'' && byte != b'\\' {
+            quoted.push(char::from(byte));
+        } else {
+            quoted.push_str(&format!("\\{byte:03o}"));
+        }
+    }
+    quoted.push('\'');
+    quoted
 }
 
 /// Percent-encodes all but letters, digits and `-._:`.
 pub fn percent_encode(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte);
-    text.bytes()
-        .map(|byte| {
-            if plain(byte) {
-                char::from(byte).to_string()
-            } else {
-                format!("%{byte:02X}")
-            }
-        })
-        .collect()
+    percent_encoding::utf8_percent_encode(text, PERCENT_ENCODED).to_string()
 }
 
 /// Decodes `%XX`. A `%` that starts no escape stays as it is.
 pub fn percent_decode(text: &str) -> Vec<u8> {
-    let digit = |byte: &u8| {
-        char::from(*byte)
-            .to_digit(16)
-            .and_then(|digit| u8::try_from(digit).ok())
-    };
-    let (mut decoded, mut rest) = (Vec::new(), text.as_bytes());
-    while let Some((&byte, after)) = rest.split_first() {
-        match (
-            byte,
-            after.first().and_then(digit),
-            after.get(1).and_then(digit),
-        ) {
-            (b'%', Some(high), Some(low)) => {
-                decoded.push(high << 4 | low);
-                rest = &after[2..];
-            }
-            _ => {
-                decoded.push(byte);
-                rest = after;
-            }
-        }
-    }
-    decoded
+    percent_encoding::percent_decode_str(text).collect()
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` most likely stands for, if any is near enough.
+///
+/// A misspelling wins over an abbreviation, and the first of equals wins.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    if word.len() > 64 {
+    if word.len() > MAX_MISSPELT_BYTES {
         return None;
     }
-    let fold = |text: &str| text.to_lowercase().replace(['-', '_', ' '], "");
-    let word = fold(word);
-    let distance = |candidate: &str| {
-        let candidate = fold(candidate);
-        let edits = strsim::osa_distance(&word, &candidate);
-        let shortened =
-            word.len() >= 3 && (candidate.starts_with(&word) || candidate.ends_with(&word));
-        (edits <= (candidate.len() / 4).max(1))
-            .then_some(edits)
-            .or(shortened.then_some(usize::MAX))
-    };
-    candidates
-        .into_iter()
-        .filter_map(|c| Some((distance(c)?, c)))
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, c)| c)
-}
-
-pub const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
-
-/// How to read a code unit, when `bytes` is UTF-16. Without a mark, the first character is taken to be ASCII.
-pub fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
-        _ => None,
-    }
-}
-
-/// Decodes UTF-8 or UTF-16, less any byte-order mark. The error is the line of the first bad byte.
-pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
-    let mut text = String::new();
-    if let Some(unit) = utf16_order(&bytes) {
-        let (pairs, odd) = bytes.as_chunks();
-        let whole = char::decode_utf16(pairs.iter().copied().map(unit))
-            .all(|c| c.map(|c| text.push(c)).is_ok());
-        if !whole || !odd.is_empty() {
-            return Err(text.matches('\n').count() + 1);
+    let word = without_case_and_separators(word);
+    let mut misspelt = None;
+    let mut fewest_edits = usize::MAX;
+    let mut abbreviated = None;
+    for candidate in candidates {
+        let spelling = without_case_and_separators(candidate);
+        let edits = strsim::osa_distance(&word, &spelling);
+        // One character in four may be wrong, and one always may.
+        let allowed_edits = (spelling.len() / 4).max(1);
+        if edits <= allowed_edits && edits < fewest_edits {
+            misspelt = Some(candidate);
+            fewest_edits = edits;
         }
-        bytes = text.into_bytes();
+        if abbreviated.is_none() && is_abbreviation(&word, &spelling) {
+            abbreviated = Some(candidate);
+        }
     }
-    if bytes.starts_with(UTF8_MARK) {
-        bytes.drain(..UTF8_MARK.len());
+    misspelt.or(abbreviated)
+}
+
+fn without_case_and_separators(word: &str) -> String {
+    word.to_lowercase().replace(['-', '_', ' '], "")
+}
+
+fn is_abbreviation(short: &str, long: &str) -> bool {
+    short.len() >= MIN_ABBREVIATION_BYTES && (long.starts_with(short) || long.ends_with(short))
+}
+
+/// Decodes UTF-8 or UTF-16, and drops any byte-order mark.
+///
+/// The error is the line of the first bad byte.
+pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
+    if let Some(order) = utf16_byte_order(&bytes) {
+        bytes = utf16_to_utf8(bytes, order)?;
     }
+    remove_utf8_mark(&mut bytes);
     String::from_utf8(bytes)
         .map_err(|error| line_of(error.as_bytes(), error.utf8_error().valid_up_to()))
 }
 
+#[derive(Clone, Copy)]
+enum ByteOrder {
+    LittleEndian,
+    BigEndian,
+}
+
+/// The byte order of a text in UTF-16, or `None` for any other text.
+///
+/// This is YAML's rule: a text without a byte-order mark must start with an ASCII character.
+fn utf16_byte_order(bytes: &[u8]) -> Option<ByteOrder> {
+    match bytes {
+        [0xff, 0xfe, ..] | [0x01..=0x7f, 0, ..] => Some(ByteOrder::LittleEndian),
+        [0xfe, 0xff, ..] | [0, 0x01..=0x7f, ..] => Some(ByteOrder::BigEndian),
+        _ => None,
+    }
+}
+
+/// Whether [`decode`] would read these bytes as UTF-16.
+pub(crate) fn is_utf16(bytes: &[u8]) -> bool {
+    utf16_byte_order(bytes).is_some()
+}
+
+/// The error is the line of the first bad byte.
+///
+/// This uses `encoding_rs::mem`, because a `Decoder` would link the tables of all legacy encodings
+/// into the program.
+fn utf16_to_utf8(bytes: Vec<u8>, order: ByteOrder) -> Result<Vec<u8>, usize> {
+    /// The most UTF-8 that one UTF-16 code unit can turn into.
+    const MAX_BYTES_PER_UNIT: usize = 3;
+
+    let (pairs, odd_byte) = bytes.as_chunks::<2>();
+    let is_cut_short = !odd_byte.is_empty();
+    let mut units = Vec::with_capacity(pairs.len());
+    for &pair in pairs {
+        units.push(match order {
+            ByteOrder::LittleEndian => u16::from_le_bytes(pair),
+            ByteOrder::BigEndian => u16::from_be_bytes(pair),
+        });
+    }
+    drop(bytes);
+
+    let valid_units = &units[..encoding_rs::mem::utf16_valid_up_to(&units)];
+    let mut utf8 = vec![0; valid_units.len() * MAX_BYTES_PER_UNIT];
+    let length = encoding_rs::mem::convert_utf16_to_utf8(valid_units, &mut utf8);
+    utf8.truncate(length);
+    if valid_units.len() < units.len() || is_cut_short {
+        return Err(line_of(&utf8, utf8.len()));
+    }
+    Ok(utf8)
+}
+
+/// Whether `bytes` start with a byte-order mark in UTF-8.
+pub(crate) fn has_utf8_mark(bytes: &[u8]) -> bool {
+    bytes.starts_with(UTF8_MARK)
+}
+
+/// Removes a byte-order mark in UTF-8 from the start of `bytes`, if there is one.
+pub(crate) fn remove_utf8_mark(bytes: &mut Vec<u8>) {
+    if has_utf8_mark(bytes) {
+        bytes.drain(..UTF8_MARK.len());
+    }
+}
+
 /// The line, counted from 1, that holds the byte at `offset`.
 pub fn line_of(bytes: &[u8], offset: usize) -> usize {
-    bytes
-        .iter()
-        .take(offset)
-        .filter(|&&byte| byte == b'\n')
-        .count()
-        + 1
+    let before = bytes.get(..offset).unwrap_or(bytes);
+    1 + before.iter().filter(|&&byte| byte == b'\n').count()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{any_text, seeded};
+    use crate::testing::{any_text, seeded, utf16_be, utf16_le};
+    use crate::yaml::{self, Dialect};
 
     #[test]
-    fn suggests_only_what_is_near() {
-        let fields = ["vcpus", "max_vcpus", "memory_bytes", "user_data"];
+    fn only_a_near_word_is_suggested() {
+        let fields = ["max_vcpus", "vcpus", "memory_bytes", "user_data"];
         for (word, expected) in [
             ("vcpu", Some("vcpus")),
             ("cpus", Some("vcpus")),
@@ -196,22 +246,31 @@ mod tests {
     }
 
     #[test]
-    fn decodes_what_editors_save() {
-        let utf16 = |mark: &str, unit: fn(u16) -> [u8; 2]| {
-            format!("{mark}a: é🦀")
-                .encode_utf16()
-                .flat_map(unit)
-                .collect()
-        };
-        for bytes in [
-            "\u{feff}a: é🦀".into(),
-            utf16("\u{feff}", u16::to_le_bytes),
-            utf16("\u{feff}", u16::to_be_bytes),
-            utf16("", u16::to_le_bytes),
-        ] {
-            assert_eq!(decode(bytes).unwrap(), "a: é🦀");
+    fn what_editors_save_is_decoded() {
+        for text in ["a: é語🦀", "\u{feff}a: é語🦀"] {
+            for bytes in [text.into(), utf16_le(text), utf16_be(text)] {
+                assert_eq!(decode(bytes).unwrap(), "a: é語🦀");
+            }
         }
-        assert_eq!(decode(b"a\nb: \xe9".to_vec()), Err(2));
+    }
+
+    #[test]
+    fn a_broken_text_gives_the_line_of_its_first_bad_byte() {
+        assert_eq!(decode(b"a\nb: \xe9\n".to_vec()), Err(2));
+
+        let lone_surrogate = vec![0x00, 0xd8];
+        let bytes = [utf16_le("a\nb\n"), lone_surrogate, utf16_le("c\nd")].concat();
+        assert_eq!(decode(bytes), Err(3));
+
+        let mut cut_short = utf16_be("\u{feff}a\nb");
+        cut_short.pop();
+        assert_eq!(decode(cut_short), Err(2));
+    }
+
+    #[test]
+    fn percent_coding_leaves_alone_what_needs_none() {
+        assert_eq!(percent_encode("a-._:~/ é"), "a-._:%7E%2F%20%C3%A9");
+        assert_eq!(percent_decode("%2f%zz+%4"), b"/%zz+%4");
     }
 
     proptest! {
@@ -221,13 +280,15 @@ mod tests {
         fn a_shell_reads_back_what_was_quoted(word in any_text()) {
             let quoted = shell_quote(&word);
             prop_assert_eq!(printable(&quoted), quoted.as_str());
-            let output = std::process::Command::new("bash").args(["-c", &format!("printf %s {quoted}")]).output()?;
-            prop_assert_eq!(output.stdout, word.as_bytes());
+            // The brackets show where each word ends, in case the shell splits it.
+            let script = format!("printf '[%s]' {quoted}");
+            let output = Command::new("bash").args(["-c", &script]).output()?;
+            prop_assert_eq!(output.stdout, format!("[{word}]").into_bytes());
         }
 
         #[test]
         fn yaml_reads_back_what_was_quoted(text in any_text()) {
-            let document = crate::yaml::parse(&yaml_quote(&text), crate::yaml::Dialect::Guest).unwrap();
+            let document = yaml::parse(&yaml_quote(&text), Dialect::Guest).unwrap();
             prop_assert_eq!(document.root.text(), Some(text.as_str()));
         }
 

@@ -1,339 +1,306 @@
-//! A test for each kind of fault that users of similar tools report.
+//! A test for each kind of mistake that users of similar tools report.
 
 use std::io::Write;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
 use super::check_boot_hints;
 use crate::seed::PayloadReader;
-use crate::testing::{findings, findings_with, vm_with};
+use crate::testing::{findings, findings_with, utf16_le};
+use crate::text::MIB;
 
-/// What is found in `payload`, given as a file, beside the further lines of `cloud_init`.
-fn found_in(field: &str, payload: impl AsRef<[u8]>, beside: &str) -> String {
-    let payload = payload.as_ref().to_vec();
+/// What is found in `payload`, when it is the file `/F`. `other_field` goes into `cloud_init` too.
+fn found_in(field: &str, payload: impl AsRef<[u8]>, other_field: &str) -> String {
+    let payload = payload.as_ref();
     let reader = PayloadReader {
-        read_file: &|_, _| Ok(payload.clone()),
+        read_file: &|_, _| Ok(payload.to_vec()),
         credentials: None,
     };
-    let nic = "networks: [{id: a, mac_address: '52:54:00:12:34:56'}, {id: b, mac_address: '02:00:00:00:00:aa'}]";
-    let lines = format!("{nic}\ncloud_init:\n  {field}: {{file: /F}}\n  {beside}");
-    findings_with(&lines, &reader).replace("/F", "F")
+    let lines = format!(
+        "networks:
+  - {{id: a, mac_address: '52:54:00:12:34:56'}}
+  - {{id: b, mac_address: '02:00:00:00:00:aa'}}
+cloud_init:
+  {field}: {{file: /F}}
+  {other_field}"
+    );
+    findings_with(&lines, &reader)
 }
 
 #[track_caller]
-fn assert_finds(field: &str, payload: impl AsRef<[u8]>, expected: &[&str]) {
-    let found = found_in(field, payload, "");
-    assert!(
-        expected.iter().all(|part| found.contains(part)) && found.is_empty() == expected.is_empty(),
-        "{found}"
-    );
+fn assert_clean(field: &str, payload: impl AsRef<[u8]>) {
+    assert_eq!(found_in(field, payload, ""), "");
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
+#[track_caller]
+fn assert_error(field: &str, payload: impl AsRef<[u8]>, expected: &str) {
+    assert_one_finding(&found_in(field, payload, ""), "error: ", expected);
+}
+
+#[track_caller]
+fn assert_warning(field: &str, payload: impl AsRef<[u8]>, expected: &str) {
+    assert_one_finding(&found_in(field, payload, ""), "warning: ", expected);
+}
+
+#[track_caller]
+fn assert_one_finding(found: &str, severity: &str, expected: &str) {
+    assert!(found.starts_with(severity), "{found}");
+    assert!(found.contains(expected), "{found}");
+    // One finding takes a line for its cause and a line for its fix.
+    assert_eq!(found.lines().count(), 2, "{found}");
+}
+
+fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 
 #[test]
-fn a_header_that_is_missing_misspelt_or_not_first() {
-    assert_finds(
-        "user_data",
-        "packages: [a]\n",
-        &["error: F:1:1: desired.cloud_init.user_data: has no header"],
-    );
-    assert_finds(
-        "user_data",
-        "---\n#cloud-config\n",
-        &["error", "starts with `---`"],
-    );
-    assert_finds(
-        "user_data",
-        "# managed by us\n#cloud-config\n",
-        &["error", "has text above its header"],
-    );
-    assert_finds(
-        "user_data",
-        "files/user-data.yaml",
-        &["error", "write {file: PATH}"],
-    );
+fn a_header_that_is_missing_or_not_first_is_refused() {
+    for (payload, expected) in [
+        (
+            "packages: [a]\n",
+            "/F:1:1: desired.cloud_init.user_data: has no header",
+        ),
+        ("---\n#cloud-config\n", "starts with `---`"),
+        (
+            "# managed by us\n#cloud-config\n",
+            "has text above its header",
+        ),
+        ("files/user-data.yaml", "write {file: PATH}"),
+    ] {
+        assert_error("user_data", payload, expected);
+    }
+    assert_clean("user_data", "\n  #CLOUD-CONFIG\n---\npackages: [a]\n");
+}
+
+#[test]
+fn a_misspelt_header_draws_a_suggestion() {
     for header in [
         "# cloud-config",
         "#cloud_config",
         "#cloudconfig",
         "#cloud-confg",
-        "#cloud-init",
     ] {
-        assert_finds(
-            "vendor_data",
-            format!("{header}\na: b\n"),
-            &["error", "`#cloud-config`"],
-        );
+        let payload = format!("{header}\na: b\n");
+        assert_error("vendor_data", payload, "did you mean `#cloud-config`?");
     }
-    assert_finds("user_data", "\n  #CLOUD-CONFIG\n---\npackages: [a]\n", &[]);
+    assert_error(
+        "vendor_data",
+        "#cloud-init\na: b\n",
+        "start it with `#cloud-config`",
+    );
 }
 
 #[test]
-fn a_byte_order_mark_is_removed_and_utf16_refused() {
-    assert_finds("user_data", "\u{feff}#cloud-config\n{}", &[]);
-    assert_finds(
-        "user_data",
-        gzip("\u{feff}#cloud-config\n{}".as_bytes()),
-        &["error", "byte-order mark"],
-    );
+fn a_byte_order_mark_is_removed_unless_it_is_compressed() {
+    let payload = "\u{feff}#cloud-config\n{}";
+    assert_clean("user_data", payload);
+    assert_error("user_data", gzip(payload), "starts with a byte-order mark");
+}
+
+#[test]
+fn other_encodings_than_utf8_are_refused() {
     for field in ["user_data", "meta_data", "network_config"] {
-        assert_finds(
-            field,
-            Vec::from_iter(
-                "\u{feff}#cloud-config"
-                    .encode_utf16()
-                    .flat_map(u16::to_le_bytes),
-            ),
-            &["error", "is UTF-16"],
-        );
+        assert_error(field, utf16_le("\u{feff}#cloud-config"), "is UTF-16");
+        assert_error(field, utf16_le("#cloud-config"), "is UTF-16");
     }
-    assert_finds(
-        "user_data",
-        b"#cloud-config\nlocale: \xe9",
-        &["error: F:2:1", "is not UTF-8"],
-    );
+    let expected = "/F:2:1: desired.cloud_init.user_data: is not UTF-8";
+    assert_error("user_data", b"#cloud-config\nlocale: \xe9", expected);
 }
 
 #[test]
 fn crlf_is_taken_and_a_blank_line_above_a_script_is_not() {
-    assert_finds("user_data", "#cloud-config\r\nruncmd: [a]\r\n", &[]);
-    assert_finds("user_data", "#!/bin/sh\r\ntrue\r\n", &[]);
-    assert_finds(
-        "user_data",
-        "\n#!/bin/sh\n",
-        &["error", "blank space above its header"],
-    );
+    assert_clean("user_data", "#cloud-config\r\nruncmd: [a]\r\n");
+    assert_clean("user_data", "#!/bin/sh\r\ntrue\r\n");
+    assert_error("user_data", "\n#!/bin/sh\n", "blank space above its header");
 }
 
 #[test]
-fn gzip_is_looked_into_and_base64_refused() {
-    assert_finds("user_data", gzip(b"#cloud-config\nruncmd: [a]"), &[]);
-    assert_finds(
-        "user_data",
-        gzip(b"#cloud-config\nruncmds: [a]"),
-        &["warning: F:2:1", "`runcmd`"],
-    );
-    assert_finds(
-        "user_data",
-        &gzip(b"#cloud-config\n{}")[..15],
-        &["error", "damaged"],
-    );
-    assert_finds(
-        "user_data",
-        gzip(&[b'#'; 1 << 20]).repeat(33),
-        &["error", "expands past the limit of 32 MiB"],
-    );
-    for text in [
-        "I2Nsb3VkLWNvbmZpZwp7fQo=\n",
-        "H4sIAAAAAAAAA1NOzskvTdFNzs9Ly0znAgAFVrO4\nDgAAAA==",
-    ] {
-        assert_finds("user_data", text, &["error", "base64"]);
-    }
+fn gzip_is_unpacked_and_checked() {
+    assert_clean("user_data", gzip("#cloud-config\nruncmd: [a]"));
+
+    let misspelt = gzip("#cloud-config\nruncmds: [a]");
+    assert_warning("user_data", &misspelt, "/F:2:1");
+    assert_warning("user_data", &misspelt, "did you mean `runcmd`?");
+    assert_error("user_data", &misspelt[..15], "damaged or cut short");
+
+    let too_large = gzip(vec![b'#'; MIB]).repeat(33);
+    assert_error("user_data", too_large, "expands past the limit of 32 MiB");
+}
+
+#[test]
+fn base64_is_refused() {
+    let of_cloud_config = "I2Nsb3VkLWNvbmZpZwp7fQo=\n";
+    let of_gzip = "H4sIAAAAAAAAA1NOzskvTdFNzs9Ly0znAgAFVrO4\nDgAAAA==";
+    assert_error("user_data", of_cloud_config, "is in base64");
+    assert_error("user_data", of_gzip, "is in base64");
 }
 
 #[test]
 fn mime_needs_its_headers_and_its_boundary() {
+    let content_type = "Content-Type: multipart/mixed;\n boundary=\"b\"\n";
+    let headers = format!("{content_type}MIME-Version: 1.0\n");
     let body = "\n--b\nContent-Type: text/cloud-config\n\n{}\n--b--\n";
-    let (kind, version) = (
-        "Content-Type: multipart/mixed;\n boundary=\"b\"\n",
-        "MIME-Version: 1.0\n",
-    );
-    assert_finds("user_data", format!("{kind}{version}{body}"), &[]);
-    assert_finds(
-        "user_data",
-        format!("{kind}{body}"),
-        &["error", "no whole MIME message"],
-    );
-    assert_finds(
-        "user_data",
-        format!("\n{kind}{version}{body}"),
-        &["error", "no whole MIME message"],
-    );
-    assert_finds(
-        "user_data",
-        format!("{kind}{version}\n--c\n"),
-        &["error", "boundary"],
-    );
-    assert_finds(
-        "user_data",
-        "#cloud-config\nfinal_message: 'MIME-Version: é'",
-        &["warning", "corrupts"],
-    );
+    assert_clean("user_data", format!("{headers}{body}"));
+    for (payload, expected) in [
+        (format!("{content_type}{body}"), "no whole MIME message"),
+        (format!("\n{headers}{body}"), "no whole MIME message"),
+        (format!("{headers}\n--c\n"), "this message's boundary"),
+    ] {
+        assert_error("user_data", payload, expected);
+    }
+}
+
+#[test]
+fn non_ascii_text_that_mentions_mime_draws_a_warning() {
+    let payload = "#cloud-config\nfinal_message: 'MIME-Version: é'";
+    assert_warning("user_data", payload, "corrupts its non-ASCII text");
 }
 
 #[test]
 fn a_template_is_never_parsed_as_yaml() {
-    assert_finds(
-        "user_data",
-        "## template: jinja\n#cloud-config\n{% if a %}\nb: {{ c }}\n{% endif %}",
-        &[],
-    );
-    assert_finds(
-        "user_data",
-        "## template:jinja\n#cloud-config\n",
-        &["error", "`## template: jinja`"],
-    );
-    assert_finds(
-        "user_data",
-        "\n## template: jinja\n#cloud-config\n",
-        &["error", "blank space"],
-    );
-    assert_finds(
-        "network_config",
-        "## template: jinja\nversion: {{ v }}",
-        &["error", "renders templates only"],
-    );
+    let template = "## template: jinja\n#cloud-config\n{% if a %}\nb: {{ c }}\n{% endif %}";
+    assert_clean("user_data", template);
+    assert_error("user_data", format!("\n{template}"), "blank space");
+    assert_error("network_config", template, "renders templates only");
+
+    let misspelt = "## template:jinja\n#cloud-config\n";
+    assert_error("user_data", misspelt, "did you mean `## template: jinja`?");
 }
 
 #[test]
-fn a_body_that_is_empty_or_no_mapping() {
-    assert_finds("user_data", "#cloud-config\n", &["warning", "write `{}`"]);
-    assert_finds(
+fn a_body_must_have_the_shape_that_its_header_promises() {
+    assert_warning("user_data", "#cloud-config\n", "write `{}`");
+    assert_warning(
         "user_data",
-        "#cloud-config\n((system-file . \"x.scm\"))",
-        &["warning", "not a mapping"],
+        "#cloud-config\n((a . b))",
+        "write `key: value`",
     );
-    assert_finds(
-        "user_data",
-        "#cloud-config-archive\na: b",
-        &["error", "list of parts"],
-    );
+    assert_error("user_data", "#cloud-config-archive\na: b", "list of parts");
 }
 
 #[test]
-fn a_list_that_another_replaces() {
-    let runcmd = "\"#cloud-config\\nruncmd: [a]\"";
+fn a_list_that_another_replaces_draws_a_warning() {
+    let with_runcmd = r##""#cloud-config\nruncmd: [a]""##;
+    let vendor_data = "#cloud-config\nbootcmd: [b]\nruncmd: [b]";
     let found = found_in(
         "vendor_data",
-        "#cloud-config\nbootcmd: [b]\nruncmd: [b]",
-        &format!("user_data: {runcmd}"),
+        vendor_data,
+        &format!("user_data: {with_runcmd}"),
     );
-    assert!(
-        found.starts_with("warning: F:3:1")
-            && found.contains("user-data's `runcmd` replaces this list"),
-        "{found}"
+    assert_one_finding(
+        &found,
+        "warning: /F:3:1",
+        "user-data's `runcmd` replaces this list",
     );
-    assert!(
-        findings(&format!("cloud_init: {{user_data: [{runcmd}, {runcmd}]}}"))
-            .contains("user_data[1]: this list replaces")
-    );
+
+    let found = findings(&format!(
+        "cloud_init: {{user_data: [{with_runcmd}, {with_runcmd}]}}"
+    ));
+    assert_one_finding(&found, "warning: ", "user_data[1]: this list replaces");
 }
 
 #[test]
-fn keys_reach_the_guest_whatever_user_data_holds() {
-    let vm =
-        vm_with("cloud_init: {ssh_authorized_keys: [k AAAA], user_data: 'broken: [', unchecked: [user_data]}").unwrap();
-    let files = vm.seed.unwrap().files;
-    assert_eq!(&*files[&crate::manifest::SeedFile::UserData], b"broken: [");
-    assert!(
-        files[&crate::manifest::SeedFile::MetaData].ends_with(b"public-keys:\n  - \"k AAAA\"\n")
-    );
+fn a_mac_address_must_be_text_that_matches_a_nic() {
+    let matching = |mac| format!("version: 2\nethernets:\n  a: {{match: {{macaddress: {mac}}}}}");
+    assert_clean("network_config", matching("'52:54:00:12:34:56'"));
+    assert_clean("network_config", matching("02:00:00:00:00:aa"));
+    for (mac, expected) in [
+        ("52:54:00:12:34:56", "/F:3:27"),
+        ("52:54:00:12:34:56", "as a base-60 number"),
+        ("02:00:00:00:00:AA", "in lower case"),
+        ("52:54:00:12:34:60", "no NIC in the manifest"),
+    ] {
+        assert_warning("network_config", matching(mac), expected);
+    }
+    let version_1 = "version: 1\nconfig: [{type: physical, mac_address: '02:00:00:00:00:01'}]";
+    assert_warning("network_config", version_1, "no NIC in the manifest");
 }
 
 #[test]
-fn a_mac_that_is_a_number_or_no_nics() {
-    let v2 = |mac| format!("version: 2\nethernets:\n  a: {{match: {{macaddress: {mac}}}}}");
-    assert_finds(
-        "network_config",
-        v2("52:54:00:12:34:56"),
-        &["warning: F:3:27", "base-60"],
-    );
-    assert_finds("network_config", v2("'52:54:00:12:34:56'"), &[]);
-    assert_finds("network_config", v2("02:00:00:00:00:aa"), &[]);
-    assert_finds(
-        "network_config",
-        v2("02:00:00:00:00:AA"),
-        &["warning", "lower case"],
-    );
-    assert_finds(
-        "network_config",
-        v2("52:54:00:12:34:60"),
-        &["warning", "no NIC in the manifest"],
-    );
-    let v1 = "version: 1\nconfig: [{type: physical, mac_address: '02:00:00:00:00:01'}]";
-    assert_finds("network_config", v1, &["warning", "no NIC in the manifest"]);
-}
-
-#[test]
-fn network_config_with_or_without_its_wrapper() {
-    for text in [
+fn network_config_needs_a_version_with_or_without_its_wrapper() {
+    for payload in [
         "version: 2",
         "network: {version: 2}",
         "network: {version: 1, config: []}",
         "network: {config: disabled}",
     ] {
-        assert_finds("network_config", text, &[]);
+        assert_clean("network_config", payload);
     }
-    for text in [
-        "version: '2'",
-        "network: {version: 3}",
-        "ethernets: {}",
-        "version: 1",
-        "[a]",
+    for (payload, expected) in [
+        ("version: '2'", "cannot use this version"),
+        ("network: {version: 3}", "cannot use this version"),
+        ("ethernets: {}", "has no `version`"),
+        ("[a]", "has no `version`"),
+        ("version: 1", "needs a `config` list"),
     ] {
-        assert_finds("network_config", text, &["error", "version"]);
+        assert_error("network_config", payload, expected);
     }
 }
 
 #[test]
-fn yaml_faults_are_placed_in_the_manifest() {
+fn findings_in_an_inline_payload_are_placed_in_the_manifest() {
     let found = findings(
-        "cloud_init:\n  user_data: |\n\n    #cloud-config\n    pakages: [a]\n    runcmd: []\n    runcmd: []",
+        "cloud_init:
+  user_data: |
+
+    #cloud-config
+    pakages: [a]
+    runcmd: []
+    runcmd: []",
     );
-    let places: Vec<_> = found
+    let warnings: Vec<&str> = found
         .lines()
-        .filter_map(|line| {
-            line.split(": ")
-                .nth(1)
-                .filter(|place| place.starts_with("vm"))
-        })
+        .filter(|line| line.starts_with("warning"))
         .collect();
-    assert_eq!(places, ["vm.yaml:12:7", "vm.yaml:10:7"], "{found}");
-    assert_finds(
-        "user_data",
-        "#cloud-config\na: b: c",
-        &["error: F:2:5", "not valid YAML", "`unchecked: [user_data]`"],
-    );
+    assert_eq!(warnings.len(), 2, "{found}");
+    assert!(warnings[0].starts_with("warning: vm.yaml:12:7:"), "{found}");
+    assert!(warnings[1].starts_with("warning: vm.yaml:10:7:"), "{found}");
+}
+
+#[test]
+fn an_error_says_how_to_turn_the_checks_off() {
+    let payload = "#cloud-config\na: b: c";
+    let expected = "/F:2:5: desired.cloud_init.user_data: not valid YAML";
+    assert_error("user_data", payload, expected);
+    assert_error("user_data", payload, "`unchecked: [user_data]`");
+    assert_eq!(found_in("user_data", payload, "unchecked: [user_data]"), "");
 }
 
 #[test]
 fn meta_data_needs_an_id_that_is_text() {
-    assert_finds(
-        "meta_data",
-        "local-hostname: a",
-        &["warning", "no instance-id"],
-    );
-    assert_finds(
-        "meta_data",
-        "instance-id: 007",
-        &["warning: F:1:14", "put it in quotes"],
-    );
-    assert_finds("meta_data", "{\"instance-id\": \"007\"}", &[]);
+    assert_clean("meta_data", r#"{"instance-id": "007"}"#);
+    assert_warning("meta_data", "local-hostname: a", "has no instance-id");
+    let expected = "/F:1:14: desired.cloud_init.meta_data: the guest does not read this as text";
+    assert_warning("meta_data", "instance-id: 007", expected);
 }
 
 #[test]
-fn ignition_passes_alone() {
+fn ignition_is_taken_only_alone_and_on_iso_9660() {
     let config = r#"{"ignition": {"version": "3.4.0"}}"#;
-    assert_finds("user_data", config, &[]);
-    assert!(found_in("user_data", config, "filesystem: vfat").contains("Afterburn"));
-    assert!(
-        findings(&format!("cloud_init: {{user_data: ['{config}']}}")).contains("cannot be joined")
-    );
+    assert_clean("user_data", config);
+
+    let found = found_in("user_data", config, "filesystem: vfat");
+    assert_one_finding(&found, "warning: ", "mounts only ISO 9660");
+
+    let found = findings(&format!("cloud_init: {{user_data: ['{config}']}}"));
+    assert_one_finding(&found, "error: ", "cannot be joined");
 }
 
 #[test]
-fn boot_options_that_outrank_the_seed() {
-    for text in [
-        "ds=nocloud;i=a",
-        "ro 'ds=nocloud-net;s=http://a/'",
-        "ds=nocloud;dsmode=net;h=a",
-        "ds=ec2",
-        "cloud-init=disabled",
+fn boot_options_that_override_the_seed_draw_a_warning() {
+    for (cmdline, expected) in [
+        ("ds=nocloud;i=a", "sets the instance-id"),
+        ("ro 'ds=nocloud-net;s=http://a/'", "names another seed"),
+        ("ci.ds=nocloud;dsmode=net;h=a", "sets the host name"),
+        ("ds=ec2", "names another datasource"),
+        ("cloud-init=disabled", "from reading the seed"),
     ] {
-        assert!(check_boot_hints(text).is_some(), "{text}");
+        let warning = check_boot_hints(cmdline).unwrap();
+        assert!(warning.message.contains(expected), "{warning}");
     }
-    assert!(check_boot_hints("ds=nocloud rds=x").is_none());
+    assert_eq!(check_boot_hints("ds=nocloud rds=x"), None);
 }

@@ -1,20 +1,41 @@
 //! The manifest: its types, how it is parsed, and the rules that it must keep.
+//!
+//! The types are Odorobo's `api_version: 1`, with our additions. Their doc comments, line breaks
+//! included, are the descriptions in the JSON Schema, so users see them. A comment stays out of the
+//! schema where its item has `schemars(description = "")`, or its type has the transform
+//! `omit_docs`.
 
-mod model;
+mod cloud_init;
+mod network;
+mod observed;
 mod origin;
 mod parse;
 mod payload;
 mod placement;
+mod root;
 mod rules;
+#[cfg(feature = "schema")]
+mod schema;
+mod secret;
+mod storage;
 #[cfg(test)]
 mod tests;
+mod vsock;
 
-pub use model::*;
+pub use cloud_init::{ApplyMode, CloudInit, Filesystem, OnChange, SEED_DISK_ID, SeedFile};
+pub use network::{Forward, Network, Protocol, nic_keys};
+pub use observed::{Observed, Status};
 pub use origin::Origin;
 pub use parse::parse;
-pub use payload::{Payload, Secret, Source};
-pub use placement::{Placement, Status};
-pub use rules::{SEED_DISK_ID, VSOCK_ID, check as check_rules, is_public_key};
+pub use payload::{Payload, Source};
+pub use placement::{
+    Affinity, AffinityType, Operator, Placement, Preference, Requirement, Strictness, Table,
+};
+pub use root::{Boot, Compute, Desired, Manifest, Metadata, USER_ANNOTATION};
+pub use rules::{check_rules, is_public_key};
+pub use secret::Secret;
+pub use storage::{DiskFormat, Storage};
+pub use vsock::{Agent, VSOCK_ID, Vsock};
 
 /// The JSON Schema of a manifest.
 #[cfg(feature = "schema")]

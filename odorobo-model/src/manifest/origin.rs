@@ -4,21 +4,30 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use crate::diagnostic::{Place, Position};
-use crate::yaml::{Node, Style, Value, field_path};
+use crate::yaml::{Node, Style, Value, field_path, item_path};
 
+/// Where a manifest came from. Once it is parsed, this also knows the position of each field.
 #[derive(Debug)]
 pub struct Origin {
     /// What messages call the file.
     pub name: String,
-    /// Where it can be read again; nowhere, for a pipe.
+    /// Where it can be read again. A manifest from a pipe has no path.
     pub path: Option<PathBuf>,
     /// Where its relative paths start.
     pub folder: PathBuf,
-    /// For a `|` block, also the number of blank lines above its position, which is that of its first text.
-    fields: HashMap<String, (Position, Option<usize>)>,
+    fields: HashMap<String, FieldPosition>,
+}
+
+#[derive(Debug)]
+struct FieldPosition {
+    /// Where the value starts. For text after `|`, that is its first line that is not blank.
+    start: Position,
+    /// For text after `|`, how many blank lines it has above `start`. Other values have `None`.
+    leading_blank_lines: Option<usize>,
 }
 
 impl Origin {
+    /// The origin of a manifest that is not parsed yet.
     pub fn new(name: String, path: Option<PathBuf>, folder: PathBuf) -> Self {
         Self {
             name,
@@ -28,58 +37,72 @@ impl Origin {
         }
     }
 
-    /// Notes the position of every field, so that the tree and its copy of the payloads can go.
-    pub(super) fn index(&mut self, node: &Node, path: String) {
+    /// Records the position of `node` and of all that is in it. The tree, which holds a copy of
+    /// every inline payload, can then be dropped.
+    pub(super) fn record_positions(&mut self, node: &Node, path: String) {
+        let mut leading_blank_lines = None;
         match &node.value {
+            Value::Scalar(text, Style::Literal) => {
+                leading_blank_lines = Some(text.chars().take_while(|&c| c == '\n').count());
+            }
             Value::Scalar(..) => {}
             Value::List(items) => {
-                items
-                    .iter()
-                    .enumerate()
-                    .for_each(|(index, item)| self.index(item, format!("{path}[{index}]")));
+                for (index, item) in items.iter().enumerate() {
+                    self.record_positions(item, item_path(&path, index));
+                }
             }
             Value::Map(entries) => {
-                entries.iter().for_each(|(key, value)| {
-                    self.index(value, field_path(&path, key.text().unwrap_or("")))
-                });
+                for (key, value) in entries.iter() {
+                    let key = key.text().unwrap_or_default();
+                    self.record_positions(value, field_path(&path, key));
+                }
             }
         }
-        let block = node.text().filter(|_| node.style() == Some(Style::Literal));
-        self.fields.insert(
-            path,
-            (
-                node.at,
-                block.map(|text| text.len() - text.trim_start_matches('\n').len()),
-            ),
-        );
+        let position = FieldPosition {
+            start: node.at,
+            leading_blank_lines,
+        };
+        self.fields.insert(path, position);
     }
 
-    /// The place of `field`, or of the nearest field around it that was written.
+    /// The place of `field`. If it is not written, the position is that of the nearest field
+    /// around it that is.
     pub fn place(&self, field: &str) -> Place {
-        let mut around =
-            std::iter::successors(Some(field), |path| Some(&path[..path.rfind(['.', '['])?]));
-        let position = around
-            .find_map(|path| self.fields.get(path))
-            .map(|(position, _)| *position);
         Place {
             file: self.name.clone(),
-            position,
+            position: self.nearest_position(field),
             field: field.to_owned(),
         }
     }
 
-    /// The place of `within` in the text of `field`: exact for a `|` block, and otherwise the field's own.
+    fn nearest_position(&self, mut path: &str) -> Option<Position> {
+        loop {
+            if let Some(position) = self.fields.get(path) {
+                return Some(position.start);
+            }
+            let (parent, _) = path.rsplit_once(['.', '['])?;
+            path = parent;
+        }
+    }
+
+    /// The place of the position `within` the text of `field`.
+    ///
+    /// It is exact for text after `|`. For any other it is the place of the field itself.
     pub fn place_within(&self, field: &str, within: Position) -> Place {
         let mut place = self.place(field);
-        if let Some((start, Some(blank))) = self.fields.get(field) {
+        if let Some(position) = self.fields.get(field)
+            && let Some(blank_lines) = position.leading_blank_lines
+        {
+            let lines_below_start = within.line.saturating_sub(1 + blank_lines);
             place.position = Some(Position {
-                line: start.line + within.line.saturating_sub(1 + blank),
-                column: start.column + within.column - 1,
+                line: position.start.line + lines_below_start,
+                column: position.start.column + within.column - 1,
             });
         }
         place
     }
 
+    /// A place in the manifest that belongs to no field.
     pub fn place_at(&self, position: Option<Position>) -> Place {
         Place {
             file: self.name.clone(),
@@ -88,7 +111,7 @@ impl Origin {
         }
     }
 
-    /// Makes a path absolute, as the manifest means it.
+    /// Makes a relative path start at the manifest's folder, and removes its `.` components.
     pub fn resolve(&self, path: &mut PathBuf) {
         *path = self.folder.join(&path).components().collect();
     }

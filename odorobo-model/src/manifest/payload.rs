@@ -2,114 +2,53 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde::{Serialize, Serializer};
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
-#[cfg(feature = "schema")]
-use crate::values::schema;
+use super::secret::Secret;
+use crate::text::BYTE_ORDER_MARK;
+use crate::values::{Invalid, impl_json_schema};
 
-/// A payload's bytes. They are shared rather than copied, and `Debug` does not show them.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Secret(Arc<Vec<u8>>);
+const HOW_TO_WRITE: &str = "write text after `|`, or {file: PATH}, or {credential: NAME}";
 
-impl Secret {
-    /// Copies the bytes only if they are still shared.
-    pub fn into_bytes(self) -> Vec<u8> {
-        Arc::unwrap_or_clone(self.0)
-    }
-}
+/// This names no key, because a cloud-config that lacks its `|` is such a mapping, and is secret.
+const NOT_A_PAYLOAD: Invalid = Invalid {
+    cause: "this mapping is not a payload",
+    fix: HOW_TO_WRITE,
+};
+const NESTED_LIST: Invalid = Invalid {
+    cause: "a list within a list of parts",
+    fix: HOW_TO_WRITE,
+};
 
-impl From<Vec<u8>> for Secret {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(bytes))
-    }
-}
-
-impl std::ops::Deref for Secret {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Secret({} bytes)", self.len())
-    }
-}
-
+/// Where a payload's bytes come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
+    /// Text in the manifest itself.
     Text(Secret),
+    /// A file.
     File(PathBuf),
     /// A file in systemd's `$CREDENTIALS_DIRECTORY`.
     Credential(String),
 }
 
+/// What the manifest gives for one of the seed's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Payload {
+    /// One source, whose bytes become the file.
     One(Source),
+    /// A list of sources, which are joined as the parts of a MIME message.
     Parts(Vec<Source>),
-}
-
-const FORMS: &str = "write text after `|`, or {file: PATH}, or {credential: NAME}";
-
-struct PayloadVisitor;
-
-impl<'de> Visitor<'de> for PayloadVisitor {
-    type Value = Payload;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a payload")
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Payload, E> {
-        Ok(Payload::One(Source::Text(
-            text.trim_start_matches('\u{feff}')
-                .as_bytes()
-                .to_vec()
-                .into(),
-        )))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Payload, A::Error> {
-        // The keys are not named: a cloud-config that lacks its `|` ends up here.
-        let not_a_payload =
-            || A::Error::custom(format_args!("this mapping is not a payload\n{FORMS}"));
-        let source = match map.next_key::<String>()?.as_deref() {
-            Some("file") => Source::File(map.next_value()?),
-            Some("credential") => Source::Credential(map.next_value()?),
-            _ => return Err(not_a_payload()),
-        };
-        map.next_key::<String>()?
-            .map_or(Ok(Payload::One(source)), |_| Err(not_a_payload()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Payload, A::Error> {
-        let mut parts = Vec::new();
-        while let Some(part) = list.next_element()? {
-            match part {
-                Payload::One(source) => parts.push(source),
-                Payload::Parts(_) => {
-                    return Err(A::Error::custom(format_args!(
-                        "a list within a list of parts\n{FORMS}"
-                    )));
-                }
-            }
-        }
-        Ok(Payload::Parts(parts))
-    }
 }
 
 impl Serialize for Source {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Text(text) => str::from_utf8(text)
-                .map_err(serde::ser::Error::custom)?
-                .serialize(serializer),
+            Self::Text(bytes) => {
+                let text = str::from_utf8(bytes).map_err(ser::Error::custom)?;
+                serializer.serialize_str(text)
+            }
             Self::File(path) => serializer.collect_map([("file", path)]),
             Self::Credential(name) => serializer.collect_map([("credential", name)]),
         }
@@ -131,11 +70,55 @@ impl<'de> Deserialize<'de> for Payload {
     }
 }
 
-#[cfg(feature = "schema")]
-schema!(Source, {
+struct PayloadVisitor;
+
+impl<'de> Visitor<'de> for PayloadVisitor {
+    type Value = Payload;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a payload")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Payload, E> {
+        let text = text.trim_start_matches(BYTE_ORDER_MARK);
+        let bytes = Secret::from(text.as_bytes().to_vec());
+        Ok(Payload::One(Source::Text(bytes)))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Payload, A::Error> {
+        let source = match map.next_key::<String>()?.as_deref() {
+            Some("file") => Source::File(map.next_value()?),
+            Some("credential") => Source::Credential(map.next_value()?),
+            _ => return Err(de::Error::custom(NOT_A_PAYLOAD)),
+        };
+        let has_second_key = map.next_key::<String>()?.is_some();
+        if has_second_key {
+            return Err(de::Error::custom(NOT_A_PAYLOAD));
+        }
+        Ok(Payload::One(source))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Payload, A::Error> {
+        let mut sources = Vec::new();
+        while let Some(item) = list.next_element()? {
+            match item {
+                Payload::One(source) => sources.push(source),
+                Payload::Parts(_) => return Err(de::Error::custom(NESTED_LIST)),
+            }
+        }
+        Ok(Payload::Parts(sources))
+    }
+}
+
+impl_json_schema!(Source, {
     "oneOf": [
         {"type": "string", "minLength": 1},
-        {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"], "additionalProperties": false},
+        {
+            "type": "object",
+            "properties": {"file": {"type": "string"}},
+            "required": ["file"],
+            "additionalProperties": false
+        },
         {
             "type": "object",
             "properties": {"credential": {"type": "string"}},

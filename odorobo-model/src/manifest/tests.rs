@@ -1,30 +1,105 @@
+//! Tests of whole manifests: what is read, what is derived, and what is refused.
+
 use serde_json::json;
 
-use crate::testing::{ID, findings, vm_from, vm_with};
+use super::Manifest;
+use crate::testing::{ID, assert_round_trips, findings, from_yaml, vm_from, vm_with};
+
+/// A manifest that gives every field. It need not keep the rules between fields.
+const EVERY_FIELD: &str = r##"
+api_version: 1
+id: 01J8ZQ4M7T3V9XKD2B6RN5WC0H
+desired:
+  metadata: {name: "null", labels: {"<<": "no"}, annotations: {"a.b": ""}}
+  compute: {vcpus: 2, max_vcpus: 4294967295, memory_bytes: 9223372036854775807}
+  storage:
+    - {id: a, uri: "/a b%", read_only: true, format: qcow2, base: ../b, size: 1.5G}
+    - {id: b, uri: relative/é}
+    - {id: c, uri: "rbd://pool/namespace/image"}
+    - {id: d, uri: "iscsi://san/iqn.x/lun2"}
+  networks:
+    - {id: a, mac_address: 02-00-00-00-00-AA, bridge: br0, vlan: 5, mtu: 9000, tap: tap0}
+    - {id: b, user: true, forward: [{host: 1, guest: 65535, protocol: udp, address: "::1"}]}
+  placement:
+    node: n1
+    required_labels: {a: b}
+    affinity:
+      - {strictness: required, affinity_type: agent, requirements: []}
+      - strictness: {preferred: {weight: -5}}
+        affinity_type: virtual_machine
+        inverse: true
+        requirements: [{key: k, table: label, operator: not_in, values: [a]}]
+  boot: {start: false, firmware: f, kernel: k, initramfs: i, cmdline: quiet}
+  cloud_init:
+    user_data: ["#cloud-config\n{}\n", {file: a}, {credential: b}]
+    meta_data: "instance-id: é"
+    vendor_data: {file: v}
+    network_config: {credential: n}
+    ssh_authorized_keys: [k AAAA]
+    instance_id: 007
+    on_change: reprovision
+    apply_mode: reboot
+    filesystem: vfat
+    unchecked: [user_data]
+  vsock: {guest_cid: 4294967294, socket: s, agent: {port: 5, setup: true}}
+  vmm_args: [--watchdog]
+observed: {status: error, node: n1, cloud_hypervisor_state: Paused, error: e, vsock_guest_cid: 3}
+"##;
+
+#[test]
+fn a_manifest_reads_back_what_it_writes() {
+    let fewest_fields =
+        "api_version: 1\ndesired: {metadata: {name: a}, compute: {vcpus: 1, memory_bytes: 1}}";
+    for text in [EVERY_FIELD, fewest_fields] {
+        assert_round_trips(&from_yaml::<Manifest>(text).unwrap());
+    }
+}
 
 #[test]
 fn all_of_odorobos_version_1_is_read_as_json() {
-    let text = json!({
+    let manifest = json!({
         "api_version": 1,
         "id": ID,
         "desired": {
             "metadata": {"name": "🦀", "labels": {"tier": "web"}, "annotations": {}},
             "compute": {"vcpus": 2, "max_vcpus": null, "memory_bytes": 1 << 30},
-            "storage": [{"id": "root", "uri": "rbd://vms/root", "volume_id": null, "read_only": true}],
+            "storage": [
+                {"id": "root", "uri": "rbd://vms/root", "volume_id": null, "read_only": true},
+            ],
             "networks": [{"id": "net://private", "mac_address": null}],
-            "placement": {"node": "n1", "required_labels": {"a": "b"}, "affinity": [
-                {"strictness": "required", "affinity_type": "agent", "requirements": []},
-                {"strictness": {"preferred": {"weight": -5}}, "affinity_type": "virtual_machine", "inverse": true,
-                 "requirements": [{"key": "k", "table": "annotation", "operator": "lt", "values": ["1.5"]}]},
-            ]},
+            "placement": {
+                "node": "n1",
+                "required_labels": {"a": "b"},
+                "affinity": [
+                    {"strictness": "required", "affinity_type": "agent", "requirements": []},
+                    {
+                        "strictness": {"preferred": {"weight": -5}},
+                        "affinity_type": "virtual_machine",
+                        "inverse": true,
+                        "requirements": [
+                            {"key": "k", "table": "annotation", "operator": "lt", "values": ["1.5"]},
+                        ],
+                    },
+                ],
+            },
             "boot": {"start": false, "firmware": null, "kernel": "/k", "cmdline": "quiet"},
-            "cloud_init": {"user_data": "#cloud-config\n{}", "meta_data": "instance-id: a", "vendor_data": null},
+            "cloud_init": {
+                "user_data": "#cloud-config\n{}",
+                "meta_data": "instance-id: a",
+                "vendor_data": null,
+            },
             "vsock": {"guest_cid": 42, "socket": "/run/v.sock"},
         },
-        "observed": {"status": "running", "node": "n1", "cloud_hypervisor_state": "Running", "error": null, "vsock_guest_cid": 42},
+        "observed": {
+            "status": "running",
+            "node": "n1",
+            "cloud_hypervisor_state": "Running",
+            "error": null,
+            "vsock_guest_cid": 42,
+        },
     });
-    // As Python and Windows tools write it: escaped surrogates, and tabs.
-    let text = serde_json::to_string_pretty(&text)
+    // Python writes escaped surrogates, and Windows tools indent with tabs.
+    let text = serde_json::to_string_pretty(&manifest)
         .unwrap()
         .replace('🦀', r"\ud83e\udd80")
         .replace("  ", "\t");
@@ -46,7 +121,14 @@ fn all_of_odorobos_version_1_is_read_as_json() {
     assert_eq!(desired["cloud_init"]["user_data"]["size"], 16);
 }
 
-/// Stored VMs and their guests depend on these.
+fn mac_addresses(networks: &str) -> Vec<String> {
+    let vm = vm_with(&format!("networks: {networks}")).unwrap();
+    let nics = vm.desired.networks.iter();
+    nics.map(|nic| nic.mac_address.unwrap().to_string())
+        .collect()
+}
+
+/// Stored VMs and their guests depend on these values.
 #[test]
 fn derived_ids_and_addresses_never_change() {
     let vm = vm_from(
@@ -54,38 +136,33 @@ fn derived_ids_and_addresses_never_change() {
     )
     .unwrap();
     assert_eq!(vm.id.to_string(), "6RFCTENTS86DGCMMJNWVY5W28C");
-    let macs = |lines| {
-        Vec::from_iter(
-            vm_with(lines)
-                .unwrap()
-                .desired
-                .networks
-                .iter()
-                .map(|nic| nic.mac_address.unwrap().to_string()),
-        )
-    };
     assert_eq!(
-        macs("networks: [{id: lan}, {id: lan}]"),
+        mac_addresses("[{id: lan}, {id: lan}]"),
         ["02:45:7d:c2:73:fd", "02:dc:5e:cf:6f:56"]
     );
     assert_eq!(
-        macs("networks: [{id: dmz}, {id: 'net://lan'}]")[1],
+        mac_addresses("[{id: dmz}, {id: 'net://lan'}]")[1],
         "02:45:7d:c2:73:fd"
     );
 }
 
 #[test]
 fn several_faults_are_reported_at_once_each_with_its_place() {
-    let text = "api_version: 1\ndesired:\n  metadata: {}\n  compute:\n    vcpu: 2\n    memory_bytes: lots\n  \
-                storage:\n    - {id: a, uri: a, format: qcow}\n  vsock: {guest_cid: 2}\n  colour: red\n";
-    let lines: Vec<_> = vm_from(text)
-        .unwrap_err()
-        .to_string()
-        .lines()
-        .map(str::to_owned)
-        .collect();
+    let text = "\
+api_version: 1
+desired:
+  metadata: {}
+  compute:
+    vcpu: 2
+    memory_bytes: lots
+  storage:
+    - {id: a, uri: a, format: qcow}
+  vsock: {guest_cid: 2}
+  colour: red
+";
+    let error = vm_from(text).unwrap_err().to_string();
     assert_eq!(
-        lines[..10],
+        error.lines().collect::<Vec<_>>(),
         [
             "error: vm.yaml:3:13: desired.metadata: `name` is missing",
             "  fix: add `name` here",
@@ -97,11 +174,9 @@ fn several_faults_are_reported_at_once_each_with_its_place() {
             "  fix: did you mean `qcow2`?",
             "error: vm.yaml:9:22: desired.vsock.guest_cid: not a guest's CID: 0, 1, 2 and 4294967295 are reserved",
             "  fix: use 3 to 4294967294",
+            "error: vm.yaml:10:3: desired.colour: unknown field",
+            "  fix: use one of: metadata, compute, storage, networks, placement, boot, cloud_init, vsock, vmm_args",
         ]
-    );
-    assert_eq!(
-        (lines[10].as_str(), lines.len()),
-        ("error: vm.yaml:10:3: desired.colour: unknown field", 12)
     );
 }
 
@@ -157,7 +232,14 @@ fn each_rule_names_its_field() {
             "networks: [{id: a, bridge: b, vlan: 4095}]",
             "vlan: out of range",
         ),
-        ("networks: [{id: a, mtu: 70000}]", "mtu: out of range"),
+        (
+            "networks: [{id: a, mtu: 575}]",
+            "mtu: out of range\n  fix: use 576 to 65520",
+        ),
+        (
+            "networks: [{id: a, mtu: 70000}]",
+            "mtu: out of range\n  fix: write a number from 0",
+        ),
         (
             "networks: [{id: a, bridge: b, user: true}]",
             "user: cannot stand beside",
@@ -217,10 +299,8 @@ fn each_rule_names_its_field() {
         ),
     ] {
         let error = vm_with(lines).unwrap_err().to_string();
-        assert!(
-            error.contains(expected) && error.contains("\n  fix: "),
-            "{lines}\n{error}"
-        );
+        assert!(error.contains(expected), "{lines}\n{error}");
+        assert!(error.contains("\n  fix: "), "{error}");
         assert_eq!(error.matches("error: ").count(), 1, "{error}");
     }
 }
@@ -259,10 +339,8 @@ fn no_error_quotes_a_payload_however_it_is_mangled() {
         "\"CANARY\\q\"",
     ] {
         let found = findings(&format!("cloud_init:\n  user_data: {payload}"));
-        assert!(
-            found.contains("vm.yaml:") && !found.contains("CANARY"),
-            "{found}"
-        );
+        assert!(found.contains("vm.yaml:"), "nothing is found in {payload}");
+        assert!(!found.contains("CANARY"), "{found}");
     }
 }
 
@@ -271,11 +349,4 @@ fn a_bare_key_asks_for_the_device_and_null_does_not() {
     assert!(vm_with("vsock:").unwrap().desired.vsock.is_some());
     assert!(vm_with("cloud_init:").unwrap().seed.is_some());
     assert!(vm_with("vsock: null").unwrap().desired.vsock.is_none());
-}
-
-#[test]
-fn an_effective_manifest_reads_back_from_json() {
-    let written = vm_with("cloud_init: {}").unwrap().effective();
-    let read = serde_json::from_value(json!(written));
-    assert_eq!(written, read.unwrap());
 }

@@ -1,215 +1,136 @@
-//! What cloud-init takes user-data or vendor-data to be, by its own rules, and why it would ignore one.
+//! What cloud-init takes user-data or vendor-data to be, by its own rules.
 
-use std::borrow::Cow;
-use std::io::Read;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+/// How far into a payload cloud-init looks for `MIME-Version:`.
+const MIME_SEARCH_BYTES: usize = 4096;
+/// How far into a payload we look for the end of its MIME headers.
+const MAX_MIME_HEADER_BYTES: usize = 64 * 1024;
+/// This is more than the longest of [`HEADERS`].
+const MAX_HEADER_BYTES: usize = 32;
 
-use super::parts::MAX_PAYLOAD;
-use crate::diagnostic::Diagnostic;
-use crate::text::{UTF8_MARK, closest, utf16_order};
-
+/// The format of user-data or vendor-data, or of one part of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// Settings in YAML.
     CloudConfig,
+    /// A YAML list of further parts.
     Archive,
+    /// A JSON Patch for the cloud-config so far.
     JsonPatch,
+    /// A script that runs at the first boot.
     Script,
+    /// A script that runs early in every boot.
     Boothook,
+    /// URLs of further parts.
     Include,
+    /// URLs of further parts, which are fetched only once.
     IncludeOnce,
+    /// Python code that handles parts of other types.
     PartHandler,
+    /// A Jinja template for another kind of part.
     Jinja,
+    /// A MIME message that holds further parts.
     Mime,
-    /// Not cloud-init's, but read from the same disk.
+    /// The JSON of Ignition, which some images run in place of cloud-init, on the same disk.
     Ignition,
 }
 
-/// Each header, and its MIME type. A longer header stands before any that it starts with.
-const HEADERS: [(&str, Kind, &str); 9] = [
-    (
-        "#cloud-config-archive",
-        Kind::Archive,
-        "text/cloud-config-archive",
-    ),
-    (
-        "#cloud-config-jsonp",
-        Kind::JsonPatch,
-        "text/cloud-config-jsonp",
-    ),
-    ("#cloud-config", Kind::CloudConfig, "text/cloud-config"),
-    ("#cloud-boothook", Kind::Boothook, "text/cloud-boothook"),
-    (
-        "#include-once",
-        Kind::IncludeOnce,
-        "text/x-include-once-url",
-    ),
-    ("#include", Kind::Include, "text/x-include-url"),
-    ("#part-handler", Kind::PartHandler, "text/part-handler"),
-    ("## template: jinja", Kind::Jinja, "text/jinja2"),
-    ("#!", Kind::Script, "text/x-shellscript"),
+/// The text that a payload starts with, and the kind that this makes it. The first match counts,
+/// so a header stands before any shorter one that it starts with.
+pub const HEADERS: [(&str, Kind); 9] = [
+    ("#cloud-config-archive", Kind::Archive),
+    ("#cloud-config-jsonp", Kind::JsonPatch),
+    ("#cloud-config", Kind::CloudConfig),
+    ("#cloud-boothook", Kind::Boothook),
+    ("#include-once", Kind::IncludeOnce),
+    ("#include", Kind::Include),
+    ("#part-handler", Kind::PartHandler),
+    ("## template: jinja", Kind::Jinja),
+    ("#!", Kind::Script),
 ];
 
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-
 impl Kind {
+    /// The MIME type that tells cloud-init that a part is of this kind, if there is one.
     pub fn content_type(self) -> Option<&'static str> {
-        HEADERS
-            .iter()
-            .find(|(_, kind, _)| *kind == self)
-            .map(|(_, _, content_type)| *content_type)
+        match self {
+            Self::CloudConfig => Some("text/cloud-config"),
+            Self::Archive => Some("text/cloud-config-archive"),
+            Self::JsonPatch => Some("text/cloud-config-jsonp"),
+            Self::Script => Some("text/x-shellscript"),
+            Self::Boothook => Some("text/cloud-boothook"),
+            Self::Include => Some("text/x-include-url"),
+            Self::IncludeOnce => Some("text/x-include-once-url"),
+            Self::PartHandler => Some("text/part-handler"),
+            Self::Jinja => Some("text/jinja2"),
+            Self::Mime | Self::Ignition => None,
+        }
     }
 }
 
-/// The payload, unpacked if it is gzip.
-pub fn gunzip(bytes: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, Diagnostic> {
-    if !bytes.starts_with(GZIP_MAGIC) {
-        return Ok(bytes.into());
+/// The kind of an unpacked payload, or `None` if the guest would ignore it.
+pub fn classify(bytes: &[u8]) -> Option<Kind> {
+    if mentions_mime(bytes) && has_content_type(bytes) {
+        return Some(Kind::Mime);
     }
-    let mut plain = Vec::new();
-    match flate2::read::MultiGzDecoder::new(bytes)
-        .take(limit as u64 + 1)
-        .read_to_end(&mut plain)
-    {
-        Ok(size) if size <= limit => Ok(plain.into()),
-        Ok(_) => Err(Diagnostic::error(format!(
-            "expands past the limit of {} MiB",
-            MAX_PAYLOAD >> 20
-        ))
-        .fix("put large files on a disk, or fetch them in the guest")),
-        Err(_) => Err(Diagnostic::error("this gzip data is damaged or cut short")
-            .fix("compress the payload again")),
+    let start = lowercase_start(bytes.trim_ascii_start(), MAX_HEADER_BYTES);
+    for (header, kind) in HEADERS {
+        if start.starts_with(header) {
+            return Some(kind);
+        }
     }
+    if is_ignition(bytes) {
+        return Some(Kind::Ignition);
+    }
+    None
 }
 
-/// The start of the payload, as cloud-init compares it.
-fn opening(bytes: &[u8], length: usize) -> String {
-    String::from_utf8_lossy(&bytes[..bytes.len().min(length)]).to_lowercase()
+/// The first `length` bytes of a payload as lower-case text, which is how cloud-init compares them.
+pub fn lowercase_start(bytes: &[u8], length: usize) -> String {
+    let start = bytes.get(..length).unwrap_or(bytes);
+    String::from_utf8_lossy(start).to_lowercase()
 }
 
-/// cloud-init parses as e-mail whatever has this in its first 4096 bytes.
+/// Whether `MIME-Version:` occurs near the start. cloud-init then parses the payload as e-mail.
 pub fn mentions_mime(bytes: &[u8]) -> bool {
-    opening(bytes, 4096).contains("mime-version:")
+    lowercase_start(bytes, MIME_SEARCH_BYTES).contains("mime-version:")
 }
 
-/// The lines that an e-mail parser takes for headers.
+/// The first lines of a payload, for as long as an e-mail parser takes them for headers.
 pub fn mime_headers(bytes: &[u8]) -> String {
-    let is_header = |line: &&str| {
-        line.starts_with([' ', '\t'])
-            || line.starts_with("From ")
-            || line
-                .split_once(':')
-                .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_graphic()))
-    };
-    String::from_utf8_lossy(&bytes[..bytes.len().min(1 << 16)])
+    let start = bytes.get(..MAX_MIME_HEADER_BYTES).unwrap_or(bytes);
+    String::from_utf8_lossy(start)
         .split_inclusive('\n')
-        .take_while(is_header)
+        .take_while(|line| is_mime_header_line(line))
         .collect()
 }
 
-/// The kind of an unpacked payload; none if cloud-init would ignore it.
-pub fn classify(bytes: &[u8]) -> Option<Kind> {
-    if mentions_mime(bytes)
-        && mime_headers(bytes)
-            .to_lowercase()
-            .lines()
-            .any(|line| line.starts_with("content-type:"))
-    {
-        return Some(Kind::Mime);
+fn is_mime_header_line(line: &str) -> bool {
+    let continues_a_header = line.starts_with([' ', '\t']);
+    if continues_a_header || line.starts_with("From ") {
+        return true;
     }
-    let start = opening(bytes.trim_ascii_start(), 32);
-    let by_header = HEADERS
-        .iter()
-        .find(|(header, ..)| start.starts_with(header))
-        .map(|(_, kind, _)| *kind);
-    by_header.or_else(|| is_ignition(bytes).then_some(Kind::Ignition))
-}
-
-fn is_ignition(bytes: &[u8]) -> bool {
-    #[derive(serde::Deserialize)]
-    struct Config {
-        #[serde(rename = "ignition")]
-        _ignition: serde::de::IgnoredAny,
+    match line.split_once(':') {
+        Some((name, _)) => name.chars().all(|c| c.is_ascii_graphic()),
+        None => false,
     }
-    bytes.trim_ascii_start().starts_with(b"{") && serde_json::from_slice::<Config>(bytes).is_ok()
 }
 
-fn is_base64_of_payload(bytes: &[u8]) -> bool {
-    let letters: Vec<u8> = bytes
-        .iter()
-        .copied()
-        .filter(|byte| !byte.is_ascii_whitespace())
-        .take(1024)
-        .collect();
-    STANDARD
-        .decode(letters)
-        .is_ok_and(|plain| plain.starts_with(GZIP_MAGIC) || classify(&plain).is_some())
-}
-
-/// Why a payload is not text that cloud-init can decode.
-pub fn explain_encoding(bytes: &[u8]) -> Diagnostic {
-    let cause = if utf16_order(bytes).is_some() {
-        "is UTF-16"
-    } else {
-        "is not UTF-8"
-    };
-    Diagnostic::error(format!("{cause}, which cloud-init cannot read")).fix("save it as UTF-8")
-}
-
-/// Why cloud-init would ignore a payload that has no kind.
-pub fn explain_unknown(bytes: &[u8]) -> Diagnostic {
-    let start = opening(bytes.trim_ascii_start(), 4096);
-    let first_line = start.lines().next().unwrap_or_default().trim_end();
-    let near = closest(
-        first_line,
-        HEADERS
-            .iter()
-            .map(|(header, ..)| *header)
-            .filter(|header| header.len() > 2),
-    );
-    let (cause, fix): (_, Cow<'_, str>) = if utf16_order(bytes).is_some() {
-        return explain_encoding(bytes);
-    } else if bytes.starts_with(UTF8_MARK) {
-        (
-            "starts with a byte-order mark",
-            "save it without one before compressing it".into(),
-        )
-    } else if first_line.starts_with("---") {
-        (
-            "starts with `---`",
-            "make `#cloud-config` the first line; `---` may follow it".into(),
-        )
-    } else if let Some(header) = near {
-        (
-            "has a misspelt header",
-            format!("did you mean `{header}`?").into(),
-        )
-    } else if is_base64_of_payload(bytes) {
-        (
-            "is in base64",
-            "decode it with `base64 -d`; gzip may stay".into(),
-        )
-    } else if first_line.starts_with("content-type:") || first_line.starts_with("mime-version:") {
-        (
-            "is no whole MIME message",
-            "start with both `Content-Type:` and `MIME-Version: 1.0`, on the first lines".into(),
-        )
-    } else if start
+fn has_content_type(bytes: &[u8]) -> bool {
+    let headers = mime_headers(bytes).to_lowercase();
+    headers
         .lines()
-        .any(|line| HEADERS.iter().any(|(header, ..)| line.starts_with(header)))
-    {
-        (
-            "has text above its header",
-            "move the header to the first line".into(),
-        )
-    } else if !start.trim_end().contains(char::is_whitespace) && start.contains(['.', '/']) {
-        ("looks like a file's name", "write {file: PATH}".into())
-    } else {
-        (
-            "has no header",
-            "start it with `#cloud-config`, or with `#!` for a script".into(),
-        )
-    };
-    Diagnostic::error(format!("{cause}, so cloud-init would ignore it")).fix(fix)
+        .any(|line| line.starts_with("content-type:"))
+}
+
+/// Whether the payload is a JSON object with the key `ignition`.
+fn is_ignition(bytes: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct IgnitionConfig {
+        #[serde(rename = "ignition")]
+        _ignition: IgnoredAny,
+    }
+    bytes.trim_ascii_start().starts_with(b"{")
+        && serde_json::from_slice::<IgnitionConfig>(bytes).is_ok()
 }

@@ -4,74 +4,72 @@ use super::parts::Part;
 use crate::manifest::{CloudInit, OnChange};
 use crate::text::yaml_quote;
 use crate::values::{Digest, VmId};
-use crate::yaml;
-use crate::yaml::Dialect;
+use crate::yaml::{self, Dialect};
 
-/// Under `reprovision` the hash covers only what the user wrote, so that no upgrade of ours can change it.
-pub fn instance_id(id: VmId, cloud_init: &CloudInit, parts: &[Part<'_>]) -> String {
-    let base = cloud_init
-        .instance_id
-        .as_ref()
-        .map_or_else(|| id.to_string(), ToString::to_string);
+/// The longest text that a host name may have between two dots.
+const MAX_LABEL_CHARS: usize = 63;
+
+/// The instance-id for generated meta-data.
+///
+/// With `on_change: reprovision` it ends in a digest. That covers only what the user wrote, so that
+/// no upgrade of ours can change it.
+pub fn choose_instance_id(id: VmId, cloud_init: &CloudInit, parts: &[Part<'_>]) -> String {
+    let base = match &cloud_init.instance_id {
+        Some(instance_id) => instance_id.to_string(),
+        None => id.to_string(),
+    };
     if cloud_init.on_change != Some(OnChange::Reprovision) {
         return base;
     }
-    let payloads = parts
-        .iter()
-        .flat_map(|part| [part.file.name().as_bytes(), &part.bytes]);
-    let keys = cloud_init
-        .ssh_authorized_keys
-        .iter()
-        .flat_map(|key| [b"key", key.trim().as_bytes()]);
-    format!("{base}-{}", Digest::of_parts(payloads.chain(keys)).short())
+    let mut digest_input: Vec<&[u8]> = Vec::new();
+    for part in parts {
+        digest_input.push(part.file.name().as_bytes());
+        digest_input.push(&part.bytes);
+    }
+    for key in &cloud_init.ssh_authorized_keys {
+        digest_input.push(b"key");
+        digest_input.push(key.trim().as_bytes());
+    }
+    format!("{base}-{}", Digest::of_parts(digest_input).short())
 }
 
-/// The instance-id in the user's own meta-data.
-pub fn instance_id_in(meta_data: &[u8]) -> Option<String> {
-    let root = yaml::parse(str::from_utf8(meta_data).ok()?, Dialect::GuestOutline)
-        .ok()?
-        .root;
-    root.get("instance-id")
-        .filter(|id| !id.is_null())?
-        .text()
-        .map(str::to_owned)
+/// The instance-id in the user's own meta-data, if that parses and has one.
+pub fn read_instance_id(meta_data: &[u8]) -> Option<String> {
+    let text = str::from_utf8(meta_data).ok()?;
+    let document = yaml::parse(text, Dialect::GuestOutline).ok()?;
+    let instance_id = document.root.get("instance-id")?;
+    if instance_id.is_null() {
+        return None;
+    }
+    instance_id.text().map(str::to_owned)
 }
 
-/// Every string is quoted, because the guest reads YAML 1.1.
-pub fn generate(instance_id: &str, id: VmId, name: &str, keys: &[String]) -> String {
-    let mut text = format!(
-        "instance-id: {}\nlocal-hostname: {}\n",
-        yaml_quote(instance_id),
-        yaml_quote(&host_name(id, name))
-    );
+/// Writes meta-data. Every string is quoted, or the guest would read `no` as a boolean.
+pub fn generate(instance_id: &str, host_name: &str, keys: &[String]) -> String {
+    let mut text = format!("instance-id: {}\n", yaml_quote(instance_id));
+    text.push_str(&format!("local-hostname: {}\n", yaml_quote(host_name)));
     if !keys.is_empty() {
         text.push_str("public-keys:\n");
-        text.extend(
-            keys.iter()
-                .map(|key| format!("  - {}\n", yaml_quote(key.trim()))),
-        );
+    }
+    for key in keys {
+        text.push_str(&format!("  - {}\n", yaml_quote(key.trim())));
     }
     text
 }
 
-/// The name, less what a host name cannot hold.
-fn host_name(id: VmId, name: &str) -> String {
-    let label = |label: &str| {
-        let dashed: String = label
-            .chars()
-            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-            .take(63)
-            .collect();
-        dashed.trim_matches('-').to_owned()
-    };
-    let labels: Vec<_> = name
-        .split('.')
-        .map(label)
-        .filter(|label| !label.is_empty())
-        .collect();
-    if labels.is_empty() {
-        format!("vm-{id}").to_lowercase()
-    } else {
-        labels.join(".")
+/// Makes a host name of the VM's name, or of its id if nothing of the name can be used.
+pub fn host_name(id: VmId, vm_name: &str) -> String {
+    let mut labels = Vec::new();
+    for piece in vm_name.split('.') {
+        let mut dashed = piece.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        dashed.truncate(MAX_LABEL_CHARS);
+        let label = dashed.trim_matches('-');
+        if !label.is_empty() {
+            labels.push(label.to_owned());
+        }
     }
+    if labels.is_empty() {
+        return format!("vm-{id}").to_lowercase();
+    }
+    labels.join(".")
 }

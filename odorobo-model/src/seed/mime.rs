@@ -1,55 +1,77 @@
-//! Joins payloads into one MIME message, as cloud-init takes several.
+//! Joins payloads into one MIME message, which is how cloud-init takes several.
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::kind::{Kind, classify, gunzip};
-use super::parts::MAX_PAYLOAD;
+use super::gzip::unpack;
+use super::kind::{Kind, classify};
+use super::limit::MAX_PAYLOAD;
 use crate::diagnostic::Diagnostic;
 use crate::manifest::Secret;
 use crate::values::Digest;
 
-/// Parts are in base64, because cloud-init corrupts non-ASCII text in any other encoding.
+/// This many bytes make 76 characters of base64, the longest line that MIME allows.
+const BYTES_PER_LINE: usize = 57;
+
+/// Joins the agent's boothook, if there is one, and then the user's parts.
 pub fn join(parts: &[Secret], agent_boothook: Option<&str>) -> Result<Vec<u8>, Diagnostic> {
-    let boundary = format!(
-        "=_{}",
-        Digest::of_parts(parts.iter().map(|part| &part[..])).short()
-    );
+    // The boundary comes from the parts, so that the same parts always give the same message.
+    let digest = Digest::of_parts(parts.iter().map(|part| &part[..]));
+    let boundary = format!("=_{}", digest.short());
     let mut message =
         format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n")
             .into_bytes();
-    let named = parts
-        .iter()
-        .enumerate()
-        .map(|(index, part)| (format!("part-{:03}", index + 1), &part[..]));
-    let boothook = agent_boothook.map(|text| ("odorobo-agent".to_owned(), text.as_bytes()));
-    let mut room = MAX_PAYLOAD + agent_boothook.map_or(0, str::len);
-    for (name, bytes) in boothook.into_iter().chain(named) {
-        let bytes = gunzip(bytes, room)?;
-        room = room.saturating_sub(bytes.len());
-        message.extend(format!("\n--{boundary}\n").bytes());
-        let content_type = match classify(&bytes) {
-            // A message is its own headers and body.
-            Some(Kind::Mime) => {
-                message.extend_from_slice(&bytes);
-                continue;
-            }
-            Some(Kind::Ignition) => {
-                let fault = Diagnostic::error("Ignition's JSON cannot be joined with other parts");
-                return Err(fault.fix("give it as the only payload, without `vsock.agent.setup`"));
-            }
-            kind => kind.and_then(Kind::content_type).unwrap_or("text/plain"),
-        };
-        let headers = format!(
-            "Content-Type: {content_type}; charset=\"utf-8\"\nContent-Transfer-Encoding: base64\n\
-             Content-Disposition: attachment; filename=\"{name}\"\n"
-        );
-        message.extend(headers.bytes());
-        for line in bytes.chunks(57) {
-            message.push(b'\n');
-            message.extend(STANDARD.encode(line).bytes());
-        }
+
+    if let Some(boothook) = agent_boothook {
+        append_part(
+            &mut message,
+            &boundary,
+            "odorobo-agent",
+            boothook.as_bytes(),
+        )?;
+    }
+    let mut bytes_left = MAX_PAYLOAD;
+    for (index, part) in parts.iter().enumerate() {
+        let unpacked = unpack(part, bytes_left)?;
+        bytes_left = bytes_left.saturating_sub(unpacked.len());
+        let file_name = format!("part-{:03}", index + 1);
+        append_part(&mut message, &boundary, &file_name, &unpacked)?;
     }
     message.extend(format!("\n--{boundary}--\n").bytes());
     Ok(message)
+}
+
+fn append_part(
+    message: &mut Vec<u8>,
+    boundary: &str,
+    file_name: &str,
+    body: &[u8],
+) -> Result<(), Diagnostic> {
+    let kind = classify(body);
+    if kind == Some(Kind::Ignition) {
+        return Err(
+            Diagnostic::error("Ignition's JSON cannot be joined with other parts")
+                .fix("give it as the only payload, without `vsock.agent.setup`"),
+        );
+    }
+    message.extend(format!("\n--{boundary}\n").bytes());
+    if kind == Some(Kind::Mime) {
+        // A part that is a MIME message brings its own headers.
+        message.extend_from_slice(body);
+        return Ok(());
+    }
+
+    // The body goes in base64, because cloud-init corrupts non-ASCII text in any other encoding.
+    let content_type = kind.and_then(Kind::content_type).unwrap_or("text/plain");
+    let headers = format!(
+        "Content-Type: {content_type}; charset=\"utf-8\"\n\
+         Content-Transfer-Encoding: base64\n\
+         Content-Disposition: attachment; filename=\"{file_name}\"\n"
+    );
+    message.extend(headers.bytes());
+    for line in body.chunks(BYTES_PER_LINE) {
+        message.push(b'\n');
+        message.extend(BASE64.encode(line).bytes());
+    }
+    Ok(())
 }

@@ -1,111 +1,130 @@
-use super::*;
+//! Tests of the files that a seed holds, and of the digests that identify it.
+
+use std::collections::HashSet;
+
+use super::Seed;
+use crate::manifest::SeedFile;
 use crate::testing::{ID, vm_from, vm_with};
 
-fn seed(cloud_init: &str) -> Seed {
-    vm_with(&format!("cloud_init: {cloud_init}"))
-        .unwrap()
-        .seed
-        .unwrap()
+fn seed_of(cloud_init: &str) -> Seed {
+    let vm = vm_with(&format!("cloud_init: {cloud_init}")).unwrap();
+    vm.seed.unwrap()
 }
 
-fn text(seed: &Seed, file: SeedFile) -> &str {
+fn instance_id_of(cloud_init: &str) -> String {
+    seed_of(cloud_init).summary.instance_id.unwrap()
+}
+
+fn text_of(seed: &Seed, file: SeedFile) -> &str {
     str::from_utf8(&seed.files[&file]).unwrap()
 }
 
-/// Both files are always there, with an id, and keys travel in meta-data.
 #[test]
-fn what_is_absent_is_generated() {
-    let seed = seed("{ssh_authorized_keys: ['ssh-ed25519 AAAA a: \"b\" #é']}");
-    assert_eq!(text(&seed, SeedFile::UserData), "#cloud-config\n{}\n");
-    assert_eq!(
-        text(&seed, SeedFile::MetaData),
-        format!(
-            "instance-id: \"{ID}\"\nlocal-hostname: \"web01\"\npublic-keys:\n  - \"ssh-ed25519 AAAA a: \\\"b\\\" #é\"\n"
-        )
+fn absent_user_data_and_meta_data_are_generated() {
+    let seed = seed_of(r#"{ssh_authorized_keys: ['ssh-ed25519 AAAA a: "b" #é']}"#);
+    let meta_data = format!(
+        r#"instance-id: "{ID}"
+local-hostname: "web01"
+public-keys:
+  - "ssh-ed25519 AAAA a: \"b\" #é"
+"#
     );
+    assert_eq!(text_of(&seed, SeedFile::UserData), "#cloud-config\n{}\n");
+    assert_eq!(text_of(&seed, SeedFile::MetaData), meta_data);
     assert_eq!(seed.files.len(), 2);
 }
 
 #[test]
+fn keys_reach_the_guest_whatever_user_data_holds() {
+    let seed =
+        seed_of("{ssh_authorized_keys: [k AAAA], user_data: 'broken: [', unchecked: [user_data]}");
+    assert_eq!(text_of(&seed, SeedFile::UserData), "broken: [");
+    assert!(text_of(&seed, SeedFile::MetaData).ends_with("public-keys:\n  - \"k AAAA\"\n"));
+}
+
+#[test]
 fn names_stay_text_and_become_host_names() {
-    let fallback = format!("vm-{}", ID.to_lowercase());
+    let named_after_id = format!("vm-{}", ID.to_lowercase());
     for (name, host_name) in [
         ("no", "no"),
         ("007", "007"),
         ("1.10", "1.10"),
         ("Web 01_é", "Web-01"),
-        ("ウェブ", &fallback),
+        ("ウェブ", &named_after_id),
     ] {
-        let desired = format!(
-            "metadata: {{name: {name}}}, compute: {{vcpus: 1, memory_bytes: 1G}}, cloud_init: {{}}"
+        let manifest = format!(
+            "api_version: 1
+id: {ID}
+desired:
+  metadata: {{name: {name}}}
+  compute: {{vcpus: 1, memory_bytes: 1G}}
+  cloud_init: {{}}"
         );
-        let vm = vm_from(&format!(
-            "{{api_version: 1, id: {ID}, desired: {{{desired}}}}}"
-        ))
-        .unwrap();
+        let vm = vm_from(&manifest).unwrap();
         assert_eq!(&*vm.desired.metadata.name, name);
-        assert!(
-            text(&vm.seed.unwrap(), SeedFile::MetaData)
-                .ends_with(&format!("local-hostname: \"{host_name}\"\n"))
-        );
+
+        let seed = vm.seed.unwrap();
+        let meta_data = text_of(&seed, SeedFile::MetaData);
+        let expected = format!("local-hostname: \"{host_name}\"\n");
+        assert!(meta_data.ends_with(&expected), "{meta_data}");
     }
 }
 
 #[test]
 fn the_digest_follows_every_file_and_the_filesystem() {
-    let variants = [
+    let mut digests = HashSet::new();
+    for cloud_init in [
         "{}",
         "{filesystem: vfat}",
         "{user_data: '#!/a'}",
         "{vendor_data: '#!/a'}",
+        "{vendor_data: '#!/b'}",
         "{network_config: 'version: 2'}",
+        "{network_config: 'network: {version: 2}'}",
         "{instance_id: a}",
-    ];
-    let digests: std::collections::HashSet<_> = variants
-        .iter()
-        .map(|variant| seed(variant).summary.digest.hex())
-        .collect();
-    assert_eq!(digests.len(), variants.len());
-    assert_eq!(
-        seed("{apply_mode: reboot}").summary.digest.short(),
-        "0ff257f5ffee"
-    );
+    ] {
+        let digest = seed_of(cloud_init).summary.digest;
+        assert!(digests.insert(digest.hex()), "{cloud_init}");
+    }
 }
 
 #[test]
-fn only_reprovision_ties_the_instance_id_to_the_payloads() {
-    let id = |cloud_init: &str| seed(cloud_init).summary.instance_id.unwrap();
-    assert_eq!(id("{user_data: '#!/a'}"), ID);
-    assert_eq!(id("{meta_data: 'instance-id: 007'}"), "007");
-    let first = id("{instance_id: a, on_change: reprovision, user_data: '#!/a'}");
-    assert_eq!(first, "a-9254e72b4369");
-    assert_ne!(
-        first,
-        id("{instance_id: a, on_change: reprovision, user_data: '#!/b'}")
-    );
-    assert_ne!(
-        first,
-        id(
-            "{instance_id: a, on_change: reprovision, user_data: '#!/a', ssh_authorized_keys: [k AAAA]}"
-        )
-    );
-    assert_eq!(
-        first,
-        id(
-            "{instance_id: a, on_change: reprovision, user_data: '#!/a', filesystem: vfat}\nvsock: {agent: {setup: true}}"
-        )
-    );
+fn the_digest_never_changes_and_ignores_what_is_not_in_the_seed() {
+    for cloud_init in ["{}", "{apply_mode: reboot}"] {
+        assert_eq!(seed_of(cloud_init).summary.digest.short(), "0ff257f5ffee");
+    }
+}
+
+#[test]
+fn by_default_the_instance_id_does_not_depend_on_the_payloads() {
+    assert_eq!(instance_id_of("{user_data: '#!/a'}"), ID);
+    assert_eq!(instance_id_of("{meta_data: 'instance-id: 007'}"), "007");
+}
+
+#[test]
+fn reprovision_ties_the_instance_id_to_what_the_user_wrote() {
+    let id_with = |fields: &str, other_sections: &str| {
+        instance_id_of(&format!(
+            "{{instance_id: a, on_change: reprovision, {fields}}}\n{other_sections}"
+        ))
+    };
+    let original = "a-9254e72b4369";
+    assert_eq!(id_with("user_data: '#!/a'", ""), original);
+    assert_ne!(id_with("user_data: '#!/b'", ""), original);
+
+    let with_key = "user_data: '#!/a', ssh_authorized_keys: [k AAAA]";
+    assert_ne!(id_with(with_key, ""), original);
+
+    let on_vfat = "user_data: '#!/a', filesystem: vfat";
+    assert_eq!(id_with(on_vfat, "vsock: {agent: {setup: true}}"), original);
 }
 
 #[test]
 fn debug_output_holds_no_payload() {
-    let shown = format!(
-        "{:?}",
-        vm_with("cloud_init: {user_data: \"#cloud-config\\npassword: CANARY\"}").unwrap()
-    );
-    assert!(
-        shown.contains("Secret(30 bytes)")
-            && !shown.contains("CANARY")
-            && !shown.contains("67, 65, 78")
-    );
+    let vm = vm_with(r##"cloud_init: {user_data: "#cloud-config\npassword: CANARY"}"##).unwrap();
+    let shown = format!("{vm:?}");
+    let canary_as_bytes = "67, 65, 78, 65, 82, 89";
+    assert!(shown.contains("Secret(30 bytes)"), "{shown}");
+    assert!(!shown.contains("CANARY"), "{shown}");
+    assert!(!shown.contains(canary_as_bytes), "{shown}");
 }

@@ -1,13 +1,18 @@
 //! The architectures that VMs run on.
 
+/// A processor architecture that Cloud Hypervisor supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arch {
+    /// 64-bit x86.
     X86_64,
+    /// 64-bit Arm.
     Aarch64,
+    /// 64-bit RISC-V.
     Riscv64,
 }
 
 impl Arch {
+    /// The architecture that this program was built for.
     pub const HOST: Self = if cfg!(target_arch = "aarch64") {
         Self::Aarch64
     } else if cfg!(target_arch = "riscv64") {
@@ -16,7 +21,8 @@ impl Arch {
         Self::X86_64
     };
 
-    /// On riscv64, v53 panics when it is pressed.
+    /// Whether the VM's power button may be pressed. On riscv64, that makes Cloud Hypervisor v53
+    /// panic.
     pub fn has_power_button(self) -> bool {
         self != Self::Riscv64
     }

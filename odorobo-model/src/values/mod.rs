@@ -1,13 +1,23 @@
 //! Small types that cannot hold an invalid value: ids, names, sizes, addresses and digests.
 
 mod arch;
+mod cid;
 mod digest;
-mod scalars;
+mod invalid;
+mod mac;
+mod macros;
+mod names;
+mod size;
 mod uri;
+mod vm_id;
 
 pub use arch::Arch;
+pub use cid::Cid;
 pub use digest::Digest;
-#[cfg(feature = "schema")]
-pub(crate) use scalars::schema;
-pub use scalars::{Cid, InstanceId, InterfaceName, Invalid, Mac, Name, Size, VmId};
+pub use invalid::Invalid;
+pub use mac::Mac;
+pub(crate) use macros::impl_json_schema;
+pub use names::{InstanceId, InterfaceName, Name};
+pub use size::Size;
 pub use uri::StorageUri;
+pub use vm_id::VmId;

@@ -4,20 +4,54 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::scalars::{Invalid, scalar, schema};
+use super::invalid::Invalid;
+use super::macros::{impl_json_schema, impl_serde_as_text};
 use crate::text::{percent_decode, percent_encode, shell_quote};
 
+const DEFAULT_ISCSI_PORT: u16 = 3260;
+
+const BLANK: Invalid = Invalid {
+    cause: "is blank",
+    fix: "write the disk's path",
+};
+const NOT_A_FILE_URI: Invalid = Invalid {
+    cause: "not a file URI",
+    fix: "write file:///absolute/path, with three slashes, or a plain path",
+};
+const NOT_AN_RBD_IMAGE: Invalid = Invalid {
+    cause: "not an RBD image",
+    fix: "write rbd://POOL[/NAMESPACE]/IMAGE",
+};
+const NOT_AN_ISCSI_LUN: Invalid = Invalid {
+    cause: "not an iSCSI LUN",
+    fix: "write iscsi://HOST[:PORT]/IQN/LUN",
+};
+const UNSUPPORTED_SCHEME: Invalid = Invalid {
+    cause: "an unsupported scheme",
+    fix: "use a path, file://, rbd:// or iscsi://; download an image first",
+};
+
+/// Where a disk is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StorageUri {
+    /// An image file or a block device, given as a path or as `file:///PATH`.
     File(PathBuf),
+    /// A Ceph image that the host has mapped.
     Rbd {
+        /// The pool that holds the image.
         pool: String,
+        /// The namespace within the pool.
         namespace: Option<String>,
+        /// The image's name.
         image: String,
     },
+    /// A unit of an iSCSI target that the host has logged in to.
     Iscsi {
+        /// The server, as `HOST:PORT`.
         portal: String,
+        /// The target's qualified name (IQN).
         target: String,
+        /// The logical unit's number.
         lun: u32,
     },
 }
@@ -29,118 +63,114 @@ impl StorageUri {
             Self::File(_) => {
                 "correct `uri`, or add `base` or `size` to have the disk created".into()
             }
-            Self::Rbd { .. } => format!(
-                "map it: rbd device map {}",
-                self.to_string().trim_start_matches("rbd://")
-            ),
+            Self::Rbd { .. } => {
+                let uri = self.to_string();
+                let image = uri.trim_start_matches("rbd://");
+                format!("map it: rbd device map {image}")
+            }
             Self::Iscsi { portal, target, .. } => {
-                format!(
-                    "log in: iscsiadm -m node -T {target} -p {} --login",
-                    shell_quote(portal)
-                )
+                let portal = shell_quote(portal);
+                format!("log in: iscsiadm -m node -T {target} -p {portal} --login")
             }
         }
     }
-}
-
-fn is_segment(text: &str, punctuation: &str) -> bool {
-    !text.is_empty()
-        && !text.starts_with(['-', '.'])
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
-}
-
-fn file(rest: &str) -> Result<StorageUri, Invalid> {
-    let path = rest.strip_prefix("localhost").unwrap_or(rest);
-    match String::from_utf8(percent_decode(path)) {
-        Ok(path) if path.starts_with('/') && !path.contains('\0') => {
-            Ok(StorageUri::File(path.into()))
-        }
-        _ => Err(Invalid(
-            "not a file URI",
-            "write file:///absolute/path, with three slashes, or a plain path",
-        )),
-    }
-}
-
-fn rbd(rest: &str) -> Option<StorageUri> {
-    let segments: Vec<_> = rest
-        .split('/')
-        .map(|s| is_segment(s, "-_.").then(|| s.to_owned()))
-        .collect::<Option<_>>()?;
-    match segments.as_slice() {
-        [pool, namespace @ .., image] if namespace.len() <= 1 => Some(StorageUri::Rbd {
-            pool: pool.clone(),
-            namespace: namespace.first().cloned(),
-            image: image.clone(),
-        }),
-        _ => None,
-    }
-}
-
-fn iscsi(rest: &str) -> Option<StorageUri> {
-    let [host, target, lun] = rest.split('/').collect::<Vec<_>>().try_into().ok()?;
-    let has_port = host
-        .rsplit_once(':')
-        .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    let portal = if has_port {
-        host.to_owned()
-    } else {
-        format!("{host}:3260")
-    };
-    let lun = lun.strip_prefix("lun").unwrap_or(lun).parse().ok()?;
-    let valid = is_segment(host, "-.:[]") && is_segment(target, "-_.:");
-    valid.then(|| StorageUri::Iscsi {
-        portal,
-        target: target.to_owned(),
-        lun,
-    })
 }
 
 impl FromStr for StorageUri {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.split_once("://") {
-            Some(("file", rest)) => file(rest),
-            Some(("rbd", rest)) => rbd(rest).ok_or(Invalid(
-                "not an RBD image",
-                "write rbd://POOL[/NAMESPACE]/IMAGE",
-            )),
-            Some(("iscsi", rest)) => iscsi(rest).ok_or(Invalid(
-                "not an iSCSI LUN",
-                "write iscsi://HOST[:PORT]/IQN/LUN",
-            )),
-            Some((scheme, _)) if !scheme.contains('/') => Err(Invalid(
-                "an unsupported scheme",
-                "use a path, file://, rbd:// or iscsi://; download an image first",
-            )),
-            _ if text.trim().is_empty() => Err(Invalid("is blank", "write the disk's path")),
-            _ => Ok(Self::File(text.into())),
+        if text.trim().is_empty() {
+            return Err(BLANK);
         }
+        // A `://` that follows a slash is part of a path.
+        if let Some((scheme, rest)) = text.split_once("://")
+            && !scheme.contains('/')
+        {
+            return match scheme {
+                "file" => parse_file(rest).ok_or(NOT_A_FILE_URI),
+                "rbd" => parse_rbd(rest).ok_or(NOT_AN_RBD_IMAGE),
+                "iscsi" => parse_iscsi(rest).ok_or(NOT_AN_ISCSI_LUN),
+                _ => Err(UNSUPPORTED_SCHEME),
+            };
+        }
+        Ok(Self::File(text.into()))
     }
+}
+
+/// Parses `[localhost]/PATH`.
+fn parse_file(text: &str) -> Option<StorageUri> {
+    let encoded = text.strip_prefix("localhost").unwrap_or(text);
+    let path = String::from_utf8(percent_decode(encoded)).ok()?;
+    if !path.starts_with('/') || path.contains('\0') {
+        return None;
+    }
+    Some(StorageUri::File(path.into()))
+}
+
+/// Parses `POOL[/NAMESPACE]/IMAGE`.
+fn parse_rbd(text: &str) -> Option<StorageUri> {
+    let segments: Vec<&str> = text.split('/').collect();
+    if !segments.iter().all(|segment| is_segment(segment, "-_.")) {
+        return None;
+    }
+    let (pool, namespace, image) = match segments[..] {
+        [pool, image] => (pool, None, image),
+        [pool, namespace, image] => (pool, Some(namespace), image),
+        _ => return None,
+    };
+    Some(StorageUri::Rbd {
+        pool: pool.to_owned(),
+        namespace: namespace.map(str::to_owned),
+        image: image.to_owned(),
+    })
+}
+
+/// Parses `HOST[:PORT]/IQN/LUN`.
+fn parse_iscsi(text: &str) -> Option<StorageUri> {
+    let segments: Vec<&str> = text.split('/').collect();
+    let [host, target, lun] = segments[..] else {
+        return None;
+    };
+    if !is_segment(host, "-.:[]") || !is_segment(target, "-_.:") {
+        return None;
+    }
+    let portal = match host.rsplit_once(':') {
+        Some((_, port)) if port.parse::<u16>().is_ok() => host.to_owned(),
+        _ => format!("{host}:{DEFAULT_ISCSI_PORT}"),
+    };
+    let lun_digits = lun.strip_prefix("lun").unwrap_or(lun);
+    Some(StorageUri::Iscsi {
+        portal,
+        target: target.to_owned(),
+        lun: lun_digits.parse().ok()?,
+    })
+}
+
+/// Whether `text` holds only letters, digits and `punctuation`, and cannot be taken for a
+/// command's option or for `..`.
+fn is_segment(text: &str, punctuation: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    !text.is_empty() && !text.starts_with(['-', '.']) && text.chars().all(is_allowed)
 }
 
 impl Display for StorageUri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) if path.is_relative() => path.display().fmt(f),
-            Self::File(path) => write!(
-                f,
-                "file://{}",
-                percent_encode(&path.to_string_lossy()).replace("%2F", "/")
-            ),
+            Self::File(path) => {
+                let path = path.to_string_lossy();
+                let segments: Vec<String> = path.split('/').map(percent_encode).collect();
+                write!(f, "file://{}", segments.join("/"))
+            }
             Self::Rbd {
                 pool,
-                namespace: None,
+                namespace,
                 image,
-            } => write!(f, "rbd://{pool}/{image}"),
-            Self::Rbd {
-                pool,
-                namespace: Some(namespace),
-                image,
-            } => write!(f, "rbd://{pool}/{namespace}/{image}"),
+            } => match namespace {
+                Some(namespace) => write!(f, "rbd://{pool}/{namespace}/{image}"),
+                None => write!(f, "rbd://{pool}/{image}"),
+            },
             Self::Iscsi {
                 portal,
                 target,
@@ -150,7 +180,8 @@ impl Display for StorageUri {
     }
 }
 
-scalar!(StorageUri, ToString::to_string, {
+impl_serde_as_text!(StorageUri);
+impl_json_schema!(StorageUri, {
     "description": "A path, file:///PATH, rbd://POOL[/NAMESPACE]/IMAGE or iscsi://HOST[:PORT]/IQN/LUN.",
     "type": "string",
     "minLength": 1
@@ -161,33 +192,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn uris_have_one_spelling() {
+    fn each_uri_is_written_in_one_way() {
         for (text, expected) in [
             ("/a b/100%", "file:///a%20b/100%25"),
+            ("a/b://c", "a/b://c"),
             ("file:///a%20b", "file:///a%20b"),
             ("file://localhost/a", "file:///a"),
             ("rbd://vms/ns/vm-1", "rbd://vms/ns/vm-1"),
-            (
-                "iscsi://san/iqn.2026-01.example:t/lun2",
-                "iscsi://san:3260/iqn.2026-01.example:t/2",
-            ),
-            (
-                "iscsi://[fd00::1]/iqn.x/0",
-                "iscsi://[fd00::1]:3260/iqn.x/0",
-            ),
+            ("iscsi://san/iqn.x:t/lun2", "iscsi://san:3260/iqn.x:t/2"),
+            ("iscsi://[fd00::1]/iqn/0", "iscsi://[fd00::1]:3260/iqn/0"),
         ] {
-            assert_eq!(text.parse::<StorageUri>().unwrap().to_string(), expected);
+            let uri: StorageUri = text.parse().unwrap();
+            assert_eq!(uri.to_string(), expected);
         }
-        for text in [
-            "",
-            "file://a/b",
-            "https://a/b",
-            "rbd://a",
-            "rbd://a/b@snap",
-            "rbd://../b",
-            "iscsi://u:p@h/t/0",
+    }
+
+    #[test]
+    fn a_wrong_uri_is_refused_with_its_own_cause() {
+        for (text, expected) in [
+            ("", BLANK),
+            ("file://a/b", NOT_A_FILE_URI),
+            ("file:///a%00", NOT_A_FILE_URI),
+            ("https://a/b", UNSUPPORTED_SCHEME),
+            ("rbd://a", NOT_AN_RBD_IMAGE),
+            ("rbd://a/b@snap", NOT_AN_RBD_IMAGE),
+            ("rbd://../b", NOT_AN_RBD_IMAGE),
+            ("iscsi://u:p@h/t/0", NOT_AN_ISCSI_LUN),
         ] {
-            assert!(text.parse::<StorageUri>().is_err(), "{text}");
+            assert_eq!(text.parse::<StorageUri>(), Err(expected), "{text}");
         }
     }
 }

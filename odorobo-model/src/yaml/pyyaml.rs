@@ -1,83 +1,90 @@
-//! Where PyYAML, which cloud-init reads with, parts from YAML 1.2.
+//! Where PyYAML, the parser that cloud-init uses, differs from YAML 1.2.
 
-use std::ops::Range;
-
-use super::Fault;
+use super::document::ParseError;
 use crate::diagnostic::Position;
 use crate::text::line_of;
 
-fn position(text: &str, offset: usize) -> Position {
-    let line = text
-        .get(..offset)
-        .and_then(|before| before.rsplit('\n').next())
-        .unwrap_or_default();
-    Position {
-        line: line_of(text.as_bytes(), offset),
-        column: line.chars().count() + 1,
-    }
-}
-
-/// PyYAML refuses control characters anywhere, even in quotes.
-pub fn check_characters(text: &str) -> Result<(), Fault> {
-    let refused = |c: char| {
-        (c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}'))
-            || matches!(c, '\u{fffe}' | '\u{ffff}')
-    };
-    text.find(refused).map_or(Ok(()), |offset| {
-        let fix = "remove it, or write it as an escape such as \\e within double quotes";
-        Err(Fault {
-            at: position(text, offset),
+/// Refuses control characters. PyYAML does so anywhere, even in quotes.
+pub fn check_characters(text: &str) -> Result<(), ParseError> {
+    if let Some(offset) = text.find(is_refused_character) {
+        return Err(ParseError {
+            at: position_at(text, offset),
             cause: "a control character".into(),
-            fix,
-        })
-    })
+            fix: "remove it, or write it as an escape such as \\e within double quotes",
+        });
+    }
+    Ok(())
 }
 
-/// PyYAML takes a tab only in a comment, or in a quoted or block scalar.
-pub struct Tabs<'a> {
+fn is_refused_character(character: char) -> bool {
+    match character {
+        '\t' | '\n' | '\r' | '\u{85}' => false,
+        '\u{fffe}' | '\u{ffff}' => true,
+        _ => character.is_control(),
+    }
+}
+
+/// Looks for tabs that PyYAML refuses. It takes one only in a comment, or in a quoted or block
+/// scalar, so the caller checks up to each such scalar and then skips it.
+pub struct TabChecker<'a> {
     text: &'a str,
-    checked: usize,
+    /// The byte offset at which the next check starts.
+    start: usize,
 }
 
-impl<'a> Tabs<'a> {
+impl<'a> TabChecker<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self {
-            text,
-            checked: if text.contains('\t') { 0 } else { text.len() },
-        }
+        // Most texts have no tab, and then there is nothing to check.
+        let start = if text.contains('\t') { 0 } else { text.len() };
+        Self { text, start }
     }
 
-    /// Checks the text up to `scalar`, and passes over that.
-    pub fn allow(&mut self, scalar: Range<usize>) -> Result<(), Fault> {
-        let mut offset = self.checked;
-        for line in self
-            .text
-            .get(self.checked..scalar.start)
-            .unwrap_or_default()
-            .split_inclusive('\n')
-        {
-            if let Some((before, _)) = line.split_once('\t')
-                && !before.starts_with('#')
-                && !before.contains(" #")
+    /// Checks the text between the last skip and the byte offset `end`.
+    pub fn check_up_to(&self, end: usize) -> Result<(), ParseError> {
+        let unchecked = self.text.get(self.start..end).unwrap_or_default();
+        let mut line_start = self.start;
+        for line in unchecked.split_inclusive('\n') {
+            if let Some((before_tab, _)) = line.split_once('\t')
+                && !opens_comment(before_tab)
             {
-                let cause = "a tab, which cloud-init's YAML reader refuses outside quotes".into();
-                return Err(Fault {
-                    at: position(self.text, offset + before.len()),
-                    cause,
+                return Err(ParseError {
+                    at: position_at(self.text, line_start + before_tab.len()),
+                    cause: "a tab, which cloud-init's YAML reader refuses outside quotes".into(),
                     fix: "use spaces",
                 });
             }
-            offset += line.len();
+            line_start += line.len();
         }
-        self.checked = self.checked.max(scalar.end);
         Ok(())
+    }
+
+    /// Leaves all text before the byte offset `end` out of later checks.
+    pub fn skip_to(&mut self, end: usize) {
+        self.start = self.start.max(end);
     }
 }
 
-/// Whether an unquoted scalar has the form of a MAC address and of a base-60 integer.
+fn opens_comment(text: &str) -> bool {
+    text.starts_with('#') || text.contains(" #")
+}
+
+/// Whether an unquoted scalar has the form of a MAC address, and also that of a base-60 integer.
 pub fn is_numeric_mac(text: &str) -> bool {
-    let sexagesimal = |group: &str| matches!(group.as_bytes(), [b'0'..=b'5', b'0'..=b'9']);
-    text.len() == 17
-        && matches!(text.as_bytes(), [b'1'..=b'9', b'0'..=b'9', b':', ..])
-        && text.split(':').skip(1).all(sexagesimal)
+    if text.len() != "52:54:00:12:34:56".len() {
+        return false;
+    }
+    let Some((first, rest)) = text.split_once(':') else {
+        return false;
+    };
+    let is_below_60 = |pair: &str| matches!(pair.as_bytes(), [b'0'..=b'5', b'0'..=b'9']);
+    matches!(first.as_bytes(), [b'1'..=b'9', b'0'..=b'9']) && rest.split(':').all(is_below_60)
+}
+
+fn position_at(text: &str, offset: usize) -> Position {
+    let before = text.get(..offset).unwrap_or_default();
+    let before_on_line = before.rsplit('\n').next().unwrap_or_default();
+    Position {
+        line: line_of(text.as_bytes(), offset),
+        column: before_on_line.chars().count() + 1,
+    }
 }

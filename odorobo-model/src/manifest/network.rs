@@ -1,0 +1,95 @@
+//! A VM's NICs.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU16;
+
+use serde::{Deserialize, Serialize};
+
+use crate::values::{InterfaceName, Mac, Name};
+
+/// A NIC. With no `bridge`, `tap` or `user`, it gets a tap that joins nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Network {
+    /// The network that the NIC is on. Several NICs may have the same.
+    #[cfg_attr(feature = "schema", schemars(description = ""))]
+    pub id: Name,
+    /// When absent it is derived from the VM's and the network's ids.
+    pub mac_address: Option<Mac>,
+    /// The host's bridge to join.
+    pub bridge: Option<InterfaceName>,
+    /// The guest's untagged traffic belongs to this VLAN of the bridge.
+    #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 4094)))]
+    pub vlan: Option<u16>,
+    /// The default is the bridge's.
+    #[cfg_attr(feature = "schema", schemars(range(min = 576, max = 65520)))]
+    pub mtu: Option<u16>,
+    /// The tap's name. One that exists is used and never removed; otherwise it is created.
+    pub tap: Option<InterfaceName>,
+    /// Networking through passt, which needs no privileges.
+    #[serde(default)]
+    pub user: bool,
+    /// Host ports that reach the guest, with `user`.
+    #[serde(default)]
+    pub forward: Vec<Forward>,
+}
+
+/// A port of the host that reaches the guest.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(description = ""))]
+#[serde(deny_unknown_fields)]
+pub struct Forward {
+    /// The port that the host listens on.
+    #[cfg_attr(feature = "schema", schemars(description = ""))]
+    pub host: NonZeroU16,
+    /// The port in the guest.
+    #[cfg_attr(feature = "schema", schemars(description = ""))]
+    pub guest: NonZeroU16,
+    /// The protocol to forward.
+    #[serde(default)]
+    #[cfg_attr(feature = "schema", schemars(description = ""))]
+    pub protocol: Protocol,
+    /// The host address to listen on.
+    #[serde(default = "loopback")]
+    pub address: IpAddr,
+}
+
+fn loopback() -> IpAddr {
+    Ipv4Addr::LOCALHOST.into()
+}
+
+/// The protocol of a forwarded port.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    /// TCP, which is the default.
+    #[default]
+    Tcp,
+    /// UDP.
+    Udp,
+}
+
+/// A key for each NIC that tells it from the VM's other NICs.
+///
+/// The key is the network's id. Further NICs on the same network get `#2`, `#3` and so on after
+/// it. MAC addresses and tap names are derived from these keys, so they must never change.
+pub fn nic_keys(networks: &[Network]) -> Vec<String> {
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    let mut keys = Vec::new();
+    for nic in networks {
+        let network = nic.id.strip_prefix("net://").unwrap_or(&nic.id);
+        let count = counts.entry(network).or_default();
+        *count += 1;
+        if *count == 1 {
+            keys.push(network.to_owned());
+        } else {
+            keys.push(format!("{network}#{count}"));
+        }
+    }
+    keys
+}

@@ -1,0 +1,43 @@
+//! A VM's vsock device, and the guest agent behind it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::values::Cid;
+
+/// The VMM's id for the vsock device.
+pub const VSOCK_ID: &str = "odorobo-vsock";
+
+/// A vsock device, through which the host reaches the guest without a network.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(description = ""))]
+#[serde(deny_unknown_fields)]
+pub struct Vsock {
+    /// When absent it is allocated from the host's registry.
+    pub guest_cid: Option<Cid>,
+    /// The host's end. The default is `vsock.sock` in the VM's runtime folder.
+    pub socket: Option<PathBuf>,
+    /// Says that qemu-guest-agent listens on vsock in the guest.
+    pub agent: Option<Agent>,
+}
+
+/// The guest agent, which listens on vsock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(description = ""))]
+#[serde(deny_unknown_fields)]
+pub struct Agent {
+    /// The vsock port that it listens on.
+    #[serde(default = "default_agent_port")]
+    #[cfg_attr(feature = "schema", schemars(description = ""))]
+    pub port: u32,
+    /// Adds a vendor-data part that starts the agent on that port at every boot.
+    #[serde(default)]
+    pub setup: bool,
+}
+
+fn default_agent_port() -> u32 {
+    1024
+}

@@ -1,0 +1,34 @@
+//! Unpacks payloads that are compressed with gzip.
+
+use std::io::Read;
+
+use flate2::read::MultiGzDecoder;
+
+use super::limit::past_the_limit;
+use crate::diagnostic::Diagnostic;
+use crate::manifest::Secret;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+
+pub fn is_gzip(bytes: &[u8]) -> bool {
+    bytes.starts_with(GZIP_MAGIC)
+}
+
+/// Unpacks gzip to at most `limit` bytes. Any other payload is returned as it is, without a copy.
+pub fn unpack(payload: &Secret, limit: usize) -> Result<Secret, Diagnostic> {
+    if !is_gzip(payload) {
+        return Ok(payload.clone());
+    }
+    // One byte more than the limit is enough to show that the payload is past it.
+    let mut decoder = MultiGzDecoder::new(&payload[..]).take(limit as u64 + 1);
+    let mut unpacked = Vec::new();
+    if decoder.read_to_end(&mut unpacked).is_err() {
+        return Err(Diagnostic::error("this gzip data is damaged or cut short")
+            .fix("compress the payload again"));
+    }
+    if unpacked.len() > limit {
+        return Err(past_the_limit("expands past"));
+    }
+    unpacked.shrink_to_fit();
+    Ok(unpacked.into())
+}

@@ -1,0 +1,290 @@
+//! Builds the tree from the parser's events, resolving aliases and `<<` merges.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use granit_parser::{Event, ScalarStyle, Tag};
+
+use super::document::{Dialect, Document, ParseError};
+use super::limits::{Extent, Usage};
+use super::node::{Node, Style, Value};
+use super::pyyaml;
+use crate::diagnostic::Position;
+
+/// How many repeated keys are noted, and how many numeric MAC addresses.
+const MAX_NOTED: usize = 20;
+/// How many characters of a scalar an outline keeps.
+const MAX_OUTLINE_CHARS: usize = 256;
+/// The anchor id that the parser gives a node without an anchor.
+const NO_ANCHOR: usize = 0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CollectionKind {
+    List,
+    Map,
+}
+
+/// A list or mapping that has started and not yet ended.
+struct OpenCollection {
+    kind: CollectionKind,
+    at: Position,
+    anchor_id: usize,
+    /// A list's items, or a mapping's keys and values in turn.
+    children: Vec<Node>,
+    extent: Extent,
+    /// How many nodes were in memory before its first child.
+    stored_at_start: usize,
+}
+
+impl OpenCollection {
+    fn expects_key(&self) -> bool {
+        self.kind == CollectionKind::Map && self.children.len().is_multiple_of(2)
+    }
+}
+
+/// Takes the parser's events in order, and makes a [`Document`] of them.
+pub struct TreeBuilder {
+    dialect: Dialect,
+    document: Document,
+    document_has_started: bool,
+    /// The collections around the next node, outermost first.
+    open: Vec<OpenCollection>,
+    anchors: HashMap<usize, (Node, Extent)>,
+    usage: Usage,
+    /// How many nodes were in memory when the last anchor was stored. An anchor keeps its nodes in
+    /// memory even if their list is dropped, so the count never falls below this.
+    stored_at_last_anchor: usize,
+}
+
+impl TreeBuilder {
+    pub fn new(dialect: Dialect) -> Self {
+        let null = Node {
+            at: Position { line: 1, column: 1 },
+            value: Value::Scalar(Arc::default(), Style::Plain),
+        };
+        Self {
+            dialect,
+            document: Document {
+                root: null,
+                duplicates: Vec::new(),
+                numeric_macs: Vec::new(),
+            },
+            document_has_started: false,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            usage: Usage::default(),
+            stored_at_last_anchor: 0,
+        }
+    }
+
+    pub fn finish(self) -> Document {
+        self.document
+    }
+
+    pub fn add_event(&mut self, event: Event<'_>, at: Position) -> Result<(), ParseError> {
+        match event {
+            Event::DocumentStart { .. } => self.start_document(at),
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
+                self.check_tag(tag.as_deref(), at)?;
+                let style = match style {
+                    ScalarStyle::Plain { .. } if tag.is_none() => Style::Plain,
+                    ScalarStyle::Literal { .. } => Style::Literal,
+                    ScalarStyle::Folded { .. } => Style::Folded,
+                    _ => Style::Quoted,
+                };
+                self.add_scalar(value, style, anchor_id, at)
+            }
+            Event::Alias { anchor_id, .. } => self.add_alias(anchor_id, at),
+            Event::SequenceStart { anchor_id, tag, .. } => {
+                self.check_tag(tag.as_deref(), at)?;
+                self.start_collection(CollectionKind::List, anchor_id, at)
+            }
+            Event::MappingStart { anchor_id, tag, .. } => {
+                self.check_tag(tag.as_deref(), at)?;
+                self.start_collection(CollectionKind::Map, anchor_id, at)
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end_collection(),
+            _ => Ok(()),
+        }
+    }
+
+    fn start_document(&mut self, at: Position) -> Result<(), ParseError> {
+        if self.document_has_started {
+            return Err(ParseError {
+                at,
+                cause: "a second YAML document starts here".into(),
+                fix: "keep one document in a file: remove this `---`",
+            });
+        }
+        self.document_has_started = true;
+        Ok(())
+    }
+
+    fn check_tag(&self, tag: Option<&Tag>, at: Position) -> Result<(), ParseError> {
+        let Some(tag) = tag else {
+            return Ok(());
+        };
+        let is_known = match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
+            Some("str" | "int" | "float" | "bool" | "map" | "seq") => true,
+            Some("null" | "binary" | "timestamp" | "set" | "omap" | "pairs" | "python/unicode") => {
+                self.dialect != Dialect::Manifest
+            }
+            _ => tag.original() == "!",
+        };
+        if !is_known {
+            return Err(ParseError {
+                at,
+                cause: "an unknown YAML tag".into(),
+                fix: "put a value that starts with ! in quotes",
+            });
+        }
+        Ok(())
+    }
+
+    fn add_scalar(
+        &mut self,
+        text: Cow<'_, str>,
+        style: Style,
+        anchor_id: usize,
+        at: Position,
+    ) -> Result<(), ParseError> {
+        if style == Style::Plain
+            && pyyaml::is_numeric_mac(&text)
+            && self.document.numeric_macs.len() < MAX_NOTED
+        {
+            self.document.numeric_macs.push(at);
+        }
+        let extent = Extent::of_scalar(&text);
+        self.count(extent, at)?;
+
+        let kept = if self.dialect == Dialect::GuestOutline && text.len() > MAX_OUTLINE_CHARS {
+            text.chars().take(MAX_OUTLINE_CHARS).collect()
+        } else {
+            text.into_owned()
+        };
+        let value = Value::Scalar(Arc::new(kept), style);
+        self.attach(Node { at, value }, anchor_id, extent)
+    }
+
+    fn add_alias(&mut self, anchor_id: usize, at: Position) -> Result<(), ParseError> {
+        // The parser has refused unknown anchors, so one that is not stored has not ended yet.
+        let Some((node, extent)) = self.anchors.get(&anchor_id).cloned() else {
+            return Err(ParseError {
+                at,
+                cause: "an alias inside its own anchor".into(),
+                fix: "remove the alias",
+            });
+        };
+        self.count(extent, at)?;
+        self.attach(node, NO_ANCHOR, extent)
+    }
+
+    fn start_collection(
+        &mut self,
+        kind: CollectionKind,
+        anchor_id: usize,
+        at: Position,
+    ) -> Result<(), ParseError> {
+        self.count(Extent::EMPTY_COLLECTION, at)?;
+        self.open.push(OpenCollection {
+            kind,
+            at,
+            anchor_id,
+            children: Vec::new(),
+            extent: Extent::EMPTY_COLLECTION,
+            stored_at_start: self.usage.stored_nodes,
+        });
+        Ok(())
+    }
+
+    fn end_collection(&mut self) -> Result<(), ParseError> {
+        let Some(ended) = self.open.pop() else {
+            return Ok(());
+        };
+        let value = match ended.kind {
+            CollectionKind::List => Value::List(Arc::new(ended.children)),
+            CollectionKind::Map => Value::Map(Arc::new(self.make_entries(ended.children)?)),
+        };
+        let at = ended.at;
+        self.attach(Node { at, value }, ended.anchor_id, ended.extent)
+    }
+
+    fn count(&mut self, extent: Extent, at: Position) -> Result<(), ParseError> {
+        self.usage.count(extent, self.open.len(), self.dialect, at)
+    }
+
+    /// Puts a finished node into the collection around it, or makes it the root.
+    fn attach(&mut self, node: Node, anchor_id: usize, extent: Extent) -> Result<(), ParseError> {
+        if anchor_id != NO_ANCHOR {
+            self.anchors.insert(anchor_id, (node.clone(), extent));
+            self.stored_at_last_anchor = self.usage.stored_nodes;
+        }
+        let Some(parent) = self.open.last_mut() else {
+            self.document.root = node;
+            return Ok(());
+        };
+        if parent.expects_key() && node.text().is_none() {
+            return Err(ParseError {
+                at: node.at,
+                cause: "a list or mapping is used as a key".into(),
+                fix: "put a value that starts with {{ or [ in quotes",
+            });
+        }
+        parent.extent.add_child(extent);
+        if parent.kind == CollectionKind::List && self.dialect == Dialect::GuestOutline {
+            // An outline drops the item, so its nodes no longer count as stored.
+            self.usage.stored_nodes = parent.stored_at_start.max(self.stored_at_last_anchor);
+        } else {
+            parent.children.push(node);
+        }
+        Ok(())
+    }
+
+    /// Pairs keys with values, notes repeated keys, and carries out `<<` merges.
+    ///
+    /// A mapping's own keys win over merged ones, and an earlier merge wins over a later one.
+    fn make_entries(&mut self, children: Vec<Node>) -> Result<Vec<(Node, Node)>, ParseError> {
+        let (pairs, _) = children.as_chunks::<2>();
+        let mut seen_keys = HashSet::with_capacity(pairs.len());
+        let mut entries = Vec::with_capacity(pairs.len());
+        let mut merges = Vec::new();
+        for [key, value] in pairs {
+            if key.plain() == Some("<<") {
+                merges.push((key.at, value));
+                continue;
+            }
+            let is_repeated = !seen_keys.insert(key.text());
+            if is_repeated && self.document.duplicates.len() < MAX_NOTED {
+                self.document.duplicates.push(key.at);
+            }
+            entries.push((key.clone(), value.clone()));
+        }
+
+        for (at, merged) in merges {
+            // `<<` takes one mapping, or a list of them.
+            let mappings = merged.items().unwrap_or(std::slice::from_ref(merged));
+            for mapping in mappings {
+                let Some(merged_entries) = mapping.entries() else {
+                    return Err(ParseError {
+                        at,
+                        cause: "`<<` merges only mappings".into(),
+                        fix: "give it a mapping",
+                    });
+                };
+                for (key, value) in merged_entries {
+                    if seen_keys.insert(key.text()) {
+                        entries.push((key.clone(), value.clone()));
+                    }
+                }
+            }
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,107 @@
+//! The tree that a YAML text is parsed into.
+
+use std::sync::Arc;
+
+use crate::diagnostic::Position;
+
+/// A value, and where it stands in the text.
+#[derive(Clone)]
+pub struct Node {
+    /// Where the value starts.
+    pub at: Position,
+    /// The value itself.
+    pub value: Value,
+}
+
+/// What a node holds. Clones share their contents, so an alias costs no copy.
+#[derive(Clone)]
+pub enum Value {
+    /// Text, and how it was written.
+    Scalar(Arc<String>, Style),
+    /// A list of items.
+    List(Arc<Vec<Node>>),
+    /// Keys with their values. Every key is a scalar.
+    Map(Arc<Vec<(Node, Node)>>),
+}
+
+/// How a scalar was written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// Without quotes or a tag.
+    Plain,
+    /// In quotes, or after a tag.
+    Quoted,
+    /// As a block after `|`, whose lines are the file's lines.
+    Literal,
+    /// As a block after `>`, whose lines are joined.
+    Folded,
+}
+
+impl Node {
+    /// The text of a scalar.
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar(text, _) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The text of an unquoted scalar.
+    pub fn plain(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar(text, Style::Plain) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Whether the value is written as null, or not written at all.
+    pub fn is_null(&self) -> bool {
+        matches!(self.plain(), Some("" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    /// The value of a scalar that is one of YAML 1.1's words for true and false.
+    pub fn boolean(&self) -> Option<bool> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// The items of a list.
+    pub fn items(&self) -> Option<&[Node]> {
+        match &self.value {
+            Value::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// The keys and values of a mapping.
+    pub fn entries(&self) -> Option<&[(Node, Node)]> {
+        match &self.value {
+            Value::Map(entries) => Some(entries),
+            _ => None,
+        }
+    }
+
+    /// The value of `key` in a mapping. If the key is repeated, the last counts, as in PyYAML.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let entries = self.entries()?;
+        let (_, value) = entries.iter().rfind(|(name, _)| name.text() == Some(key))?;
+        Some(value)
+    }
+}
+
+/// The path of a mapping's field, such as `desired.storage`. The root's own path is empty.
+pub fn field_path(parent: &str, key: &str) -> String {
+    if parent.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{parent}.{key}")
+    }
+}
+
+/// The path of a list's item, such as `desired.storage[0]`.
+pub fn item_path(list: &str, index: usize) -> String {
+    format!("{list}[{index}]")
+}
