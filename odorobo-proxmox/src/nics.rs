@@ -1,161 +1,209 @@
-//! Translates `netN` into `networks`.
+//! Translates the keys `net0` to `net31` into the manifest's `networks`.
+
+use std::ops::RangeInclusive;
 
 use odorobo_model::values::{InterfaceName, Mac};
 
-use super::config::{Properties, Section, Setting, index_of, integer};
-use super::report::{ImportReport, Subject};
+use crate::config::{Properties, Section, Setting, key_index, parse_integer};
+use crate::report::{ImportReport, Subject};
 
-const MODELS: &str = "virtio e1000 e1000e e1000-82540em e1000-82544gc e1000-82545em i82551 i82557b i82559er \
-    ne2k_isa ne2k_pci pcnet rtl8139 vmxnet3";
+/// The most NICs that a Proxmox guest can have.
+pub const MAX_NICS: u32 = 32;
 
+const VLAN_TAGS: RangeInclusive<u32> = 1..=4094;
+const MTUS: RangeInclusive<u32> = 576..=65520;
+/// The value of `mtu` that stands for the bridge's MTU, which is also the manifest's default.
+const MTU_OF_BRIDGE: &str = "1";
+
+const MODELS: [&str; 14] = [
+    "virtio",
+    "e1000",
+    "e1000e",
+    "e1000-82540em",
+    "e1000-82544gc",
+    "e1000-82545em",
+    "i82551",
+    "i82557b",
+    "i82559er",
+    "ne2k_isa",
+    "ne2k_pci",
+    "pcnet",
+    "rtl8139",
+    "vmxnet3",
+];
+
+/// One item of the manifest's `networks`.
 pub struct Nic {
+    /// Its MAC address, if the config has one.
     pub mac: Option<Mac>,
+    /// The host's bridge that it joins.
     pub bridge: InterfaceName,
+    /// Its VLAN on that bridge.
     pub vlan: Option<u32>,
+    /// Its MTU, unless that is the bridge's.
     pub mtu: Option<u32>,
 }
 
-/// The NICs with their numbers, ordered as text: net10 before net2.
-pub fn settings(keys: &Section) -> impl Iterator<Item = (u32, &Setting)> {
-    keys.values()
-        .filter_map(|setting| Some((index_of(&setting.key, "net", 32)?, setting)))
+/// The `netN` settings with their numbers, in the order of their keys: `net10` precedes `net2`.
+pub fn numbered_settings(keys: &Section) -> Vec<(u32, &Setting)> {
+    let mut settings = Vec::new();
+    for setting in keys.values() {
+        if let Some(index) = key_index(&setting.key, "net", MAX_NICS) {
+            settings.push((index, setting));
+        }
+    }
+    settings
 }
 
+/// The MAC address in a `netN` setting, if it has a valid one.
+pub fn mac_address(setting: &Setting) -> Option<Mac> {
+    let mut options = Properties::parse(&setting.value, Some("model")).ok()?;
+    let (_, mac) = take_model_and_mac(&mut options);
+    parse_mac(mac?).ok()
+}
+
+/// Reports on each NIC, and returns those that can be translated, in the order of their numbers.
 pub fn translate(keys: &Section, report: &mut ImportReport) -> Vec<Nic> {
-    let mut settings: Vec<_> = settings(keys).collect();
+    let mut settings = numbered_settings(keys);
     settings.sort_by_key(|(index, _)| *index);
     let mut nics = Vec::new();
     for (_, setting) in settings {
-        let nic = nic(setting, &nics, report);
-        nics.extend(report.valid(setting, nic).flatten());
+        match translate_nic(setting, &nics, report) {
+            Ok(Some(nic)) => nics.push(nic),
+            Ok(None) => {}
+            Err(cause) => report.block_invalid(setting, &cause),
+        }
     }
     nics
 }
 
-pub fn mac_of(setting: &Setting) -> Result<Option<Mac>, String> {
-    Ok(model_and_mac(&mut Properties::parse(&setting.value, Some("model"))?)?.1)
-}
-
-fn model_and_mac<'a>(
-    options: &mut Properties<'a>,
-) -> Result<(Option<&'a str>, Option<Mac>), String> {
-    let short = MODELS
-        .split(' ')
-        .find_map(|model| Some((Some(model), Some(options.take(model)?))));
-    let (model, mac) = short.unwrap_or_else(|| (options.take("model"), options.take("macaddr")));
-    let mac = mac.map(|mac| {
-        mac.parse()
-            .map_err(|_| "its MAC address is not six pairs of digits, or not unicast")
-    });
-    Ok((model, mac.transpose()?))
-}
-
-fn nic(
+/// Returns `None` if it has reported a blocker itself. An error says why the value is not valid.
+fn translate_nic(
     setting: &Setting,
-    earlier: &[Nic],
+    earlier_nics: &[Nic],
     report: &mut ImportReport,
 ) -> Result<Option<Nic>, String> {
     let mut options = Properties::parse(&setting.value, Some("model"))?;
-    let (model, mac) = model_and_mac(&mut options)?;
-    let model = model
-        .filter(|model| MODELS.split(' ').any(|known| known == *model))
-        .ok_or("names no known model")?;
-    if mac.is_some() && earlier.iter().any(|nic| nic.mac == mac) {
+    let (model, mac) = take_model_and_mac(&mut options);
+    let mac = mac.map(parse_mac).transpose()?;
+    let model = match model {
+        Some(model) if MODELS.contains(&model) => model,
+        _ => return Err("names no known model".into()),
+    };
+    if mac.is_some() && earlier_nics.iter().any(|nic| nic.mac == mac) {
         return Err("has the MAC address of an earlier NIC".into());
     }
-    let bridge = options.read("bridge", |name| {
-        name.parse()
-            .map_err(|_| "is not an interface's name".into())
-    })?;
-    let vlan = options.read("tag", |tag| integer(tag, 1..=4094))?;
-    // 1 stands for the bridge's MTU, which is the manifest's default.
-    let mtu = options.read("mtu", |mtu| {
-        if mtu == "1" {
-            Ok(None)
-        } else {
-            integer(mtu, 576..=65520).map(Some)
-        }
-    })?;
-    judge_options(setting, options, report)?;
-    let Some(bridge): Option<InterfaceName> = bridge else {
-        report.block_or_drop(
+    let bridge = options.take_parsed("bridge", parse_bridge)?;
+    let vlan = options.take_parsed("tag", |text| parse_integer(text, VLAN_TAGS))?;
+    let mtu = options.take_parsed("mtu", parse_mtu)?.flatten();
+    report_other_options(setting, options, report)?;
+
+    let Some(bridge) = bridge else {
+        report.block_droppable(
             setting,
             "has no bridge, and uses QEMU's own NAT",
             "give it a bridge",
         );
         return Ok(None);
     };
+    report.translated(setting, &format!("networks: a NIC on {bridge}"));
+    let nic = Nic {
+        mac,
+        bridge,
+        vlan,
+        mtu,
+    };
+    warn_of_changes(setting, model, &nic, report);
+    Ok(Some(nic))
+}
 
-    report.translated(setting, format!("networks: a NIC on {bridge}"));
+/// Takes the model and the MAC address, written as `MODEL=MAC` or as `model=MODEL,macaddr=MAC`.
+fn take_model_and_mac<'a>(options: &mut Properties<'a>) -> (Option<&'a str>, Option<&'a str>) {
+    for model in MODELS {
+        if let Some(mac) = options.take(model) {
+            return (Some(model), Some(mac));
+        }
+    }
+    (options.take("model"), options.take("macaddr"))
+}
+
+fn parse_mac(text: &str) -> Result<Mac, String> {
+    text.parse()
+        .map_err(|_| "its MAC address is not six pairs of digits, or not unicast".into())
+}
+
+fn parse_bridge(text: &str) -> Result<InterfaceName, String> {
+    text.parse()
+        .map_err(|_| "is not an interface's name".into())
+}
+
+/// Returns `None` for the value that stands for the bridge's MTU.
+fn parse_mtu(text: &str) -> Result<Option<u32>, String> {
+    if text == MTU_OF_BRIDGE {
+        return Ok(None);
+    }
+    parse_integer(text, MTUS).map(Some)
+}
+
+/// Reports on the options that a manifest has no place for.
+fn report_other_options(
+    setting: &Setting,
+    mut options: Properties<'_>,
+    report: &mut ImportReport,
+) -> Result<(), String> {
+    if options.take_flag("firewall")? {
+        report.dropped_with_warning(
+            Subject::option(setting, "firewall"),
+            "THE GUEST WILL BE UNFILTERED: Proxmox's firewall rules are not in this file, and do \
+             not move",
+            "rebuild the rules of /etc/pve/firewall on the new host or in the guest, before the \
+             first start",
+        );
+    }
+    if options.take_flag("link_down")? {
+        report.block_droppable(
+            Subject::option(setting, "link_down"),
+            "the NIC is unplugged, and would be connected",
+            "remove the NIC",
+        );
+    }
+    for name in options.remaining() {
+        let subject = Subject::option(setting, name);
+        match name {
+            "queues" | "host-tunnel" => report.dropped(subject, "the VMM's default applies"),
+            "rate" => report.dropped(subject, "the NIC's speed is not limited"),
+            "trunks" => report.block_droppable(
+                subject,
+                "a NIC in a manifest has one VLAN",
+                "give each VLAN its own NIC",
+            ),
+            _ => report.block_unknown_option(subject),
+        }
+    }
+    Ok(())
+}
+
+/// Warns of each way in which the translated NIC differs from the one in Proxmox.
+fn warn_of_changes(setting: &Setting, model: &str, nic: &Nic, report: &mut ImportReport) {
     if model != "virtio" {
-        let cause =
-            format!("the {model} NIC becomes a virtio one, and its name in the guest may change");
         report.warn(
             setting,
-            cause,
+            &format!("the {model} NIC becomes a virtio one, and its name in the guest may change"),
             "check that the guest has virtio_net, and finds the NIC by its MAC address",
         );
     }
-    if mac.is_none() {
+    if nic.mac.is_none() {
         report.warn(
             setting,
             "has no MAC address, so it gets a new one",
             "write the one that the guest has",
         );
     }
-    if vlan.is_some() {
-        let fix = format!("make {bridge} VLAN-aware on the new host");
+    if nic.vlan.is_some() {
         report.warn(
             Subject::option(setting, "tag"),
             "the VLAN is set on the bridge's port",
-            fix,
+            &format!("make {} VLAN-aware on the new host", nic.bridge),
         );
     }
-    Ok(Some(Nic {
-        mac,
-        bridge,
-        vlan,
-        mtu: mtu.flatten(),
-    }))
-}
-
-fn judge_options(
-    setting: &Setting,
-    mut options: Properties<'_>,
-    report: &mut ImportReport,
-) -> Result<(), String> {
-    let option = |name| Subject::option(setting, name);
-    if options.flag("firewall")? {
-        report.dropped_with_warning(
-            option("firewall"),
-            "THE GUEST WILL BE UNFILTERED: Proxmox's firewall rules are not in this file, and do not move",
-            "rebuild the rules of /etc/pve/firewall on the new host or in the guest, before the first start",
-        );
-    }
-    if options.flag("link_down")? {
-        report.block_or_drop(
-            option("link_down"),
-            "the NIC is unplugged, and would be connected",
-            "remove the NIC",
-        );
-    }
-    for name in options.rest() {
-        match name {
-            "queues" | "host-tunnel" => report.dropped(option(name), "the VMM's default applies"),
-            "rate" => report.dropped(option(name), "the NIC's speed is not limited"),
-            "trunks" => {
-                report.block_or_drop(
-                    option(name),
-                    "a NIC in a manifest has one VLAN",
-                    "give each VLAN its own NIC",
-                );
-            }
-            _ => report.block_or_drop(
-                option(name),
-                "this option is unknown, and so is its effect",
-                "correct it",
-            ),
-        }
-    }
-    Ok(())
 }

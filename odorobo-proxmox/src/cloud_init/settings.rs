@@ -1,197 +1,190 @@
-//! The cloud-init keys of one section, read as Proxmox's generator reads them.
+//! Reads the cloud-init keys of a section, as Proxmox's seed generator reads them.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use odorobo_model::manifest::SeedFile;
 use odorobo_model::text::percent_decode;
 use odorobo_model::values::Mac;
 
-use crate::config::{Properties, Section, Setting, boolean, integer, unquoted};
+use super::ipconfig::IpConfig;
+use crate::config::{Properties, Section, Setting, parse_boolean, unquote};
+use crate::dns::Dns;
+use crate::old_seed::SeedFormat;
 use crate::{machine, nics};
 
 /// What `qm config` prints in place of a password.
-const MASK: &str = "**********";
+const MASKED_PASSWORD: &str = "**********";
 
-pub const SNIPPETS: [(&str, SeedFile); 4] = [
-    ("user", SeedFile::UserData),
-    ("meta", SeedFile::MetaData),
-    ("vendor", SeedFile::VendorData),
-    ("network", SeedFile::NetworkConfig),
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    NoCloud,
-    ConfigDrive,
-    OpenNebula,
+/// All that a guest's config contributes to its seed.
+pub struct Settings {
+    /// The layout of the seed that Proxmox makes, from `citype`.
+    pub format: SeedFormat,
+    /// Whether the guest runs Windows.
+    pub is_windows: bool,
+    /// The guest's name, which may include a domain.
+    pub name: String,
+    /// The value of `ciuser`.
+    pub user: Option<String>,
+    /// The value of `cipassword`, which may be a hash, plain text, or the mask of `qm config`.
+    pub password: Option<String>,
+    /// The lines of `sshkeys`, decoded.
+    pub ssh_keys: Option<Vec<String>>,
+    /// The value of `ciupgrade`, whose default depends on the version of Proxmox.
+    pub upgrade: Option<bool>,
+    /// The value of `nameserver`, which may list several servers.
+    pub nameserver: Option<String>,
+    /// The value of `searchdomain`, which may list several domains.
+    pub searchdomain: Option<String>,
+    /// The NICs that have an `ipconfigN`, in the order of their keys: `net10` precedes `net2`.
+    pub interfaces: Vec<Interface>,
+    /// The volume of each snippet that `cicustom` names. A snippet replaces a whole file.
+    pub snippets: BTreeMap<SeedFile, String>,
 }
 
-/// Addresses stay as they were typed, because the instance-id depends on their spelling.
-#[derive(Clone)]
-pub enum Address {
-    Dhcp,
-    /// IPv6 alone, like `Manual`.
-    Auto,
-    Manual,
-    Static {
-        address: String,
-        prefix: String,
-        gateway: Option<String>,
-    },
-}
-
-#[derive(Clone)]
+/// A NIC that cloud-init configures.
 pub struct Interface {
+    /// The number in its keys `netN` and `ipconfigN`.
     pub index: u32,
+    /// Its MAC address, if the config has a valid one.
     pub mac: Option<Mac>,
-    pub v4: Option<Address>,
-    pub v6: Option<Address>,
+    /// Its addresses.
+    pub ipconfig: IpConfig,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Dns {
-    pub servers: Vec<String>,
-    pub domains: Vec<String>,
+/// A setting whose value cannot be read.
+pub struct InvalidSetting<'a> {
+    /// The setting.
+    pub setting: &'a Setting,
+    /// What is wrong with its value.
+    pub cause: String,
 }
 
-impl Dns {
-    /// What Proxmox takes from a node: three servers, and the first domain of the last line that has any.
-    pub fn from_resolv_conf(text: &str) -> Self {
-        let mut dns = Self::default();
-        for line in text.lines() {
-            let mut words = line.split_ascii_whitespace();
-            match (words.next(), words.next()) {
-                (Some("nameserver"), Some(server))
-                    if server.parse::<IpAddr>().is_ok() && dns.servers.len() < 3 =>
-                {
-                    dns.servers.push(server.into());
-                }
-                (Some(word @ ("search" | "domain")), Some(domain)) if line.starts_with(word) => {
-                    dns.domains = vec![domain.into()];
-                }
-                _ => {}
+impl Settings {
+    /// Reads the settings, and lists the keys that are not valid. Those count as absent.
+    pub fn read(keys: &Section, vmid: u32) -> (Self, Vec<InvalidSetting<'_>>) {
+        let mut reader = KeyReader {
+            keys,
+            invalid: Vec::new(),
+        };
+        let is_windows = machine::is_windows(keys);
+        let default_format = if is_windows {
+            SeedFormat::ConfigDrive
+        } else {
+            SeedFormat::NoCloud
+        };
+        let format = reader.parse("citype", parse_format);
+        let mut settings = Self {
+            format: format.unwrap_or(default_format),
+            is_windows,
+            name: machine::guest_name(keys, vmid),
+            interfaces: reader.interfaces(),
+            user: reader.free_text("ciuser"),
+            password: reader.free_text("cipassword"),
+            ssh_keys: reader.parse("sshkeys", parse_ssh_keys),
+            nameserver: keys.get("nameserver").map(|setting| setting.value.clone()),
+            searchdomain: reader.free_text("searchdomain"),
+            upgrade: None,
+            snippets: BTreeMap::new(),
+        };
+        if settings.format == SeedFormat::OpenNebula {
+            // For this format Proxmox ignores `ciupgrade` and `cicustom`, and has a default user.
+            settings.upgrade = Some(false);
+            if settings.user.is_none() {
+                settings.user = Some("root".into());
             }
+        } else {
+            settings.upgrade = reader.parse("ciupgrade", parse_boolean);
+            settings.snippets = reader.parse("cicustom", parse_snippets).unwrap_or_default();
+        }
+        (settings, reader.invalid)
+    }
+
+    /// Whether the config came from `qm config`, which has hidden the password.
+    pub fn is_password_masked(&self) -> bool {
+        self.password.as_deref() == Some(MASKED_PASSWORD)
+    }
+
+    /// Whether `cicustom` replaces this file with a snippet.
+    pub fn has_snippet(&self, file: SeedFile) -> bool {
+        self.snippets.contains_key(&file)
+    }
+
+    /// The guest's DNS settings. It inherits the node's servers or domains where it has none.
+    pub fn dns(&self, node_dns: &Dns) -> Dns {
+        let mut dns = node_dns.clone();
+        if let Some(servers) = &self.nameserver {
+            dns.servers = split_words(servers);
+        }
+        if let Some(domains) = &self.searchdomain {
+            dns.domains = split_words(domains);
         }
         dns
     }
 }
 
-#[derive(Clone)]
-pub struct Settings {
-    pub format: Format,
-    pub windows: bool,
-    pub name: String,
-    pub user: Option<String>,
-    pub password: Option<String>,
-    pub keys: Option<Vec<String>>,
-    pub upgrade: Option<bool>,
-    pub nameserver: Option<String>,
-    pub searchdomain: Option<String>,
-    pub interfaces: Vec<Interface>,
-    /// The volumes that `cicustom` names.
-    pub snippets: BTreeMap<SeedFile, String>,
+/// The option of `cicustom` that names the snippet for this file.
+pub fn snippet_option(file: SeedFile) -> &'static str {
+    match file {
+        SeedFile::UserData => "user",
+        SeedFile::MetaData => "meta",
+        SeedFile::VendorData => "vendor",
+        SeedFile::NetworkConfig => "network",
+    }
 }
 
-/// Settings that cannot be read, each with the cause.
-pub type Faults<'a> = Vec<(&'a Setting, String)>;
-
-fn read<'a, T>(
-    setting: Option<&'a Setting>,
-    faults: &mut Faults<'a>,
-    read: impl Fn(&str) -> Result<T, String>,
-) -> Option<T> {
-    let setting = setting?;
-    read(&setting.value)
-        .map_err(|cause| faults.push((setting, cause)))
-        .ok()
+/// Reads the keys of a section, and collects those whose values are not valid.
+struct KeyReader<'a> {
+    keys: &'a Section,
+    invalid: Vec<InvalidSetting<'a>>,
 }
 
-impl Settings {
-    /// A key with a fault counts as absent.
-    pub fn read(keys: &Section, vmid: u32) -> (Self, Faults<'_>) {
-        let mut faults = Vec::new();
-        let text = |key: &str| {
-            keys.get(key)
-                .map(|setting| unquoted(&setting.value).to_owned())
-        };
-        let windows = machine::is_windows(keys);
-        let usual = if windows {
-            Format::ConfigDrive
-        } else {
-            Format::NoCloud
-        };
-        let format = read(keys.get("citype"), &mut faults, format).unwrap_or(usual);
-        // Proxmox's OpenNebula generator looks at neither `cicustom` nor `ciupgrade`, and has its own default user.
-        let nebula = format == Format::OpenNebula;
+impl KeyReader<'_> {
+    /// Returns `None` if the key is absent, or its value is not valid.
+    fn parse<T>(&mut self, key: &str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
+        let setting = self.keys.get(key)?;
+        match parse(&setting.value) {
+            Ok(value) => Some(value),
+            Err(cause) => {
+                self.invalid.push(InvalidSetting { setting, cause });
+                None
+            }
+        }
+    }
+
+    fn free_text(&self, key: &str) -> Option<String> {
+        let setting = self.keys.get(key)?;
+        Some(unquote(&setting.value).to_owned())
+    }
+
+    fn interfaces(&mut self) -> Vec<Interface> {
         let mut interfaces = Vec::new();
-        for (index, nic) in nics::settings(keys) {
-            let Some((v4, v6)) = read(keys.get(&format!("ipconfig{index}")), &mut faults, ipconfig)
-            else {
-                continue;
-            };
-            interfaces.push(Interface {
-                index,
-                mac: nics::mac_of(nic).ok().flatten(),
-                v4,
-                v6,
-            });
+        for (index, nic) in nics::numbered_settings(self.keys) {
+            if let Some(ipconfig) = self.parse(&format!("ipconfig{index}"), IpConfig::parse) {
+                interfaces.push(Interface {
+                    index,
+                    mac: nics::mac_address(nic),
+                    ipconfig,
+                });
+            }
         }
-        let settings = Self {
-            format,
-            windows,
-            name: machine::name(keys, vmid),
-            user: text("ciuser").or(nebula.then(|| "root".into())),
-            password: text("cipassword"),
-            keys: read(keys.get("sshkeys"), &mut faults, ssh_keys),
-            upgrade: if nebula {
-                Some(false)
-            } else {
-                read(keys.get("ciupgrade"), &mut faults, boolean)
-            },
-            nameserver: keys.get("nameserver").map(|setting| setting.value.clone()),
-            searchdomain: text("searchdomain"),
-            interfaces,
-            snippets: read(
-                keys.get("cicustom").filter(|_| !nebula),
-                &mut faults,
-                snippets,
-            )
-            .unwrap_or_default(),
-        };
-        (settings, faults)
-    }
-
-    pub fn is_masked(&self) -> bool {
-        self.password.as_deref() == Some(MASK)
-    }
-
-    /// Each of the two that the config lacks is the node's.
-    pub fn dns(&self, node: &Dns) -> Dns {
-        let or_node = |own: &Option<String>, node: &[String]| match own {
-            Some(own) => own.split_ascii_whitespace().map(str::to_owned).collect(),
-            None => node.to_vec(),
-        };
-        Dns {
-            servers: or_node(&self.nameserver, &node.servers),
-            domains: or_node(&self.searchdomain, &node.domains),
-        }
+        interfaces
     }
 }
 
-fn format(text: &str) -> Result<Format, String> {
+fn parse_format(text: &str) -> Result<SeedFormat, String> {
     match text {
-        "nocloud" => Ok(Format::NoCloud),
-        "configdrive2" => Ok(Format::ConfigDrive),
-        "opennebula" => Ok(Format::OpenNebula),
+        "nocloud" => Ok(SeedFormat::NoCloud),
+        "configdrive2" => Ok(SeedFormat::ConfigDrive),
+        "opennebula" => Ok(SeedFormat::OpenNebula),
         _ => Err("is none of nocloud, configdrive2 and opennebula".into()),
     }
 }
 
-/// Nothing is trimmed, because Proxmox trims nothing.
-fn ssh_keys(text: &str) -> Result<Vec<String>, String> {
-    let text =
-        String::from_utf8(percent_decode(text)).map_err(|_| "is not UTF-8 once it is decoded")?;
+/// Decodes `sshkeys` into its lines. They are not trimmed, because Proxmox hashes them as they are.
+fn parse_ssh_keys(encoded: &str) -> Result<Vec<String>, String> {
+    let Ok(text) = String::from_utf8(percent_decode(encoded)) else {
+        return Err("is not UTF-8 once it is decoded".into());
+    };
     if text.contains("PRIVATE KEY") {
         return Err("holds a private key".into());
     }
@@ -202,59 +195,31 @@ fn ssh_keys(text: &str) -> Result<Vec<String>, String> {
         .collect())
 }
 
-fn snippets(text: &str) -> Result<BTreeMap<SeedFile, String>, String> {
+fn parse_snippets(text: &str) -> Result<BTreeMap<SeedFile, String>, String> {
     let mut options = Properties::parse(text, None)?;
-    let volumes = SNIPPETS
-        .iter()
-        .filter_map(|(name, file)| Some((*file, options.take(name)?.to_owned())))
-        .collect();
-    options.finish().map(|()| volumes)
-}
-
-fn ipconfig(text: &str) -> Result<(Option<Address>, Option<Address>), String> {
-    let mut options = Properties::parse(text, None)?;
-    let v4 = address::<Ipv4Addr>(&mut options, ["ip", "gw"], 32)?;
-    let v6 = address::<Ipv6Addr>(&mut options, ["ip6", "gw6"], 128)?;
+    let mut volumes = BTreeMap::new();
+    for file in SeedFile::ALL {
+        if let Some(volume_id) = options.take(snippet_option(file)) {
+            volumes.insert(file, volume_id.to_owned());
+        }
+    }
     options.finish()?;
-    match (v4, v6) {
-        (Some(Address::Auto | Address::Manual), _) => {
-            Err("`ip` is neither dhcp nor ADDRESS/LENGTH".into())
-        }
-        (None, None) => Ok((Some(Address::Dhcp), Some(Address::Dhcp))),
-        both => Ok(both),
-    }
+    Ok(volumes)
 }
 
-fn address<T: std::str::FromStr>(
-    options: &mut Properties<'_>,
-    [ip, gw]: [&str; 2],
-    bits: u32,
-) -> Result<Option<Address>, String> {
-    let is_address = |text: &str| text.parse::<T>().is_ok();
-    let gateway = options.read(gw, |text| {
-        is_address(text)
-            .then(|| text.into())
-            .ok_or("is not an address".into())
-    })?;
-    let address = options.read(ip, |text| match (text, text.split_once('/')) {
-        ("dhcp", _) => Ok(Address::Dhcp),
-        ("auto", _) => Ok(Address::Auto),
-        ("manual", _) => Ok(Address::Manual),
-        (_, Some((address, prefix)))
-            if is_address(address) && integer(prefix, 0..=bits).is_ok() =>
-        {
-            Ok(Address::Static {
-                address: address.into(),
-                prefix: prefix.into(),
-                gateway: gateway.clone(),
-            })
-        }
-        _ => Err("is neither dhcp nor ADDRESS/LENGTH".into()),
-    })?;
-    if gateway.is_some() && !matches!(address, Some(Address::Static { .. })) {
-        return Err(format!("has `{gw}` without a static `{ip}`"));
+fn split_words(text: &str) -> Vec<String> {
+    text.split_ascii_whitespace().map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+impl Settings {
+    /// The settings of VM 7 with this config, all of whose keys must be valid.
+    pub fn for_test(config: &str) -> Self {
+        let config = crate::config::Config::parse(config);
+        let (settings, invalid) = Self::read(&config.main, 7);
+        assert!(config.bad_lines.is_empty() && invalid.is_empty());
+        settings
     }
-    Ok(address)
 }
 
 #[cfg(test)]
@@ -262,35 +227,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_node_gives_three_servers_and_one_domain() {
-        let dns = Dns::from_resolv_conf(
-            "search a.example\r\ndomain b.example c.example\n search d.example\n#nameserver 192.0.2.9\n\
-             nameserver dns.example\nnameserver 192.0.2.1\nnameserver\t::1\nnameserver 192.0.2.3\nnameserver 192.0.2.4",
-        );
-        assert_eq!(dns.servers, ["192.0.2.1", "::1", "192.0.2.3"]);
-        assert_eq!(dns.domains, ["b.example"]);
-    }
-
-    #[test]
-    fn addresses_that_proxmox_cannot_use_are_refused() {
-        for text in [
-            "ip=manual",
-            "ip=192.0.2.1",
-            "ip=192.0.2.1/33",
-            "ip=dhcp,gw=192.0.2.1",
-            "ip6=192.0.2.1/8",
-            "dhcp",
-        ] {
-            assert!(ipconfig(text).is_err(), "{text}");
-        }
-        assert!(matches!(
-            ipconfig(","),
-            Ok((Some(Address::Dhcp), Some(Address::Dhcp)))
-        ));
-    }
-
-    #[test]
-    fn keys_keep_plus_signs_and_carriage_returns() {
-        assert_eq!(ssh_keys("a%20b+c%0D%0A%20%0Ad").unwrap(), ["a b+c\r", "d"]);
+    fn ssh_keys_keep_plus_signs_and_carriage_returns() {
+        let keys = parse_ssh_keys("a%20b+c%0D%0A%20%0Ad").unwrap();
+        assert_eq!(keys, ["a b+c\r", "d"]);
     }
 }

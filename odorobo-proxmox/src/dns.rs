@@ -1,0 +1,64 @@
+//! DNS settings, and how Proxmox takes them from its node's `resolv.conf`.
+
+use std::net::IpAddr;
+
+/// Proxmox takes no more than this many name servers from its node.
+const MAX_NODE_SERVERS: usize = 3;
+
+/// The name servers and search domains of a node or a guest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dns {
+    /// The addresses of the name servers, as they were written.
+    pub servers: Vec<String>,
+    /// The search domains.
+    pub domains: Vec<String>,
+}
+
+impl Dns {
+    /// Reads a node's `resolv.conf` as Proxmox does.
+    ///
+    /// That is the first three name servers, and the first domain of the last `search` or `domain`
+    /// line that is not indented.
+    pub fn from_resolv_conf(text: &str) -> Self {
+        let mut dns = Self::default();
+        for line in text.lines() {
+            let mut words = line.split_ascii_whitespace();
+            let (Some(keyword), Some(value)) = (words.next(), words.next()) else {
+                continue;
+            };
+            let is_indented = !line.starts_with(keyword);
+            if keyword == "nameserver" {
+                let is_address = value.parse::<IpAddr>().is_ok();
+                if is_address && dns.servers.len() < MAX_NODE_SERVERS {
+                    dns.servers.push(value.to_owned());
+                }
+            } else if matches!(keyword, "search" | "domain") && !is_indented {
+                dns.domains = vec![value.to_owned()];
+            }
+        }
+        dns
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_gives_three_servers_and_one_domain() {
+        let lines = [
+            "search a.example\r",
+            "domain b.example c.example",
+            " search d.example",
+            "#nameserver 192.0.2.9",
+            "nameserver dns.example",
+            "nameserver 192.0.2.1",
+            "nameserver\t::1",
+            "nameserver 192.0.2.3",
+            "nameserver 192.0.2.4",
+        ];
+        let dns = Dns::from_resolv_conf(&lines.join("\n"));
+        assert_eq!(dns.servers, ["192.0.2.1", "::1", "192.0.2.3"]);
+        assert_eq!(dns.domains, ["b.example"]);
+    }
+}
