@@ -6,12 +6,12 @@
 
 #[macro_use]
 mod rig;
+mod cli;
 mod golden;
 mod guest;
 mod nested;
 #[path = "stand_in/main.rs"]
 mod stand_in;
-mod unit;
 mod vmm;
 
 use std::process::ExitCode;
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         guest::tests(),
         vmm::tests(),
         golden::tests(),
-        unit::tests(),
+        cli::tests(),
     ]
     .concat();
     let trials = tests.into_iter().map(|test| {

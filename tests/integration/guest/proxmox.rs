@@ -2,8 +2,8 @@
 
 use odorobo_model::text::percent_encode;
 
+use crate::cli::proxmox::{IMPORT, NODE, PASSWORD, make_old_seed, with_fixtures};
 use crate::rig::{Cmd, Host, Test, eventually, guests, namespaces};
-use crate::unit::proxmox::{IMPORT, NODE, PASSWORD, make_old_seed, with_fixtures};
 
 pub fn tests() -> Vec<Test> {
     tests![[Debian, Root, Native] an_imported_guest_keeps_its_host_keys]

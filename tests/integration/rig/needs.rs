@@ -74,7 +74,7 @@ impl Need {
                 "it is slow under emulation; scripts/test --all runs it"
             }
             Self::Firmware if installed_firmware().is_none() => "no firmware is installed",
-            Self::Samples if !crate::unit::proxmox::samples().is_dir() => {
+            Self::Samples if !crate::cli::proxmox::samples().is_dir() => {
                 "ODOROBO_TEST_SAMPLES names no folder"
             }
             Self::Root if !rustix::process::geteuid().is_root() => "it needs root",

@@ -1,8 +1,8 @@
 //! Reboots, locks, Landlock and failures, on the stock VMM.
 
+use crate::cli::apply;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, in_parallel, namespaces, tiny_guest};
-use crate::unit::apply;
 
 pub fn tests() -> Vec<Test> {
     tests![[Vmm]
