@@ -259,20 +259,20 @@ fn wait_shows_progress_and_fails_when_the_vmm_ends() {
 
 fn stop_and_reboot_ask_the_agent() {
     let (host, mut vmm, socket) = running("");
-    let obeying = |expected: &'static str, endpoint: &'static str| {
+    let (sender, requests) = std::sync::mpsc::channel();
+    let shutdown = |mode: &str| json!({"execute": "guest-shutdown", "arguments": {"mode": mode}});
+    let obeying = |endpoint: &'static str| {
         let api = host.socket("vm", "api");
+        let sender = sender.clone();
         mock::agent(&socket, move |request, _| {
-            assert_eq!(
-                request,
-                &json!({"execute": "guest-shutdown", "arguments": {"mode": expected}})
-            );
+            sender.send(request.clone()).map_err(io::Error::other)?;
             let mut api = UnixStream::connect(&api)?;
             write!(api, "PUT /api/v1/{endpoint} HTTP/1.1\r\n\r\n")?;
             api.read(&mut [0; 64]).map(drop)
         })
     };
     host.edit("vm.yaml", "#!/a", "#!/b");
-    let _peer = obeying("reboot", "vm.reboot");
+    let _peer = obeying("vm.reboot");
     if cfg!(target_arch = "riscv64") {
         assert_has!(
             host.cli("apply vm.yaml --reboot").exits(3).text(),
@@ -283,9 +283,11 @@ fn stop_and_reboot_ask_the_agent() {
             host.cli("apply vm.yaml --reboot").ok(),
             "rebooted on the new seed"
         );
+        assert_eq!(requests.try_recv(), Ok(shutdown("reboot")));
     }
-    let _peer = obeying("powerdown", "vmm.shutdown");
+    let _peer = obeying("vmm.shutdown");
     host.cli("stop vm").ok();
+    assert_eq!(requests.try_recv(), Ok(shutdown("powerdown")));
     assert!(vmm.has_ended());
 }
 
@@ -340,6 +342,7 @@ fn console_relays_detaches_and_restores_the_terminal() {
             terminal.press("\x1d")
         }
         eventually("it detaches", || terminal.process.has_ended());
+        assert_eq!(terminal.process.0.wait().unwrap().code(), Some(0));
         assert!(!terminal.is_raw());
     }
 }

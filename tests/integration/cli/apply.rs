@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::inspect::digest;
 use crate::rig::{Host, Test, files_below, in_parallel, readers};
 
 pub fn tests() -> Vec<Test> {
@@ -74,8 +75,8 @@ pub fn created_vm_gets_the_seed_at_its_boot(host: &Host) {
     assert_eq!(outcome["action"], "stage");
     host.order("vm", "vm.boot");
     assert_eq!(
-        host.observed("vm")["seed"]["booted"],
-        outcome["seed"]["desired"]
+        digest(&host.observed("vm")["seed"]["booted"]),
+        digest(&outcome["seed"]["desired"])
     );
 }
 
@@ -115,14 +116,14 @@ pub fn reboot_required_lasts(host: &Host, flags: &str) {
         let observed = host.observed("vm");
         assert!(
             observed["reboot_required"] == true
-                && observed["seed"]["booted"] != observed["seed"]["desired"]
+                && digest(&observed["seed"]["booted"]) != digest(&observed["seed"]["desired"])
         );
         assert!(images(host) <= 2);
 
         host.order("vm", "vm.reboot");
         assert_eq!(
-            host.observed("vm")["seed"]["booted"],
-            observed["seed"]["desired"]
+            digest(&host.observed("vm")["seed"]["booted"]),
+            digest(&observed["seed"]["desired"])
         );
         assert_eq!(
             (host.cli("apply vm.yaml").ok().as_str(), images(host)),
@@ -311,8 +312,11 @@ fn racing_applies_leave_one_whole_seed() {
         .display()
         .to_string();
     assert_eq!(
-        (staged_user_data(&host), &observed["seed"]["staged"]),
-        (format!("#!/r{winner}"), &observed["seed"]["desired"])
+        (staged_user_data(&host), digest(&observed["seed"]["staged"])),
+        (
+            format!("#!/r{winner}"),
+            digest(&observed["seed"]["desired"])
+        )
     );
     assert!(images(&host) <= 2);
 }

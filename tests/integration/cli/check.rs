@@ -30,7 +30,10 @@ fn warnings_fail_only_a_strict_check_and_errors_a_start_too() {
         "warns.yaml: ok",
         "desired.boot.cmdline: `ds=` sets the instance-id"
     );
-    host.cli("check --strict warns.yaml").fails();
+    assert_has!(
+        host.cli("check --strict warns.yaml").fails(),
+        "`ds=` sets the instance-id"
+    );
     assert_has!(
         host.cli("check fails.yaml warns.yaml").fails(),
         "warns.yaml: ok",
@@ -94,6 +97,11 @@ fn every_way_of_saving_a_manifest_gives_the_same_seed() {
     let (text, expected) = (
         host.read("wéb.yaml"),
         host.cli("seed wéb.yaml -o -").exits(0).stdout,
+    );
+    host.write("expected.iso", &expected);
+    assert_has!(
+        crate::rig::readers::user_data(&host.path("expected.iso")),
+        "locale: é🦀"
     );
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let saved: [Vec<u8>; 6] = [
@@ -252,7 +260,9 @@ fn init_writes_a_working_manifest_and_overwrites_nothing() {
         "an: image\""
     );
     host.cli("check --strict no.yaml").ok();
+    let written = host.read("no.yaml");
     assert_has!(host.cli("init no.yaml").fails(), "File exists");
+    assert_eq!(host.read("no.yaml"), written);
     assert_has!(
         host.cli("init --key .ssh/id_ed25519").fails(),
         "is not an OpenSSH public key"

@@ -145,7 +145,15 @@ fn what_the_host_lacks_comes_with_its_fix() {
 
     host.manifest("vm", "boot: {}");
     let start = host.register("vm").run();
-    if !start.succeeded() {
+    if start.succeeded() {
+        // That is right only where this machine has firmware installed.
+        let plan = host.cli("plan --json vm.yaml").json();
+        let installed = plan["payload"]["firmware"].as_str().unwrap();
+        assert!(
+            std::path::Path::new(installed).is_file(),
+            "{installed} is absent"
+        );
+    } else {
         assert_has!(
             start.stderr,
             "there is no firmware at",

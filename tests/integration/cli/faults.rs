@@ -3,9 +3,16 @@
 //! `ODOROBO_STRESS` is the number of operations in the random run.
 
 use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::rig::{Cmd, Host, Random, Test, files_below, in_parallel, readers};
@@ -30,7 +37,7 @@ const CALLS: &str = "openat,mkdir,symlink,readlink,rename,renameat2,unlink,unlin
 fn assignments(host: &Host) -> HashMap<String, u64> {
     let listed = host.cli("list --json").json();
     let assignment = |vm: &Value| {
-        assert_eq!(vm["observed"]["error"], Value::Null);
+        assert_eq!(vm["observed"].get("error"), Some(&Value::Null));
         let cid = vm["observed"]["vsock_guest_cid"].as_u64().unwrap();
         assert_eq!(
             host.path(format!("state/registry/cids/{cid}"))
@@ -71,28 +78,44 @@ fn staged_user_data(host: &Host, vm: &str) -> String {
     readers::user_data(&host.socket(vm, "api").with_file_name("cidata"))
 }
 
+/// Reads the image behind a seed's link while other processes replace it.
+fn read_staged_image(link: &Path) -> Vec<u8> {
+    let link_inode = || link.symlink_metadata().expect("the seed has no link").ino();
+    loop {
+        let inode_before = link_inode();
+        match fs::read(link) {
+            Ok(image) => return image,
+            // An `apply` has replaced the link and removed the earlier image in the middle of the read.
+            Err(error) if error.kind() == ErrorKind::NotFound && link_inode() != inode_before => {}
+            Err(error) => panic!("the staged seed cannot be read: {error}"),
+        }
+    }
+}
+
+static KILLS: AtomicUsize = AtomicUsize::new(0);
+static ACKNOWLEDGED: AtomicUsize = AtomicUsize::new(0);
+
 /// Runs a command, and half of the time kills it somewhere along its way. True if it succeeded.
-fn run_or_kill(mut cmd: Cmd, random: &mut Random) -> bool {
+fn run_or_kill(mut cmd: Cmd, codes: &[i32], refusals: &[&str], random: &mut Random) -> bool {
     cmd.command.stdout(Stdio::null()).stderr(Stdio::piped());
     let mut process = cmd.spawn();
-    if random.below(2) == 0 {
+    let sends_kill = random.below(2) == 0;
+    if sends_kill {
         let scale = 1 << (10 + random.below(9));
         std::thread::sleep(Duration::from_micros(random.below(scale) as u64));
-        let _ = process.0.kill();
+        process.0.kill().unwrap();
     }
     let said = std::io::read_to_string(process.0.stderr.take().unwrap()).unwrap();
     let status = process.0.wait().unwrap();
-    let expected = [
-        "is taken by",
-        "is already running",
-        "is running",
-        "there is no VM",
-    ];
-    assert!(
-        status.code() != Some(1) || expected.iter().any(|cause| said.contains(cause)),
-        "{said}"
-    );
-    assert!(matches!(status.code(), None | Some(0 | 1 | 3)), "{said}");
+    if sends_kill && status.signal() == Some(Signal::KILL.as_raw()) {
+        KILLS.fetch_add(1, Ordering::Relaxed);
+        return false;
+    }
+    match status.code() {
+        Some(1) => assert!(refusals.iter().any(|cause| said.contains(cause)), "{said}"),
+        Some(code) => assert!(codes.contains(&code), "{status}: {said}"),
+        None => panic!("{status}: {said}"),
+    }
     status.success()
 }
 
@@ -115,6 +138,13 @@ fn operations_killed_at_random() {
             host.read("live.yaml").replace("#!/start", &payload(at)),
         )
     });
+    let whole_images: Vec<_> = (0..WORKERS)
+        .map(|at| {
+            host.cli(&format!("seed live{at}.yaml -o -"))
+                .exits(0)
+                .stdout
+        })
+        .collect();
     host.cli("apply live0.yaml").exits(3);
     let link = host.socket("live", "api").with_file_name("cidata");
 
@@ -133,31 +163,46 @@ fn operations_killed_at_random() {
                         String::new()
                     };
                     host.manifest(&own, &format!("cloud_init: {{}}\nvsock: {{{asks}}}"));
-                    acknowledged = acknowledged
-                        .or(run_or_kill(host.register(&own), &mut random).then_some(wanted));
+                    acknowledged =
+                        acknowledged.or(run_or_kill(host.register(&own), &[0], &[], &mut random)
+                            .then_some(wanted));
                 }
                 3 if host.path(format!("{own}.yaml")).exists() => {
-                    run_or_kill(host.cli(&format!("rm {own}.yaml")), &mut random);
+                    run_or_kill(
+                        host.cli(&format!("rm {own}.yaml")),
+                        &[0],
+                        &["there is no VM"],
+                        &mut random,
+                    );
                     acknowledged = None;
                 }
-                3 | 4 => drop(run_or_kill(host.register(&shared), &mut random)),
+                3 | 4 => drop(run_or_kill(
+                    host.register(&shared),
+                    &[0],
+                    &["is taken by", "is already running"],
+                    &mut random,
+                )),
                 5 => drop(run_or_kill(
                     host.cli(&format!("rm {shared}.yaml")),
+                    &[0],
+                    &["is running", "there is no VM"],
                     &mut random,
                 )),
                 _ => {
-                    run_or_kill(host.cli(&format!("apply live{worker}.yaml")), &mut random);
-                    // An image may be pruned between reading the link and opening it; the VMM is never in that place.
-                    let image =
-                        String::from_utf8_lossy(&std::fs::read(&link).unwrap_or(payload(0).into()))
-                            .into_owned();
+                    run_or_kill(
+                        host.cli(&format!("apply live{worker}.yaml")),
+                        &[0, 3],
+                        &[],
+                        &mut random,
+                    );
                     assert!(
-                        (0..WORKERS).any(|at| image.contains(&payload(at))),
+                        whole_images.contains(&read_staged_image(&link)),
                         "a seed is half written"
                     );
                 }
             }
             if let Some(cid) = acknowledged {
+                ACKNOWLEDGED.fetch_add(1, Ordering::Relaxed);
                 assert_eq!(
                     host.observed(&format!("{own}.yaml"))["vsock_guest_cid"],
                     cid,
@@ -167,7 +212,12 @@ fn operations_killed_at_random() {
         }
     });
 
-    assignments(&host);
+    assert!(KILLS.load(Ordering::Relaxed) > 0, "no command was killed");
+    assert!(
+        ACKNOWLEDGED.load(Ordering::Relaxed) > 0,
+        "no assignment was checked"
+    );
+    assert!(assignments(&host).contains_key("live"));
     host.order("live", "vm.reboot");
     assert!((0..WORKERS).any(|at| staged_user_data(&host, "live") == payload(at)));
     drop(live);
@@ -178,8 +228,12 @@ fn operations_killed_at_random() {
     let vms: Vec<_> = vms
         .filter(|vm| host.path(format!("{vm}.yaml")).exists())
         .collect();
-    vms.iter()
-        .for_each(|vm| drop(host.cli(&format!("rm {vm}.yaml")).run()));
+    for vm in &vms {
+        let output = host.cli(&format!("rm {vm}.yaml")).run();
+        if !output.succeeded() {
+            assert_has!(output.stderr, "there is no VM");
+        }
+    }
     for vm in &vms {
         host.register(vm).ok();
         host.cli(&format!("rm {vm}.yaml")).ok();
@@ -197,7 +251,12 @@ fn traced(host: &Host, options: &str, command: &str) -> Cmd {
 /// Has each file system call of `command`, from its first in our folders, end in a kill and then in an I/O error.
 fn at_each_call(host: &Host, command: &str, prepare: impl Fn(), judge: impl Fn(bool)) {
     prepare();
-    traced(host, &format!("-e trace={CALLS},execve"), command).run();
+    let undisturbed = traced(host, &format!("-e trace={CALLS},execve"), command).run();
+    assert!(
+        matches!(undisturbed.code, Some(0 | 3)),
+        "{}",
+        undisturbed.text()
+    );
     let (trace, mut counts, mut points) = (host.read("trace"), HashMap::new(), Vec::new());
     for line in trace
         .lines()
@@ -226,6 +285,15 @@ fn at_each_call(host: &Host, command: &str, prepare: impl Fn(), judge: impl Fn(b
         )
         .run();
         let judged = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            if fault == "signal=KILL" {
+                assert_has!(host.read("trace"), "killed by SIGKILL");
+            } else {
+                assert_has!(host.read("trace"), "(INJECTED)");
+                assert!(
+                    matches!(output.code, Some(0 | 1 | 3)),
+                    "the command crashed"
+                );
+            }
             judge(matches!(output.code, Some(0 | 3)))
         }));
         assert!(
@@ -248,12 +316,18 @@ fn with_cid(host: &Host, vm: &str, cid: &str) {
 /// Whether another VM can have the CID. It gives it back.
 fn is_free(host: &Host, cid: &str) -> bool {
     with_cid(host, "rival", cid);
-    host.register("rival").run().succeeded() && host.cli("rm rival").run().succeeded()
+    let start = host.register("rival").run();
+    if !start.succeeded() {
+        assert_has!(start.stderr, format!("CID {cid} is taken by"));
+        return false;
+    }
+    host.cli("rm rival").ok();
+    true
 }
 
 fn assert_next_start_and_rm_work(host: &Host) {
     host.register("vm").ok();
-    assignments(host);
+    assert!(assignments(host).contains_key("vm"));
     host.cli("rm vm").ok();
     assert_nothing_is_left(host);
 }
@@ -264,7 +338,14 @@ fn a_first_start_fails_at_each_call() {
     at_each_call(
         &host,
         START,
-        || drop(std::fs::remove_dir_all(host.path("state"))),
+        || {
+            if host.path("state").exists() {
+                fs::remove_dir_all(host.path("state")).unwrap();
+            }
+            // With a runtime folder left over, the start makes fewer calls than were counted.
+            fs::remove_dir_all(host.runtime()).unwrap();
+            fs::create_dir(host.runtime()).unwrap();
+        },
         |acknowledged| {
             let assigned = assignments(&host).get("vm") == Some(&42);
             assert!(assigned || !acknowledged);
@@ -283,7 +364,7 @@ fn a_change_of_cid_fails_at_each_call() {
     };
     at_each_call(&host, START, prepare, |acknowledged| {
         let cid = assignments(&host)["vm"];
-        assert!(cid == 43 || !acknowledged);
+        assert!(cid == 43 || (cid == 42 && !acknowledged));
         assert_eq!(
             [is_free(&host, "42"), is_free(&host, "43")],
             [cid == 43, cid == 42]
@@ -346,12 +427,14 @@ fn a_new_assignment_is_synced_and_a_restart_writes_nothing() {
             .collect::<Vec<_>>()
     };
     let mut first = changes().into_iter();
+    let info = host.cli("info --json vm").json();
+    let vm_folder = format!("vms/{}>", info["id"].as_str().unwrap());
     for (call, object) in [
         ("symlink", "cids/42"),
         ("fsync", "cids>"),
         ("fsync", "record.json.new"),
         ("rename", "record.json"),
-        ("fsync", ""),
+        ("fsync", &vm_folder),
     ] {
         assert!(
             first.any(|line| line.starts_with(call) && line.contains(object)),

@@ -111,8 +111,7 @@ fn the_vmm_gets_a_sealed_seed_in_our_own_process() {
         rustix::fs::SealFlags::WRITE | rustix::fs::SealFlags::SHRINK | rustix::fs::SealFlags::GROW
     ));
     assert_eq!(
-        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", vmm.0.id()))
-            .unwrap_or_default(),
+        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", vmm.0.id())).unwrap(),
         ""
     );
 }
@@ -144,31 +143,35 @@ fn a_payload_is_in_no_file_argument_or_output() {
     let vmm = host.start("vm", "");
     host.edit("vm.yaml", "CANARY1", "CANARY2");
     let commands = [
-        "plan vm.yaml",
-        "plan --json vm.yaml",
-        "check vm.yaml",
-        "apply vm.yaml",
-        "apply --json vm.yaml",
-        "info --json vm",
-        "list",
-        "doctor vm",
+        ("plan vm.yaml", 0),
+        ("plan --json vm.yaml", 0),
+        ("check vm.yaml", 0),
+        ("apply vm.yaml", 3),
+        ("apply --json vm.yaml", 3),
+        ("info --json vm", 0),
+        ("list", 0),
+        ("doctor vm", 1),
     ];
-    let mut seen: Vec<_> = commands
-        .iter()
-        .map(|command| host.cli(command).run().text().into_bytes())
-        .collect();
+    let mut seen = Vec::new();
+    for (command, code) in commands {
+        let output = host.cli(command).exits(code);
+        assert!(!output.stdout.is_empty(), "`{command}` printed nothing");
+        seen.push(output.text().into_bytes());
+    }
     seen.extend(
         ["cmdline", "environ"]
             .map(|name| std::fs::read(format!("/proc/{}/{name}", vmm.0.id())).unwrap()),
     );
     let on_disk = rustix::fs::statfs(runtime.path()).unwrap().f_type
         != rustix::fs::statfs("/dev/shm").unwrap().f_type;
-    for path in [
+    let files = [
         files_below(&host.path("state")),
         files_below(runtime.path()),
     ]
-    .concat()
-    {
+    .concat();
+    assert!(files.iter().any(|path| path.ends_with("record.json")));
+    assert!(files.iter().any(|path| path.ends_with("cidata")));
+    for path in files {
         let metadata = path.symlink_metadata().unwrap();
         if metadata.is_file() && (on_disk || path.extension().is_none_or(|end| end != "img")) {
             assert_eq!(
@@ -218,6 +221,7 @@ fn plan_prints_what_a_start_runs_and_changes_nothing() {
         .cli("run vm.yaml -- --watchdog")
         .env("ODOROBO_VMM", "bin/vmm")
         .ok();
+    assert_has!(started, "[--watchdog]", "it's $(a)");
     assert_eq!(
         host.command("bash -c")
             .arg(planned.replacen("cloud-hypervisor", "vmm", 1))

@@ -62,6 +62,7 @@ fn rm_refuses_a_running_vm_and_leaves_only_the_disks() {
     host.cli("apply vm.yaml").exits(3);
     assert_has!(host.cli("rm vm").fails(), "is running", "stop it first");
     drop(vmm);
+    assert!(host.path("own.sock").exists());
     host.cli("rm vm").ok();
     assert_eq!(
         files_below(&host.path("state")),
@@ -136,7 +137,10 @@ fn info_is_the_effective_manifest_with_what_is_observed() {
     );
 
     host.edit("vm.yaml", "#!/a", "#!/b");
-    assert_ne!(host.observed("vm")["seed"]["desired"], seed);
+    assert_ne!(
+        super::inspect::digest(&host.observed("vm")["seed"]["desired"]),
+        seed
+    );
     drop(vmm);
     std::fs::remove_file(host.path("vm.yaml")).unwrap();
     assert_eq!(
@@ -249,6 +253,7 @@ fn start_and_rm_race() {
         });
         assert!(outputs[0].succeeded(), "{}", outputs[0].text());
         for output in outputs[1..].iter().filter(|output| !output.succeeded()) {
+            assert_eq!(output.code, Some(1), "{}", output.text());
             assert!(
                 ["is running", "there is no VM"]
                     .iter()
@@ -282,7 +287,8 @@ fn start_and_apply_race() {
         assert!(outputs[0].succeeded(), "{}", outputs[0].text());
         for output in &outputs[1..] {
             assert!(
-                output.code == Some(3) || output.text().starts_with("vm is not running"),
+                output.code == Some(3)
+                    || (output.succeeded() && output.text().starts_with("vm is not running")),
                 "{}",
                 output.text()
             );

@@ -32,7 +32,10 @@ pub fn serve(path: &Path, client: impl Fn(UnixStream) -> io::Result<()> + Send +
 pub fn port(client: &UnixStream) -> io::Result<String> {
     let mut line = String::new();
     BufReader::with_capacity(1, client).read_line(&mut line)?;
-    Ok(line.trim_start_matches("CONNECT ").trim_end().to_owned())
+    match line.strip_prefix("CONNECT ") {
+        Some(port) => Ok(port.trim_end().to_owned()),
+        None => Err(io::Error::other(format!("{line:?} is not a handshake"))),
+    }
 }
 
 /// An agent that gets through the handshake and the sync, a byte at a time, and leaves each request to `answer`.

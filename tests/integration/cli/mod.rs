@@ -6,6 +6,7 @@ mod check;
 mod disks;
 mod faults;
 mod front_end;
+mod inspect;
 mod life_cycle;
 mod mock;
 mod networks;

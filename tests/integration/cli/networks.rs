@@ -98,7 +98,7 @@ fn a_tap_that_is_not_ours_is_never_removed() {
         host.register("vm").fails(),
         "exists, and is not a tap of this VM's"
     );
-    assert_eq!(summary().len(), 2);
+    assert_eq!(summary(), ["br1 1500", "- 1500"]);
 }
 
 fn a_network_that_cannot_be_had_leaves_nothing_half_made() {
@@ -156,7 +156,8 @@ fn passt_ends_with_the_vmm() {
     std::os::unix::fs::symlink(passt, host.path("bin/passt")).unwrap();
     let vmm = host.start("vm", "");
     assert!(
-        TcpListener::bind("127.0.0.1:8080").is_err()
+        TcpListener::bind("127.0.0.1:8080")
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
             && TcpListener::bind("192.0.2.10:8080").is_ok()
     );
     drop(vmm);
@@ -168,5 +169,8 @@ fn passt_ends_with_the_vmm() {
     host.edit("vm.yaml", "8080", "8081");
     assert_has!(host.register("vm").fails(), "passt did not start", "8081");
     host.cli("rm vm").ok();
-    assert_eq!(crate::rig::files_below(host.runtime()).len(), 1);
+    assert_eq!(
+        crate::rig::files_below(host.runtime()),
+        [host.runtime().join("sockets.lock")]
+    );
 }

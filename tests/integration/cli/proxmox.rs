@@ -162,14 +162,13 @@ fn a_config_becomes_a_manifest_with_the_old_id() {
 fn the_password_is_in_a_private_file_alone() {
     let host = with_fixtures(Host::idle());
     for form in ["", "--json"] {
-        assert!(
-            !import(&host, "310.conf")
-                .words(NODE)
-                .words(form)
-                .exits(0)
-                .text()
-                .contains("NotARealHash")
-        );
+        let said = import(&host, "310.conf")
+            .words(NODE)
+            .words(form)
+            .exits(0)
+            .text();
+        assert_has!(said, "guest_cid: 310");
+        assert!(!said.contains("NotARealHash"));
     }
     let [file] = &files_below(&host.path("secrets"))[..] else {
         panic!("one file is expected")
@@ -326,6 +325,7 @@ fn all_blockers_are_listed_and_nothing_is_written() {
 fn files_as_editors_save_them_read_alike() {
     let host = with_fixtures(Host::idle());
     let expected = import(&host, "310.conf").words(NODE).ok();
+    assert_has!(expected, "guest_cid: 310");
     let originals = ["310.conf", "storage.cfg", "resolv.conf"].map(|name| (name, host.read(name)));
     let forms: [fn(&str) -> Vec<u8>; 4] = [
         |text| text.replace('\n', "\r").into(),
@@ -414,6 +414,10 @@ fn a_damaged_seed_is_an_error_at_worst() {
     let used: Vec<_> = (0..image.len())
         .filter(|at| ![0, b' '].contains(&image[*at]))
         .collect();
+    // The rounds prove nothing if the image is refused even without damage.
+    host.write("damaged.iso", &image[..=used[used.len() - 1]]);
+    import(&host, "310.conf --seed-from damaged.iso").ok();
+    let mut refusals = 0;
     for round in 0..60 {
         let mut damaged = image[..=used[used.len() - 1]].to_vec();
         (0..20).for_each(|_| damaged[used[random.below(used.len())]] = random.byte());
@@ -428,7 +432,11 @@ fn a_damaged_seed_is_an_error_at_worst() {
             report["ok"] == true || report["findings"].to_string().contains("\"error\""),
             "{report:#}"
         );
+        if report["ok"] == false {
+            refusals += 1;
+        }
     }
+    assert!(refusals > 0, "no damage was noticed");
 }
 
 /// A storage.cfg with every storage that the samples name.
@@ -450,7 +458,11 @@ fn every_recorded_instance_id_is_reproduced() {
         .iter()
         .filter(|case| case["instance_id"].is_string())
         .collect();
-    assert!(!cases.is_empty());
+    assert!(
+        cases
+            .iter()
+            .any(|case| case["config"] == "06-as-last-applied.conf")
+    );
     for case in cases {
         let host = sample_host();
         let servers = case["host_nameservers"]

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
+use super::inspect::digest;
 use crate::rig::{Cmd, Host, Test, files_below, in_parallel, repository};
 
 pub fn tests() -> Vec<Test> {
@@ -37,7 +38,9 @@ pub fn snapshot(host: &Host) -> Vec<String> {
             .map(|target| target.display().to_string())
             .or(fs::read_to_string(path))
     };
-    files_below(&host.path("state"))
+    let files = files_below(&host.path("state"));
+    assert!(!files.is_empty(), "the state folder is empty");
+    files
         .iter()
         .map(|path| format!("{} {}", path.display(), content(path).unwrap()))
         .collect()
@@ -49,9 +52,12 @@ fn two_hundred_starts_get_two_hundred_cids_while_list_runs() {
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
+            let mut lists = 0;
             while !done.load(Ordering::Relaxed) {
                 host.cli("list").ok();
+                lists += 1;
             }
+            assert!(lists > 0, "`list` never ran");
         });
         // The second round meets leases that `list` is probing.
         let outputs =
@@ -339,10 +345,11 @@ fn the_registry_of_format_1_opens_whole() {
         .ok();
     let stored: Value = serde_json::from_str(&host.read(&record_of(&host, "web01"))).unwrap();
     let info = host.cli("info --json web01").json();
+    assert_eq!(info["desired"]["metadata"]["name"], "web01");
     assert_eq!(info["desired"], stored["manifest"]["desired"]);
     assert_eq!(
-        info["observed"]["seed"]["desired"],
-        stored["launched"]["digest"]
+        digest(&info["observed"]["seed"]["desired"]),
+        digest(&stored["launched"]["digest"])
     );
 
     // The manifest still means the same seed, so no guest is provisioned again by an upgrade.

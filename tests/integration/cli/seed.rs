@@ -132,7 +132,9 @@ fn only_a_seed_is_overwritten() {
         "vm.yaml exists, and is not a seed"
     );
     host.cli("seed vm.yaml -o seed").ok();
+    host.manifest("vm", "cloud_init: {user_data: '#!/new'}");
     host.cli("seed vm.yaml -o seed").ok();
+    assert_eq!(readers::user_data(&host.path("seed")), "#!/new");
     assert_eq!(
         host.path("seed").metadata().unwrap().permissions().mode() & 0o777,
         0o600
