@@ -1,9 +1,11 @@
-//! Reaching a guest, against peers whose replies are split, slow, oversized, missing or hostile.
+//! The commands that reach a guest, against peers whose replies are split, slow, oversized, missing
+//! or hostile.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -11,6 +13,7 @@ use base64::engine::general_purpose::STANDARD;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use super::inspect::vm_id;
 use super::mock;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Process, Test, eventually};
@@ -30,7 +33,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn running(flags: &str) -> (Host, Process, PathBuf) {
+/// Starts a VM that ignores its power button. Returns its host, its VMM and its vsock socket.
+fn start_vm(flags: &str) -> (Host, Process, PathBuf) {
     let mut host = Host::idle();
     host.set_env("ODOROBO_STAND_IN", "deaf");
     host.manifest("vm", "cloud_init: {user_data: '#!/a'}\nvsock: {agent: {}}");
@@ -39,59 +43,63 @@ fn running(flags: &str) -> (Host, Process, PathBuf) {
     (host, vmm, socket)
 }
 
-fn drip(mut client: &UnixStream) -> io::Result<()> {
+/// Keeps a connection busy without ever completing a reply.
+fn send_spaces_forever(mut client: &UnixStream) -> io::Result<()> {
     loop {
         client.write_all(b" ")?;
         std::thread::sleep(Duration::from_millis(100));
     }
 }
 
-/// An agent whose every program ends with `status`.
-fn exec_agent(socket: &std::path::Path, status: Value) -> mock::Peer {
+/// An agent that starts any program as process 7, and answers every other request with `status`.
+fn exec_agent(socket: &Path, status: Value) -> mock::Peer {
     mock::agent(socket, move |request, mut client| {
-        let reply = if request["execute"] == "guest-exec" {
-            &json!({"pid": 7})
+        if request["execute"] == "guest-exec" {
+            writeln!(client, "{}", json!({"return": {"pid": 7}}))
         } else {
-            &status
-        };
-        writeln!(client, "{}", json!({"return": reply}))
+            writeln!(client, "{}", json!({"return": status}))
+        }
     })
 }
 
+/// An agent on which every program succeeds and prints `text`.
+fn printing_agent(socket: &Path, text: &str) -> mock::Peer {
+    let status = json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)});
+    exec_agent(socket, status)
+}
+
 fn connect_keeps_early_bytes_and_passes_half_close_both_ways() {
-    let (host, _vmm, socket) = running("");
+    let (host, _vmm, socket) = start_vm("");
     let input: Vec<u8> = (0..=255).cycle().take(1 << 20).collect();
     let _peer = mock::serve(&socket, |mut client| {
-        let (port, mut received) = (mock::port(&client)?, Vec::new());
+        let port = mock::read_handshake(&client)?;
+        // The first bytes of the guest arrive together with the answer to the handshake.
         client.write_all(format!("OK 1\nport {port};").as_bytes())?;
+        let mut received = Vec::new();
         client.read_to_end(&mut received)?;
         client.write_all(&received)
     });
-    assert!(
-        host.cli("connect vm 9")
-            .input(input.clone())
-            .exits(0)
-            .stdout
-            == [b"port 9;", &input[..]].concat()
-    );
+    let output = host.cli("connect vm 9").input(input.clone()).exits(0);
+    let expected = [b"port 9;", &input[..]].concat();
+    assert!(output.stdout == expected, "the echo differs from the input");
 
-    let (sender, received) = std::sync::mpsc::channel();
+    // A guest that closes its own direction first still gets all of the input.
+    let (sender, received) = mpsc::channel();
     let _peer = mock::serve(&socket, move |mut client| {
-        mock::port(&client)?;
+        mock::read_handshake(&client)?;
         client.write_all(b"OK 1\n")?;
         client.shutdown(Shutdown::Write)?;
-        sender
-            .send(io::copy(&mut client, &mut io::sink())?)
-            .map_err(io::Error::other)
+        let size = io::copy(&mut client, &mut io::sink())?;
+        sender.send(size).map_err(io::Error::other)
     });
     host.cli("connect vm 9").input(input).ok();
     assert_eq!(received.recv().unwrap(), 1 << 20);
 }
 
 fn a_bad_handshake_names_the_port() {
-    let (host, _vmm, socket) = running("");
+    let (host, _vmm, socket) = start_vm("");
     type Reply = fn(&UnixStream) -> io::Result<()>;
-    let table: [(Reply, &str); 4] = [
+    let cases: [(Reply, &str); 4] = [
         (|_| Ok(()), "nothing listens on the guest's vsock port 9"),
         (
             |mut client| client.write_all(b"\x1b[2J\n"),
@@ -106,14 +114,16 @@ fn a_bad_handshake_names_the_port() {
             "port 9: no answer in time",
         ),
     ];
-    for (reply, expected) in table {
+    for (reply, expected) in cases {
         let _peer = mock::serve(&socket, move |client| {
-            mock::port(&client).and_then(|_| reply(&client))
+            mock::read_handshake(&client)?;
+            reply(&client)
         });
         assert_has!(host.cli("connect vm 9 --timeout 3").fails(), expected);
     }
     let _peer = mock::serve(&socket, |mut client| {
-        client.write_all(b"OK 1\n").and_then(|()| drip(&client))
+        client.write_all(b"OK 1\n")?;
+        send_spaces_forever(&client)
     });
     assert_has!(
         host.cli("wait vm --for ssh --timeout 1").fails(),
@@ -122,16 +132,14 @@ fn a_bad_handshake_names_the_port() {
 }
 
 fn exec_returns_the_guests_output_and_code() {
-    let (host, _vmm, socket) = running("");
+    let (host, _vmm, socket) = start_vm("");
     let _peer = exec_agent(
         &socket,
         json!({"exited": true, "exitcode": 42, "out-data": "AP8K", "err-data": "b29wcw=="}),
     );
     let output = host.cli("exec vm -- a").exits(42);
-    assert_eq!(
-        (&output.stdout[..], &*output.stderr),
-        (&b"\0\xff\n"[..], "oops")
-    );
+    assert_eq!(output.stdout, b"\0\xff\n");
+    assert_eq!(output.stderr, "oops");
     let _peer = exec_agent(&socket, json!({"exited": true, "signal": 9}));
     host.cli("exec vm -- a").exits(137);
     let _peer = exec_agent(
@@ -147,12 +155,13 @@ fn exec_returns_the_guests_output_and_code() {
     );
 }
 
+/// Whatever an agent sends, `exec` ends with a short message that holds no terminal escapes.
 fn no_reply_of_an_agent_is_trusted() {
-    let (host, _vmm, socket) = running("");
+    let (host, _vmm, socket) = start_vm("");
     type Reply = fn(&Value, &UnixStream) -> io::Result<()>;
-    let table: [(Reply, &str); 6] = [
+    let cases: [(Reply, &str); 6] = [
         (|_, _| Ok(()), "no answer in time"),
-        (|_, client| drip(client), "no answer in time"),
+        (|_, client| send_spaces_forever(client), "no answer in time"),
         (
             |_, mut client| io::copy(&mut io::repeat(b'['), &mut client).map(drop),
             "larger than 1 MiB",
@@ -176,16 +185,17 @@ fn no_reply_of_an_agent_is_trusted() {
             r"refused: \u{1b}]0;a",
         ),
     ];
-    for (reply, expected) in table {
+    for (reply, expected) in cases {
         let _peer = mock::agent(&socket, reply);
         let said = host.cli("exec vm --timeout 3 -- a").fails();
         assert_has!(said, expected);
-        assert!(said.len() < 4096 && !said.contains(['\x1b', '\x07']));
+        assert!(said.len() < 4096, "{} bytes were printed", said.len());
+        assert!(!said.contains(['\x1b', '\x07']), "{said:?}");
     }
 }
 
 fn wait_reports_what_cloud_init_reports() {
-    let (host, _vmm, socket) = running("");
+    let (host, _vmm, socket) = start_vm("");
     for (stage, flags, code, expected) in [
         (json!({}), "--strict", 0, "vm: cloud-init: done\n"),
         (
@@ -211,10 +221,7 @@ fn wait_reports_what_cloud_init_reports() {
             "finished\nother\nlater\n{}",
             json!({"v1": {"datasource": "DataSourceNone", "init": stage}})
         );
-        let _peer = exec_agent(
-            &socket,
-            json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}),
-        );
+        let _peer = printing_agent(&socket, &text);
         assert_eq!(
             host.cli("wait vm").words(flags).exits(code).text(),
             expected
@@ -228,7 +235,7 @@ fn wait_reports_what_cloud_init_reports() {
 }
 
 fn the_longest_errors_of_a_guest_are_cut_and_escaped() {
-    let (host, _vmm, socket) = running("");
+    let (host, _vmm, socket) = start_vm("");
     let errors: Vec<_> = (0..30)
         .map(|number| format!("{number}{}", "\u{202e}".repeat(2000)))
         .collect();
@@ -236,20 +243,16 @@ fn the_longest_errors_of_a_guest_are_cut_and_escaped() {
         "finished\na\nfirst\n{}",
         json!({"v1": {"init": {"errors": errors}}})
     );
-    let _peer = exec_agent(
-        &socket,
-        json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)}),
-    );
+    let _peer = printing_agent(&socket, &text);
     let said = host.cli("doctor vm").fails();
-    assert_eq!(
-        (said.matches("...").count(), said.contains('\u{202e}')),
-        (20, false)
-    );
+    // Only 20 of the 30 errors are shown, each cut short.
+    assert_eq!(said.matches("...").count(), 20);
+    assert!(!said.contains('\u{202e}'), "{said:?}");
 }
 
 fn wait_shows_progress_and_fails_when_the_vmm_ends() {
-    let (host, vmm, socket) = running("");
-    let _peer = mock::serve(&socket, |client| mock::port(&client).map(drop));
+    let (host, vmm, socket) = start_vm("");
+    let _peer = mock::serve(&socket, |client| mock::read_handshake(&client).map(drop));
     let mut terminal = Terminal::run(host.cli("wait vm --timeout 1h"));
     terminal.await_text("waiting for cloud-init: nothing listens");
     drop(vmm);
@@ -258,10 +261,12 @@ fn wait_shows_progress_and_fails_when_the_vmm_ends() {
 }
 
 fn stop_and_reboot_ask_the_agent() {
-    let (host, mut vmm, socket) = running("");
-    let (sender, requests) = std::sync::mpsc::channel();
-    let shutdown = |mode: &str| json!({"execute": "guest-shutdown", "arguments": {"mode": mode}});
-    let obeying = |endpoint: &'static str| {
+    let (host, mut vmm, socket) = start_vm("");
+    let (sender, requests) = mpsc::channel();
+    let shutdown_request =
+        |mode: &str| json!({"execute": "guest-shutdown", "arguments": {"mode": mode}});
+    // This agent notes each request, and acts the guest's part by calling an endpoint of the VMM.
+    let agent_that_calls = |endpoint: &'static str| {
         let api = host.socket("vm", "api");
         let sender = sender.clone();
         mock::agent(&socket, move |request, _| {
@@ -272,7 +277,7 @@ fn stop_and_reboot_ask_the_agent() {
         })
     };
     host.edit("vm.yaml", "#!/a", "#!/b");
-    let _peer = obeying("vm.reboot");
+    let _peer = agent_that_calls("vm.reboot");
     if cfg!(target_arch = "riscv64") {
         assert_has!(
             host.cli("apply vm.yaml --reboot").exits(3).text(),
@@ -283,11 +288,11 @@ fn stop_and_reboot_ask_the_agent() {
             host.cli("apply vm.yaml --reboot").ok(),
             "rebooted on the new seed"
         );
-        assert_eq!(requests.try_recv(), Ok(shutdown("reboot")));
+        assert_eq!(requests.try_recv(), Ok(shutdown_request("reboot")));
     }
-    let _peer = obeying("vmm.shutdown");
+    let _peer = agent_that_calls("vmm.shutdown");
     host.cli("stop vm").ok();
-    assert_eq!(requests.try_recv(), Ok(shutdown("powerdown")));
+    assert_eq!(requests.try_recv(), Ok(shutdown_request("powerdown")));
     assert!(vmm.has_ended());
 }
 
@@ -297,13 +302,11 @@ fn ssh_is_given_our_proxy_and_known_hosts() {
     host.manifest("vm", "vsock: {}");
     let _vmm = host.start("vm", "");
     let _peer = mock::serve(&host.socket("vm", "vsock"), |mut client| {
-        mock::port(&client).and_then(|_| client.write_all(b"OK 1\nhello\nSSH-2.0-mock\r\n"))
+        mock::read_handshake(&client)?;
+        client.write_all(b"OK 1\nhello\nSSH-2.0-mock\r\n")
     });
-    // `-G` has ssh itself say how it understood its options.
-    let id = host.cli("info --json vm").json()["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+    let id = vm_id(&host, "vm");
+    // With `-G`, ssh prints the options as it understood them, and does not connect.
     assert_has!(
         host.cli("ssh me@vm -- -G").ok(),
         "user me\n",
@@ -314,8 +317,9 @@ fn ssh_is_given_our_proxy_and_known_hosts() {
 }
 
 fn console_relays_detaches_and_restores_the_terminal() {
-    let (host, _vmm, _) = running("--serial socket=serial");
-    let shouting = |greeting: &'static str| {
+    let (host, _vmm, _) = start_vm("--serial socket=serial");
+    // This guest echoes each key escaped and in upper case, and hangs up at a full stop.
+    let serve_console = |greeting: &'static str| {
         mock::serve(&host.path("serial"), move |mut client| {
             client.write_all(greeting.as_bytes())?;
             let mut key = [0];
@@ -326,20 +330,21 @@ fn console_relays_detaches_and_restores_the_terminal() {
         })
     };
     for by_signal in [false, true] {
-        let _peer = shouting("login:");
+        let _peer = serve_console("login:");
         let mut terminal = Terminal::run(host.cli("console vm"));
         terminal.await_text("login:");
         terminal.press("a\x03b");
         terminal.await_text(r"A\X03B");
         assert!(terminal.is_raw());
         // A reboot closes the connection, and makes a new socket.
-        let _peer = shouting("rebooted");
+        let _peer = serve_console("rebooted");
         terminal.press(".");
         terminal.await_text("rebooted");
         if by_signal {
-            terminal.process.signal(Signal::TERM)
+            terminal.process.signal(Signal::TERM);
         } else {
-            terminal.press("\x1d")
+            // This is Ctrl-].
+            terminal.press("\x1d");
         }
         eventually("it detaches", || terminal.process.has_ended());
         assert_eq!(terminal.process.0.wait().unwrap().code(), Some(0));

@@ -1,9 +1,13 @@
-//! `apply`, row by row.
+//! `apply`, for each state that a VM can be in and each kind of change to its manifest.
+
+use std::io::{self, Write};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::inspect::digest;
-use crate::rig::{Host, Test, files_below, in_parallel, readers};
+use super::inspect::{digest, has_extension, staged_user_data, state_contents};
+use super::mock;
+use crate::rig::{Host, Test, eventually, files_below, in_parallel};
 
 pub fn tests() -> Vec<Test> {
     tests![[]
@@ -21,25 +25,19 @@ pub fn tests() -> Vec<Test> {
 
 const VM: &str = "cloud_init: {user_data: '#!/one'}\nvsock: {}";
 
+/// Applies `vm.yaml`, and returns the outcome. The code is 3 while a reboot or a restart is
+/// pending.
 fn apply(host: &Host, flags: &str, code: i32) -> Value {
-    serde_json::from_slice(
-        &host
-            .cli("apply --json vm.yaml")
-            .words(flags)
-            .exits(code)
-            .stdout,
-    )
-    .unwrap()
+    let output = host.cli("apply --json vm.yaml").words(flags).exits(code);
+    serde_json::from_slice(&output.stdout).unwrap()
 }
 
-fn staged_user_data(host: &Host) -> String {
-    readers::user_data(&host.socket("vm", "api").with_file_name("cidata"))
-}
-
-fn images(host: &Host) -> usize {
-    files_below(host.runtime())
+/// The number of staged seed images in the runtime folder.
+fn image_count(host: &Host) -> usize {
+    let files = files_below(host.runtime());
+    files
         .iter()
-        .filter(|path| path.extension().is_some_and(|end| end == "img"))
+        .filter(|path| has_extension(path, "img"))
         .count()
 }
 
@@ -51,24 +49,22 @@ fn a_vm_that_is_not_running_needs_nothing() {
     host.register("vm").ok();
     host.edit("vm.yaml", "one", "two");
     let outcome = apply(&host, "--reboot", 0);
-    assert_eq!(
-        (&outcome["action"], &outcome["changed_files"], images(&host)),
-        (&json!("none"), &json!(["user-data"]), 0)
-    );
+    assert_eq!(outcome["action"], "none");
+    assert_eq!(outcome["changed_files"], json!(["user-data"]));
+    assert_eq!(image_count(&host), 0);
 }
 
+/// A VM that has not booted yet needs no reboot. The vmm tier runs this with the real VMM too.
 pub fn created_vm_gets_the_seed_at_its_boot(host: &Host) {
     host.manifest(
         "vm",
         &format!("{VM}\nboot: {{kernel: tiny.elf, start: false}}"),
     );
     let mut vmm = host.front_end("--odorobo-manifest vm.yaml").spawn();
-    crate::rig::eventually("it is created", || {
+    eventually("the VM is created", || {
         assert!(!vmm.has_ended());
-        host.cli("info vm")
-            .run()
-            .text()
-            .contains("pending (created)")
+        let info = host.cli("info vm").run();
+        info.text().contains("pending (created)")
     });
     host.edit("vm.yaml", "one", "two");
     let outcome = apply(host, "", 0);
@@ -84,21 +80,24 @@ fn a_created_vm_gets_the_seed_at_its_boot() {
     created_vm_gets_the_seed_at_its_boot(&Host::idle());
 }
 
+/// Three times over, stages a seed and follows it until the guest has booted with it. The last is
+/// the seed of the start. The vmm tier runs this with the real VMM too.
 pub fn reboot_required_lasts(host: &Host, flags: &str) {
     host.manifest("vm", VM);
     let _vmm = host.start("vm", flags);
     assert_eq!(apply(host, "--dry-run", 0)["action"], "none");
     let mut old = "one";
     for new in ["two", "three", "one"] {
-        host.edit("vm.yaml", old, "passing");
+        // This seed is replaced before the guest ever boots with it.
+        host.edit("vm.yaml", old, "interim");
         apply(host, "", 3);
-        host.edit("vm.yaml", "passing", new);
-        let before = (super::registry::snapshot(host), files_below(host.runtime()));
+        host.edit("vm.yaml", "interim", new);
+
+        let state_before = state_contents(host);
+        let runtime_before = files_below(host.runtime());
         assert_eq!(apply(host, "--dry-run", 3)["action"], "stage");
-        assert_eq!(
-            (super::registry::snapshot(host), files_below(host.runtime())),
-            before
-        );
+        assert_eq!(state_contents(host), state_before);
+        assert_eq!(files_below(host.runtime()), runtime_before);
 
         assert_has!(
             host.cli("apply vm.yaml").exits(3).text(),
@@ -106,29 +105,18 @@ pub fn reboot_required_lasts(host: &Host, flags: &str) {
             "changed: user-data\n",
             "reboot required"
         );
-        assert_eq!(
-            (
-                apply(host, "", 3)["action"].as_str(),
-                staged_user_data(host)
-            ),
-            (Some("none"), format!("#!/{new}"))
-        );
+        assert_eq!(apply(host, "", 3)["action"], "none");
+        assert_eq!(staged_user_data(host, "vm"), format!("#!/{new}"));
         let observed = host.observed("vm");
-        assert!(
-            observed["reboot_required"] == true
-                && digest(&observed["seed"]["booted"]) != digest(&observed["seed"]["desired"])
-        );
-        assert!(images(host) <= 2);
+        let desired = digest(&observed["seed"]["desired"]);
+        assert_eq!(observed["reboot_required"], true);
+        assert_ne!(digest(&observed["seed"]["booted"]), desired);
+        assert!(image_count(host) <= 2);
 
         host.order("vm", "vm.reboot");
-        assert_eq!(
-            digest(&host.observed("vm")["seed"]["booted"]),
-            digest(&observed["seed"]["desired"])
-        );
-        assert_eq!(
-            (host.cli("apply vm.yaml").ok().as_str(), images(host)),
-            ("vm is up to date\n", 1)
-        );
+        assert_eq!(digest(&host.observed("vm")["seed"]["booted"]), desired);
+        assert_eq!(host.cli("apply vm.yaml").ok(), "vm is up to date\n");
+        assert_eq!(image_count(host), 1);
         old = new;
     }
 }
@@ -144,13 +132,8 @@ fn going_back_to_the_booted_seed_needs_no_reboot() {
     host.edit("vm.yaml", "one", "two");
     apply(&host, "", 3);
     host.edit("vm.yaml", "two", "one");
-    assert_eq!(
-        (
-            apply(&host, "", 0)["action"].as_str(),
-            staged_user_data(&host).as_str()
-        ),
-        (Some("stage"), "#!/one")
-    );
+    assert_eq!(apply(&host, "", 0)["action"], "stage");
+    assert_eq!(staged_user_data(&host, "vm"), "#!/one");
 }
 
 fn a_reboot_is_graceful_or_explained_and_hard_only_when_asked() {
@@ -186,11 +169,11 @@ fn a_reboot_is_graceful_or_explained_and_hard_only_when_asked() {
     }
 }
 
+/// A change to anything but the seed is reported, and not even a hard reboot applies it.
 fn other_drift_needs_a_restart() {
     let host = Host::idle();
-    ["a", "b"]
-        .iter()
-        .for_each(|disk| host.write(disk, vec![0; 4096]));
+    host.write("a", vec![0; 4096]);
+    host.write("b", vec![0; 4096]);
     let disk = "storage: [{id: root, uri: a}]";
     host.manifest("vm", &format!("{VM}\n{disk}"));
     let _vmm = host.start("vm", "--disk path=b,image_type=raw");
@@ -235,6 +218,7 @@ fn other_drift_needs_a_restart() {
     );
 }
 
+/// `apply` says what cloud-init will do with the new seed under each value of `on_change`.
 fn the_effects_of_each_policy_are_spelled_out() {
     let host = Host::idle();
     host.manifest(
@@ -247,9 +231,9 @@ fn the_effects_of_each_policy_are_spelled_out() {
         "[a]\"",
         "[b]\"\n    network_config: 'version: 2'",
     );
-    let said = || host.cli("apply vm.yaml --dry-run").exits(3).text();
+    let dry_run = || host.cli("apply vm.yaml --dry-run").exits(3).text();
     assert_has!(
-        said(),
+        dry_run(),
         "changed: user-data, network-config",
         "the SSH host keys are kept",
         "such as bootcmd (here: bootcmd)",
@@ -262,13 +246,13 @@ fn the_effects_of_each_policy_are_spelled_out() {
         "cloud_init:\n    on_change: reprovision",
     );
     assert_has!(
-        said(),
+        dry_run(),
         "The instance-id becomes",
         "repeat its first-boot work",
         "SSH host keys will be replaced"
     );
     host.edit("vm.yaml", "runcmd", "ssh_deletekeys: false\\nruncmd");
-    assert_has!(said(), "kept, by `ssh_deletekeys: false`");
+    assert_has!(dry_run(), "kept, by `ssh_deletekeys: false`");
 }
 
 fn state_that_cannot_be_read_is_an_error() {
@@ -277,46 +261,48 @@ fn state_that_cannot_be_read_is_an_error() {
     let _vmm = host.start("vm", "");
     host.edit("vm.yaml", "one", "two");
     let api = host.socket("vm", "api");
-    let _peer = super::mock::serve(&api, |mut client| {
-        std::io::Write::write_all(&mut client, b"HTTP/1.1 200 \r\nContent-Length: 2\r\n\r\n{}")?;
-        std::io::copy(&mut client, &mut std::io::sink()).map(drop)
+    // The reply is valid JSON, and says nothing about the VM.
+    let _peer = mock::serve(&api, |mut client| {
+        client.write_all(b"HTTP/1.1 200 \r\nContent-Length: 2\r\n\r\n{}")?;
+        io::copy(&mut client, &mut io::sink()).map(drop)
     });
     assert_has!(
         host.cli("apply vm.yaml --reboot=hard").fails(),
         "cannot read the state of vm"
     );
-    assert_eq!(images(&host), 0);
+    assert_eq!(image_count(&host), 0);
 }
 
+/// Twelve applies race with each other and with reboots. The seed that stays is that of the
+/// manifest on record.
 fn racing_applies_leave_one_whole_seed() {
+    const APPLIERS: usize = 12;
+    const REBOOTERS: usize = 4;
     let host = Host::idle();
     host.manifest("vm", VM);
     let _vmm = host.start("vm", "");
-    (0..12).for_each(|racer| {
-        host.write(
-            &format!("{racer}.yaml"),
-            host.read("vm.yaml").replace("one", &format!("r{racer}")),
-        )
-    });
-    in_parallel(16, |racer| match racer {
-        0..12 => {
+    for racer in 0..APPLIERS {
+        let manifest = host.read("vm.yaml").replace("one", &format!("r{racer}"));
+        host.write(&format!("{racer}.yaml"), manifest);
+    }
+    in_parallel(APPLIERS + REBOOTERS, |racer| {
+        if racer < APPLIERS {
             let output = host.cli(&format!("apply {racer}.yaml")).run();
             assert!(matches!(output.code, Some(0 | 3)), "{}", output.text());
+        } else {
+            for _ in 0..10 {
+                host.order("vm", "vm.reboot");
+            }
         }
-        _ => (0..10).for_each(|_| host.order("vm", "vm.reboot")),
     });
+
     let observed = host.observed("vm");
-    let winner = std::path::Path::new(observed["manifest"].as_str().unwrap())
-        .file_stem()
-        .unwrap()
-        .display()
-        .to_string();
+    let last_manifest = Path::new(observed["manifest"].as_str().unwrap());
+    let winner = last_manifest.file_stem().unwrap().display();
+    assert_eq!(staged_user_data(&host, "vm"), format!("#!/r{winner}"));
     assert_eq!(
-        (staged_user_data(&host), digest(&observed["seed"]["staged"])),
-        (
-            format!("#!/r{winner}"),
-            digest(&observed["seed"]["desired"])
-        )
+        digest(&observed["seed"]["staged"]),
+        digest(&observed["seed"]["desired"])
     );
-    assert!(images(&host) <= 2);
+    assert!(image_count(&host) <= 2);
 }

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use crate::rig::{Host, Test, files_below, repository};
+use serde_json::Value;
+
+use super::inspect::has_extension;
+use crate::rig::{Host, Test, files_below, programs, readers, repository};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -39,15 +42,12 @@ fn warnings_fail_only_a_strict_check_and_errors_a_start_too() {
         "warns.yaml: ok",
         "fails.yaml:6:27"
     );
-    let report: serde_json::Value =
+    let report: Value =
         serde_json::from_slice(&host.cli("check --json fails.yaml").exits(1).stdout).unwrap();
     let finding = &report[0]["findings"][0];
-    assert!(
-        report[0]["ok"] == false
-            && finding["line"] == 6
-            && finding["field"] == "desired.cloud_init.user_data",
-        "{report}"
-    );
+    assert_eq!(report[0]["ok"], false);
+    assert_eq!(finding["line"], 6);
+    assert_eq!(finding["field"], "desired.cloud_init.user_data");
     assert_has!(host.register("fails").fails(), "has no header");
     host.edit(
         "fails.yaml",
@@ -94,13 +94,11 @@ fn every_way_of_saving_a_manifest_gives_the_same_seed() {
         "wéb",
         "cloud_init:\n  vendor_data: {file: vendor}\n  user_data: |\n    #cloud-config\n    locale: é🦀",
     );
-    let (text, expected) = (
-        host.read("wéb.yaml"),
-        host.cli("seed wéb.yaml -o -").exits(0).stdout,
-    );
+    let text = host.read("wéb.yaml");
+    let expected = host.cli("seed wéb.yaml -o -").exits(0).stdout;
     host.write("expected.iso", &expected);
     assert_has!(
-        crate::rig::readers::user_data(&host.path("expected.iso")),
+        readers::user_data(&host.path("expected.iso")),
         "locale: é🦀"
     );
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -115,14 +113,10 @@ fn every_way_of_saving_a_manifest_gives_the_same_seed() {
     for bytes in saved {
         host.write("saved", &bytes);
         for file in ["saved", "-", "/dev/stdin"] {
+            let seed = host.cli("seed -o -").arg(file).input(bytes.clone());
             assert!(
-                host.cli("seed -o -")
-                    .arg(file)
-                    .input(bytes.clone())
-                    .exits(0)
-                    .stdout
-                    == expected,
-                "{}",
+                seed.exits(0).stdout == expected,
+                "the seed differs for {file}: {}",
                 bytes.escape_ascii()
             );
         }
@@ -135,6 +129,8 @@ fn every_way_of_saving_a_manifest_gives_the_same_seed() {
     );
 }
 
+/// `check` runs with 256 MiB of address space, so it must refuse each input before it has loaded it
+/// all.
 fn what_is_past_a_limit_is_refused_within_256_mib() {
     let host = Host::idle();
     host.write(
@@ -156,10 +152,7 @@ fn what_is_past_a_limit_is_refused_within_256_mib() {
     for (payload, expected) in [
         ("{file: /dev/zero}", "larger than the limit of 32 MiB"),
         (
-            &format!(
-                "[{}]",
-                "{file: nodes},".repeat(5).replacen("nodes", "/dev/zero", 1)
-            ),
+            "[{file: /dev/zero},{file: nodes},{file: nodes},{file: nodes},{file: nodes},]",
             "larger than the limit of 32 MiB",
         ),
         ("{file: bomb}", "expands past the limit of 32 MiB"),
@@ -173,19 +166,24 @@ fn what_is_past_a_limit_is_refused_within_256_mib() {
     assert_has!(check("nodes"), "past the limit of 100000 YAML nodes");
 }
 
+/// The messages of `cloud-init schema` can quote secrets, so `check` passes on only the keys'
+/// names.
 fn an_installed_cloud_init_is_asked_and_not_quoted() {
     let host = Host::idle();
-    let mock = r#"[ "$1 $2" = "schema --config-file" ] || exit 9; ! grep CANARY "$3" >&2 || { echo "errors: runcmd.0: bad"; exit 1; }"#;
+    let mock = r#"
+        [ "$1 $2" = "schema --config-file" ] || exit 9
+        if grep CANARY "$3" >&2; then
+            echo "errors: runcmd.0: bad"
+            exit 1
+        fi"#;
     host.script("cloud-init", mock);
     host.manifest(
         "vm",
         "cloud_init: {user_data: \"#cloud-config\\nruncmd: [CANARY]\\nlocale: C\"}",
     );
     let said = host.cli("check --strict vm.yaml").fails();
-    assert!(
-        said.contains("`cloud-init schema` finds faults, in runcmd\n") && !said.contains("CANARY"),
-        "{said}"
-    );
+    assert_has!(said, "`cloud-init schema` finds faults, in runcmd\n");
+    assert!(!said.contains("CANARY"), "{said}");
     host.edit("vm.yaml", "CANARY", "a");
     host.cli("check --strict vm.yaml").ok();
 }
@@ -198,24 +196,19 @@ fn the_committed_schema_is_fresh_and_takes_the_examples() {
         "run: ch-odorobo schema >{}",
         schema.display()
     );
-    let script = "import json, jsonschema, sys, yaml; jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
+    let script = "import json, jsonschema, sys, yaml
+jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
     let validate = |text: &str| {
         host.command("/usr/bin/python3 -X utf8 -c")
             .arg(script)
             .arg(&schema)
             .input(text)
     };
-    let examples = files_below(&repository().join("examples"));
-    let manifests: Vec<_> = examples
-        .iter()
-        .filter(|path| {
-            path.extension()
-                .is_some_and(|end| end == "yaml" || end == "json")
-        })
-        .collect();
+    let mut manifests = files_below(&repository().join("examples"));
+    manifests.retain(|path| has_extension(path, "yaml") || has_extension(path, "json"));
     assert!(manifests.len() >= 3);
-    for manifest in manifests {
-        // The demo's console is one that riscv64 warns of.
+    for manifest in &manifests {
+        // On riscv64, `check` warns about the demo's console.
         let strict = if cfg!(target_arch = "riscv64") {
             ""
         } else {
@@ -271,6 +264,7 @@ fn init_writes_a_working_manifest_and_overwrites_nothing() {
         host.cli("init --image absent").fails(),
         "cannot open the base image absent"
     );
+    // Each new manifest has an id of its own.
     assert_ne!(host.cli("init").ok(), host.cli("init").ok());
 }
 
@@ -278,24 +272,29 @@ fn doctor_gives_a_fix_for_each_fault_of_the_host() {
     let host = Host::idle();
     host.script("old", "echo cloud-hypervisor v40.0");
     host.script("passt", "echo Usage: passt");
-    let path = format!("{}:bin", crate::rig::programs().display());
+    let path = format!("{}:bin", programs().display());
     let doctor = host
         .cli("doctor --json")
         .env("PATH", path)
         .env("ODOROBO_VMM", "bin/old")
         .env("ODOROBO_STATE_DIR", "tiny.elf/a");
-    let checks: Vec<serde_json::Value> = serde_json::from_slice(&doctor.exits(1).stdout).unwrap();
+    let checks: Vec<Value> = serde_json::from_slice(&doctor.exits(1).stdout).unwrap();
+    let check_named = |name: &str| checks.iter().find(|check| check["name"] == name).unwrap();
     for (name, status, fix) in [
         ("vmm", "error", "install v52 or later"),
         ("state folder", "error", "set ODOROBO_STATE_DIR"),
-        ("runtime folder", "ok", "null"),
         ("qemu-img", "warning", "install qemu-utils"),
         ("passt", "warning", "from 2025 or later"),
     ] {
-        let check = checks.iter().find(|check| check["name"] == name).unwrap();
+        let check = check_named(name);
         assert_eq!(check["status"], status, "{check}");
         assert_has!(check["fix"], fix);
     }
+    let healthy = check_named("runtime folder");
+    assert_eq!(healthy["status"], "ok");
+    assert_eq!(healthy.get("fix"), Some(&Value::Null));
+
+    // The exit code depends on whether this machine has KVM, so it is not checked.
     assert_has!(
         host.cli("doctor").run().text(),
         "is v53.0-stand-in",

@@ -1,5 +1,7 @@
 //! Overlays, disk formats, volumes and firmware.
 
+use std::path::Path;
+
 use crate::rig::{Host, Test, files_below};
 
 pub fn tests() -> Vec<Test> {
@@ -14,7 +16,8 @@ pub fn tests() -> Vec<Test> {
 
 fn an_overlay_is_created_once_and_its_base_never_written() {
     let host = Host::idle();
-    host.write("base, 1.raw", "base".repeat(1 << 18));
+    let base = "base".repeat(1 << 18);
+    host.write("base, 1.raw", &base);
     host.manifest(
         "vm",
         "storage: [{id: a, uri: 'a:b.qcow2', base: 'base, 1.raw', size: 8MiB}]",
@@ -23,10 +26,10 @@ fn an_overlay_is_created_once_and_its_base_never_written() {
     let info = host
         .command("qemu-img info --output=json ./a:b.qcow2")
         .json();
-    assert!(
-        info["virtual-size"] == 8 << 20 && info["backing-filename-format"] == "raw",
-        "{info}"
-    );
+    assert_eq!(info["virtual-size"], 8 << 20);
+    assert_eq!(info["backing-filename-format"], "raw");
+
+    // What is written to the overlay survives the next start, even one that asks for another size.
     host.command("qemu-io ./a:b.qcow2 -c")
         .arg("write -P 7 0 4k")
         .ok();
@@ -35,7 +38,7 @@ fn an_overlay_is_created_once_and_its_base_never_written() {
     host.command("qemu-io ./a:b.qcow2 -c")
         .arg("read -P 7 0 4k")
         .ok();
-    assert!(host.read("base, 1.raw") == "base".repeat(1 << 18));
+    assert!(host.read("base, 1.raw") == base, "the base has changed");
 }
 
 fn a_creation_that_fails_leaves_nothing() {
@@ -53,23 +56,17 @@ fn a_creation_that_fails_leaves_nothing() {
         host.register("vm").fails(),
         "desired.storage[0]: qemu-img failed: No space left"
     );
-    assert_eq!(
-        (
-            files_below(&host.path("disks")).len(),
-            host.cli("list --json").ok().as_str()
-        ),
-        (1, "[]\n")
-    );
+    assert_eq!(files_below(&host.path("disks")), [host.path("disks/.keep")]);
+    assert_eq!(host.cli("list --json").ok(), "[]\n");
 
+    // Someone else creates the disk while ours is being made.
     host.script("qemu-img", r#"echo ours >"$5"; echo theirs >disks/a"#);
     assert_has!(host.register("vm").fails(), "File exists");
     assert_eq!(
-        (
-            files_below(&host.path("disks")).len(),
-            host.read("disks/a").as_str()
-        ),
-        (2, "theirs\n")
+        files_below(&host.path("disks")),
+        [host.path("disks/.keep"), host.path("disks/a")]
     );
+    assert_eq!(host.read("disks/a"), "theirs\n");
 }
 
 fn a_header_that_contradicts_the_manifest_is_refused() {
@@ -114,14 +111,15 @@ fn a_header_that_contradicts_the_manifest_is_refused() {
             expected
         );
     }
-    assert!(!host.path("new").exists() && !host.path("state").exists());
+    assert!(!host.path("new").exists());
+    assert!(!host.path("state").exists());
 }
 
 fn a_disk_has_one_writer() {
     let host = Host::idle();
-    ["a", "b"]
-        .iter()
-        .for_each(|vm| host.manifest(vm, "storage: [{id: a, uri: disk, size: 1MiB}]"));
+    for vm in ["a", "b"] {
+        host.manifest(vm, "storage: [{id: a, uri: disk, size: 1MiB}]");
+    }
     let _a = host.start("a", "");
     assert_has!(
         host.register("b").fails(),
@@ -146,13 +144,10 @@ fn what_the_host_lacks_comes_with_its_fix() {
     host.manifest("vm", "boot: {}");
     let start = host.register("vm").run();
     if start.succeeded() {
-        // That is right only where this machine has firmware installed.
+        // A start may succeed only where this machine has firmware installed.
         let plan = host.cli("plan --json vm.yaml").json();
         let installed = plan["payload"]["firmware"].as_str().unwrap();
-        assert!(
-            std::path::Path::new(installed).is_file(),
-            "{installed} is absent"
-        );
+        assert!(Path::new(installed).is_file(), "{installed} is absent");
     } else {
         assert_has!(
             start.stderr,
@@ -167,8 +162,9 @@ fn what_the_host_lacks_comes_with_its_fix() {
         "state/CLOUDHV_EFI.fd"
     };
     host.write(firmware, "");
+    let plan = host.cli("plan --json vm.yaml").json();
     assert_eq!(
-        host.cli("plan --json vm.yaml").json()["payload"]["firmware"].as_str(),
-        host.path(firmware).to_str()
+        plan["payload"]["firmware"],
+        host.path(firmware).to_str().unwrap()
     );
 }

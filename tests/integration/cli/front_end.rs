@@ -1,9 +1,13 @@
 //! The front end: what it passes through, which VMM it finds, and what it hands over.
 
 use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
+use rustix::fs::{SealFlags, fcntl_get_seals, statfs};
+
+use super::inspect::{has_extension, mode, seed_link};
 use crate::rig::{Cmd, Host, Test, files_below, programs, readers};
 
 pub fn tests() -> Vec<Test> {
@@ -55,6 +59,7 @@ fn help_lists_our_flags_with_or_without_a_vmm() {
     );
 }
 
+/// The front end has the same name as the VMM, and would loop if it ran a copy of itself.
 fn no_front_end_is_taken_for_the_vmm() {
     let host = Host::idle();
     host.manifest("vm", "vsock: {}");
@@ -63,10 +68,10 @@ fn no_front_end_is_taken_for_the_vmm() {
         .arg(programs().join("cloud-hypervisor"))
         .arg(host.path("copy"))
         .ok();
-    let both = format!("{}:{}", host.path("copy").display(), programs().display());
+    let two_front_ends = format!("{}:{}", host.path("copy").display(), programs().display());
     assert_has!(
         host.front_end("--odorobo-manifest vm.yaml")
-            .env("PATH", &both)
+            .env("PATH", &two_front_ends)
             .fails(),
         "is not installed",
         "v52 or later"
@@ -74,7 +79,7 @@ fn no_front_end_is_taken_for_the_vmm() {
     assert!(!host.path("state").exists());
     assert_has!(
         host.front_end("--version")
-            .env("PATH", format!("{both}:bin"))
+            .env("PATH", format!("{two_front_ends}:bin"))
             .ok(),
         "stand-in"
     );
@@ -93,27 +98,26 @@ fn no_front_end_is_taken_for_the_vmm() {
     );
 }
 
+/// The front end becomes the VMM, and leaves it the seed in memory, where nothing can change it.
 fn the_vmm_gets_a_sealed_seed_in_our_own_process() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {user_data: '#!/a'}");
     let vmm = host.start("vm", "");
-    let link = host
-        .socket("vm", "api")
-        .with_file_name("cidata")
-        .read_link()
-        .unwrap();
-    let seed = std::path::Path::new(&format!("/proc/{}/fd", vmm.0.id()))
-        .join(link.strip_prefix("/proc/self/fd").unwrap());
+    let pid = vmm.0.id();
+
+    // The link names a descriptor of the VMM's, so from here it is reached through the VMM's pid.
+    let target = seed_link(&host, "vm").read_link().unwrap();
+    let descriptor = target.strip_prefix("/proc/self/fd").unwrap();
+    let seed = Path::new(&format!("/proc/{pid}/fd")).join(descriptor);
     assert_has!(seed.read_link().unwrap().display(), "/memfd:odorobo-seed");
     assert_eq!(readers::user_data(&seed), "#!/a");
-    let seals = rustix::fs::fcntl_get_seals(std::fs::File::open(&seed).unwrap()).unwrap();
-    assert!(seals.contains(
-        rustix::fs::SealFlags::WRITE | rustix::fs::SealFlags::SHRINK | rustix::fs::SealFlags::GROW
-    ));
-    assert_eq!(
-        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", vmm.0.id())).unwrap(),
-        ""
-    );
+    let seals = fcntl_get_seals(File::open(&seed).unwrap()).unwrap();
+    for seal in [SealFlags::WRITE, SealFlags::SHRINK, SealFlags::GROW] {
+        assert!(seals.contains(seal), "{seal:?} is not in {seals:?}");
+    }
+
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+    assert_eq!(children, "");
 }
 
 fn a_descriptor_that_is_not_open_is_refused() {
@@ -132,9 +136,10 @@ fn a_descriptor_that_is_not_open_is_refused() {
     shell("3>events").ok();
 }
 
+/// Payloads may hold secrets. Each one here holds the word CANARY, which only the seed may contain.
 fn a_payload_is_in_no_file_argument_or_output() {
     let mut host = Host::idle();
-    // On a disk, where staged seeds must not go.
+    // The runtime folder is put on a disk, where staged seeds must not go.
     let runtime = tempfile::tempdir_in("/var/tmp").unwrap();
     host.set_env("ODOROBO_RUNTIME_DIR", runtime.path());
     let payloads = "  user_data: \"#cloud-config\\npassword: CANARY1\\nCANARY: 1\"\n  vendor_data: '#!/CANARY'\n  \
@@ -152,59 +157,44 @@ fn a_payload_is_in_no_file_argument_or_output() {
         ("list", 0),
         ("doctor vm", 1),
     ];
-    let mut seen = Vec::new();
     for (command, code) in commands {
         let output = host.cli(command).exits(code);
         assert!(!output.stdout.is_empty(), "`{command}` printed nothing");
-        seen.push(output.text().into_bytes());
+        assert_no_canary(command, output.text().as_bytes());
     }
-    seen.extend(
-        ["cmdline", "environ"]
-            .map(|name| std::fs::read(format!("/proc/{}/{name}", vmm.0.id())).unwrap()),
-    );
-    let on_disk = rustix::fs::statfs(runtime.path()).unwrap().f_type
-        != rustix::fs::statfs("/dev/shm").unwrap().f_type;
-    let files = [
-        files_below(&host.path("state")),
-        files_below(runtime.path()),
-    ]
-    .concat();
+    for name in ["cmdline", "environ"] {
+        let path = format!("/proc/{}/{name}", vmm.0.id());
+        assert_no_canary(&path, &fs::read(&path).unwrap());
+    }
+
+    let mut files = files_below(&host.path("state"));
+    files.extend(files_below(runtime.path()));
     assert!(files.iter().any(|path| path.ends_with("record.json")));
     assert!(files.iter().any(|path| path.ends_with("cidata")));
+    // On a machine whose /var/tmp is in memory, the staged images belong in the runtime folder.
+    let is_in_memory = statfs(runtime.path()).unwrap().f_type == statfs("/dev/shm").unwrap().f_type;
+    if is_in_memory {
+        files.retain(|path| !has_extension(path, "img"));
+    }
     for path in files {
-        let metadata = path.symlink_metadata().unwrap();
-        if metadata.is_file() && (on_disk || path.extension().is_none_or(|end| end != "img")) {
-            assert_eq!(
-                metadata.permissions().mode() & 0o077,
-                0,
-                "{}",
-                path.display()
-            );
-            seen.push(std::fs::read(path).unwrap());
+        if path.symlink_metadata().unwrap().is_file() {
+            let name = path.display().to_string();
+            assert_eq!(mode(&path) & 0o077, 0, "{name} is open to other users");
+            assert_no_canary(&name, &fs::read(&path).unwrap());
         }
     }
-    assert!(
-        seen.iter()
-            .all(|bytes| !String::from_utf8_lossy(bytes).contains("CANARY"))
-    );
 
-    let staged = host
-        .socket("vm", "api")
-        .with_file_name("cidata")
-        .read_link()
-        .unwrap();
+    let staged = seed_link(&host, "vm").read_link().unwrap();
     assert_has!(readers::user_data(&staged), "CANARY2");
     host.cli("stop --force vm").ok();
     assert!(!staged.parent().unwrap().exists());
-    assert_eq!(
-        host.path("state/registry")
-            .metadata()
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o777,
-        0o700
-    );
+    assert_eq!(mode(&host.path("state/registry")), 0o700);
+}
+
+#[track_caller]
+fn assert_no_canary(place: &str, bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    assert!(!text.contains("CANARY"), "a payload is in {place}");
 }
 
 fn plan_prints_what_a_start_runs_and_changes_nothing() {
@@ -216,18 +206,16 @@ fn plan_prints_what_a_start_runs_and_changes_nothing() {
     );
     host.script("vmm", r#"printf '[%s]' "$@""#);
     let planned = host.cli("plan vm.yaml -- --watchdog").ok();
-    assert!(!host.path("state").exists() && files_below(host.runtime()).is_empty());
+    assert!(!host.path("state").exists());
+    assert!(files_below(host.runtime()).is_empty());
     let started = host
         .cli("run vm.yaml -- --watchdog")
         .env("ODOROBO_VMM", "bin/vmm")
         .ok();
     assert_has!(started, "[--watchdog]", "it's $(a)");
-    assert_eq!(
-        host.command("bash -c")
-            .arg(planned.replacen("cloud-hypervisor", "vmm", 1))
-            .ok(),
-        started
-    );
+    // A shell that runs the printed command must pass the same arguments.
+    let script = planned.replacen("cloud-hypervisor", "vmm", 1);
+    assert_eq!(host.command("bash -c").arg(script).ok(), started);
 }
 
 fn a_second_seed_and_a_gzipped_kernel_are_refused() {
@@ -251,6 +239,8 @@ fn a_second_seed_and_a_gzipped_kernel_are_refused() {
     assert!(!host.path("state").exists());
 }
 
+/// The example `host` calls the library as a patched VMM does, and prints the arguments that it
+/// gets back.
 fn a_vmm_that_calls_the_hook_needs_no_front_end() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {guest_cid: 42}");

@@ -1,9 +1,11 @@
-//! `stop`, `rm`, `info` and `list`; restore and migration as far as the VMM's door; and their races.
+//! `stop`, `rm`, `info` and `list`, their races with a start, and the checks that come before a
+//! restore or follow a migration.
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{Host, Test, files_below, in_parallel};
+use super::inspect::{assert_no_vm_files, digest, listed_vms, vm_id};
+use crate::rig::{Cmd, Host, Test, in_parallel};
 
 pub fn tests() -> Vec<Test> {
     tests![[]
@@ -28,16 +30,19 @@ fn stop_is_graceful_and_forces_only_when_asked() {
             host.cli("stop vm").fails(),
             "on riscv64 the power button crashes the VMM"
         );
-        return assert!(!vmm.has_ended());
+        assert!(!vmm.has_ended());
+        return;
     }
     for flags in ["", "--no-shutdown"] {
         let mut vmm = host.start("vm", flags);
         host.order("vm", "vm.pause");
         assert_eq!(host.cli("stop vm").ok(), "vm has stopped\n");
-        assert!(vmm.0.try_wait().unwrap().unwrap().success());
+        let status = vmm.0.try_wait().unwrap().expect("the VMM still runs");
+        assert!(status.success(), "{status}");
     }
     assert_eq!(host.cli("stop vm").ok(), "vm is not running\n");
 
+    // This guest ignores its power button.
     host.set_env("ODOROBO_STAND_IN", "deaf");
     let mut vmm = host.start("vm", "");
     assert_has!(
@@ -64,33 +69,24 @@ fn rm_refuses_a_running_vm_and_leaves_only_the_disks() {
     drop(vmm);
     assert!(host.path("own.sock").exists());
     host.cli("rm vm").ok();
-    assert_eq!(
-        files_below(&host.path("state")),
-        [host.path("state/registry/format")]
-    );
-    assert_eq!(
-        files_below(host.runtime()),
-        [host.runtime().join("sockets.lock")]
-    );
-    assert!(!host.path("own.sock").exists() && host.read("disk") == "data".repeat(1024));
+    assert_no_vm_files(&host);
+    assert!(!host.path("own.sock").exists());
+    assert_eq!(host.read("disk"), "data".repeat(1024));
 }
 
 fn a_stuck_vmm_hangs_nothing() {
     let host = Host::idle();
-    ["a", "b"].iter().for_each(|vm| host.manifest(vm, ""));
-    let (mut a, _b) = (host.start("a", ""), host.start("b", ""));
-    a.signal(Signal::STOP);
-    let listed = host.cli("list --json").json();
-    assert_eq!(
-        [
-            &listed[0]["observed"]["status"],
-            &listed[1]["observed"]["status"]
-        ],
-        ["unknown", "running"]
-    );
+    host.manifest("a", "");
+    host.manifest("b", "");
+    let mut stuck = host.start("a", "");
+    let _healthy = host.start("b", "");
+    stuck.signal(Signal::STOP);
+    let listed = listed_vms(&host);
+    assert_eq!(listed[0]["observed"]["status"], "unknown");
+    assert_eq!(listed[1]["observed"]["status"], "running");
     assert_has!(listed[0]["observed"]["error"], "no answer in time");
     host.cli("stop a --force").ok();
-    assert!(a.has_ended());
+    assert!(stuck.has_ended());
 }
 
 fn info_is_the_effective_manifest_with_what_is_observed() {
@@ -101,27 +97,21 @@ fn info_is_the_effective_manifest_with_what_is_observed() {
     );
     let vmm = host.start("vm", "");
     let info = host.cli("info --json vm").json();
-    let digest = format!(
-        "sha256:{}",
-        &crate::rig::Cmd::new("sha256sum").input("#!/a").ok()[..64]
-    );
+    let checksum = Cmd::new("sha256sum").input("#!/a").ok();
+    let user_data_digest = format!("sha256:{}", &checksum[..64]);
     assert_eq!(
         info["desired"]["cloud_init"]["user_data"],
-        json!({"size": 4, "digest": digest})
+        json!({"size": 4, "digest": user_data_digest})
     );
     assert_eq!(
         info["desired"]["compute"],
         json!({"vcpus": 1, "memory_bytes": 64 << 20})
     );
-    assert_eq!(
-        (
-            &info["observed"]["status"],
-            &info["observed"]["vsock_guest_cid"]
-        ),
-        (&json!("running"), &json!(42))
-    );
+    assert_eq!(info["observed"]["status"], "running");
+    assert_eq!(info["observed"]["vsock_guest_cid"], 42);
     assert_eq!(host.cli("list --json").json(), json!([info]));
-    let seed = info["observed"]["seed"]["booted"].as_str().unwrap();
+    let seed = digest(&info["observed"]["seed"]["booted"]);
+    let short_seed = &seed["sha256:".len()..][..8];
     assert_has!(
         host.cli("info vm").ok(),
         "CID             42\n",
@@ -131,16 +121,13 @@ fn info_is_the_effective_manifest_with_what_is_observed() {
     assert_has!(
         host.cli("list").ok(),
         "vm    running  42   ",
-        format!("{0}  {0}  {0}", &seed[7..15]),
+        format!("{short_seed}  {short_seed}  {short_seed}"),
         "first",
         "vsock.sock"
     );
 
     host.edit("vm.yaml", "#!/a", "#!/b");
-    assert_ne!(
-        super::inspect::digest(&host.observed("vm")["seed"]["desired"]),
-        seed
-    );
+    assert_ne!(digest(&host.observed("vm")["seed"]["desired"]), seed);
     drop(vmm);
     std::fs::remove_file(host.path("vm.yaml")).unwrap();
     assert_eq!(
@@ -153,12 +140,9 @@ fn a_vm_is_named_by_name_id_or_path() {
     let host = Host::idle();
     host.manifest("web", "");
     host.register("web").ok();
-    let id = host.cli("info --json web").json()["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+    let id = vm_id(&host, "web");
     for given in [&id.to_lowercase(), "web.yaml"] {
-        assert_eq!(host.cli("info --json").arg(given).json()["id"], id);
+        assert_eq!(vm_id(&host, given), id);
     }
     assert_has!(
         host.cli("info wbe").fails(),
@@ -177,6 +161,8 @@ fn a_vm_is_named_by_name_id_or_path() {
     assert_has!(host.cli("list").ok(), r"a\u{1b}[2J");
 }
 
+/// A restored guest keeps the CID in its snapshot, so the VMM starts only if the VM can have that
+/// CID.
 fn a_restore_leases_the_snapshots_cid_or_starts_nothing() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {guest_cid: 42}");
@@ -219,7 +205,7 @@ fn a_restore_leases_the_snapshots_cid_or_starts_nothing() {
 fn a_cid_that_differs_from_the_registrys_is_reported() {
     let host = Host::idle();
     host.manifest("vm", "vsock: {}");
-    // As when a VM arrives with another CID than the target was told.
+    // This VMM has another CID than it was given, as can happen to the target of a migration.
     host.script(
         "vmm",
         r#"exec bin/cloud-hypervisor "$@" --vsock cid=9,socket=other.sock"#,
@@ -242,29 +228,25 @@ fn a_cid_that_differs_from_the_registrys_is_reported() {
 fn start_and_rm_race() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {guest_cid: 42}");
+    let commands = ["run -d vm.yaml", "rm vm.yaml", "rm vm.yaml", "rm vm.yaml"];
     for _ in 0..8 {
-        let outputs = in_parallel(4, |racer| {
-            host.cli(if racer == 0 {
-                "run -d vm.yaml"
-            } else {
-                "rm vm.yaml"
-            })
-            .run()
-        });
-        assert!(outputs[0].succeeded(), "{}", outputs[0].text());
-        for output in outputs[1..].iter().filter(|output| !output.succeeded()) {
-            assert_eq!(output.code, Some(1), "{}", output.text());
+        let outputs = in_parallel(commands.len(), |racer| host.cli(commands[racer]).run());
+        let (start, removals) = outputs.split_first().unwrap();
+        assert!(start.succeeded(), "{}", start.text());
+        for removal in removals {
+            if removal.succeeded() {
+                continue;
+            }
+            let said = &removal.stderr;
+            assert_eq!(removal.code, Some(1), "{said}");
             assert!(
-                ["is running", "there is no VM"]
-                    .iter()
-                    .any(|cause| output.stderr.contains(cause)),
-                "{}",
-                output.stderr
+                said.contains("is running") || said.contains("there is no VM"),
+                "{said}"
             );
         }
-        assert!(
-            host.path("state/registry/cids/42").is_symlink() && host.socket("vm", "vsock").exists()
-        );
+        assert!(host.path("state/registry/cids/42").is_symlink());
+        assert!(host.socket("vm", "vsock").exists());
+        // A reboot opens the seed again.
         host.order("vm", "vm.reboot");
         host.cli("stop --force vm").ok();
     }
@@ -275,28 +257,26 @@ fn start_and_apply_race() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {user_data: '#!/old'}");
     host.write("new.yaml", host.read("vm.yaml").replace("old", "new"));
+    let commands = [
+        "run -d vm.yaml",
+        "apply new.yaml",
+        "apply new.yaml",
+        "apply new.yaml",
+    ];
     for _ in 0..8 {
-        let outputs = in_parallel(4, |racer| {
-            host.cli(if racer == 0 {
-                "run -d vm.yaml"
-            } else {
-                "apply new.yaml"
-            })
-            .run()
-        });
-        assert!(outputs[0].succeeded(), "{}", outputs[0].text());
-        for output in &outputs[1..] {
-            assert!(
-                output.code == Some(3)
-                    || (output.succeeded() && output.text().starts_with("vm is not running")),
-                "{}",
-                output.text()
-            );
+        let outputs = in_parallel(commands.len(), |racer| host.cli(commands[racer]).run());
+        let (start, applies) = outputs.split_first().unwrap();
+        assert!(start.succeeded(), "{}", start.text());
+        let mut has_staged = false;
+        for apply in applies {
+            let said = apply.text();
+            match apply.code {
+                Some(0) => assert!(said.starts_with("vm is not running"), "{said}"),
+                Some(3) => has_staged = true,
+                code => panic!("the exit code is {code:?}: {said}"),
+            }
         }
-        assert_eq!(
-            host.observed("vm")["reboot_required"],
-            outputs.iter().any(|output| output.code == Some(3))
-        );
+        assert_eq!(host.observed("vm")["reboot_required"], has_staged);
         host.cli("stop --force vm").ok();
     }
 }

@@ -1,4 +1,4 @@
-//! Peers that misbehave as a test tells them to, in the place of a VMM's socket.
+//! Servers that take the place of a VMM's socket, and behave as a test tells them to.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-/// Stops accepting when dropped.
+/// A server, which stops accepting clients when it is dropped.
 pub struct Peer(UnixListener);
 
 impl Drop for Peer {
@@ -15,21 +15,23 @@ impl Drop for Peer {
     }
 }
 
-pub fn serve(path: &Path, client: impl Fn(UnixStream) -> io::Result<()> + Send + 'static) -> Peer {
+/// Replaces the socket at `path` with one whose clients go to `handle`, one after another.
+pub fn serve(path: &Path, handle: impl Fn(UnixStream) -> io::Result<()> + Send + 'static) -> Peer {
     std::fs::remove_file(path).unwrap();
     let listener = UnixListener::bind(path).unwrap();
     let peer = Peer(listener.try_clone().unwrap());
     std::thread::spawn(move || {
-        listener
-            .incoming()
-            .map_while(Result::ok)
-            .for_each(|stream| drop(client(stream)))
+        while let Ok((client, _)) = listener.accept() {
+            // The command under test may hang up at any point, and what it reports is what is
+            // checked.
+            let _ = handle(client);
+        }
     });
     peer
 }
 
-/// Reads `CONNECT PORT`, and no further.
-pub fn port(client: &UnixStream) -> io::Result<String> {
+/// Reads the line `CONNECT PORT` and nothing after it, and returns the port.
+pub fn read_handshake(client: &UnixStream) -> io::Result<String> {
     let mut line = String::new();
     BufReader::with_capacity(1, client).read_line(&mut line)?;
     match line.strip_prefix("CONNECT ") {
@@ -38,28 +40,36 @@ pub fn port(client: &UnixStream) -> io::Result<String> {
     }
 }
 
-/// An agent that gets through the handshake and the sync, a byte at a time, and leaves each request to `answer`.
+/// A guest agent that answers the handshake and the sync itself, and passes other requests to
+/// `answer`.
 pub fn agent(
     path: &Path,
     answer: impl Fn(&Value, &UnixStream) -> io::Result<()> + Send + 'static,
 ) -> Peer {
     serve(path, move |mut client| {
-        port(&client)?;
+        read_handshake(&client)?;
         client.write_all(b"OK 1\n")?;
         for line in BufReader::new(&client).split(b'\n') {
             let line = line?;
-            let request: Value =
-                serde_json::from_slice(line.strip_prefix(b"\xff").unwrap_or(&line))?;
-            if request["execute"] != "guest-sync-delimited" {
+            // A client sends 0xFF first, to reset the agent's parser.
+            let text = line.strip_prefix(b"\xff").unwrap_or(&line);
+            let request: Value = serde_json::from_slice(text)?;
+            if request["execute"] == "guest-sync-delimited" {
+                answer_sync(&request, &client)?;
+            } else {
                 answer(&request, &client)?;
-                continue;
             }
-            let echo = format!("{}\n", json!({"return": request["arguments"]["id"]}));
-            b"{\"error\": {}}\n\xff"
-                .iter()
-                .chain(echo.as_bytes())
-                .try_for_each(|byte| (&client).write_all(&[*byte]))?;
         }
         Ok(())
     })
+}
+
+/// Sends an error that the client must skip, and then the real reply, all one byte at a time.
+fn answer_sync(request: &Value, mut client: &UnixStream) -> io::Result<()> {
+    let mut reply = b"{\"error\": {}}\n\xff".to_vec();
+    writeln!(reply, "{}", json!({"return": request["arguments"]["id"]}))?;
+    for byte in reply {
+        client.write_all(&[byte])?;
+    }
+    Ok(())
 }

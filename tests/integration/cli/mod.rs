@@ -1,4 +1,5 @@
-//! The commands, with no guest: the stand-in idles, and other programs read what we write.
+//! The commands, with no guest. The stand-in for the VMM boots nothing, and independent programs
+//! read what the commands write.
 
 mod access;
 pub mod apply;

@@ -1,9 +1,11 @@
-//! Taps and passt, each test in a network namespace of its own, with `ip` as the judge.
+//! Taps and passt. Each test has a network namespace of its own, and asks `ip` what is in it.
 
+use std::io::ErrorKind;
 use std::net::TcpListener;
 
-use serde_json::Value;
+use serde_json::json;
 
+use super::inspect::assert_no_runtime_files;
 use crate::rig::namespaces::{UPLINK, enter_network};
 use crate::rig::{Cmd, Host, Test, eventually, guests};
 
@@ -20,17 +22,30 @@ pub fn tests() -> Vec<Test> {
 
 const BRIDGES: &str = "link add name br0 up mtu 9000 type bridge\nlink add name br1 up type bridge";
 
-fn taps() -> Vec<Value> {
-    serde_json::from_str(&Cmd::new("ip").words("-json link show type tun").ok()).unwrap()
+/// The bridge and the MTU of each tap, such as `br0 9000`. A tap on no bridge has `-`.
+fn taps() -> Vec<String> {
+    let links = Cmd::new("ip").words("-json link show type tun").json();
+    let mut taps = Vec::new();
+    for link in links.as_array().unwrap() {
+        // `ip` may print an empty object for a link of another type.
+        if link["ifname"].is_string() {
+            let bridge = link["master"].as_str().unwrap_or("-");
+            taps.push(format!("{bridge} {}", link["mtu"]));
+        }
+    }
+    taps
 }
 
-fn summary() -> Vec<String> {
-    let is_tap = |tap: &&Value| tap["ifname"].is_string();
-    taps()
-        .iter()
-        .filter(is_tap)
-        .map(|tap| format!("{} {}", tap["master"].as_str().unwrap_or("-"), tap["mtu"]))
-        .collect()
+#[track_caller]
+fn assert_no_taps() {
+    let taps = taps();
+    assert!(taps.is_empty(), "{taps:?}");
+}
+
+/// The name of the tap for the first NIC of `vm.yaml`.
+fn first_tap_name(host: &Host) -> String {
+    let plan = host.cli("plan --json vm.yaml").json();
+    plan["net"][0]["tap"].as_str().unwrap().to_owned()
 }
 
 fn taps_are_put_right_at_each_start_and_go_with_rm() {
@@ -42,12 +57,11 @@ fn taps_are_put_right_at_each_start_and_go_with_rm() {
     );
     for _ in 0..2 {
         host.register("vm").ok();
-        assert_eq!(summary(), ["br0 9000", "br1 1400", "- 1500"]);
+        assert_eq!(taps(), ["br0 9000", "br1 1400", "- 1500"]);
     }
-    let first = host.cli("plan --json vm.yaml").json()["net"][0]["tap"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+
+    // The next start must undo these changes to the first tap, and remove the third.
+    let first = first_tap_name(&host);
     Cmd::new("ip")
         .words(&format!("link set {first} down master br1 mtu 1300"))
         .ok();
@@ -55,7 +69,7 @@ fn taps_are_put_right_at_each_start_and_go_with_rm() {
 
     host.edit("vm.yaml", ", {id: b}", "");
     let vmm = host.start("vm", "");
-    assert_eq!(summary(), ["br0 9000", "br1 1400"]);
+    assert_eq!(taps(), ["br0 9000", "br1 1400"]);
     assert_has!(Cmd::new("ip").words("link show").arg(&first).ok(), ",UP>");
     host.edit("vm.yaml", "br0", "br1");
     assert_has!(
@@ -64,7 +78,7 @@ fn taps_are_put_right_at_each_start_and_go_with_rm() {
     );
     drop(vmm);
     host.cli("rm vm").ok();
-    assert_eq!(summary(), [""; 0]);
+    assert_no_taps();
 }
 
 fn a_tap_that_is_not_ours_is_never_removed() {
@@ -77,20 +91,17 @@ fn a_tap_that_is_not_ours_is_never_removed() {
         "networks: [{id: a, tap: theirs}, {id: b, tap: named}]",
     );
     host.register("vm").ok();
-    assert_eq!(summary(), ["br1 1500", "- 1500"]);
+    assert_eq!(taps(), ["br1 1500", "- 1500"]);
     host.manifest("other", "networks: [{id: a, tap: named}]");
     assert_has!(
         host.register("other").fails(),
         "the interface named belongs to the VM"
     );
     host.cli("rm vm").ok();
-    assert_eq!(summary(), ["br1 1500"]);
+    assert_eq!(taps(), ["br1 1500"]);
 
     host.manifest("vm", "networks: [{id: a}]");
-    let name = host.cli("plan --json vm.yaml").json()["net"][0]["tap"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+    let name = first_tap_name(&host);
     Cmd::new("ip")
         .words(&format!("tuntap add {name} mode tap"))
         .ok();
@@ -98,34 +109,32 @@ fn a_tap_that_is_not_ours_is_never_removed() {
         host.register("vm").fails(),
         "exists, and is not a tap of this VM's"
     );
-    assert_eq!(summary(), ["br1 1500", "- 1500"]);
+    assert_eq!(taps(), ["br1 1500", "- 1500"]);
 }
 
 fn a_network_that_cannot_be_had_leaves_nothing_half_made() {
     enter_network(BRIDGES);
     let mut host = Host::idle();
-    let refuses = |host: &Host, nic: &str, expected: &str| {
+    let assert_refused = |host: &Host, nic: &str, expected: &str| {
         host.manifest(
             "vm",
             &format!("networks: [{{id: a, bridge: br0}}, {{id: b, {nic}}}]\nvsock: {{}}"),
         );
         assert_has!(host.register("vm").fails(), expected);
-        assert_eq!(
-            (summary().len(), host.cli("list --json").ok().as_str()),
-            (0, "[]\n")
-        );
+        assert_no_taps();
+        assert_eq!(host.cli("list --json").ok(), "[]\n");
     };
-    refuses(
+    assert_refused(
         &host,
         "bridge: br9",
         "networks[1]: the bridge br9 does not exist",
     );
-    refuses(&host, "bridge: lo", "is not a Linux bridge");
-    refuses(&host, "bridge: br1, vlan: 5", "is not VLAN aware");
-    refuses(&host, "bridge: br1, mtu: 9000", "has an MTU of only 1500");
-    refuses(&host, "tap: br1", "is not a tap of this VM's");
+    assert_refused(&host, "bridge: lo", "is not a Linux bridge");
+    assert_refused(&host, "bridge: br1, vlan: 5", "is not VLAN aware");
+    assert_refused(&host, "bridge: br1, mtu: 9000", "has an MTU of only 1500");
+    assert_refused(&host, "tap: br1", "is not a tap of this VM's");
     host.become_user();
-    refuses(&host, "bridge: br1", "taps need root or CAP_NET_ADMIN");
+    assert_refused(&host, "bridge: br1", "taps need root or CAP_NET_ADMIN");
 }
 
 fn a_vlan_is_set_changed_and_dropped() {
@@ -140,7 +149,7 @@ fn a_vlan_is_set_changed_and_dropped() {
         let vlans = &Cmd::new("bridge").words("-json vlan show dev port").json()[0]["vlans"];
         assert_eq!(
             vlans,
-            &serde_json::json!([{"vlan": expected, "flags": ["PVID", "Egress Untagged"]}])
+            &json!([{"vlan": expected, "flags": ["PVID", "Egress Untagged"]}])
         );
     }
 }
@@ -155,11 +164,10 @@ fn passt_ends_with_the_vmm() {
     );
     std::os::unix::fs::symlink(passt, host.path("bin/passt")).unwrap();
     let vmm = host.start("vm", "");
-    assert!(
-        TcpListener::bind("127.0.0.1:8080")
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
-            && TcpListener::bind("192.0.2.10:8080").is_ok()
-    );
+    // passt listens on the loopback address, and on no other.
+    let error = TcpListener::bind("127.0.0.1:8080").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::AddrInUse);
+    TcpListener::bind("192.0.2.10:8080").unwrap();
     drop(vmm);
     eventually("passt has let go of its port", || {
         TcpListener::bind("127.0.0.1:8080").is_ok()
@@ -169,8 +177,5 @@ fn passt_ends_with_the_vmm() {
     host.edit("vm.yaml", "8080", "8081");
     assert_has!(host.register("vm").fails(), "passt did not start", "8081");
     host.cli("rm vm").ok();
-    assert_eq!(
-        crate::rig::files_below(host.runtime()),
-        [host.runtime().join("sockets.lock")]
-    );
+    assert_no_runtime_files(&host);
 }

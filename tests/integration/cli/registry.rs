@@ -1,14 +1,13 @@
-//! CIDs, leases and socket paths, with real processes racing for them.
+//! The registry: CIDs, socket paths and one VMM for each VM, with real processes racing for them.
 
 use std::collections::HashSet;
 use std::fs;
 use std::os::unix::net::UnixListener;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use super::inspect::digest;
-use crate::rig::{Cmd, Host, Test, files_below, in_parallel, repository};
+use super::inspect::{assert_no_runtime_files, digest, listed_vms, state_contents, vm_id};
+use crate::rig::{Cmd, Host, Test, files_below, fixtures, in_parallel};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -27,75 +26,71 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
+/// The CID that the registry has for a VM.
 fn cid(host: &Host, vm: &str) -> u64 {
     host.observed(vm)["vsock_guest_cid"].as_u64().unwrap()
 }
 
-/// Every name, link and byte in the state folder.
-pub fn snapshot(host: &Host) -> Vec<String> {
-    let content = |path: &std::path::Path| {
-        path.read_link()
-            .map(|target| target.display().to_string())
-            .or(fs::read_to_string(path))
-    };
-    let files = files_below(&host.path("state"));
-    assert!(!files.is_empty(), "the state folder is empty");
-    files
-        .iter()
-        .map(|path| format!("{} {}", path.display(), content(path).unwrap()))
-        .collect()
+/// The CID that `plan` says a start of `vm.yaml` would get.
+fn planned_cid(host: &Host) -> u64 {
+    let plan = host.cli("plan --json vm.yaml").json();
+    plan["vsock"]["cid"].as_u64().unwrap()
+}
+
+fn record_path(host: &Host, vm: &str) -> String {
+    format!("state/registry/vms/{}/record.json", vm_id(host, vm))
 }
 
 fn two_hundred_starts_get_two_hundred_cids_while_list_runs() {
     let host = Host::idle();
-    (0..200).for_each(|vm| host.manifest(&format!("vm{vm}"), "vsock: {}"));
-    let done = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut lists = 0;
-            while !done.load(Ordering::Relaxed) {
-                host.cli("list").ok();
-                lists += 1;
-            }
-            assert!(lists > 0, "`list` never ran");
+    for vm in 0..200 {
+        host.manifest(&format!("vm{vm}"), "vsock: {}");
+    }
+    let start_all = || in_parallel(200, |vm| host.register(&format!("vm{vm}")).run());
+    let starts = std::thread::scope(|scope| {
+        let starter = scope.spawn(|| {
+            let mut starts = start_all();
+            // The second round takes locks that exist already, while `list` tests them.
+            starts.extend(start_all());
+            starts
         });
-        // The second round meets leases that `list` is probing.
-        let outputs =
-            [0, 1].map(|_| in_parallel(200, |vm| host.register(&format!("vm{vm}")).run()));
-        done.store(true, Ordering::Relaxed);
-        outputs
-            .iter()
-            .flatten()
-            .for_each(|output| assert!(output.succeeded(), "{}", output.text()));
+        let mut lists = 0;
+        while !starter.is_finished() {
+            host.cli("list").ok();
+            lists += 1;
+        }
+        assert!(lists > 0, "`list` never ran");
+        starter.join().unwrap()
     });
-    let listed = host.cli("list --json").json();
-    let cids: HashSet<_> = listed
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|vm| vm["observed"]["vsock_guest_cid"].as_u64().unwrap())
-        .collect();
+    for start in starts {
+        assert!(start.succeeded(), "{}", start.text());
+    }
+
+    let mut cids = HashSet::new();
+    for vm in listed_vms(&host) {
+        let cid = vm["observed"]["vsock_guest_cid"].as_u64().unwrap();
+        assert!((3..1 << 31).contains(&cid), "CID {cid} is out of range");
+        cids.insert(cid);
+    }
     assert_eq!(cids.len(), 200);
-    assert!(cids.iter().all(|cid| (3..1 << 31).contains(cid)));
 }
 
 fn forty_that_ask_for_one_cid_have_one_winner() {
     let host = Host::idle();
-    (0..40).for_each(|vm| host.manifest(&format!("vm{vm}"), "vsock: {guest_cid: 77}"));
-    let outputs = in_parallel(40, |vm| host.register(&format!("vm{vm}")).run());
-    let listed = host.cli("list --json").json();
-    assert_eq!(
-        (
-            outputs.iter().filter(|output| output.succeeded()).count(),
-            listed.as_array().unwrap().len()
-        ),
-        (1, 1)
-    );
-    for output in outputs.iter().filter(|output| !output.succeeded()) {
+    for vm in 0..40 {
+        host.manifest(&format!("vm{vm}"), "vsock: {guest_cid: 77}");
+    }
+    let starts = in_parallel(40, |vm| host.register(&format!("vm{vm}")).run());
+    let losers: Vec<_> = starts.iter().filter(|start| !start.succeeded()).collect();
+    assert_eq!(losers.len(), 39);
+    let listed = listed_vms(&host);
+    assert_eq!(listed.len(), 1);
+    let winner_id = listed[0]["id"].as_str().unwrap();
+    for loser in losers {
         assert_has!(
-            output.stderr,
+            loser.stderr,
             "desired.vsock.guest_cid: CID 77 is taken by the VM",
-            listed[0]["id"].as_str().unwrap()
+            winner_id
         );
     }
 }
@@ -106,6 +101,8 @@ fn a_cid_outlives_a_stop_a_kill_and_a_host_reboot_until_rm() {
     host.manifest("other", "vsock: {guest_cid: 77}");
     host.cli("run -d vm.yaml").ok();
     host.cli("stop --force vm").ok();
+
+    // From here on only the registry knows the CID. Dropping a VMM kills it.
     host.edit("vm.yaml", "guest_cid: 77", "");
     drop(host.start("vm", ""));
     assert!(
@@ -113,6 +110,7 @@ fn a_cid_outlives_a_stop_a_kill_and_a_host_reboot_until_rm() {
         "SIGKILL leaves sockets behind"
     );
     drop(host.start("vm", ""));
+    // A reboot of the host empties the runtime folder.
     fs::remove_dir_all(host.runtime()).unwrap();
     let vmm = host.start("vm", "");
     assert_eq!(host.observed("vm")["vmm_guest_cid"], 77);
@@ -131,36 +129,36 @@ fn a_cid_outlives_a_stop_a_kill_and_a_host_reboot_until_rm() {
     );
 }
 
+/// A VM gets the same CID on any host where that is free, and otherwise the one that `plan`
+/// predicts.
 fn allocation_is_the_same_on_every_host_and_probes_past_a_holder() {
-    let hosts = [Host::idle(), Host::idle()];
-    hosts
-        .iter()
-        .for_each(|host| host.manifest("vm", "vsock: {}"));
-    hosts[0].register("vm").ok();
-    let first = cid(&hosts[0], "vm");
-    assert_eq!(
-        hosts[1].cli("plan --json vm.yaml").json()["vsock"]["cid"],
-        first
-    );
-    hosts[1].manifest("holder", &format!("vsock: {{guest_cid: {first}}}"));
-    hosts[1].register("holder").ok();
-    let planned = hosts[1].cli("plan --json vm.yaml").json()["vsock"]["cid"].take();
-    hosts[1].register("vm").ok();
-    assert!(planned != first && planned == cid(&hosts[1], "vm"));
+    let first_host = Host::idle();
+    first_host.manifest("vm", "vsock: {}");
+    first_host.register("vm").ok();
+    let preferred = cid(&first_host, "vm");
+
+    let second_host = Host::idle();
+    second_host.manifest("vm", "vsock: {}");
+    assert_eq!(planned_cid(&second_host), preferred);
+
+    second_host.manifest("holder", &format!("vsock: {{guest_cid: {preferred}}}"));
+    second_host.register("holder").ok();
+    let planned = planned_cid(&second_host);
+    assert_ne!(planned, preferred);
+    second_host.register("vm").ok();
+    assert_eq!(cid(&second_host, "vm"), planned);
 }
 
 fn a_vm_runs_once() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {}");
-    let outputs = in_parallel(12, |_| host.cli("run -d vm.yaml").run());
-    assert_eq!(
-        outputs.iter().filter(|output| output.succeeded()).count(),
-        1
-    );
-    outputs
-        .iter()
-        .filter(|output| !output.succeeded())
-        .for_each(|output| assert_has!(output.stderr, "is already running"));
+    let starts = in_parallel(12, |_| host.cli("run -d vm.yaml").run());
+    let losers: Vec<_> = starts.iter().filter(|start| !start.succeeded()).collect();
+    assert_eq!(losers.len(), 11);
+    for loser in losers {
+        assert_has!(loser.stderr, "is already running");
+    }
+
     let elsewhere = tempfile::tempdir().unwrap();
     assert_has!(
         host.register("vm")
@@ -175,6 +173,7 @@ fn a_vm_runs_once() {
             .fails(),
         "ch.sock is in use"
     );
+    // The refused starts have left the running VM its socket and its seed.
     host.order("vm", "vm.reboot");
 }
 
@@ -203,32 +202,36 @@ fn a_socket_path_has_one_vm_and_only_stale_sockets_go() {
 
 fn the_agents_assignments_are_respected_and_never_written() {
     let host = Host::idle();
-    let (other, file) = ("01J00000000000000000000005", "state/vsock-cids.json");
+    let agents_vm = "01J00000000000000000000005";
+    let agents_file = "state/vsock-cids.json";
     host.manifest("vm", "vsock: {}");
-    let hashed = host.cli("plan --json vm.yaml").json()["vsock"]["cid"].take();
+    let preferred = planned_cid(&host);
     host.write(
-        file,
-        json!({"version": 2, "assignments": {other: hashed}, "processes": {}}).to_string(),
+        agents_file,
+        json!({"version": 2, "assignments": {agents_vm: preferred}, "processes": {}}).to_string(),
     );
-    let before = host.read(file);
+    let before = host.read(agents_file);
     host.register("vm").ok();
-    assert_ne!(hashed, cid(&host, "vm"));
+    assert_ne!(cid(&host, "vm"), preferred);
 
-    host.manifest("asks", &format!("vsock: {{guest_cid: {hashed}}}"));
+    host.manifest("asks", &format!("vsock: {{guest_cid: {preferred}}}"));
     assert_has!(
         host.register("asks").fails(),
         "taken by the Odorobo agent's VM",
-        other
+        agents_vm
     );
     host.manifest("theirs", "vsock: {}");
-    host.edit("theirs.yaml", "desired:", &format!("id: {other}\ndesired:"));
-    host.register("theirs").ok();
-    assert_eq!(
-        (hashed, host.read(file)),
-        (json!(cid(&host, "theirs")), before)
+    host.edit(
+        "theirs.yaml",
+        "desired:",
+        &format!("id: {agents_vm}\ndesired:"),
     );
+    host.register("theirs").ok();
+    assert_eq!(cid(&host, "theirs"), preferred);
+    assert_eq!(host.read(agents_file), before);
 
-    host.write(file, "{");
+    // When the file is damaged, a VM that has its CID still starts, and a new one does not.
+    host.write(agents_file, "{");
     assert_has!(
         host.register("vm").exits(0).stderr,
         "warning: cannot read the Odorobo agent's CIDs"
@@ -243,7 +246,7 @@ fn a_failed_start_leaves_the_registry_as_it_was() {
     let host = Host::idle();
     host.manifest("old", "vsock: {guest_cid: 5}");
     host.register("old").ok();
-    let before = snapshot(&host);
+    let before = state_contents(&host);
     host.edit("old.yaml", "5", "6");
     host.manifest("new", "cloud_init: {}\nvsock: {}");
     host.script("refuses", "echo 'no such \x1b[2Jluck' >&2; exit 1");
@@ -264,31 +267,19 @@ fn a_failed_start_leaves_the_registry_as_it_was() {
                 .fails(),
             "cannot run"
         );
-        assert_eq!(snapshot(&host), before);
+        assert_eq!(state_contents(&host), before);
     }
-    assert_eq!(
-        files_below(host.runtime()),
-        [host.runtime().join("sockets.lock")]
-    );
-}
-
-fn record_of(host: &Host, vm: &str) -> String {
-    format!(
-        "state/registry/vms/{}/record.json",
-        host.cli("info --json").arg(vm).json()["id"]
-            .as_str()
-            .unwrap()
-    )
+    assert_no_runtime_files(&host);
 }
 
 fn a_damaged_record_is_reported_and_harms_nobody() {
     let host = Host::idle();
-    for (vm, cid) in [("a", "guest_cid: 5"), ("b", ""), ("thief", "guest_cid: 5")] {
-        host.manifest(vm, &format!("vsock: {{{cid}}}"));
-    }
+    host.manifest("a", "vsock: {guest_cid: 5}");
+    host.manifest("b", "vsock: {}");
+    host.manifest("thief", "vsock: {guest_cid: 5}");
     host.register("a").ok();
     host.edit("a.yaml", "guest_cid: 5", "");
-    let record = record_of(&host, "a");
+    let record = record_path(&host, "a");
     let whole = host.read(&record);
     for length in [0, 1, whole.len() / 2, whole.len() - 2] {
         host.write(&record, &whole[..length]);
@@ -296,13 +287,8 @@ fn a_damaged_record_is_reported_and_harms_nobody() {
         let listed = host.cli("list --json").exits(0);
         assert_has!(listed.stderr, "record.json is damaged");
         let listed: Value = serde_json::from_slice(&listed.stdout).unwrap();
-        assert_eq!(
-            [
-                &listed[0]["observed"]["status"],
-                &listed[1]["observed"]["status"]
-            ],
-            ["error", "stopped"]
-        );
+        assert_eq!(listed[0]["observed"]["status"], "error");
+        assert_eq!(listed[1]["observed"]["status"], "stopped");
         assert_has!(host.register("thief").fails(), "CID 5 is taken");
         assert_has!(host.cli("apply a.yaml").fails(), "is damaged");
         assert_has!(host.register("a").exits(0).stderr, "it is written anew");
@@ -317,47 +303,48 @@ fn a_newer_format_is_refused_untouched() {
     let host = Host::idle();
     host.manifest("vm", "vsock: {}");
     host.register("vm").ok();
-    let refuses = |commands: &[&str]| {
-        let before = snapshot(&host);
-        commands.iter().for_each(|command| {
+    let assert_refused = |commands: &[&str]| {
+        let before = state_contents(&host);
+        for command in commands {
             assert_has!(
                 host.cli(command).fails(),
                 "has format 2",
                 "upgrade odorobo-ext"
-            )
-        });
-        assert_eq!(snapshot(&host), before);
+            );
+        }
+        assert_eq!(state_contents(&host), before);
     };
-    host.edit(&record_of(&host, "vm"), "\"version\": 1", "\"version\": 2");
-    refuses(&["run vm.yaml", "rm vm.yaml", "apply vm.yaml"]);
+    host.edit(
+        &record_path(&host, "vm"),
+        "\"version\": 1",
+        "\"version\": 2",
+    );
+    assert_refused(&["run vm.yaml", "rm vm.yaml", "apply vm.yaml"]);
     host.command("ln -sfn 2 state/registry/format").ok();
-    refuses(&["run vm.yaml", "rm vm.yaml", "apply vm.yaml", "list"]);
+    assert_refused(&["run vm.yaml", "rm vm.yaml", "apply vm.yaml", "list"]);
 }
 
-/// `fixtures/format-1` was written by the first release, from the manifest beside it. Never rewrite it.
+/// `fixtures/format-1` was written by the first release, from the manifest beside it. Never rewrite
+/// it.
 fn the_registry_of_format_1_opens_whole() {
     let host = Host::idle();
-    let fixture = repository().join("tests/integration/fixtures/format-1");
+    let fixture = fixtures().join("format-1");
     Cmd::new("cp")
         .arg("-dR")
         .arg(fixture.join("."))
         .arg(host.path(""))
         .ok();
-    let stored: Value = serde_json::from_str(&host.read(&record_of(&host, "web01"))).unwrap();
+    let stored: Value = serde_json::from_str(&host.read(&record_path(&host, "web01"))).unwrap();
+    let stored_digest = digest(&stored["launched"]["digest"]);
     let info = host.cli("info --json web01").json();
     assert_eq!(info["desired"]["metadata"]["name"], "web01");
     assert_eq!(info["desired"], stored["manifest"]["desired"]);
-    assert_eq!(
-        digest(&info["observed"]["seed"]["desired"]),
-        digest(&stored["launched"]["digest"])
-    );
+    assert_eq!(digest(&info["observed"]["seed"]["desired"]), stored_digest);
 
     // The manifest still means the same seed, so no guest is provisioned again by an upgrade.
     let applied = host.cli("apply --dry-run --json web01.yaml").json();
-    assert_eq!(
-        (&applied["seed"]["desired"], &applied["changed_files"]),
-        (&stored["launched"]["digest"], &json!([]))
-    );
+    assert_eq!(digest(&applied["seed"]["desired"]), stored_digest);
+    assert_eq!(applied["changed_files"], json!([]));
     host.manifest("thief", "vsock: {guest_cid: 42}");
     assert_has!(
         host.register("thief").fails(),

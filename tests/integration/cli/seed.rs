@@ -1,9 +1,10 @@
 //! Seed images, as independent readers see them.
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
-use crate::rig::{Cmd, Host, Test, readers};
+use super::inspect::mode;
+use crate::rig::{Cmd, Host, Random, Test, readers};
 
 pub fn tests() -> Vec<Test> {
     tests![[]
@@ -19,8 +20,9 @@ const FILESYSTEMS: [&str; 2] = ["iso9660", "vfat"];
 
 fn files_of_any_size_come_back_byte_for_byte() {
     let host = Host::idle();
-    let mut random = crate::rig::Random::new(1);
-    // Around the edges of sectors and clusters, past FAT12, and at the limit.
+    let mut random = Random::new(1);
+    // The sizes lie around the edges of sectors and clusters, past what FAT12 holds, and at the
+    // limit.
     let mut sizes = vec![
         1,
         511,
@@ -34,49 +36,67 @@ fn files_of_any_size_come_back_byte_for_byte() {
         5 << 20,
         32 << 20,
     ];
-    sizes.extend((0..6).map(|_| 1 + random.below(600_000)));
-    for (size, filesystem) in sizes
-        .into_iter()
-        .flat_map(|size| FILESYSTEMS.map(|filesystem| (size, filesystem)))
-    {
-        let block: Vec<u8> = (0..4099)
-            .map(|at| if at % 2000 < 1100 { 0 } else { random.byte() })
-            .collect();
-        let payload: Vec<u8> = b"x"
-            .iter()
-            .chain(block.iter().cycle())
-            .copied()
-            .take(size)
-            .collect();
-        host.write("payload", &payload);
-        host.manifest(
-            "vm",
-            &format!(
-                "cloud_init:\n  filesystem: {filesystem}\n  unchecked: [user_data]\n  user_data: {{file: payload}}\n  \
-             meta_data: 'instance-id: a'\n  vendor_data: '#!/bin/true'\n  network_config: 'version: 2'"
-            ),
-        );
-        host.cli("seed vm.yaml -o seed").ok();
-        assert_eq!(
-            readers::identify(&host.path("seed")),
-            ["cidata", filesystem]
-        );
-        let mut files = readers::extract(&host.path("seed"));
-        assert!(
-            files.remove("user-data").unwrap() == payload,
-            "{size} bytes on {filesystem}"
-        );
-        let rest = [
-            ("meta-data", "instance-id: a"),
-            ("network-config", "version: 2"),
-            ("vendor-data", "#!/bin/true"),
-        ];
-        assert_eq!(
-            files,
-            rest.map(|(name, text)| (name.into(), text.into())).into()
-        );
-        assert!(fs::read(host.path("seed")).unwrap().ends_with(&[0; 4096]));
+    for _ in 0..6 {
+        sizes.push(1 + random.below(600_000));
     }
+    for size in sizes {
+        for filesystem in FILESYSTEMS {
+            assert_round_trip(&host, filesystem, &payload_of(size, &mut random));
+        }
+    }
+}
+
+/// One letter, and then runs of zeros between runs of random bytes. The pattern's length is a
+/// prime, so it never lines up with a sector.
+fn payload_of(size: usize, random: &mut Random) -> Vec<u8> {
+    let mut pattern = Vec::new();
+    for offset in 0..4099 {
+        let byte = if offset % 2000 < 1100 {
+            0
+        } else {
+            random.byte()
+        };
+        pattern.push(byte);
+    }
+    let mut payload = b"x".to_vec();
+    while payload.len() < size {
+        payload.extend_from_slice(&pattern);
+    }
+    payload.truncate(size);
+    payload
+}
+
+/// Builds a seed with `payload` as its user-data, and reads all four of its files back.
+fn assert_round_trip(host: &Host, filesystem: &str, payload: &[u8]) {
+    host.write("payload", payload);
+    let cloud_init = format!(
+        "cloud_init:
+  filesystem: {filesystem}
+  unchecked: [user_data]
+  user_data: {{file: payload}}
+  meta_data: 'instance-id: a'
+  vendor_data: '#!/bin/true'
+  network_config: 'version: 2'"
+    );
+    host.manifest("vm", &cloud_init);
+    host.cli("seed vm.yaml -o seed").ok();
+
+    let seed = host.path("seed");
+    assert_eq!(readers::identify(&seed), ["cidata", filesystem]);
+    let mut files = readers::extract(&seed);
+    let user_data = files.remove("user-data").unwrap();
+    assert!(
+        user_data == payload,
+        "{} bytes on {filesystem}",
+        payload.len()
+    );
+    let other_files = BTreeMap::from([
+        ("meta-data".into(), "instance-id: a".into()),
+        ("network-config".into(), "version: 2".into()),
+        ("vendor-data".into(), "#!/bin/true".into()),
+    ]);
+    assert_eq!(files, other_files);
+    assert!(fs::read(seed).unwrap().ends_with(&[0; 4096]));
 }
 
 fn names_survive_in_joliet_and_rock_ridge() {
@@ -84,13 +104,8 @@ fn names_survive_in_joliet_and_rock_ridge() {
     host.manifest("vm", "cloud_init: {}");
     host.cli("seed vm.yaml -o seed").ok();
     for extension in ["-J", "-R"] {
-        assert_eq!(
-            host.command("isoinfo -f -i seed")
-                .arg(extension)
-                .ok()
-                .replace(";1", ""),
-            "/meta-data\n/user-data\n"
-        );
+        let names = host.command("isoinfo -f -i seed").arg(extension).ok();
+        assert_eq!(names.replace(";1", ""), "/meta-data\n/user-data\n");
     }
     assert_eq!(
         readers::user_data(&host.path("seed")),
@@ -98,13 +113,13 @@ fn names_survive_in_joliet_and_rock_ridge() {
     );
 }
 
-/// A migration's source and target build the seed apart, perhaps with different releases.
+/// A migration's source and target each build the seed, perhaps with different releases.
 fn the_same_inputs_give_the_same_bytes() {
     let host = Host::idle();
-    for (filesystem, expected) in FILESYSTEMS
-        .into_iter()
-        .zip(["3f9dd1894687a77c", "06dd65f04a791232"])
-    {
+    for (filesystem, expected) in [
+        ("iso9660", "3f9dd1894687a77c"),
+        ("vfat", "06dd65f04a791232"),
+    ] {
         host.manifest(
             "vm",
             &format!("cloud_init: {{filesystem: {filesystem}, user_data: '#!/bin/true'}}"),
@@ -115,11 +130,8 @@ fn the_same_inputs_give_the_same_bytes() {
                 .env("TZ", zone)
                 .exits(0)
                 .stdout;
-            assert_eq!(
-                &Cmd::new("sha256sum").input(image).ok()[..16],
-                expected,
-                "{filesystem}"
-            );
+            let checksum = Cmd::new("sha256sum").input(image).ok();
+            assert_eq!(&checksum[..16], expected, "{filesystem} in {zone}");
         }
     }
 }
@@ -135,10 +147,7 @@ fn only_a_seed_is_overwritten() {
     host.manifest("vm", "cloud_init: {user_data: '#!/new'}");
     host.cli("seed vm.yaml -o seed").ok();
     assert_eq!(readers::user_data(&host.path("seed")), "#!/new");
-    assert_eq!(
-        host.path("seed").metadata().unwrap().permissions().mode() & 0o777,
-        0o600
-    );
+    assert_eq!(mode(&host.path("seed")), 0o600);
     host.manifest("bare", "");
     assert_has!(
         host.cli("seed bare.yaml -o other").fails(),
@@ -146,6 +155,8 @@ fn only_a_seed_is_overwritten() {
     );
 }
 
+/// A list of payloads becomes one MIME message. cloud-init reads it with Python's `email`, and so
+/// does this test.
 fn parts_are_what_an_email_parser_finds() {
     let host = Host::idle();
     host.write(
@@ -156,7 +167,11 @@ fn parts_are_what_an_email_parser_finds() {
         "script.gz",
         Cmd::new("gzip").input("#!/bin/sh\necho 🦀").exits(0).stdout,
     );
-    host.write("message", "Content-Type: multipart/mixed; boundary=b\nMIME-Version: 1.0\n\n--b\nContent-Type: text/jinja2\n\n{{ a }}\n--b--\n");
+    host.write(
+        "message",
+        "Content-Type: multipart/mixed; boundary=b\nMIME-Version: 1.0\n\n\
+         --b\nContent-Type: text/jinja2\n\n{{ a }}\n--b--\n",
+    );
     host.manifest(
         "vm",
         "cloud_init:\n  user_data: ['#cloud-boothook', {credential: password}, {file: script.gz}, {file: message}]",
