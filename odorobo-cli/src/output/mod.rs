@@ -1,5 +1,6 @@
 //! All that reaches standard output and standard error. Text from elsewhere is made safe for a
 //! terminal here.
+#![expect(clippy::disallowed_methods, reason = "this is the module that prints")]
 
 mod print;
 mod progress;
