@@ -70,7 +70,10 @@ fn launch_here(
 }
 
 /// Prints to standard error. The hook stands in for a part of the VMM's `main`, so it may.
-#[expect(clippy::disallowed_methods, reason = "the hook is the top of its program")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the hook is the top of its program"
+)]
 fn report(diagnostics: &[Diagnostic]) {
     for diagnostic in diagnostics {
         // There is nowhere to say that this failed.

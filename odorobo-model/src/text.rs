@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 /// The bytes in a mebibyte.
@@ -143,64 +144,37 @@ fn is_abbreviation(short: &str, long: &str) -> bool {
 /// Decodes UTF-8 or UTF-16, and drops any byte-order mark.
 ///
 /// The error is the line of the first bad byte.
-pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
-    if let Some(order) = utf16_byte_order(&bytes) {
-        bytes = utf16_to_utf8(bytes, order)?;
+pub fn decode(bytes: Vec<u8>) -> Result<String, usize> {
+    // A byte-order mark, if there is one, overrides the encoding that we give.
+    let (text, encoding, is_malformed) = encoding_without_mark(&bytes).decode(&bytes);
+    if is_malformed {
+        return Err(first_bad_line(&bytes, encoding, text.len()));
     }
-    remove_utf8_mark(&mut bytes);
-    String::from_utf8(bytes)
-        .map_err(|error| line_of(error.as_bytes(), error.utf8_error().valid_up_to()))
+    Ok(text.into_owned())
 }
 
-#[derive(Clone, Copy)]
-enum ByteOrder {
-    LittleEndian,
-    BigEndian,
+/// Decodes up to the first bad byte, which takes at most `room` bytes, and counts the lines.
+fn first_bad_line(bytes: &[u8], encoding: &'static Encoding, room: usize) -> usize {
+    let mut before = String::with_capacity(room + char::MAX.len_utf8());
+    let _ = encoding
+        .new_decoder()
+        .decode_to_string_without_replacement(bytes, &mut before, true);
+    line_of(before.as_bytes(), before.len())
 }
 
-/// The byte order of a text in UTF-16, or `None` for any other text.
-///
-/// This is YAML's rule: a text without a byte-order mark must start with an ASCII character.
-fn utf16_byte_order(bytes: &[u8]) -> Option<ByteOrder> {
+/// YAML's rule for a text without a byte-order mark, which must start with an ASCII character.
+fn encoding_without_mark(bytes: &[u8]) -> &'static Encoding {
     match bytes {
-        [0xff, 0xfe, ..] | [0x01..=0x7f, 0, ..] => Some(ByteOrder::LittleEndian),
-        [0xfe, 0xff, ..] | [0, 0x01..=0x7f, ..] => Some(ByteOrder::BigEndian),
-        _ => None,
+        [0x01..=0x7f, 0, ..] => UTF_16LE,
+        [0, 0x01..=0x7f, ..] => UTF_16BE,
+        _ => UTF_8,
     }
 }
 
 /// Whether [`decode`] would read these bytes as UTF-16.
 pub(crate) fn is_utf16(bytes: &[u8]) -> bool {
-    utf16_byte_order(bytes).is_some()
-}
-
-/// The error is the line of the first bad byte.
-///
-/// This uses `encoding_rs::mem`, because a `Decoder` would link the tables of all legacy encodings
-/// into the program.
-fn utf16_to_utf8(bytes: Vec<u8>, order: ByteOrder) -> Result<Vec<u8>, usize> {
-    /// The most UTF-8 that one UTF-16 code unit can turn into.
-    const MAX_BYTES_PER_UNIT: usize = 3;
-
-    let (pairs, odd_byte) = bytes.as_chunks::<2>();
-    let is_cut_short = !odd_byte.is_empty();
-    let mut units = Vec::with_capacity(pairs.len());
-    for &pair in pairs {
-        units.push(match order {
-            ByteOrder::LittleEndian => u16::from_le_bytes(pair),
-            ByteOrder::BigEndian => u16::from_be_bytes(pair),
-        });
-    }
-    drop(bytes);
-
-    let valid_units = &units[..encoding_rs::mem::utf16_valid_up_to(&units)];
-    let mut utf8 = vec![0; valid_units.len() * MAX_BYTES_PER_UNIT];
-    let length = encoding_rs::mem::convert_utf16_to_utf8(valid_units, &mut utf8);
-    utf8.truncate(length);
-    if valid_units.len() < units.len() || is_cut_short {
-        return Err(line_of(&utf8, utf8.len()));
-    }
-    Ok(utf8)
+    let marked = Encoding::for_bom(bytes).map(|(encoding, _length)| encoding);
+    marked.unwrap_or(encoding_without_mark(bytes)) != UTF_8
 }
 
 /// Whether `bytes` start with a byte-order mark in UTF-8.
