@@ -1,102 +1,158 @@
 //! Reads the VMM's arguments into its `VmConfig`, sharing no code with the product that wrote them.
+//!
+//! The config stays JSON, because the API takes and returns it in that form.
 
 use serde_json::{Map, Value, json};
 
-use super::Result;
+use super::error::Result;
 
-pub struct Parsed {
-    /// Absent when there is nothing to boot.
+const SIZE_UNITS: [(char, u64); 3] = [('K', 1 << 10), ('M', 1 << 20), ('G', 1 << 30)];
+
+pub struct Arguments {
+    /// This is `None` if there is nothing to boot.
     pub config: Option<Value>,
     pub api_socket: String,
     pub no_shutdown: bool,
 }
 
-pub fn list<'a>(config: &'a Value, name: &str) -> &'a [Value] {
-    config[name].as_array().map_or(&[], Vec::as_slice)
+/// The config's `disks` or `net`. A config that has no such devices lacks the key.
+pub fn devices<'a>(config: &'a Value, key: &str) -> &'a [Value] {
+    match config[key].as_array() {
+        Some(devices) => devices,
+        None => &[],
+    }
 }
 
-/// Splits at commas outside quotes and brackets, and drops the quotes.
-fn split(text: &str) -> Vec<String> {
-    let (mut parts, mut part, mut quoted, mut depth) = (Vec::new(), String::new(), false, 0);
-    let mut characters = text.chars().peekable();
-    while let Some(c) = characters.next() {
-        match c {
-            '"' if quoted && characters.next_if_eq(&'"').is_some() => part.push(c),
-            '"' => quoted = !quoted,
-            ',' if !quoted && depth == 0 => parts.push(std::mem::take(&mut part)),
-            _ => {
-                depth += i32::from(c == '[' && !quoted) - i32::from(c == ']' && !quoted);
-                part.push(c);
-            }
-        }
-    }
-    parts.push(part);
-    parts
-}
+pub fn parse(arguments: &[String]) -> Result<Arguments> {
+    let mut config = json!({});
+    let mut api_socket = None;
+    let mut no_shutdown = false;
 
-fn options(flag: &str, text: &str) -> Value {
-    let mut fields = Map::new();
-    for part in split(text) {
-        let (key, value) = part.split_once('=').unwrap_or(("mode", &part));
-        let (key, value) = match (key, value) {
-            ("boot" | "max", _) => (format!("{key}_vcpus"), json!(value.parse::<u64>().ok())),
-            ("size" | "cid", _) => (key.into(), json!(value.parse::<u64>().ok())),
-            ("socket", _) if flag == "--net" => ("vhost_socket".into(), json!(value)),
-            ("image_type", _) => (
-                key.into(),
-                json!(if value == "raw" { "Raw" } else { "Qcow2" }),
-            ),
-            ("oem_strings", _) => (key.into(), json!(split(value.trim_matches(['[', ']'])))),
-            (_, "on" | "off") if key != "mode" => (key.into(), json!(value == "on")),
-            _ => (key.into(), json!(value)),
-        };
-        fields.insert(key, value);
-    }
-    if let Some(boot) = fields.get("boot_vcpus").cloned() {
-        fields.entry("max_vcpus").or_insert(boot);
-    }
-    fields.into()
-}
-
-pub fn parse(arguments: &[String]) -> Result<Parsed> {
-    let (mut config, mut api_socket, mut no_shutdown) = (json!({}), None, false);
-    let mut arguments = arguments.iter();
+    let mut arguments = arguments.iter().map(String::as_str);
     while let Some(argument) = arguments.next() {
-        let (flag, joined) = argument
-            .split_once('=')
-            .map_or((&**argument, None), |(flag, value)| (flag, Some(value)));
-        let mut value = || {
-            joined
-                .or_else(|| arguments.next().map(String::as_str))
+        let (flag, attached_value) = match argument.split_once('=') {
+            Some((flag, value)) => (flag, Some(value)),
+            None => (argument, None),
+        };
+        let mut take_value = || {
+            attached_value
+                .or_else(|| arguments.next())
                 .ok_or(format!("{flag} needs a value"))
         };
         let name = flag.trim_start_matches('-');
         match flag {
             "--no-shutdown" => no_shutdown = true,
+            // The next two kinds of flag are accepted, and have no effect.
             "--watchdog" | "--landlock" => {}
-            "--landlock-rules" | "--seccomp" | "--restore" => drop(value()?),
+            "--landlock-rules" | "--seccomp" | "--restore" => {
+                take_value()?;
+            }
             "--api-socket" => {
-                api_socket = options(flag, value()?)["path"].as_str().map(str::to_owned)
+                let options = parse_options(flag, take_value()?)?;
+                api_socket = options["path"].as_str().map(str::to_owned);
             }
             "--kernel" | "--initramfs" | "--firmware" | "--cmdline" => {
-                config["payload"][name] = value()?.into()
+                config["payload"][name] = take_value()?.into();
             }
             "--cpus" | "--memory" | "--platform" | "--vsock" | "--serial" | "--console" => {
-                config[name] = options(flag, value()?)
+                config[name] = parse_options(flag, take_value()?)?;
             }
-            "--disk" | "--net" => {
-                let name = if flag == "--disk" { "disks" } else { name };
-                config[name] = [list(&config, name), &[options(flag, value()?)]]
-                    .concat()
-                    .into();
-            }
+            "--disk" => add_device(&mut config, "disks", parse_options(flag, take_value()?)?),
+            "--net" => add_device(&mut config, "net", parse_options(flag, take_value()?)?),
             _ => return Err(format!("unexpected argument {flag}").into()),
         }
     }
-    let api_socket = api_socket.ok_or("--api-socket path= is needed")?;
-    Ok(Parsed {
-        config: config.get("payload").is_some().then_some(config),
-        api_socket,
+
+    let has_payload = config.get("payload").is_some();
+    Ok(Arguments {
+        config: has_payload.then_some(config),
+        api_socket: api_socket.ok_or("--api-socket path= is needed")?,
         no_shutdown,
     })
+}
+
+fn add_device(config: &mut Value, key: &str, device: Value) {
+    let mut all = devices(config, key).to_vec();
+    all.push(device);
+    config[key] = all.into();
+}
+
+/// Turns a flag's `key=value,...` into an object.
+fn parse_options(flag: &str, text: &str) -> Result<Value> {
+    let mut fields = Map::new();
+    for option in split_at_commas(text) {
+        // A word by itself is a console's mode, as in `--serial tty`.
+        let (key, value) = option.split_once('=').unwrap_or(("mode", &option));
+        let value = parse_value(key, value).map_err(|error| format!("{flag} {option}: {error}"))?;
+        fields.insert(field_name(flag, key).into(), value);
+    }
+    if let Some(boot_vcpus) = fields.get("boot_vcpus").cloned() {
+        fields.entry("max_vcpus").or_insert(boot_vcpus);
+    }
+    Ok(fields.into())
+}
+
+/// The name that the API has for an option of a flag.
+fn field_name<'a>(flag: &str, key: &'a str) -> &'a str {
+    match (flag, key) {
+        ("--cpus", "boot") => "boot_vcpus",
+        ("--cpus", "max") => "max_vcpus",
+        ("--net", "socket") => "vhost_socket",
+        _ => key,
+    }
+}
+
+fn parse_value(key: &str, value: &str) -> Result<Value> {
+    Ok(match (key, value) {
+        ("boot" | "max" | "cid", _) => json!(value.parse::<u64>()?),
+        ("size", _) => json!(parse_size(value)?),
+        ("image_type", "raw") => json!("Raw"),
+        ("image_type", "qcow2") => json!("Qcow2"),
+        ("image_type", _) => return Err("the stand-in has no such image type".into()),
+        ("oem_strings", _) => json!(split_at_commas(value.trim_matches(['[', ']']))),
+        ("mode", _) => json!(value),
+        (_, "on") => json!(true),
+        (_, "off") => json!(false),
+        _ => json!(value),
+    })
+}
+
+fn parse_size(text: &str) -> Result<u64> {
+    for (suffix, unit) in SIZE_UNITS {
+        if let Some(number) = text.strip_suffix(suffix) {
+            return Ok(number.parse::<u64>()? * unit);
+        }
+    }
+    Ok(text.parse()?)
+}
+
+/// Splits at the commas outside quotes and brackets, and drops the quotes. Within quotes, `""` is one quote.
+fn split_at_commas(text: &str) -> Vec<String> {
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut in_quotes = false;
+    let mut open_brackets = 0;
+
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '"' if in_quotes && characters.peek() == Some(&'"') => {
+                characters.next();
+                part.push('"');
+            }
+            '"' => in_quotes = !in_quotes,
+            ',' if !in_quotes && open_brackets == 0 => parts.push(std::mem::take(&mut part)),
+            '[' if !in_quotes => {
+                open_brackets += 1;
+                part.push('[');
+            }
+            ']' if !in_quotes => {
+                open_brackets -= 1;
+                part.push(']');
+            }
+            _ => part.push(character),
+        }
+    }
+    parts.push(part);
+    parts
 }

@@ -1,0 +1,166 @@
+//! The stand-in's main loop, and what it does for each request of the API.
+
+use std::fs;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use serde_json::{Value, json};
+
+use super::boot::Boot;
+use super::error::Result;
+use super::qemu::{Ending, Qemu};
+use super::{config, http};
+
+/// How often the stand-in checks whether the guest has ended.
+const GUEST_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The value of `ODOROBO_STAND_IN`.
+#[derive(PartialEq)]
+enum Mode {
+    Qemu,
+    Idle,
+    Deaf,
+}
+
+impl Mode {
+    fn from_environment() -> Result<Self> {
+        let name = std::env::var("ODOROBO_STAND_IN").unwrap_or_default();
+        match name.as_str() {
+            "" => Ok(Self::Qemu),
+            "idle" => Ok(Self::Idle),
+            "deaf" => Ok(Self::Deaf),
+            _ => Err(format!("ODOROBO_STAND_IN cannot be {name}").into()),
+        }
+    }
+}
+
+struct Vmm {
+    mode: Mode,
+    /// Whether to keep running after the guest has powered off.
+    no_shutdown: bool,
+    /// This is `None` until the VM is created.
+    config: Option<Value>,
+    /// This is `None` while the VM is not booted.
+    boot: Option<Boot>,
+    is_paused: bool,
+    should_exit: bool,
+}
+
+pub fn run(arguments: &[String]) -> Result<()> {
+    let arguments = config::parse(arguments)?;
+    let listener = UnixListener::bind(&arguments.api_socket)?;
+    listener.set_nonblocking(true)?;
+    let mut vmm = Vmm {
+        mode: Mode::from_environment()?,
+        no_shutdown: arguments.no_shutdown,
+        config: arguments.config,
+        boot: None,
+        is_paused: false,
+        should_exit: false,
+    };
+    if vmm.config.is_some() {
+        vmm.boot()?;
+    }
+    while !vmm.should_exit {
+        if let Some(client) = next_client(&listener)? {
+            // A client may connect and leave, which is no reason to exit.
+            let _ = vmm.serve(&client);
+        }
+        vmm.check_guest()?;
+    }
+    drop(vmm);
+    fs::remove_file(&arguments.api_socket)?;
+    Ok(())
+}
+
+/// Waits for a client, but only until the guest is to be checked again.
+fn next_client(listener: &UnixListener) -> Result<Option<UnixStream>> {
+    let timeout = GUEST_CHECK_INTERVAL.try_into()?;
+    // A signal may end the wait early, which does no harm.
+    let _ = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&timeout));
+    Ok(listener.accept().ok().map(|(client, _)| client))
+}
+
+impl Vmm {
+    fn serve(&mut self, client: &UnixStream) -> Result<()> {
+        let request = http::read_request(client)?;
+        http::write_reply(client, self.handle(&request))
+    }
+
+    /// Carries out a request, and returns the body of the reply if that has one.
+    fn handle(&mut self, request: &http::Request) -> Result<Option<Value>> {
+        let has_guest = self.qemu().is_some();
+        match request.endpoint.as_str() {
+            "vm.info" => return Ok(Some(self.info()?)),
+            "vm.create" => self.config = Some(serde_json::from_slice(&request.body)?),
+            "vm.boot" | "vm.reboot" => self.boot()?,
+            "vm.shutdown" => self.boot = None,
+            "vm.pause" if !has_guest => self.is_paused = true,
+            "vm.resume" if !has_guest => self.is_paused = false,
+            "vm.power-button" => self.press_power_button()?,
+            "vmm.shutdown" => self.should_exit = true,
+            endpoint => return Err(format!("the stand-in has no {endpoint}").into()),
+        }
+        Ok(None)
+    }
+
+    fn info(&self) -> Result<Value> {
+        let state = if self.boot.is_none() {
+            "Created"
+        } else if self.is_paused {
+            "Paused"
+        } else {
+            "Running"
+        };
+        Ok(json!({"config": self.config()?, "state": state}))
+    }
+
+    fn boot(&mut self) -> Result<()> {
+        // The previous boot must let go of its disks and sockets first.
+        self.boot = None;
+        self.is_paused = false;
+        let boot = match self.mode {
+            Mode::Qemu => Boot::with_guest(self.config()?)?,
+            Mode::Idle | Mode::Deaf => Boot::without_guest(self.config()?)?,
+        };
+        self.boot = Some(boot);
+        Ok(())
+    }
+
+    fn press_power_button(&mut self) -> Result<()> {
+        if let Some(qemu) = self.qemu() {
+            return qemu.press_power_button();
+        }
+        if self.mode != Mode::Deaf {
+            self.power_off();
+        }
+        Ok(())
+    }
+
+    fn power_off(&mut self) {
+        self.boot = None;
+        self.should_exit = !self.no_shutdown;
+    }
+
+    /// Follows the guest if it has rebooted or powered off.
+    fn check_guest(&mut self) -> Result<()> {
+        let Some(qemu) = self.qemu() else {
+            return Ok(());
+        };
+        match qemu.ending()? {
+            Some(Ending::Reset) => self.boot()?,
+            Some(Ending::PowerOff) => self.power_off(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn config(&self) -> Result<&Value> {
+        Ok(self.config.as_ref().ok_or("VM is not created")?)
+    }
+
+    fn qemu(&mut self) -> Option<&mut Qemu> {
+        self.boot.as_mut()?.qemu.as_mut()
+    }
+}
