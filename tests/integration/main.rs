@@ -1,7 +1,9 @@
-//! The built programs against independent readers, real guests and the real VMM.
+//! Tests the built programs against independent readers, real guests and the real VMM.
 //!
-//! A test's name starts with its tier; `docs/testing.md` says what each needs. One that cannot run
-//! here is printed and counted as skipped. Started under the VMM's name, this program is its stand-in.
+//! A test's name starts with its tier, and `docs/testing.md` says what each tier needs. A test that cannot run
+//! here is printed and counted as skipped.
+//!
+//! When this program is started under the name `cloud-hypervisor`, it acts as a stand-in for the VMM instead.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 #[macro_use]
@@ -19,9 +21,8 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
-    if std::env::args()
-        .next()
-        .is_some_and(|name| name.ends_with("cloud-hypervisor"))
+    if let Some(program) = std::env::args().next()
+        && program.ends_with("cloud-hypervisor")
     {
         return stand_in::main();
     }
@@ -35,16 +36,17 @@ fn main() -> ExitCode {
         cli::tests(),
     ]
     .concat();
-    let trials = tests.into_iter().map(|test| {
-        let obstacle = test.obstacle();
-        let trial =
-            Trial::test(test.name(), move || test.run()).with_ignored_flag(obstacle.is_some());
-        if let Some(obstacle) =
-            obstacle.filter(|_| !arguments.list && !arguments.is_filtered_out(&trial))
-        {
-            println!("skipped {}: {obstacle}", trial.name());
+
+    let mut trials = Vec::new();
+    for test in tests {
+        let mut trial = Trial::test(test.name(), move || rig::run_test(test));
+        if let Some(obstacle) = test.obstacle() {
+            trial = trial.with_ignored_flag(true);
+            if !arguments.list && !arguments.is_filtered_out(&trial) {
+                println!("skipped {}: {obstacle}", trial.name());
+            }
         }
-        trial
-    });
-    libtest_mimic::run(&arguments, trials.collect()).exit_code()
+        trials.push(trial);
+    }
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

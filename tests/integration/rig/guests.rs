@@ -1,43 +1,60 @@
 //! The real guests that `tests/guests/build` makes, and ways to talk to them.
 
 use std::env::consts::ARCH;
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use super::{Cmd, Host, Process, eventually, outer, repository};
+use super::capture::Capture;
+use super::command::Cmd;
+pub use super::environment::cache;
+use super::environment::{is_in_outer_guest, repository};
+use super::host::Host;
+use super::wait::eventually;
 
+/// The vsock port on which the busybox guest serves a shell.
 pub const SHELL_PORT: u32 = 5000;
 
-/// All but the first only save time under emulation.
+/// `panic=-1` reboots a kernel that panics. The other options only save time under emulation.
 pub const KERNEL_OPTIONS: &str = "panic=-1 quiet mitigations=off systemd.condition_needs_update=0";
 
-pub fn cache() -> PathBuf {
-    let from = |name| std::env::var_os(name).map(PathBuf::from);
-    let usual = || {
-        Some(
-            from("XDG_CACHE_HOME")
-                .or(from("HOME").map(|home| home.join(".cache")))?
-                .join("odorobo-ext"),
-        )
-    };
-    from("ODOROBO_TEST_CACHE").or_else(usual).unwrap()
-}
+/// What the busybox guest prints after a script's output.
+const END_MARK: char = '@';
 
 /// Builds a guest unless it is cached, and returns its folder.
 pub fn build(kind: &str) -> PathBuf {
-    if outer::is_inside() {
+    if is_in_outer_guest() {
         return cache().join(ARCH);
     }
-    Cmd::new(repository().join("tests/guests/build"))
+    // A build downloads packages, and first waits for any other build to finish.
+    let folder = Cmd::new(repository().join("tests/guests/build"))
         .arg(ARCH)
         .arg(kind)
-        .ok()
-        .trim_end()
-        .into()
+        .without_time_limit()
+        .ok();
+    folder.trim_end().into()
 }
 
-fn boot(memory: &str, cmdline: &str) -> String {
+/// The lines of a manifest that boot the busybox guest.
+pub fn busybox() -> String {
+    compute_and_boot("256MiB", "")
+}
+
+/// The lines of a manifest that boot Debian, with its disk in `root.qcow2`. More of `storage` may follow.
+pub fn debian() -> String {
+    let image = build("debian").join("root.img").display().to_string();
+    let disk = if is_in_outer_guest() {
+        // An outer guest has its own copy of the image, which may be written to.
+        format!("uri: {image}")
+    } else {
+        format!("uri: root.qcow2, base: {image}")
+    };
+    let boot = compute_and_boot("768MiB", "root=/dev/vda rw");
+    format!("{boot}storage:\n  - {{id: root, {disk}}}\n")
+}
+
+/// The keys `compute` and `boot` of a manifest. All guests share one kernel and initramfs.
+fn compute_and_boot(memory: &str, cmdline: &str) -> String {
     let folder = build("busybox").display().to_string();
     let console = match ARCH {
         "aarch64" => "ttyAMA0",
@@ -45,68 +62,51 @@ fn boot(memory: &str, cmdline: &str) -> String {
         _ => "ttyS0",
     };
     format!(
-        "compute: {{vcpus: 1, memory_bytes: {memory}}}\n\
-         boot:\n  kernel: {folder}/kernel\n  initramfs: {folder}/initramfs\n  \
-         cmdline: console={console} {KERNEL_OPTIONS} {cmdline}\n"
-    )
-}
-
-/// The lines of a manifest that boot the busybox guest.
-pub fn busybox() -> String {
-    boot("256MiB", "")
-}
-
-/// The lines of a manifest that boot Debian, with its disk in `root.qcow2`. More of `storage` may follow.
-pub fn debian() -> String {
-    let image = build("debian").join("root.img").display().to_string();
-    // An outer guest has a copy of its own.
-    let disk = if outer::is_inside() {
-        format!("uri: {image}")
-    } else {
-        format!("uri: root.qcow2, base: {image}")
-    };
-    format!(
-        "{}storage:\n  - {{id: root, {disk}}}\n",
-        boot("768MiB", "root=/dev/vda rw")
+        "\
+compute: {{vcpus: 1, memory_bytes: {memory}}}
+boot:
+  kernel: {folder}/kernel
+  initramfs: {folder}/initramfs
+  cmdline: console={console} {KERNEL_OPTIONS} {cmdline}
+"
     )
 }
 
 impl Host {
-    /// Runs a script in the busybox guest, waiting for it to boot. Its output may not hold `@`.
+    /// Runs a script in the busybox guest once that has booted, and returns the output, which must have no `@`.
     pub fn shell(&self, vm: &str, script: &str) -> String {
-        let mut answer = Vec::new();
+        let mut output = None;
         eventually("the guest answers", || {
             assert_has!(self.cli("info").arg(vm).ok(), "running");
-            let mut connect = self.cli(&format!("connect {vm} {SHELL_PORT}")).command;
-            connect
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null());
-            // Its input stays open, because the stand-in's vsock does not pass a half-close on.
-            let mut connect = Process(connect.spawn().unwrap());
-            let _ = writeln!(
-                connect.0.stdin.as_ref().unwrap(),
-                "out=$( {script}\n); echo \"$out\"@; exit"
-            );
-            answer.clear();
-            BufReader::new(connect.0.stdout.take().unwrap())
-                .read_until(b'@', &mut answer)
-                .unwrap();
-            answer.pop() == Some(b'@')
+            output = self.try_shell(vm, script);
+            output.is_some()
         });
-        String::from_utf8(answer).unwrap()
+        output.unwrap()
     }
 
-    /// Runs a script in the Debian guest, through its agent.
+    /// Returns `None` if the connection fails or ends early, as it does while the guest boots.
+    fn try_shell(&self, vm: &str, script: &str) -> Option<String> {
+        let mut connect = self.cli(&format!("connect {vm} {SHELL_PORT}"));
+        connect.command.stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut connection = connect.spawn_with_stdin(Stdio::piped());
+        let answer = Capture::start(connection.0.stdout.take().unwrap());
+
+        // The input stays open, because the stand-in's vsock does not pass a half-close on.
+        let input = connection.0.stdin.as_mut().unwrap();
+        writeln!(input, "out=$( {script}\n); echo \"$out\"{END_MARK}; exit").ok()?;
+        eventually("the guest's script has ended", || {
+            answer.has_ended() || answer.text().contains(END_MARK)
+        });
+        let answer = answer.text();
+        let (output, _) = answer.split_once(END_MARK)?;
+        Some(output.to_owned())
+    }
+
+    /// Runs a script in the Debian guest through its agent, and returns the output. Every command must succeed.
     #[track_caller]
     pub fn exec(&self, vm: &str, script: &str) -> String {
-        self.cli("exec")
-            .arg(vm)
-            .words("-- sh -ec")
-            .arg(script)
-            .ok()
-            .trim_end()
-            .to_owned()
+        let output = self.cli("exec").arg(vm).words("-- sh -ec").arg(script).ok();
+        output.trim_end().to_owned()
     }
 
     /// Waits until the Debian guest's cloud-init has finished without a warning.
@@ -115,11 +115,12 @@ impl Host {
         self.cli("wait --strict --timeout 40m").arg(vm).ok();
     }
 
-    /// Makes this user an SSH key, and returns its public half.
+    /// Makes the SSH key `.ssh/id_ed25519`, and returns its public half.
     pub fn ssh_key(&self) -> String {
+        let no_passphrase = "";
         self.command("mkdir -p .ssh").ok();
         self.command("ssh-keygen -q -t ed25519 -C test -f .ssh/id_ed25519 -N")
-            .arg("")
+            .arg(no_passphrase)
             .ok();
         self.read(".ssh/id_ed25519.pub").trim_end().to_owned()
     }

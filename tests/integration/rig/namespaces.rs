@@ -1,30 +1,51 @@
-//! Namespaces of a test's own, so that no tap, bridge or mount touches the machine.
+//! Gives a test namespaces of its own, so that no tap, bridge or mount touches the machine.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsFd;
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::{Cmd, Host, Process, eventually};
+use super::command::Cmd;
+use super::environment::{PROGRAM_NAMES, programs};
+use super::host::Host;
+use super::process::Process;
+use super::wait::eventually;
 
-/// Keeps a new namespace alive, once `setup` has run in it.
-fn hold(flag: &str, setup: &str) -> Process {
+/// The `ip` commands for a network that passt can copy: an address, and a default route that leads nowhere.
+/// The last line adds `SERVER_ADDRESS`.
+pub const UPLINK: &str = "link add name uplink type veth peer name nowhere
+link set uplink up
+link set nowhere up
+address add 192.0.2.10/24 dev uplink
+route add default via 192.0.2.1
+address add 198.51.100.1/32 dev lo";
+
+/// The address in the network `UPLINK` that a guest behind passt can reach.
+pub const SERVER_ADDRESS: &str = "198.51.100.1";
+
+/// The process that keeps a namespace alive ends by itself after this long, in case the tests are killed.
+const NAMESPACE_LIFETIME_SECONDS: u32 = 7200;
+
+/// Makes a namespace with `unshare FLAG`, and runs the script `setup` in it. The result keeps it alive.
+fn new_namespace(flag: &str, setup: &str) -> Process {
     let mut holder = Cmd::new("unshare")
         .arg(flag)
         .words("sh -ec")
-        .arg(format!("{setup}\nexec sleep 7200"))
+        .arg(format!("{setup}\nexec sleep {NAMESPACE_LIFETIME_SECONDS}"))
         .spawn();
-    eventually("the namespace exists", || {
-        assert!(!holder.has_ended(), "{setup}");
-        std::fs::read_to_string(format!("/proc/{}/comm", holder.0.id()))
-            .is_ok_and(|name| name == "sleep\n")
+    let program_name = format!("/proc/{}/comm", holder.0.id());
+    eventually("the namespace is set up", || {
+        assert!(!holder.has_ended(), "unshare {flag} failed: {setup}");
+        fs::read_to_string(&program_name).is_ok_and(|name| name == "sleep\n")
     });
     holder
 }
 
 /// Moves this thread, and all that it starts, into an empty network, and runs `ip` commands there.
 pub fn enter_network(commands: &str) {
-    let holder = hold("--net", "");
+    let holder = new_namespace("--net", "");
     let namespace = File::open(format!("/proc/{}/ns/net", holder.0.id())).unwrap();
     move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
     Cmd::new("ip")
@@ -33,82 +54,74 @@ pub fn enter_network(commands: &str) {
         .ok();
 }
 
-/// A network for passt to copy: an address, and a default route that leads nowhere.
-pub const UPLINK: &str = "link add name uplink type veth peer name nowhere
-link set uplink up
-link set nowhere up
-address add 192.0.2.10/24 dev uplink
-route add default via 192.0.2.1
-address add 198.51.100.1/32 dev lo";
-
-/// Serves one text over HTTP at an address of this network that a guest behind passt can reach. Returns its port.
+/// Answers every HTTP request at `SERVER_ADDRESS` with `text`. Returns the port.
 pub fn serve(text: &'static str) -> u16 {
-    use std::io::{BufRead, BufReader, Write};
-    let listener = std::net::TcpListener::bind("198.51.100.1:0").unwrap();
+    let listener = TcpListener::bind((SERVER_ADDRESS, 0)).unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten() {
-            BufReader::new(&client)
-                .lines()
-                .map_while(Result::ok)
-                .find(String::is_empty);
-            let _ = write!(client, "HTTP/1.0 200 OK\r\n\r\n{text}");
+        for client in listener.incoming().flatten() {
+            // A client that gets no answer fails its own test.
+            let _ = answer_request(&client, text);
         }
     });
     port
 }
 
+fn answer_request(mut client: &TcpStream, text: &str) -> io::Result<()> {
+    for line in BufReader::new(client).lines() {
+        if line?.is_empty() {
+            break;
+        }
+    }
+    write!(client, "HTTP/1.0 200 OK\r\n\r\n{text}")
+}
+
 impl Host {
-    /// Runs this host's commands in a mount namespace, where `setup` has run, for as long as the result lives.
+    /// Runs this host's commands in a new mount namespace, in which the script `setup` has run.
+    /// The namespace lasts as long as the result.
     pub fn enter_mounts(&mut self, setup: &str) -> Process {
-        let holder = hold("--mount", setup);
-        let work = self.path("").display().to_string();
-        self.prefix = [
-            "nsenter",
-            "--mount",
-            "--target",
-            &holder.0.id().to_string(),
-            &format!("--wdns={work}"),
-        ]
-        .map(String::from)
-        .into();
+        let holder = new_namespace("--mount", setup);
+        self.prefix = vec![
+            "nsenter".into(),
+            "--mount".into(),
+            format!("--target={}", holder.0.id()),
+            format!("--wdns={}", self.path("").display()),
+        ];
         holder
     }
 
-    /// Hands this host's folders to a user other than root, who then runs its commands from copies of the programs.
+    /// Gives this host's folders to the user `nobody`, who then runs its commands.
     pub fn become_user(&mut self) {
-        std::fs::create_dir(self.path("programs")).unwrap();
-        for name in ["cloud-hypervisor", "ch-odorobo"] {
+        // That user may not be able to reach the checkout, and so gets copies of the programs.
+        fs::create_dir(self.path("programs")).unwrap();
+        for name in PROGRAM_NAMES {
             Cmd::new("cp")
-                .arg(super::programs().join(name))
+                .arg(programs().join(name))
                 .arg(self.path("programs"))
                 .ok();
         }
-        let vmm = self.path("bin/cloud-hypervisor").canonicalize().unwrap();
+        let link_to_vmm = self.path("bin/cloud-hypervisor");
         Cmd::new("cp")
             .arg("--remove-destination")
-            .arg(vmm)
-            .arg(self.path("bin/cloud-hypervisor"))
+            .arg(link_to_vmm.canonicalize().unwrap())
+            .arg(&link_to_vmm)
             .ok();
         Cmd::new("chown")
             .words("-hR nobody:")
-            .arg(self.path(""))
+            .arg(self.work())
             .arg(self.runtime())
             .ok();
+
+        let work = self.work().display().to_string();
         self.set_env(
             "PATH",
-            format!(
-                "{0}programs:{0}bin:/usr/bin:/bin:/usr/sbin",
-                self.path("").display()
-            ),
+            format!("{work}/programs:{work}/bin:/usr/bin:/bin:/usr/sbin"),
         );
-        self.prefix = [
-            "/usr/bin/setpriv",
-            "--reuid=nobody",
-            "--regid=nogroup",
-            "--clear-groups",
-        ]
-        .map(String::from)
-        .into();
+        self.prefix = vec![
+            "/usr/bin/setpriv".into(),
+            "--reuid=nobody".into(),
+            "--regid=nogroup".into(),
+            "--clear-groups".into(),
+        ];
     }
 }

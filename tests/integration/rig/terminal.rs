@@ -1,39 +1,30 @@
 //! Runs a program on a terminal, as a user would.
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::sync::{Arc, Mutex};
+use std::io::Write;
 
 use rustix::termios::{LocalModes, tcgetattr};
 
-use super::{Cmd, Process, eventually};
+use super::capture::Capture;
+use super::command::Cmd;
+use super::process::Process;
+use super::wait::try_eventually;
 
 pub struct Terminal {
     pub process: Process,
     keyboard: File,
-    screen: Arc<Mutex<Vec<u8>>>,
+    screen: Capture,
 }
 
 impl Terminal {
     pub fn run(mut cmd: Cmd) -> Self {
-        let pair = nix::pty::openpty(None, None).unwrap();
-        let end = || pair.slave.try_clone().unwrap();
-        let process = Process(
-            cmd.command
-                .stdin(end())
-                .stdout(end())
-                .stderr(end())
-                .spawn()
-                .unwrap(),
-        );
-        let (keyboard, screen) = (File::from(pair.master), Arc::new(Mutex::new(Vec::new())));
-        let (mut output, shared) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
-        std::thread::spawn(move || {
-            let mut buffer = [0; 4096];
-            while let Ok(count @ 1..) = output.read(&mut buffer) {
-                shared.lock().unwrap().extend(&buffer[..count]);
-            }
-        });
+        let pty = nix::pty::openpty(None, None).unwrap();
+        cmd.command
+            .stdout(pty.slave.try_clone().unwrap())
+            .stderr(pty.slave.try_clone().unwrap());
+        let process = cmd.spawn_with_stdin(pty.slave);
+        let keyboard = File::from(pty.master);
+        let screen = Capture::start(keyboard.try_clone().unwrap());
         Self {
             process,
             keyboard,
@@ -41,25 +32,26 @@ impl Terminal {
         }
     }
 
+    /// All that the program has printed so far.
     pub fn screen(&self) -> String {
-        String::from_utf8_lossy(&self.screen.lock().unwrap()).into_owned()
+        self.screen.text()
     }
 
     #[track_caller]
     pub fn await_text(&self, text: &str) {
-        eventually(&format!("the screen shows {text:?}"), || {
-            self.screen().contains(text)
-        });
+        let what = format!("the screen shows {text:?}");
+        if let Err(message) = try_eventually(&what, || self.screen().contains(text)) {
+            panic!("{message}\n--- the screen so far\n{}", self.screen());
+        }
     }
 
     pub fn press(&self, keys: &str) {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
     }
 
+    /// Whether each key reaches the program at once, instead of line by line.
     pub fn is_raw(&self) -> bool {
-        !tcgetattr(&self.keyboard)
-            .unwrap()
-            .local_modes
-            .contains(LocalModes::ICANON)
+        let modes = tcgetattr(&self.keyboard).unwrap().local_modes;
+        !modes.contains(LocalModes::ICANON)
     }
 }
