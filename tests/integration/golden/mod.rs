@@ -1,7 +1,9 @@
 //! The programs' exact output, compared with the transcripts in `fixtures/golden/`.
 
+mod files;
 mod transcript;
 
+use self::files::*;
 use crate::rig::Test;
 
 pub fn tests() -> Vec<Test> {
@@ -21,60 +23,4 @@ pub fn tests() -> Vec<Test> {
         import_from_proxmox,
         help,
     ]
-}
-
-fn plan_of_manifest_fields() {
-    transcript::replay("plan-fields.txt");
-}
-
-fn plan_of_stock_flags() {
-    transcript::replay("plan-flags.txt");
-}
-
-fn plan_of_modes() {
-    transcript::replay("plan-modes.txt");
-}
-
-fn plan_refusals_and_warnings() {
-    transcript::replay("plan-refusals.txt");
-}
-
-fn check_of_rules() {
-    transcript::replay("check-rules.txt");
-}
-
-fn check_of_values() {
-    transcript::replay("check-values.txt");
-}
-
-fn check_of_syntax_and_encodings() {
-    transcript::replay("check-syntax.txt");
-}
-
-fn check_of_payloads() {
-    transcript::replay("check-payloads.txt");
-}
-
-fn seed_images() {
-    transcript::replay("seed.txt");
-}
-
-fn info_list_and_records() {
-    transcript::replay("info.txt");
-}
-
-fn apply_of_edits() {
-    transcript::replay("apply.txt");
-}
-
-fn starts() {
-    transcript::replay("start.txt");
-}
-
-fn import_from_proxmox() {
-    transcript::replay("proxmox.txt");
-}
-
-fn help() {
-    transcript::replay("help.txt");
 }

@@ -39,20 +39,18 @@ const RECORDED: [&str; 3] = ["1|", "2|", "exit "];
 pub fn replay(name: &str) {
     let path = fixtures().join("golden").join(name);
     let transcript = fs::read_to_string(&path).unwrap();
+    assert!(transcript.contains("\n$ "), "{name} has no command");
+
     let mut replayed = String::new();
     for expected in cases(&transcript) {
         let actual = run_case(&expected);
         if !is_recording() && actual != expected {
-            let same = expected
-                .lines()
-                .zip(actual.lines())
-                .take_while(|(old, new)| old == new)
-                .count();
-            let line = replayed.lines().count() + same + 1;
-            let old = expected.lines().nth(same).unwrap_or_default();
-            let new = actual.lines().nth(same).unwrap_or_default();
+            let index = first_differing_line(&expected, &actual);
+            let line_number = replayed.lines().count() + index + 1;
+            let old = expected.lines().nth(index).unwrap_or_default();
+            let new = actual.lines().nth(index).unwrap_or_default();
             panic!(
-                "{name}:{line} differs.\nrecorded: {old}\n     now: {new}\n\nThe whole case is now:\n{actual}"
+                "{name}:{line_number} differs.\nrecorded: {old}\n     now: {new}\n\nThe whole case is now:\n{actual}"
             );
         }
         replayed.push_str(&actual);
@@ -60,6 +58,12 @@ pub fn replay(name: &str) {
     if is_recording() {
         fs::write(path, replayed).unwrap();
     }
+}
+
+/// The index of the first line that two texts do not share.
+fn first_differing_line(old: &str, new: &str) -> usize {
+    let pairs = old.lines().zip(new.lines());
+    pairs.take_while(|(old, new)| old == new).count()
 }
 
 /// Splits a transcript before each title.
@@ -98,6 +102,11 @@ fn run_case(case: &str) -> String {
         }
 
         let (keyword, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let takes_content = matches!(keyword, "manifest" | "file" | "script");
+        assert!(
+            takes_content || content.is_empty(),
+            "the `|` lines after this one would be ignored: {line}"
+        );
         match keyword {
             "" | "#" | "==" => {}
             "manifest" => host.manifest(rest, &content),

@@ -16,6 +16,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
+const DISK_SIZE: usize = 1 << 20;
+
 fn vm_info_is_as_recorded() {
     for name in [
         "minimal",
@@ -47,12 +49,16 @@ fn vm_info_with_taps_is_as_recorded() {
 fn start(name: &str) -> Host {
     let host = Host::stock();
     for disk in ["root.raw", "data.raw", "base.raw", "extra.raw"] {
-        host.write(disk, vec![0; 1 << 20]);
+        host.write(disk, vec![0; DISK_SIZE]);
     }
     let case = fixtures().join("vm-info").join(name);
     host.write("vm.yaml", fs::read(case.with_extension("yaml")).unwrap());
-    let flags = fs::read_to_string(case.with_extension("flags")).unwrap_or_default();
-    host.cli("run --detach vm.yaml --").words(&flags).ok();
+    let mut run = host.cli("run --detach vm.yaml --");
+    let flags_file = case.with_extension("flags");
+    if flags_file.exists() {
+        run = run.words(&fs::read_to_string(flags_file).unwrap());
+    }
+    run.ok();
     host
 }
 
