@@ -1,5 +1,6 @@
 //! Every way into a real guest that has no network.
 
+use super::payloads;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, guests};
 
@@ -7,35 +8,65 @@ pub fn tests() -> Vec<Test> {
     tests![[Debian, Native] every_command_reaches_debian_and_its_cloud_init_agrees_with_check]
 }
 
+/// This is not the default port, so that the test shows that the manifest's is used.
+const AGENT_PORT: u32 = 2048;
+
+/// Ctrl-], which detaches from a console.
+const DETACH_KEY: &str = "\x1d";
+
+/// The code with which ssh reports a failure of its own.
+const SSH_FAILED: i32 = 255;
+
+/// A Python program that connects to a vsock port of its own machine, and prints `connected` or the error's name.
+const CONNECT_LOCALLY: &str = r#"
+import errno, socket, sys
+VMADDR_CID_LOCAL = 1
+error = socket.socket(socket.AF_VSOCK).connect_ex((VMADDR_CID_LOCAL, int(sys.argv[1])))
+print(errno.errorcode[error] if error else "connected")
+"#;
+
+/// One boot serves all the steps.
 fn every_command_reaches_debian_and_its_cloud_init_agrees_with_check() {
     let host = Host::qemu();
-    every_command(&host);
-    super::payloads::compare_with_cloud_init(&host, "vm");
+    boot(&host);
+    wait_and_doctor_report_the_failed_script(&host);
+    exec_passes_on_the_streams_and_the_exit_code(&host);
+    the_guests_own_users_cannot_reach_the_agent(&host);
+    ssh_logs_in_and_remembers_the_host_key(&host);
+    assert_has!(
+        host.cli("connect vm 9").fails(),
+        "nothing listens on the guest's vsock port 9"
+    );
+    console_shows_the_login_prompt(&host);
+    payloads::compare_with_cloud_init(&host, "vm");
+
     host.cli("stop vm --timeout 20m").ok();
     assert_has!(host.read("console.log"), "Power down");
 }
 
-/// Leaves the VM `vm` running.
-pub fn every_command(host: &Host) {
+/// Starts the VM `vm`, and waits for its agent and its sshd.
+fn boot(host: &Host) {
     let key = host.ssh_key();
-    // The agent must survive the user's own lists, and this user-data fails on purpose.
-    host.manifest(
-        "vm",
-        &format!(
-            r##"{}cloud_init:
+    let debian = guests::debian();
+    // The agent must start although the user has a `bootcmd`, a `runcmd` and a boothook of their own.
+    // The `runcmd` fails on purpose.
+    let lines = format!(
+        r##"{debian}cloud_init:
   ssh_authorized_keys: [{key}]
   user_data:
     - "#cloud-config\nssh_genkeytypes: [ed25519]\nbootcmd: [date]\nruncmd: [exit 3]"
     - "#cloud-config\nwrite_files: [{{path: /root/part, content: é}}]"
   vendor_data: "#cloud-boothook\n#!/bin/sh\necho own >/root/vendor"
   network_config: "config: disabled"
-vsock: {{agent: {{setup: true, port: 2048}}}}"##,
-            guests::debian()
-        ),
+vsock: {{agent: {{setup: true, port: {AGENT_PORT}}}}}"##
     );
+    host.manifest("vm", &lines);
     host.cli("run --detach vm.yaml").ok();
     host.cli("wait vm --for agent --timeout 40m").ok();
     host.cli("wait vm --for ssh --timeout 40m").ok();
+}
+
+fn wait_and_doctor_report_the_failed_script(host: &Host) {
     assert_has!(
         host.cli("wait vm --timeout 40m").fails(),
         "cloud-init: failed",
@@ -51,33 +82,48 @@ vsock: {{agent: {{setup: true, port: 2048}}}}"##,
         "failed: ('scripts-user'",
         "ran at this boot"
     );
+}
 
+fn exec_passes_on_the_streams_and_the_exit_code(host: &Host) {
     let output = host
         .cli("exec vm --stdin -- sh -c")
         .arg("cat - /root/part /root/vendor; echo oops >&2; exit 42")
         .input("in ")
         .exits(42);
-    assert_eq!(
-        (&output.stdout[..], &*output.stderr),
-        ("in éown\n".as_bytes(), "oops\n")
-    );
+    assert_eq!(output.stdout, "in éown\n".as_bytes());
+    assert_eq!(output.stderr, "oops\n");
     assert_has!(
         host.cli("exec vm -- /absent").fails(),
         "the agent refused",
         "/absent"
     );
-    assert_has!(
-        host.exec(
-            "vm",
-            "socat -u VSOCK-CONNECT:1:2048,connect-timeout=5 - 2>&1 || echo unreachable"
-        ),
-        "unreachable"
-    );
+}
 
-    let ssh = || host.cli("ssh debian@vm -- -i .ssh/id_ed25519");
-    assert_eq!(ssh().arg("id -un; exit 5").exits(5).stdout, b"debian\n");
+/// The agent runs anything as root, so our boothook keeps the module `vsock_loopback` from loading.
+fn the_guests_own_users_cannot_reach_the_agent(host: &Host) {
+    let connect_locally = || {
+        host.cli("exec vm -- python3 -c")
+            .arg(CONNECT_LOCALLY)
+            .arg(AGENT_PORT.to_string())
+            .ok()
+    };
+    // Other guests load the module when a program first uses vsock. This one must be asked to, because its
+    // initramfs has loaded vsock already.
+    let refusal = host.exec("vm", "modprobe vsock_loopback 2>&1 || true");
+    // Without the module, the request goes to the host, which does not answer it.
+    assert_eq!(connect_locally(), "ETIMEDOUT\n");
+    assert_has!(refusal, "install command");
+
+    // With the module forced in, the same program does connect, which shows that it can tell the difference.
+    host.exec("vm", "modprobe --ignore-install vsock_loopback");
+    assert_eq!(connect_locally(), "connected\n");
+}
+
+fn ssh_logs_in_and_remembers_the_host_key(host: &Host) {
+    let ssh = |script: &str| host.cli("ssh debian@vm -- -i .ssh/id_ed25519").arg(script);
+    assert_eq!(ssh("id -un; exit 5").exits(5).stdout, b"debian\n");
     assert_eq!(
-        ssh().arg("true").exits(0).stderr,
+        ssh("true").exits(0).stderr,
         "",
         "the host key is remembered"
     );
@@ -86,19 +132,21 @@ vsock: {{agent: {{setup: true, port: 2048}}}}"##,
         "rm /etc/ssh/ssh_host_*; ssh-keygen -qt ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key",
     );
     assert_has!(
-        ssh().arg("true").exits(255).stderr,
+        ssh("true").exits(SSH_FAILED).stderr,
         "HOST IDENTIFICATION HAS CHANGED"
     );
-    assert_has!(
-        host.cli("connect vm 9").fails(),
-        "nothing listens on the guest's vsock port 9"
-    );
+}
 
+fn console_shows_the_login_prompt(host: &Host) {
+    // On a busy machine the guest boots so slowly that systemd gives up on the serial port, and starts no getty.
+    host.exec("vm", "systemctl start serial-getty@ttyS0");
     let mut console = Terminal::run(host.cli("console vm"));
     eventually("the guest prompts", || {
         console.press("\r");
         console.screen().contains("vm login:")
     });
-    console.press("\x1d");
-    assert!(console.process.0.wait().unwrap().success() && !console.is_raw());
+    assert!(console.is_raw());
+    console.press(DETACH_KEY);
+    assert!(console.process.wait().success());
+    assert!(!console.is_raw());
 }

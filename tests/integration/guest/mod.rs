@@ -1,7 +1,8 @@
-//! Real guests under the QEMU stand-in, which takes only registry packages.
+//! Real guests under the QEMU stand-in, which needs no VMM to be installed.
 
 mod access;
 mod first_job;
+pub mod four_files;
 mod package;
 mod payloads;
 mod proxmox;

@@ -1,4 +1,4 @@
-//! Our reading of payloads, against that of the cloud-init in a guest.
+//! Compares how we read payloads with how the cloud-init in a guest does.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -6,25 +6,45 @@ use odorobo_model::seed::{Kind, classify};
 
 use crate::rig::{Cmd, Host};
 
-/// Prints the type that cloud-init gives each payload, and whether it can load one that is a cloud-config.
-const JUDGE: &str = r#"
+/// A Python program that reads one payload from each line, in base64. For each, it prints the content type that
+/// cloud-init gives it, and then `fails` for a cloud-config that cloud-init cannot load, or else `loads`.
+const ASK_CLOUD_INIT: &str = r#"
 import base64, logging, sys, yaml
 from cloudinit import helpers, user_data, util
-logging.disable()
+
 class Processor(user_data.UserDataProcessor):
-    def _do_include(self, content, message): self.seen = "text/x-include-once-url" if "-once" in content else "text/x-include-url"
-    def _explode_archive(self, archive, message): self.seen = "text/cloud-config-archive"
+    """Notes the type of an include or an archive, instead of expanding it."""
+    noted_type = None
+
+    def _do_include(self, content, message):
+        self.noted_type = "text/x-include-once-url" if "-once" in content else "text/x-include-url"
+
+    def _explode_archive(self, archive, message):
+        self.noted_type = "text/cloud-config-archive"
+
+logging.disable()
 for line in sys.stdin:
     processor = Processor(helpers.Paths({}))
-    processor.seen = None
-    parts = [part for part in processor.process(base64.b64decode(line)).walk() if not part.is_multipart()]
-    kind = processor.seen or parts[0].get_content_type()
+    message = processor.process(base64.b64decode(line))
+    parts = [part for part in message.walk() if not part.is_multipart()]
+    content_type = processor.noted_type or parts[0].get_content_type()
     try:
-        if kind == "text/cloud-config": yaml.safe_load(util.decode_binary(util.fully_decoded_payload(parts[0])))
-        print(kind, "loads")
-    except Exception:
-        print(kind, "fails")
+        if content_type == "text/cloud-config":
+            yaml.safe_load(util.decode_binary(util.fully_decoded_payload(parts[0])))
+        print(content_type, "loads")
+    except (yaml.YAMLError, UnicodeError):
+        print(content_type, "fails")
 "#;
+
+/// The content types of the payloads that cloud-init does nothing with.
+const IGNORED_TYPES: [&str; 3] = [
+    "text/x-not-multipart",
+    "text/plain",
+    "application/octet-stream",
+];
+
+/// The content type of the only part of `MULTIPART`.
+const PART_TYPE: &str = "text/x-shellscript-per-boot";
 
 const MULTIPART: &str = "Content-Type: multipart/mixed; boundary=b\nMIME-Version: 1.0\n\n--b\nContent-Type: text/x-shellscript-per-boot\n\n#!/a\n--b--\n";
 
@@ -67,70 +87,130 @@ const TEXTS: [&str; 36] = [
     MULTIPART,
 ];
 
-pub fn compare_with_cloud_init(host: &Host, vm: &str) {
-    // Each as what it holds, and as it is given.
-    let mut table: Vec<(Vec<u8>, Vec<u8>)> = TEXTS
-        .iter()
-        .map(|text| (text.as_bytes().into(), text.as_bytes().into()))
-        .collect();
-    let utf16 = "\u{feff}#cloud-config\n{}"
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    let broken = [
-        MULTIPART.replace("MIME-Version: 1.0\n", "").into(),
-        format!("\n{MULTIPART}").into(),
-        utf16,
-    ];
-    table.extend(broken.map(|bytes: Vec<u8>| (bytes.clone(), bytes)));
-    table.extend(
-        [&b"#!/bin/sh\n# \xe9"[..], b"#cloud-config\nlocale: \xe9"]
-            .map(|latin| (latin.into(), latin.into())),
-    );
-    let packed = [
-        "#cloud-config\n{}",
-        "#!/a",
-        "\u{feff}#cloud-config\n{}",
-        MULTIPART,
-    ];
-    table.extend(packed.map(|text| (text.into(), Cmd::new("gzip").input(text).exits(0).stdout)));
+struct Payload {
+    /// What the payload says, without compression.
+    content: Vec<u8>,
+    /// The file that the user gives.
+    file: Vec<u8>,
+}
 
-    let lines: String = table
-        .iter()
-        .map(|(_, given)| STANDARD.encode(given) + "\n")
-        .collect();
-    let verdicts = host
-        .cli("exec --stdin")
-        .arg(vm)
-        .words("-- python3 -c")
-        .arg(JUDGE)
-        .input(lines)
-        .ok();
-    assert_eq!(verdicts.lines().count(), table.len());
-    host.manifest("payload", "cloud_init: {user_data: {file: payload}}");
+impl Payload {
+    fn plain(content: impl Into<Vec<u8>>) -> Self {
+        let content = content.into();
+        Self {
+            file: content.clone(),
+            content,
+        }
+    }
+
+    fn gzipped(text: &str) -> Self {
+        Self {
+            content: text.into(),
+            file: Cmd::new("gzip").input(text).exits(0).stdout,
+        }
+    }
+}
+
+/// What cloud-init makes of a payload.
+#[derive(Debug)]
+struct Verdict {
+    content_type: String,
+    loads: bool,
+}
+
+impl Verdict {
+    fn is_ignored(&self) -> bool {
+        IGNORED_TYPES.contains(&self.content_type.as_str())
+    }
+
+    fn agrees_with(&self, kind: Option<Kind>) -> bool {
+        match kind {
+            None | Some(Kind::Ignition) => self.is_ignored(),
+            Some(Kind::Mime) => self.content_type == PART_TYPE,
+            Some(kind) => kind.content_type() == Some(self.content_type.as_str()),
+        }
+    }
+}
+
+/// We must give each payload the same type as cloud-init does, and `check` must accept exactly those that work.
+pub fn compare_with_cloud_init(host: &Host, vm: &str) {
+    let payloads = payloads();
+    let verdicts = ask_cloud_init(host, vm, &payloads);
+    assert_eq!(verdicts.len(), payloads.len());
+
     let mut disagreements = Vec::new();
-    for ((plain, given), verdict) in table.iter().zip(verdicts.lines()) {
-        let (theirs, loads) = verdict.split_once(' ').unwrap();
-        let ignored = [
-            "text/x-not-multipart",
-            "text/plain",
-            "application/octet-stream",
-        ]
-        .contains(&theirs);
-        let kind = classify(plain);
-        let same_kind = match kind {
-            None | Some(Kind::Ignition) => ignored,
-            Some(Kind::Mime) => theirs == "text/x-shellscript-per-boot",
-            Some(kind) => kind.content_type() == Some(theirs),
-        };
-        host.write("payload", given);
-        let works = (!ignored && loads == "loads") || kind == Some(Kind::Ignition);
-        if !same_kind || host.cli("check payload.yaml").run().succeeded() != works {
+    for (payload, verdict) in payloads.iter().zip(verdicts) {
+        let kind = classify(&payload.content);
+        // An Ignition config is meant for another program than cloud-init.
+        let works = (verdict.loads && !verdict.is_ignored()) || kind == Some(Kind::Ignition);
+        let is_accepted = check_accepts(host, payload);
+        if !verdict.agrees_with(kind) || is_accepted != works {
             disagreements.push(format!(
-                "{}: ours {kind:?}, theirs {verdict}",
-                plain.escape_ascii()
+                "{}: ours {kind:?} (accepted: {is_accepted}), theirs {verdict:?}",
+                payload.content.escape_ascii()
             ));
         }
     }
-    assert_eq!(disagreements, [""; 0]);
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+}
+
+fn payloads() -> Vec<Payload> {
+    let with_byte_order_mark = "\u{feff}#cloud-config\n{}";
+    let utf16: Vec<u8> = with_byte_order_mark
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+
+    let mut payloads = Vec::from(TEXTS.map(Payload::plain));
+    payloads.extend([
+        Payload::plain(MULTIPART.replace("MIME-Version: 1.0\n", "")),
+        Payload::plain(format!("\n{MULTIPART}")),
+        Payload::plain(utf16),
+        // These two are in Latin-1.
+        Payload::plain(b"#!/bin/sh\n# \xe9"),
+        Payload::plain(b"#cloud-config\nlocale: \xe9"),
+        Payload::gzipped("#cloud-config\n{}"),
+        Payload::gzipped("#!/a"),
+        Payload::gzipped(with_byte_order_mark),
+        Payload::gzipped(MULTIPART),
+    ]);
+    payloads
+}
+
+fn ask_cloud_init(host: &Host, vm: &str, payloads: &[Payload]) -> Vec<Verdict> {
+    let mut input = String::new();
+    for payload in payloads {
+        input.push_str(&STANDARD.encode(&payload.file));
+        input.push('\n');
+    }
+    let output = host
+        .cli("exec --stdin")
+        .arg(vm)
+        .words("-- python3 -c")
+        .arg(ASK_CLOUD_INIT)
+        .input(input)
+        .ok();
+
+    let mut verdicts = Vec::new();
+    for line in output.lines() {
+        let (content_type, outcome) = line.split_once(' ').unwrap();
+        verdicts.push(Verdict {
+            content_type: content_type.into(),
+            loads: outcome == "loads",
+        });
+    }
+    verdicts
+}
+
+/// Whether `check` accepts the payload. Only an error about the user-data counts as a refusal.
+fn check_accepts(host: &Host, payload: &Payload) -> bool {
+    host.manifest("payload", "cloud_init: {user_data: {file: payload}}");
+    host.write("payload", &payload.file);
+    let output = host.cli("check payload.yaml").run();
+    if output.succeeded() {
+        return true;
+    }
+    assert_eq!(output.code, Some(1), "{}", output.text());
+    assert_has!(output.stderr, "cloud_init.user_data");
+    false
 }

@@ -1,7 +1,7 @@
 //! Guests boot on the stock VMM.
 
-use crate::guest::{resync, seed};
-use crate::rig::namespaces::{UPLINK, enter_network, serve};
+use crate::guest::{four_files, resync, seed};
+use crate::rig::namespaces::{SERVER_ADDRESS, UPLINK, enter_network, serve};
 use crate::rig::{Host, Test, guests};
 
 pub fn tests() -> Vec<Test> {
@@ -14,85 +14,98 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
+const GIB: u64 = 1 << 30;
+
 fn debian_applies_its_seed_reboots_and_stops() {
     let host = Host::stock();
-    seed::applies_all_four_files(&host, "vfat");
-    resync::keep(&host);
-    assert_eq!(
-        host.cli("ssh debian@007 -- -i .ssh/id_ed25519 hostname")
-            .ok(),
-        "007\n"
-    );
-    host.cli("stop 007 --timeout 20m").ok();
+    four_files::boot_and_check(&host, "vfat");
+    resync::an_edit_keeps_the_instance(&host);
+    let ssh = host.cli("ssh debian@007 -- -i .ssh/id_ed25519 hostname");
+    assert_eq!(ssh.ok(), "007\n");
+    stop_gracefully(&host);
 }
 
 fn debian_applies_its_seed() {
     let host = Host::stock();
-    seed::applies_all_four_files(&host, "iso9660");
-    let config = host.remote("007", "info").json()["config"].take();
-    assert_eq!(
-        [&config["disks"][1]["id"], &config["vsock"]["id"]],
-        ["cloud-init", "odorobo-vsock"]
-    );
-    host.cli("stop 007 --timeout 20m").ok();
+    four_files::boot_and_check(&host, "iso9660");
+    let info = host.remote("007", "info").json();
+    assert_eq!(info["config"]["disks"][1]["id"], "cloud-init");
+    assert_eq!(info["config"]["vsock"]["id"], "odorobo-vsock");
+    stop_gracefully(&host);
+}
+
+/// `stop` also succeeds on a VM that has crashed, so its output is checked.
+fn stop_gracefully(host: &Host) {
+    assert_has!(host.cli("stop 007 --timeout 20m").ok(), "007 has stopped");
 }
 
 fn uefi_boots_a_qcow2_overlay() {
     enter_network(UPLINK);
     let host = Host::stock();
-    host.write(
-        "state/CLOUDHV.fd",
-        std::fs::read(std::env::var("ODOROBO_TEST_FIRMWARE").unwrap()).unwrap(),
+    let firmware = std::env::var("ODOROBO_TEST_FIRMWARE").unwrap();
+    host.write("state/CLOUDHV.fd", std::fs::read(firmware).unwrap());
+    let image = guests::build("cloud").join("cloud.qcow2");
+    let lines = format!(
+        "\
+compute: {{vcpus: 1, memory_bytes: 1GiB}}
+boot: {{}}
+storage: [{{id: root, uri: root.qcow2, base: {}, size: 4GiB}}]
+networks: [{{id: lan, user: true}}]
+cloud_init: {{user_data: '#!/bin/true'}}
+vsock: {{agent: {{setup: true}}}}",
+        image.display()
     );
-    host.manifest("vm", &format!(
-        "compute: {{vcpus: 1, memory_bytes: 1GiB}}\nboot: {{}}\nstorage: [{{id: root, uri: root.qcow2, base: {}, size: 4GiB}}]\n\
-         networks: [{{id: lan, user: true}}]\ncloud_init: {{user_data: '#!/bin/true'}}\nvsock: {{agent: {{setup: true}}}}",
-        guests::build("cloud").join("cloud.qcow2").display()
-    ));
+    host.manifest("vm", &lines);
     host.cli("run --detach vm.yaml -- --landlock").ok();
     host.cli("wait vm --for agent --timeout 40m").ok();
-    assert_eq!(
-        host.exec(
-            "vm",
-            "ls -d /sys/firmware/efi; blockdev --getsize64 /dev/vda"
-        ),
-        "/sys/firmware/efi\n4294967296"
-    );
+
+    // Only a kernel that UEFI has started has this folder.
+    host.exec("vm", "ls -d /sys/firmware/efi");
+    let disk_size = host.exec("vm", "blockdev --getsize64 /dev/vda");
+    assert_eq!(disk_size, (4 * GIB).to_string());
     assert_has!(host.exec("vm", "ip -4 address"), "192.0.2.10/24");
 }
 
 fn passt_and_half_close_work_before_and_after_a_reboot() {
     enter_network(UPLINK);
-    let (host, port) = (Host::stock(), serve("a package"));
-    host.manifest(
-        "vm",
-        &format!(
-            "{}networks: [{{id: lan, user: true, forward: [{{host: 8080, guest: 80}}]}}]\nvsock: {{}}",
-            guests::busybox()
-        ),
-    );
+    let host = Host::stock();
+    let port = serve("a package");
+    let busybox = guests::busybox();
+    let networks = "networks: [{id: lan, user: true, forward: [{host: 8080, guest: 80}]}]";
+    host.manifest("vm", &format!("{busybox}{networks}\nvsock: {{}}"));
     let _vmm = host.start("vm", "");
-    let script = format!(
-        "ip link set eth0 up; ip address add 192.0.2.10/24 dev eth0; ip route add default via 192.0.2.1
-         echo forwarded >/tmp/index.html; httpd -h /tmp; wget -qO- http://198.51.100.1:{port}"
+
+    let serve_and_fetch = format!(
+        "ip link set eth0 up
+         ip address add 192.0.2.10/24 dev eth0
+         ip route add default via 192.0.2.1
+         echo forwarded >/tmp/index.html
+         httpd -h /tmp
+         wget -qO- http://{SERVER_ADDRESS}:{port}"
     );
-    for _ in 0..2 {
-        assert_eq!(host.shell("vm", &script), "a package");
-        assert_has!(
-            host.command("socat -t 60 - TCP:127.0.0.1:8080")
-                .input("GET / HTTP/1.0\r\n\r\n")
-                .ok(),
-            "forwarded"
-        );
-        // The shell runs this only once its input has ended.
-        assert_eq!(
-            host.cli(&format!("connect vm {}", guests::SHELL_PORT))
-                .input("trap 'echo ended' EXIT\n")
-                .ok(),
-            "ended\n"
-        );
+    for _boot in 0..2 {
+        assert_eq!(host.shell("vm", &serve_and_fetch), "a package");
+        assert_the_forwarded_port_answers(&host);
+        assert_a_half_close_reaches_the_guest(&host);
         host.order("vm", "vm.reboot");
     }
+}
+
+fn assert_the_forwarded_port_answers(host: &Host) {
+    let reply = host
+        .command("socat -t 60 - TCP:127.0.0.1:8080")
+        .input("GET / HTTP/1.0\r\n\r\n")
+        .ok();
+    assert_has!(reply, "forwarded");
+}
+
+fn assert_a_half_close_reaches_the_guest(host: &Host) {
+    // The guest's shell runs the trap only once its input has ended.
+    let output = host
+        .cli(&format!("connect vm {}", guests::SHELL_PORT))
+        .input("trap 'echo ended' EXIT\n")
+        .ok();
+    assert_eq!(output, "ended\n");
 }
 
 fn busybox_reads_each_seed_and_answers() {

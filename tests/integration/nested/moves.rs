@@ -1,50 +1,26 @@
 //! Snapshots and live migration. The guest's memory must come along, and its next boot must find its seed.
 
-use crate::rig::{Host, Test, eventually, guests};
+use serde_json::Value;
+
+use crate::rig::{Host, Process, Test, eventually, guests};
 
 pub fn tests() -> Vec<Test> {
-    tests![[Nested, Native] a_restored_guest_resumes_and_reboots, a_migrated_guest_resumes_and_reboots]
+    tests![[Nested, Native]
+        a_restored_guest_resumes_and_reboots,
+        a_migrated_guest_resumes_and_reboots,
+    ]
 }
 
-const ASK: &str = "cat /seed/user-data /tmp/mark 2>/dev/null; echo; expr $SOCAT_SOCKADDR + 0";
+const CID: u32 = 4242;
 
-fn start(host: &Host, flags: &str) {
-    host.manifest(
-        "vm",
-        &format!(
-            "{}cloud_init: {{user_data: '#!/seed'}}\nvsock: {{guest_cid: 4242}}",
-            guests::busybox()
-        ),
-    );
-    host.cli("run --detach vm.yaml --").words(flags).ok();
-    assert_eq!(
-        host.shell("vm", &format!("printf :memory >/tmp/mark; {ASK}")),
-        "#!/seed:memory\n4242"
-    );
-    host.edit("vm.yaml", "guest_cid: 4242", "");
-}
-
-fn assert_resumed_and_reboots(host: &Host) {
-    assert_eq!(host.shell("vm", ASK), "#!/seed:memory\n4242");
-    let observed = host.observed("vm");
-    assert!(
-        observed["vsock_guest_cid"] == 4242 && observed["error"].is_null(),
-        "{observed}"
-    );
-    assert_has!(host.cli("apply vm.yaml").ok(), "up to date");
-
-    host.shell("vm", "(sleep 1; reboot -f) </dev/null >/dev/null 2>&1 &");
-    eventually("the guest has rebooted", || {
-        host.shell("vm", ASK) == "#!/seed\n4242"
-    });
-    host.edit("vm.yaml", "#!/seed", "#!/edited");
-    host.cli("apply vm.yaml --reboot=hard").ok();
-    assert_eq!(host.shell("vm", ASK), "#!/edited\n4242");
-}
+/// A script that prints the guest's user-data, then the file /tmp/mark if there is one, and its CID on a new line.
+/// /tmp is in memory, so the mark lasts until the guest reboots.
+const DESCRIBE_GUEST: &str =
+    "cat /seed/user-data /tmp/mark 2>/dev/null; echo; expr $SOCAT_SOCKADDR + 0";
 
 fn a_restored_guest_resumes_and_reboots() {
     let host = Host::stock();
-    start(&host, "--landlock --landlock-rules path=.,access=rw");
+    start_and_mark(&host, "--landlock --landlock-rules path=.,access=rw");
     let url = format!("file://{}", host.path("snapshot").display());
     std::fs::create_dir(host.path("snapshot")).unwrap();
     host.remote("vm", "pause").ok();
@@ -52,50 +28,85 @@ fn a_restored_guest_resumes_and_reboots() {
     host.cli("stop --force vm").ok();
     host.cli("rm vm").ok();
 
-    assert_has!(
-        host.cli(&format!(
-            "run --detach vm.yaml -- --restore source_url={url}"
-        ))
-        .ok(),
-        "restored and paused",
-        "4242"
-    );
+    let output = host
+        .cli("run --detach vm.yaml -- --restore")
+        .arg(format!("source_url={url}"))
+        .ok();
+    assert_has!(output, "restored and paused", CID);
     host.remote("vm", "resume").ok();
     assert_resumed_and_reboots(&host);
 }
 
 fn a_migrated_guest_resumes_and_reboots() {
-    // Two hosts: the runtime folder has the same path on both, and is not the same folder.
-    let (mut source, mut target) = (Host::stock(), Host::stock());
-    let _mounts = [&mut source, &mut target].map(|host| {
-        host.set_env("ODOROBO_RUNTIME_DIR", "/run/odorobo");
-        host.enter_mounts("mount -t tmpfs none /run")
-    });
-    start(&source, "");
-    target.write(
-        "vm.yaml",
-        source.read("vm.yaml").replace("guest_cid: 4242", ""),
-    );
+    let mut source = Host::stock();
+    let mut target = Host::stock();
+    let _source_mounts = give_a_private_run_folder(&mut source);
+    let _target_mounts = give_a_private_run_folder(&mut target);
+    start_and_mark(&source, "");
+    target.write("vm.yaml", source.read("vm.yaml"));
     target
-        .cli("run --detach vm.yaml -- --odorobo-incoming=4242")
+        .cli(&format!("run --detach vm.yaml -- --odorobo-incoming={CID}"))
         .ok();
     assert_eq!(target.observed("vm")["status"], "pending");
 
-    let channel = target.path("migration.sock");
+    let socket = target.path("migration.sock");
     let mut receiver = target
         .remote("vm", "receive-migration")
-        .arg(format!("receiver_url=unix:{}", channel.display()))
+        .arg(format!("receiver_url=unix:{}", socket.display()))
         .spawn();
-    eventually("the target listens", || channel.exists());
+    eventually("the target listens", || socket.exists());
     source
         .remote("vm", "send-migration")
-        .arg(format!("destination_url=unix:{}", channel.display()))
+        .arg(format!("destination_url=unix:{}", socket.display()))
         .ok();
-    assert!(receiver.0.wait().unwrap().success());
+    assert!(receiver.wait().success());
     eventually("the source has ended", || {
         source.observed("vm")["status"] == "stopped"
     });
     source.cli("rm vm").ok();
     assert_resumed_and_reboots(&target);
     target.cli("stop --force vm").ok();
+}
+
+/// As on two real machines, each host's runtime folder has the same path but is not the same folder.
+fn give_a_private_run_folder(host: &mut Host) -> Process {
+    host.set_env("ODOROBO_RUNTIME_DIR", "/run/odorobo");
+    host.enter_mounts("mount -t tmpfs none /run")
+}
+
+/// Starts the VM `vm`, and leaves a mark in its memory.
+fn start_and_mark(host: &Host, flags: &str) {
+    let busybox = guests::busybox();
+    let guest_cid = format!("guest_cid: {CID}");
+    host.manifest(
+        "vm",
+        &format!("{busybox}cloud_init: {{user_data: '#!/seed'}}\nvsock: {{{guest_cid}}}"),
+    );
+    host.cli("run --detach vm.yaml --").words(flags).ok();
+    assert_eq!(
+        host.shell(
+            "vm",
+            &format!("printf :memory >/tmp/mark; {DESCRIBE_GUEST}")
+        ),
+        format!("#!/seed:memory\n{CID}")
+    );
+    // From here on the CID must come from the guest that has moved, and not from the manifest.
+    host.edit("vm.yaml", &guest_cid, "");
+}
+
+fn assert_resumed_and_reboots(host: &Host) {
+    let describe_guest = || host.shell("vm", DESCRIBE_GUEST);
+    assert_eq!(describe_guest(), format!("#!/seed:memory\n{CID}"));
+    let observed = host.observed("vm");
+    assert_eq!(observed["vsock_guest_cid"], CID, "{observed}");
+    assert_eq!(observed.get("error"), Some(&Value::Null), "{observed}");
+    assert_has!(host.cli("apply vm.yaml").ok(), "up to date");
+
+    host.shell("vm", "(sleep 1; reboot -f) </dev/null >/dev/null 2>&1 &");
+    eventually("the guest has rebooted", || {
+        describe_guest() == format!("#!/seed\n{CID}")
+    });
+    host.edit("vm.yaml", "#!/seed", "#!/edited");
+    host.cli("apply vm.yaml --reboot=hard").ok();
+    assert_eq!(describe_guest(), format!("#!/edited\n{CID}"));
 }

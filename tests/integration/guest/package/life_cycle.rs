@@ -1,0 +1,225 @@
+//! Installs, runs, upgrades and removes the .deb and its systemd unit, in a Debian guest.
+
+use super::debian::{Guest, UNIT};
+
+/// Where our package moves the VMM's program.
+const DIVERTED_VMM: &str = "/usr/libexec/odorobo/vmm/cloud-hypervisor";
+const MANIFEST: &str = "/etc/odorobo/vms/web-1.yaml";
+const STAND_IN_HELP: &str = "A stand-in for Cloud Hypervisor.";
+
+/// The bits of DAC_OVERRIDE, SETGID, SETUID, NET_BIND_SERVICE and NET_ADMIN.
+const CAPABILITIES: &str = "00000000000014c2";
+
+/// One boot serves all the steps, each of which starts where the last one ended.
+pub fn the_deb_and_its_unit_work_under_systemd() {
+    let guest = Guest::boot();
+    installs_over_the_vmm(&guest);
+    the_unit_starts_with_its_own_credentials(&guest);
+    the_vmm_is_confined(&guest);
+    a_reload_applies_with_the_credentials(&guest);
+    an_upgrade_leaves_the_vm_running(&guest);
+    a_stop_asks_the_guest_whatever_the_manifest_says(&guest);
+    a_failed_start_leaves_a_running_vm_alone(&guest);
+    let cid = guest.cid();
+    removal_restores_the_vmm(&guest);
+    installs_before_the_vmm(&guest);
+    assert_eq!(guest.cid(), cid, "the registry outlives a purge");
+    a_guest_that_stays_up_fails_the_stop(&guest);
+}
+
+fn installs_over_the_vmm(guest: &Guest) {
+    let output = guest.run("dpkg -i /kit/vmm.deb; dpkg -i /kit/ours.deb");
+    assert_has!(output, "Setting up odorobo-ext");
+    // Our maintainer scripts start their own messages with this.
+    assert!(!output.contains("odorobo-ext: "), "{output}");
+    assert!(!output.contains("warning"), "{output}");
+    assert_both_packages_work(guest);
+    assert_eq!(
+        guest.run("stat -c %a /var/lib/odorobo /run/odorobo /etc/odorobo/vms"),
+        "700\n700\n700"
+    );
+    let verify_unit =
+        format!("systemd-analyze verify --man=no --recursive-errors=no {UNIT}.service");
+    assert_eq!(guest.run(&verify_unit), "");
+}
+
+fn the_unit_starts_with_its_own_credentials(guest: &Guest) {
+    guest.run(&format!(
+        "mkdir -p /var/lib/images /etc/credstore
+         truncate -s 1M /etc/odorobo/vms/beside.raw /var/lib/images/nobodys.raw /root/loop.raw
+         chown nobody /var/lib/images/nobodys.raw
+         losetup /dev/loop0 /root/loop.raw
+         ip link add br0 up type bridge
+         echo '#!/for-web-1' >/etc/credstore/odorobo.web-1.user-data
+         echo '#!/for-another' >/etc/credstore/odorobo.web-2.user-data
+         cp /kit/web-1.yaml {MANIFEST}
+         systemctl enable --now {UNIT}"
+    ));
+    assert_eq!(guest.observed()["status"], "running");
+    let vmm = format!("/proc/{}", guest.vmm_pid());
+    assert_eq!(guest.run(&format!("readlink {vmm}/exe")), DIVERTED_VMM);
+    assert_has!(guest.run("ip -o link show master br0"), "alias odorobo:");
+
+    // The link `cidata` names the seed's descriptor in the VMM.
+    let seed = format!("{vmm}/fd/$(basename $(readlink /run/odorobo/vms/*/cidata))");
+    assert_eq!(
+        guest.run(&format!("grep -ao '#!/for-.*' {seed}")),
+        "#!/for-web-1"
+    );
+    assert_eq!(
+        guest.run(&format!("ls {vmm}/root/run/credentials/*")),
+        "odorobo.web-1.user-data"
+    );
+}
+
+fn the_vmm_is_confined(guest: &Guest) {
+    let vmm = format!("/proc/{}", guest.vmm_pid());
+    assert_has!(
+        guest.run(&format!("cat {vmm}/status")),
+        format!("CapBnd:\t{CAPABILITIES}"),
+        "NoNewPrivs:\t1",
+        "Seccomp:\t2"
+    );
+    assert_has!(
+        guest.run(&format!("! touch {vmm}/root/etc/new")),
+        "Read-only file system"
+    );
+    for hidden_folder in ["/root", "/run/dbus"] {
+        assert_ne!(guest.run(&format!("ls -A {hidden_folder}")), "");
+        assert_eq!(guest.run(&format!("ls -A {vmm}/root{hidden_folder}")), "");
+    }
+}
+
+fn a_reload_applies_with_the_credentials(guest: &Guest) {
+    let edit_and_reload = |sed_script: &str| {
+        guest.run_with_log(&format!(
+            "sed -i '{sed_script}' {MANIFEST}; systemctl reload {UNIT}"
+        ))
+    };
+    assert_has!(edit_and_reload(""), "web-1 is up to date");
+    assert_has!(
+        edit_and_reload("s/: first/: second/"),
+        "staged the new seed",
+        "reboot required"
+    );
+    assert_eq!(guest.observed()["reboot_required"], true);
+    let staged = guest.run("grep -ao -e '#!/for-.*' -e second /run/odorobo/vms/*/cidata");
+    assert_has!(staged, "#!/for-web-1", "second");
+
+    assert_has!(
+        edit_and_reload("s/name: web-1/name: renamed/"),
+        "now describes another VM"
+    );
+    guest.run(&format!("echo 'misspelt: 1' >>{MANIFEST}"));
+    assert_has!(failing_systemctl(guest, "reload"), "Job for", "misspelt");
+    assert_eq!(guest.observed()["status"], "running");
+}
+
+fn an_upgrade_leaves_the_vm_running(guest: &Guest) {
+    let old_pid = guest.vmm_pid();
+    // A VMM that comes before the front end on PATH must draw a warning.
+    let output = guest.run(&format!(
+        "ln -s {DIVERTED_VMM} /usr/local/bin
+         dpkg -i /kit/vmm.deb /kit/ours.deb
+         rm /usr/local/bin/cloud-hypervisor"
+    ));
+    assert_has!(
+        output,
+        "/usr/local/bin/cloud-hypervisor shadows the front end"
+    );
+    assert_eq!(guest.vmm_pid(), old_pid);
+    assert_both_packages_work(guest);
+}
+
+fn a_stop_asks_the_guest_whatever_the_manifest_says(guest: &Guest) {
+    let find_staged_seeds = "find /run/odorobo -name '*.img'";
+    assert_ne!(guest.run(find_staged_seeds), "");
+    guest.run(&format!(
+        "rm {MANIFEST}; systemctl stop {UNIT}; cp /kit/web-1.yaml {MANIFEST}"
+    ));
+    assert_eq!(guest.take_ending(), "success exited 0");
+    assert_eq!(guest.observed()["status"], "stopped");
+    assert_eq!(guest.run(find_staged_seeds), "");
+}
+
+fn a_failed_start_leaves_a_running_vm_alone(guest: &Guest) {
+    // The VM is started by hand. `kill -0` ends the wait if its VMM has died.
+    guest.run(&format!(
+        "export ODOROBO_STAND_IN=idle CREDENTIALS_DIRECTORY=/etc/credstore
+         setsid cloud-hypervisor --odorobo-manifest {MANIFEST} >/dev/null 2>&1 &
+         until ch-odorobo info web-1 | grep -q running; do kill -0 $!; done"
+    ));
+    assert_has!(
+        failing_systemctl(guest, "start"),
+        "Job for",
+        "is already running"
+    );
+    assert_eq!(guest.take_ending(), "exit-code exited 1");
+    assert_eq!(guest.observed()["status"], "running");
+    guest.run("ch-odorobo stop web-1");
+}
+
+fn removal_restores_the_vmm(guest: &Guest) {
+    let list_diversions = "dpkg-divert --list '*cloud-hypervisor'";
+    let find_files = "find /usr/bin /usr/libexec /etc/systemd/system/*.wants -name '*odorobo*' -o -name cloud-hypervisor";
+    assert_has!(guest.run(list_diversions), DIVERTED_VMM);
+    assert_has!(guest.run(find_files), DIVERTED_VMM, UNIT);
+
+    let output = guest.run(&format!(
+        "systemctl start {UNIT}; dpkg --remove odorobo-ext"
+    ));
+    assert_has!(output, "Removing odorobo-ext");
+    assert!(!output.contains("warning"), "{output}");
+    assert_eq!(guest.take_ending(), "success exited 0");
+    assert_eq!(guest.run("cloud-hypervisor --help"), STAND_IN_HELP);
+    assert_eq!(guest.run("dpkg --verify cloud-hypervisor"), "");
+    assert_eq!(guest.run(list_diversions), "");
+
+    guest.run("dpkg --purge odorobo-ext cloud-hypervisor");
+    assert_eq!(guest.run(find_files), "");
+}
+
+fn installs_before_the_vmm(guest: &Guest) {
+    guest.run("dpkg -i /kit/ours.deb");
+    assert_has!(
+        guest.run("! cloud-hypervisor --version"),
+        "Cloud Hypervisor is not installed"
+    );
+    guest.run("dpkg -i /kit/vmm.deb");
+    assert_both_packages_work(guest);
+}
+
+fn a_guest_that_stays_up_fails_the_stop(guest: &Guest) {
+    guest.run(&format!(
+        r"sed -i 's/=idle/=deaf\nTimeoutStopSec=5/' /etc/systemd/system/odorobo-vm@.service.d/test.conf
+          systemctl daemon-reload
+          systemctl start {UNIT}
+          systemctl stop {UNIT}"
+    ));
+    assert_eq!(
+        guest.run(&format!("systemctl show -P Result {UNIT}")),
+        "timeout"
+    );
+    assert_eq!(guest.observed()["status"], "stopped");
+}
+
+/// Runs `systemctl VERB` on the unit, which must fail. Returns the output, and what the unit has logged.
+#[track_caller]
+fn failing_systemctl(guest: &Guest, verb: &str) -> String {
+    guest.run_with_log(&format!("if systemctl {verb} {UNIT}; then exit 1; fi"))
+}
+
+#[track_caller]
+fn assert_both_packages_work(guest: &Guest) {
+    // The guest is set up to install no documentation.
+    let changed_files = guest.run("dpkg --verify cloud-hypervisor odorobo-ext");
+    for line in changed_files.lines() {
+        assert_has!(line, "/usr/share/doc");
+    }
+    assert_has!(
+        guest.run("cloud-hypervisor --help"),
+        "A stand-in for Cloud Hypervisor",
+        "--odorobo-manifest"
+    );
+    assert_eq!(guest.run(&format!("{DIVERTED_VMM} --help")), STAND_IN_HELP);
+}
