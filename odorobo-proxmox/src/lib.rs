@@ -10,13 +10,11 @@
 //! This crate opens no file, reads no environment variable and prints nothing. It reads cloud-init
 //! snippets through a function that the caller gives. It is not a stable interface.
 //!
-//! Each module uses only the modules before it:
+//! The inputs come first, then the report, then the steps of a translation, and last its result.
 //!
-//! 1. The inputs: `config`, `storage`, `dns`, `version`, `old_seed`, `options`.
-//! 2. The record of what became of each key: `report`.
-//! 3. The steps of a translation: `drop_flag`, `machine`, `disks`, `nics`, `cloud_init`,
-//!    `untranslated`.
-//! 4. The result, and the function that runs the steps: `guest`, `translate`.
+//! Each module uses only the modules before it: `config`, `storage`, `dns`, `version`, `old_seed`,
+//! `options`, `report`, `drop_flag`, `machine`, `disks`, `nics`, `cloud_init`, `untranslated`,
+//! `guest`, `translate`.
 #![forbid(unsafe_code)]
 
 mod cloud_init;

@@ -2,6 +2,7 @@
 //!
 //! The arguments name the parts to run. With none, all of them run.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
 mod memory;
 mod registry;

@@ -5,6 +5,7 @@
 //!
 //! When this program is started under the name `cloud-hypervisor`, it acts as a stand-in for the VMM instead.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
 #[macro_use]
 mod rig;

@@ -10,6 +10,7 @@
 //! | `ODOROBO_STAND_IN_LOG=FILE` | The file gets a copy of the guest's console output. |
 //!
 //! This file is both a module of the tests and the root of the example `qemu-stand-in`.
+#![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
 mod boot;
 mod config;
@@ -22,6 +23,7 @@ mod vmm;
 
 use std::process::ExitCode;
 
+/// Acts as the VMM, with this process's arguments.
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.first().map(String::as_str) {
