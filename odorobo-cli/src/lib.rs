@@ -1,4 +1,5 @@
-//! The library under `ch-odorobo` and the `cloud-hypervisor` front end. It is not a stable interface.
+//! The library under `ch-odorobo` and the `cloud-hypervisor` front end. It is not a stable
+//! interface.
 //!
 //! `ops` has what each command does, and returns values. `commands` has only arguments and
 //! printing. The environment is read once, by the two functions that this crate exports.

@@ -1,4 +1,5 @@
-//! The smallest host of the hook. A VMM would boot the VM; this prints its arguments and reads its seed.
+//! The smallest host of the hook. A VMM would boot the VM; this prints its arguments and reads its
+//! seed.
 #![allow(clippy::print_stdout)]
 
 use std::fs::File;

@@ -1,7 +1,8 @@
-//! Starts Cloud Hypervisor VMs from Odorobo manifests, with a cloud-init disk that exists only in memory
-//! and a vsock CID leased from a host registry.
+//! Starts Cloud Hypervisor VMs from Odorobo manifests, with a cloud-init disk that exists only in
+//! memory and a vsock CID leased from a host registry.
 //!
-//! The stable interface is [`hook`], with [`HELP`] and [`Error`]. A VMM calls it first thing in `main`:
+//! The stable interface is [`hook`], with [`HELP`] and [`Error`]. A VMM calls it first thing in
+//! `main`:
 //!
 //! ```no_run
 //! let arguments = odorobo_ext::hook(std::env::args_os()).unwrap_or_else(|error| error.exit());
@@ -25,17 +26,18 @@ Odorobo:
       --odorobo-incoming[=<CID>]
           With a manifest: prepare its seed, CID and taps, and wait for `ch-remote receive-migration`";
 
-/// Turns a command line that may have `--odorobo-*` flags into one that stock Cloud Hypervisor takes.
+/// Turns a command line that may have `--odorobo-*` flags into one that stock Cloud Hypervisor
+/// takes.
 ///
-/// `arguments` starts with the program's name, as does the result. Without an `--odorobo-*` flag they
-/// come back untouched. Beside `--help` or `--version` they come back as that flag alone.
+/// `arguments` starts with the program's name, as does the result. Without an `--odorobo-*` flag
+/// they come back untouched. Beside `--help` or `--version` they come back as that flag alone.
 ///
 /// Otherwise the manifest is read, and the VM's lease, seed, disks and networks are acquired. The
 /// descriptors that hold them are left open on purpose, across `exec` too: the VM counts as running
 /// until this process ends, and the returned arguments are good in this process only.
 ///
-/// Call it once, before the process has a second thread. It starts no thread and no logger, and prints
-/// only warnings, to standard error.
+/// Call it once, before the process has a second thread. It starts no thread and no logger, and
+/// prints only warnings, to standard error.
 ///
 /// # Errors
 ///

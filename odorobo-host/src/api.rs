@@ -1,4 +1,5 @@
-//! A client for the VMM's HTTP API. Each request has its own connection, and is bounded in size and time.
+//! A client for the VMM's HTTP API. Each request has its own connection, and is bounded in size and
+//! time.
 
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};

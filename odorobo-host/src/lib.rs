@@ -1,4 +1,5 @@
-//! All that has an effect on this host: files, the registry, the VMM's API, resources and the launch.
+//! All that has an effect on this host: files, the registry, the VMM's API, resources and the
+//! launch.
 //!
 //! This crate prints nothing, and reads the environment only in [`env`]. It is not a stable
 //! interface; `odorobo-ext` is.

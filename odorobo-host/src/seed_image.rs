@@ -95,7 +95,8 @@ fn set_length(file: &File, volume_size: u64) -> io::Result<()> {
     file.set_len(volume_size.next_multiple_of(TAIL) + TAIL)
 }
 
-/// hadris-fat writes the label in upper case, in the boot sector and as the root folder's first entry.
+/// hadris-fat writes the label in upper case, in the boot sector and as the root folder's first
+/// entry.
 fn lower_fat_label(file: &File) -> Result<(), Failure> {
     let read_u16 = |offset| read_at(file, offset).map(|bytes| u64::from(u16::from_le_bytes(bytes)));
     let [table_count] = read_at(file, FAT_TABLE_COUNT)?;

@@ -1,4 +1,5 @@
-//! The only module with `unsafe`: system calls that rustix does not wrap, and the front end's ELF note.
+//! The only module with `unsafe`: system calls that rustix does not wrap, and the front end's ELF
+//! note.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -106,7 +107,8 @@ pub(crate) fn create_tap(name: &str) -> io::Result<File> {
         .read(true)
         .write(true)
         .open("/dev/net/tun")?;
-    // `struct ifreq` is a name of 16 bytes with its NUL, then a union of 24 that starts with the flags.
+    // `struct ifreq` is a name of 16 bytes with its NUL, then a union of 24 that starts with the
+    // flags.
     let mut request = [0u8; 40];
     for (slot, byte) in request[..15].iter_mut().zip(name.bytes()) {
         *slot = byte;
@@ -145,7 +147,8 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
         rustix::process::setsid()?;
         Ok(())
     };
-    // SAFETY: between fork and exec the closure makes one system call. It neither allocates nor locks.
+    // SAFETY: between fork and exec the closure makes one system call. It neither allocates nor
+    // locks.
     unsafe { command.pre_exec(leave_session) }
 }
 
@@ -163,7 +166,8 @@ pub(crate) fn exec_with(mut command: Command, descriptors: &[OwnedFd]) -> io::Er
     command.exec()
 }
 
-/// Has `command` clear close-on-exec just before its `exec`. It must run while the descriptors are open.
+/// Has `command` clear close-on-exec just before its `exec`. It must run while the descriptors are
+/// open.
 fn pass_on(command: &mut Command, descriptors: &[OwnedFd]) {
     let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
     let clear_close_on_exec = move || {
@@ -173,20 +177,24 @@ fn pass_on(command: &mut Command, descriptors: &[OwnedFd]) {
         }
         Ok(())
     };
-    // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor locks.
+    // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor
+    // locks.
     unsafe { command.pre_exec(clear_close_on_exec) };
 }
 
-/// Runs `work` in a copy of this process, which then ends. Refuses if the process has other threads.
+/// Runs `work` in a copy of this process, which then ends. Refuses if the process has other
+/// threads.
 pub(crate) fn in_child_process(work: impl FnOnce()) -> io::Result<()> {
     if !has_one_thread()? {
         return Err(io::Error::other("the process already has several threads"));
     }
-    // SAFETY: with one thread, no lock is held by a thread that the child lacks, so it may run any code.
+    // SAFETY: with one thread, no lock is held by a thread that the child lacks, so it may run any
+    // code.
     let is_child = checked(unsafe { libc::fork() })? == 0;
     if is_child {
         work();
-        // SAFETY: `_exit` has no preconditions. It keeps the child from running the parent's exit handlers.
+        // SAFETY: `_exit` has no preconditions. It keeps the child from running the parent's exit
+        // handlers.
         unsafe { libc::_exit(0) }
     }
     Ok(())

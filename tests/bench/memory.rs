@@ -1,4 +1,5 @@
-//! How much memory we use before the VMM takes over, and how much stays in use afterwards. Sizes are in MiB.
+//! How much memory we use before the VMM takes over, and how much stays in use afterwards. Sizes
+//! are in MiB.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -15,7 +15,8 @@ const FIRST_CID: u32 = 3;
 /// This spreads the CIDs of 100,000 VMs over most of the range that we allocate from.
 const CID_STEP: u32 = 20_011;
 
-/// Makes a state folder with `count` VMs, and returns it. One VM is really started, and the others are its copies.
+/// Makes a state folder with `count` VMs, and returns it. One VM is really started, and the others
+/// are its copies.
 pub fn with_vms(bench: &Bench, count: u32) -> PathBuf {
     let state = PathBuf::from(format!("state-{count}"));
     run(bench.command_with_state("cloud-hypervisor --odorobo-manifest vm.yaml", &state));
@@ -49,7 +50,8 @@ fn add_copy(registry: &Path, mut record: Value, number: u32) {
     symlink(&id, registry.join(format!("cids/{cid}"))).unwrap();
 }
 
-/// Asserts that `list` reads all the VMs. It also succeeds if their records are damaged, but does less work then.
+/// Asserts that `list` reads all the VMs. It also succeeds if their records are damaged, but does
+/// less work then.
 pub fn assert_is_listed_whole(bench: &Bench, state: &Path, count: u32) {
     let mut list = bench.command_with_state("ch-odorobo list --json", state);
     let output = list.stdout(Stdio::piped()).output().unwrap();

@@ -26,7 +26,8 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// Changes into a temporary folder, which holds `vm.yaml`, `user-data`, `meta-data` and `tiny.elf`.
+    /// Changes into a temporary folder, which holds `vm.yaml`, `user-data`, `meta-data` and
+    /// `tiny.elf`.
     pub fn set_up() -> Self {
         let programs = std::env::var_os("ODOROBO_TEST_PROGRAMS").expect("run scripts/bench");
         let programs = fs::canonicalize(programs).unwrap();
@@ -92,7 +93,8 @@ pub fn write_payload(name: &str, size: usize) {
     fs::write(name, text).unwrap();
 }
 
-/// Writes `NAME.yaml`, which boots the tiny guest with a vsock device, and with a file as its user-data.
+/// Writes `NAME.yaml`, which boots the tiny guest with a vsock device, and with a file as its
+/// user-data.
 pub fn write_manifest(name: &str, payload_file: &str) {
     let desired = format!(
         "metadata: {{name: {name}}}, \

@@ -24,7 +24,8 @@ pub fn find_or_report_skip() -> Option<PathBuf> {
     None
 }
 
-/// The VMM alone, with the devices that our manifests give it, and the file `image` as a ready-made seed.
+/// The VMM alone, with the devices that our manifests give it, and the file `image` as a ready-made
+/// seed.
 pub fn by_hand(bench: &Bench, vmm: &Path) -> Command {
     let vmm = vmm.display();
     let runtime = bench.runtime.path().display();

@@ -1,9 +1,10 @@
 //! Tests the built programs against independent readers, real guests and the real VMM.
 //!
-//! A test's name starts with its tier, and `docs/testing.md` says what each tier needs. A test that cannot run
-//! here is printed and counted as skipped.
+//! A test's name starts with its tier, and `docs/testing.md` says what each tier needs. A test that
+//! cannot run here is printed and counted as skipped.
 //!
-//! When this program is started under the name `cloud-hypervisor`, it acts as a stand-in for the VMM instead.
+//! When this program is started under the name `cloud-hypervisor`, it acts as a stand-in for the
+//! VMM instead.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 

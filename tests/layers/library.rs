@@ -12,7 +12,8 @@ use crate::paths::{self, WrittenPath};
 pub type ModulePath = Vec<String>;
 
 pub struct Module {
-    /// The file that holds the module's items, relative to `src/`. An inline module shares its parent's.
+    /// The file that holds the module's items, relative to `src/`. An inline module shares its
+    /// parent's.
     pub file: String,
     /// A `#[cfg(test)]` module is not read, so it has no paths and no children.
     pub is_test: bool,

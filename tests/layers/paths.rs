@@ -1,4 +1,5 @@
-//! Finds the paths that an item is written with: in `use` trees, in code, in macros and in attributes.
+//! Finds the paths that an item is written with: in `use` trees, in code, in macros and in
+//! attributes.
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use syn::ext::IdentExt;
@@ -119,7 +120,8 @@ impl Finder {
         }
     }
 
-    /// A macro's tokens need not be Rust, so any run of names with `::` between them counts as a path.
+    /// A macro's tokens need not be Rust, so any run of names with `::` between them counts as a
+    /// path.
     fn add_tokens(&mut self, stream: TokenStream) {
         let tokens = Vec::from_iter(stream);
         let mut rest = tokens.as_slice();

@@ -1,4 +1,5 @@
-//! `import`: prints the manifest for another hypervisor's guest, and reports on every key of its config.
+//! `import`: prints the manifest for another hypervisor's guest, and reports on every key of its
+//! config.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

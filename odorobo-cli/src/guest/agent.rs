@@ -47,7 +47,8 @@ pub struct Program<'a> {
 
 /// What a program has done.
 pub struct Output {
-    /// The exit code as a shell gives it, which is 128 plus the signal for a program that was killed.
+    /// The exit code as a shell gives it, which is 128 plus the signal for a program that was
+    /// killed.
     pub code: u8,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -238,7 +239,8 @@ impl Agent<'_> {
     }
 
     fn connect(&self, deadline: Deadline) -> Result<Connection> {
-        let fix = "the guest needs qemu-guest-agent installed; `ch-odorobo wait --for agent` waits for it";
+        let fix = "the guest needs qemu-guest-agent installed; `ch-odorobo wait --for \
+            agent` waits for it";
         let stream =
             vsock::connect(self.socket, self.port, deadline).map_err(|error| error.fix(fix))?;
         let mut connection = Connection(BufReader::new(stream));

@@ -17,7 +17,8 @@ impl VmmProcess {
     /// The process that listens on the VM's API socket. It need not be answering.
     pub fn of(machine: &Machine) -> Option<Self> {
         let launched = &machine.record.launched;
-        // A socket that the VMM has inherited was made by another process, which is not ours to end.
+        // A socket that the VMM has inherited was made by another process, which is not ours to
+        // end.
         let api_flag = launched.stock_flags().unwrap_or_default().api_socket;
         if api_flag.is_some_and(|api| api.descriptor.is_some()) {
             return None;

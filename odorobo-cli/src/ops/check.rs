@@ -12,8 +12,9 @@ use odorobo_model::lint::CloudConfigKeys;
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::spec::{Checks, Spec};
 
-const IGNITION_NOTE: &str = "this is an Ignition config, which cloud-init ignores. Images built for \
-    the kubevirt (Ignition 2.24 or later), proxmoxve or ibmcloud platforms read it from this seed";
+const IGNITION_NOTE: &str = "this is an Ignition config, which cloud-init ignores. \
+    Images built for the kubevirt (Ignition 2.24 or later), proxmoxve or ibmcloud platforms \
+    read it from this seed";
 
 /// What was found in one manifest.
 #[derive(Default)]

@@ -1,4 +1,5 @@
-//! What the commands do. An operation takes typed arguments, returns what happened, and prints nothing.
+//! What the commands do. An operation takes typed arguments, returns what happened, and prints
+//! nothing.
 
 pub mod apply;
 pub mod check;

@@ -1,4 +1,5 @@
-//! Starts a prepared VM in the background, and waits until its VMM has done what it was started for.
+//! Starts a prepared VM in the background, and waits until its VMM has done what it was started
+//! for.
 
 use std::path::Path;
 use std::process::{Child, Stdio};

@@ -59,7 +59,8 @@ pub struct Observation {
 #[derive(Default, Serialize)]
 pub struct SeedDigests {
     pub desired: Option<Digest>,
-    /// If this is false, the manifest cannot be read now, and `desired` is as last started or applied.
+    /// If this is false, the manifest cannot be read now, and `desired` is as last started or
+    /// applied.
     pub desired_is_current: bool,
     pub staged: Option<Digest>,
     pub booted: Option<Digest>,
@@ -194,7 +195,8 @@ impl Observation {
             let seeds = machine.seeds(&vmm, deadline)?;
             Ok((vmm, seeds))
         };
-        // An `apply` or a `stop` may remove a seed while we look at it, so a failure gets a second try.
+        // An `apply` or a `stop` may remove a seed while we look at it, so a failure gets a second
+        // try.
         match ask().or_else(|_| ask()) {
             Ok((vmm, seeds)) => observation.add_vmm(&vmm, &seeds, &machine.record),
             Err(error) => observation.fail(Status::Unknown, &error),

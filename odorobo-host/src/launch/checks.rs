@@ -83,6 +83,24 @@ fn check_descriptors(config: &VmConfig) -> Result<()> {
     Ok(())
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum BootFile {
+    Kernel,
+    Initramfs,
+    Firmware,
+}
+
+impl BootFile {
+    /// Its field in the manifest's `boot`.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Initramfs => "initramfs",
+            Self::Firmware => "firmware",
+        }
+    }
+}
+
 fn check_boot_files(planned: &PlannedLaunch, faults: &mut Faults) {
     let origin = &planned.spec.origin;
     let in_manifest = &planned.spec.desired.boot;
@@ -96,10 +114,14 @@ fn check_boot_files(planned: &PlannedLaunch, faults: &mut Faults) {
         return;
     }
 
-    for (name, path, path_in_manifest) in [
-        ("kernel", &payload.kernel, &in_manifest.kernel),
-        ("initramfs", &payload.initramfs, &in_manifest.initramfs),
-        ("firmware", &payload.firmware, &in_manifest.firmware),
+    for (file, path, path_in_manifest) in [
+        (BootFile::Kernel, &payload.kernel, &in_manifest.kernel),
+        (
+            BootFile::Initramfs,
+            &payload.initramfs,
+            &in_manifest.initramfs,
+        ),
+        (BootFile::Firmware, &payload.firmware, &in_manifest.firmware),
     ] {
         let Some(path) = path else {
             continue;
@@ -109,23 +131,24 @@ fn check_boot_files(planned: &PlannedLaunch, faults: &mut Faults) {
             && path_in_manifest.is_none()
         {
             faults.add(error.clone().at(origin.place("desired.boot")));
-        } else if let Err(mut error) = check_boot_file(name, path, planned.facts.arch) {
+        } else if let Err(mut error) = check_boot_file(file, path, planned.facts.arch) {
             // A path from a stock flag has no place in the manifest.
             if path_in_manifest.as_ref() == Some(path) {
-                error = error.at(origin.place(&format!("desired.boot.{name}")));
+                let field = format!("desired.boot.{}", file.name());
+                error = error.at(origin.place(&field));
             }
             faults.add(error);
         }
     }
 }
 
-fn check_boot_file(name: &str, path: &Path, arch: Arch) -> Result<()> {
+fn check_boot_file(file: BootFile, path: &Path, arch: Arch) -> Result<()> {
     let mut magic = Vec::new();
     disk_header::open(path, false)
-        .and_then(|file| file.take(8).read_to_end(&mut magic))
-        .cannot_at(&format!("read the {name}"), path)
+        .and_then(|opened| opened.take(8).read_to_end(&mut magic))
+        .cannot_at(&format!("read the {}", file.name()), path)
         .map_err(|error| error.fix("name a file that this user can read"))?;
-    if name != "kernel" {
+    if file != BootFile::Kernel {
         return Ok(());
     }
 

@@ -1,4 +1,5 @@
-//! `boot.start: false`: creates the VM through the API, since no flag creates one without booting it.
+//! `boot.start: false`: creates the VM through the API, since no flag creates one without booting
+//! it.
 
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, ErrorKind, Result};
 use rustix::process::{self, Signal};

@@ -26,7 +26,8 @@ pub struct PlannedLaunch {
 }
 
 impl PlannedLaunch {
-    /// Plans the launch. `terminal` says whether the guest's console is to go to the user's terminal.
+    /// Plans the launch. `terminal` says whether the guest's console is to go to the user's
+    /// terminal.
     pub fn new(
         request: &Request,
         terminal: bool,

@@ -1,4 +1,5 @@
-//! Chooses a VM's CID: the one that it asks for, the one that it has, or a new one from its id's hash.
+//! Chooses a VM's CID: the one that it asks for, the one that it has, or a new one from its id's
+//! hash.
 
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::values::{Cid, Digest, VmId};
@@ -107,9 +108,11 @@ impl Entry<'_> {
         }
         let taken_by = |holder: String| {
             let fix = if requested.is_some() {
-                "ask for another, or for none to have one allocated; `ch-odorobo rm` frees a VM's CID"
+                "ask for another, or for none to have one allocated; `ch-odorobo rm` \
+                    frees a VM's CID"
             } else {
-                "ask for another with `guest_cid`, or `ch-odorobo rm` this VM to have a new one allocated"
+                "ask for another with `guest_cid`, or `ch-odorobo rm` this VM to have \
+                    a new one allocated"
             };
             Error::conflict(format!("CID {cid} is taken by {holder}")).fix(fix)
         };

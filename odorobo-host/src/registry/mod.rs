@@ -11,7 +11,8 @@
 //!                  lease          locked by the running VMM
 //! ```
 //!
-//! VMs share nothing but the claims, so no change waits for another VM's or reads the whole registry.
+//! VMs share nothing but the claims, so no change waits for another VM's or reads the whole
+//! registry.
 
 mod agent_file;
 mod allocate;

@@ -163,5 +163,8 @@ impl Registry {
 
 /// Adds the usual fix to an error about the state folder.
 pub(super) fn with_state_fix(error: Error) -> Error {
-    error.fix("the state folder must be this user's, writable and not full; ODOROBO_STATE_DIR names another")
+    error.fix(
+        "the state folder must be this user's, writable and not full; \
+        ODOROBO_STATE_DIR names another",
+    )
 }

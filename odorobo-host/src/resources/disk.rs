@@ -140,12 +140,14 @@ fn check_format(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
         return Ok(());
     }
     let name = path.display();
-    Err(match header.format {
-        DiskFormat::Qcow2 => Error::invalid(format!("{name} has a qcow2 header, and its `format` is raw"))
-            .fix("write `format: qcow2`, unless a guest has used it as raw and could have written that header"),
-        DiskFormat::Raw => Error::invalid(format!("{name} has no qcow2 header"))
-            .fix("write `format: raw`, and remove any `base`"),
-    })
+    if header.format == DiskFormat::Raw {
+        let message = format!("{name} has no qcow2 header");
+        return Err(Error::invalid(message).fix("write `format: raw`, and remove any `base`"));
+    }
+    let message = format!("{name} has a qcow2 header, and its `format` is raw");
+    let fix = "write `format: qcow2`, unless a guest has used it as raw and could have written \
+        that header";
+    Err(Error::invalid(message).fix(fix))
 }
 
 /// The VMM may follow an image only to the backing file that the manifest names as its `base`.

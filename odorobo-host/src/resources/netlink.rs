@@ -1,4 +1,5 @@
-//! The few rtnetlink requests that taps need: read, change and delete a link, and set a port's VLAN.
+//! The few rtnetlink requests that taps need: read, change and delete a link, and set a port's
+//! VLAN.
 //!
 //! A message is a `struct nlmsghdr`, a `struct ifinfomsg` and a list of attributes, each padded to
 //! four bytes. Numbers are in the host's byte order.
@@ -129,7 +130,8 @@ impl Request {
         bytes.extend(self.message_type.to_ne_bytes());
         bytes.extend(flags.to_ne_bytes());
         bytes.extend([0; 8]);
-        // `struct ifinfomsg`. The flags are given twice: as the new values, and as the mask of them.
+        // `struct ifinfomsg`. The flags are given twice: as the new values, and as the mask of
+        // them.
         bytes.extend([self.family, 0, 0, 0]);
         bytes.extend(self.index.to_ne_bytes());
         bytes.extend(self.raised_flags.to_ne_bytes());

@@ -1,4 +1,5 @@
-//! Networking without privileges, as a resource: a passt process that the VMM reaches by vhost-user.
+//! Networking without privileges, as a resource: a passt process that the VMM reaches by
+//! vhost-user.
 //!
 //! passt's standard input is a pipe whose other end only the VMM holds. When that end closes, the
 //! kernel sends passt SIGIO, which ends it. Its own `--one-off` would end it at the guest's first
@@ -34,7 +35,8 @@ impl Resource for &Passt {
     }
 }
 
-/// Finds passt, and checks that it is recent enough. That runs it, so a start asks only after a failure.
+/// Finds passt, and checks that it is recent enough. That runs it, so a start asks only after a
+/// failure.
 pub fn check_version(env: &Environment) -> Result<PathBuf> {
     let program = program(env)?;
     let help = Command::new(&program)

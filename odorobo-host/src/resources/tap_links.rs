@@ -31,9 +31,10 @@ pub(super) fn look_up(netlink: &Netlink, name: &str) -> Result<Option<Link>> {
 pub(super) fn tap_error(action: &str, name: &str, cause: io::Error) -> Error {
     let error = Error::host(format!("cannot {action} the tap {name}: {cause}"));
     let error = match cause.kind() {
-        ErrorKind::PermissionDenied => {
-            error.fix("taps need root or CAP_NET_ADMIN; `user: true` needs neither, nor does a `tap` made for this user")
-        }
+        ErrorKind::PermissionDenied => error.fix(
+            "taps need root or CAP_NET_ADMIN; `user: true` needs neither, \
+                nor does a `tap` made for this user",
+        ),
         ErrorKind::NotFound => error.fix("load the tun module"),
         _ => error,
     };

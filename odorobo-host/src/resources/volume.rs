@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use odorobo_model::values::StorageUri;
 
-/// The disk's path under `root`. For a volume that is not mapped, it is the path that udev will give it.
+/// The disk's path under `root`. For a volume that is not mapped, it is the path that udev will
+/// give it.
 pub(crate) fn path(uri: &StorageUri, root: &Path) -> PathBuf {
     match uri {
         StorageUri::File(path) => path.clone(),

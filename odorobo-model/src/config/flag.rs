@@ -98,7 +98,8 @@ const FORMS: [(Form, &[&str]); 5] = [
     ),
 ];
 
-/// The flags that configure the VMM's process, beside `-v` and `--dbus-*`. All others describe the VM.
+/// The flags that configure the VMM's process, beside `-v` and `--dbus-*`. All others describe the
+/// VM.
 const PROCESS_FLAGS: [&str; 8] = [
     "--api-socket",
     "--event-monitor",

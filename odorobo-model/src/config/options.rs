@@ -1,4 +1,5 @@
-//! The value of a stock flag: `key=value,key=value`. This is the only module that knows its quoting.
+//! The value of a stock flag: `key=value,key=value`. This is the only module that knows its
+//! quoting.
 
 use std::fmt::{self, Display};
 

@@ -11,7 +11,8 @@ fn written(config: &VmConfig) -> String {
     config.to_arguments().join(" ")
 }
 
-/// A configuration in which every field that describes the VM is set, with `text` wherever text goes.
+/// A configuration in which every field that describes the VM is set, with `text` wherever text
+/// goes.
 fn full_config(text: &str) -> VmConfig {
     let path = PathBuf::from(format!("/{text}"));
     let mut platform = Platform {

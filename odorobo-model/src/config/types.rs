@@ -49,7 +49,8 @@ pub struct VmConfig {
     pub as_written: AsWritten,
 }
 
-/// What a command line holds beyond the typed fields. Code outside `config` can only carry it along.
+/// What a command line holds beyond the typed fields. Code outside `config` can only carry it
+/// along.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AsWritten {
     pub(super) other_flags: Vec<Flag>,

@@ -58,8 +58,9 @@ impl Change {
 
 /// Every difference between a VM and its manifest.
 ///
-/// Where the VMM has a VM, an edit that shows in its configuration or in its seed is not listed as an
-/// edit. What those show is listed instead, which is nothing if the VM is already as the field asks.
+/// Where the VMM has a VM, an edit that shows in its configuration or in its seed is not listed as
+/// an edit. What those show is listed instead, which is nothing if the VM is already as the field
+/// asks.
 pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     let mut changes = seed_changes(observed, wanted.seed);
     if let Some(info) = observed.info {

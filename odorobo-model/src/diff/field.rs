@@ -160,8 +160,8 @@ impl Field {
     }
 
     /// Whether the VM itself shows if it is as this field asks, in the VMM's configuration or in
-    /// the seed that it has booted with. That says more than the manifest of the launch does: a stock
-    /// flag may override the field, and the VM may have been changed since.
+    /// the seed that it has booted with. That says more than the manifest of the launch does: a
+    /// stock flag may override the field, and the VM may have been changed since.
     pub(super) fn shows_in_vm(&self) -> bool {
         let shows_in_config = matches!(
             self,

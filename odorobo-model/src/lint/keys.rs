@@ -34,7 +34,8 @@ pub fn all() -> impl Iterator<Item = &'static str> {
         .flat_map(str::split_ascii_whitespace)
 }
 
-/// Our own copy of the key `name`, if cloud-init knows it. Unlike a payload's text, it may be shown.
+/// Our own copy of the key `name`, if cloud-init knows it. Unlike a payload's text, it may be
+/// shown.
 pub fn find(name: &str) -> Option<&'static str> {
     all().find(|key| *key == name)
 }

@@ -169,7 +169,8 @@ impl DeviceIds {
         Self(ids)
     }
 
-    /// Puts `net-` before the key until it is an id that is free, and that the VMM does not reserve.
+    /// Puts `net-` before the key until it is an id that is free, and that the VMM does not
+    /// reserve.
     fn take_for_nic(&mut self, key: &str) -> String {
         let mut id = key.to_owned();
         while id.is_empty() || id.starts_with("__") || self.0.contains(&id) {

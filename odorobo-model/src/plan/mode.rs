@@ -1,4 +1,5 @@
-//! How the VMM comes by its VM: by booting it, through the API, from a snapshot or from another host.
+//! How the VMM comes by its VM: by booting it, through the API, from a snapshot or from another
+//! host.
 
 use std::path::PathBuf;
 

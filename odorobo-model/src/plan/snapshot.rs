@@ -1,4 +1,5 @@
-//! Fits a plan to the snapshot that it restores, and refuses one that the manifest cannot bring back.
+//! Fits a plan to the snapshot that it restores, and refuses one that the manifest cannot bring
+//! back.
 
 use std::path::Path;
 

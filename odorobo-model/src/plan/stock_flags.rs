@@ -7,7 +7,8 @@ use crate::diagnostic::{Error, Result};
 use crate::manifest::{SEED_DISK_ID, VSOCK_ID};
 use crate::spec::Spec;
 
-/// Parses the manifest's `vmm_args`, and checks them and the command line's flags against the manifest.
+/// Parses the manifest's `vmm_args`, and checks them and the command line's flags against the
+/// manifest.
 pub(super) fn checked_vmm_args(spec: &Spec, command_line: &VmConfig) -> Result<VmConfig> {
     let in_manifest = |error: Error| error.at(spec.origin.place("desired.vmm_args"));
     let vmm_args = VmConfig::from_arguments(&spec.desired.vmm_args, &spec.origin.folder)

@@ -201,7 +201,14 @@ fn arguments() {
 
 #[test]
 fn json() {
-    let seed = json!({"id": "cloud-init", "path": "$VM/cidata", "image_type": "Raw", "readonly": true, "sparse": false, "serial": "cloud-init"});
+    let seed = json!({
+        "id": "cloud-init",
+        "path": "$VM/cidata",
+        "image_type": "Raw",
+        "readonly": true,
+        "sparse": false,
+        "serial": "cloud-init",
+    });
     for (lines, flags, pointer, expected) in [
         (
             "cloud_init: {filesystem: vfat}",

@@ -1,4 +1,5 @@
-//! Replays a transcript: a text file of cases, each with its input files, its commands and their output.
+//! Replays a transcript: a text file of cases, each with its input files, its commands and their
+//! output.
 //!
 //! | A line | Means |
 //! |---|---|
@@ -12,15 +13,16 @@
 //! | `1\| TEXT`, `2\| TEXT`, `exit CODE` | This is the command's recorded standard output, error or exit code. |
 //! | `# TEXT` | This is a comment. |
 //!
-//! `$WORK` and `$RUNTIME` stand for the host's temporary folders, in files, commands and output alike.
+//! `$WORK` and `$RUNTIME` stand for the host's temporary folders, in files, commands and output
+//! alike.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 
 use crate::rig::{Host, fixtures, is_recording, programs};
 
-/// The only programs of the machine that are on `PATH`. With qemu-img, passt and cloud-init out of reach,
-/// it makes no difference whether they are installed.
+/// The only programs of the machine that are on `PATH`. With qemu-img, passt and cloud-init out of
+/// reach, it makes no difference whether they are installed.
 const TOOLS: [&str; 9] = [
     "base64",
     "cat",

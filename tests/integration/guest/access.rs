@@ -17,7 +17,8 @@ const DETACH_KEY: &str = "\x1d";
 /// The code with which ssh reports a failure of its own.
 const SSH_FAILED: i32 = 255;
 
-/// A Python program that connects to a vsock port of its own machine, and prints `connected` or the error's name.
+/// A Python program that connects to a vsock port of its own machine, and prints `connected` or the
+/// error's name.
 const CONNECT_LOCALLY: &str = r#"
 import errno, socket, sys
 VMADDR_CID_LOCAL = 1
@@ -48,8 +49,8 @@ fn every_command_reaches_debian_and_its_cloud_init_agrees_with_check() {
 fn boot(host: &Host) {
     let key = host.ssh_key();
     let debian = guests::debian();
-    // The agent must start although the user has a `bootcmd`, a `runcmd` and a boothook of their own.
-    // The `runcmd` fails on purpose.
+    // The agent must start although the user has a `bootcmd`, a `runcmd` and a boothook of their
+    // own. The `runcmd` fails on purpose.
     let lines = format!(
         r##"{debian}cloud_init:
   ssh_authorized_keys: [{key}]
@@ -107,14 +108,15 @@ fn the_guests_own_users_cannot_reach_the_agent(host: &Host) {
             .arg(AGENT_PORT.to_string())
             .ok()
     };
-    // Other guests load the module when a program first uses vsock. This one must be asked to, because its
-    // initramfs has loaded vsock already.
+    // Other guests load the module when a program first uses vsock. This one must be asked to,
+    // because its initramfs has loaded vsock already.
     let refusal = host.exec("vm", "modprobe vsock_loopback 2>&1 || true");
     // Without the module, the request goes to the host, which does not answer it.
     assert_eq!(connect_locally(), "ETIMEDOUT\n");
     assert_has!(refusal, "install command");
 
-    // With the module forced in, the same program does connect, which shows that it can tell the difference.
+    // With the module forced in, the same program does connect, which shows that it can tell the
+    // difference.
     host.exec("vm", "modprobe --ignore-install vsock_loopback");
     assert_eq!(connect_locally(), "connected\n");
 }
@@ -138,7 +140,8 @@ fn ssh_logs_in_and_remembers_the_host_key(host: &Host) {
 }
 
 fn console_shows_the_login_prompt(host: &Host) {
-    // On a busy machine the guest boots so slowly that systemd gives up on the serial port, and starts no getty.
+    // On a busy machine the guest boots so slowly that systemd gives up on the serial port, and
+    // starts no getty.
     host.exec("vm", "systemctl start serial-getty@ttyS0");
     let mut console = Terminal::run(host.cli("console vm"));
     eventually("the guest prompts", || {

@@ -51,7 +51,8 @@ fn install_tools(host: &Host) {
     host.write(".local/state/odorobo/CLOUDHV.fd", firmware);
 }
 
-/// Gives the host the environment of an ordinary user, who has an SSH key and has set none of our variables.
+/// Gives the host the environment of an ordinary user, who has an SSH key and has set none of our
+/// variables.
 fn log_in_as_ada(host: &mut Host) {
     host.become_user();
     host.unset_env("ODOROBO_STATE_DIR");

@@ -1,4 +1,5 @@
-//! Boots Debian on a seed with user-data, vendor-data, meta-data and network-config, and checks each one's effect.
+//! Boots Debian on a seed with user-data, vendor-data, meta-data and network-config, and checks
+//! each one's effect.
 
 use std::io::{self, Read};
 use std::net::TcpStream;

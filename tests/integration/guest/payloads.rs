@@ -6,8 +6,9 @@ use odorobo_model::seed::{Kind, classify};
 
 use crate::rig::{Cmd, Host};
 
-/// A Python program that reads one payload from each line, in base64. For each, it prints the content type that
-/// cloud-init gives it, and then `fails` for a cloud-config that cloud-init cannot load, or else `loads`.
+/// A Python program that reads one payload from each line, in base64. For each, it prints the
+/// content type that cloud-init gives it, and then `fails` for a cloud-config that cloud-init
+/// cannot load, or else `loads`.
 const ASK_CLOUD_INIT: &str = r#"
 import base64, logging, sys, yaml
 from cloudinit import helpers, user_data, util
@@ -132,7 +133,8 @@ impl Verdict {
     }
 }
 
-/// We must give each payload the same type as cloud-init does, and `check` must accept exactly those that work.
+/// We must give each payload the same type as cloud-init does, and `check` must accept exactly
+/// those that work.
 pub fn compare_with_cloud_init(host: &Host, vm: &str) {
     let payloads = payloads();
     let verdicts = ask_cloud_init(host, vm, &payloads);

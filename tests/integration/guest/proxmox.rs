@@ -37,7 +37,8 @@ fn an_imported_guest_keeps_its_host_keys() {
     assert_eq!(after.host_keys, before.host_keys);
     assert_eq!(after.instance_id, old_id);
 
-    // Another password gives another instance-id. The keys then do change, and the imported payloads take effect.
+    // Another password gives another instance-id. The keys then do change, and the imported
+    // payloads take effect.
     let new_password = PASSWORD.replace("fixture", "renewed");
     host.edit("310.conf", PASSWORD, &new_password);
     host.command("rm -r secrets").ok();

@@ -8,7 +8,8 @@ use crate::rig::{Host, eventually};
 /// The code with which `apply` says that the VM needs a reboot.
 const REBOOT_REQUIRED: i32 = 3;
 
-/// Edits the user-data, and has the guest reboot itself. Only what cloud-init does at every boot may run again.
+/// Edits the user-data, and has the guest reboot itself. Only what cloud-init does at every boot
+/// may run again.
 pub fn an_edit_keeps_the_instance(host: &Host) {
     let old_key = host_key(host);
     host.edit(
@@ -49,7 +50,8 @@ pub fn an_edit_keeps_the_instance(host: &Host) {
     assert_answers_across_the_bridge();
 }
 
-/// Follows `an_edit_keeps_the_instance`. With `on_change: reprovision`, the edited `runcmd` does run.
+/// Follows `an_edit_keeps_the_instance`. With `on_change: reprovision`, the edited `runcmd` does
+/// run.
 pub fn reprovisioning_makes_a_new_instance(host: &Host) {
     let old_key = host_key(host);
     host.edit(

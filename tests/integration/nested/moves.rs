@@ -1,4 +1,5 @@
-//! Snapshots and live migration. The guest's memory must come along, and its next boot must find its seed.
+//! Snapshots and live migration. The guest's memory must come along, and its next boot must find
+//! its seed.
 
 use serde_json::Value;
 
@@ -13,8 +14,8 @@ pub fn tests() -> Vec<Test> {
 
 const CID: u32 = 4242;
 
-/// A script that prints the guest's user-data, then the file /tmp/mark if there is one, and its CID on a new line.
-/// /tmp is in memory, so the mark lasts until the guest reboots.
+/// A script that prints the guest's user-data, then the file /tmp/mark if there is one, and its CID
+/// on a new line. /tmp is in memory, so the mark lasts until the guest reboots.
 const DESCRIBE_GUEST: &str =
     "cat /seed/user-data /tmp/mark 2>/dev/null; echo; expr $SOCAT_SOCKADDR + 0";
 
@@ -68,7 +69,8 @@ fn a_migrated_guest_resumes_and_reboots() {
     target.cli("stop --force vm").ok();
 }
 
-/// As on two real machines, each host's runtime folder has the same path but is not the same folder.
+/// As on two real machines, each host's runtime folder has the same path but is not the same
+/// folder.
 fn give_a_private_run_folder(host: &mut Host) -> Process {
     host.set_env("ODOROBO_RUNTIME_DIR", "/run/odorobo");
     host.enter_mounts("mount -t tmpfs none /run")

@@ -40,7 +40,8 @@ pub fn busybox() -> String {
     compute_and_boot("256MiB", "")
 }
 
-/// The lines of a manifest that boot Debian, with its disk in `root.qcow2`. More of `storage` may follow.
+/// The lines of a manifest that boot Debian, with its disk in `root.qcow2`. More of `storage` may
+/// follow.
 pub fn debian() -> String {
     let image = build("debian").join("root.img").display().to_string();
     let disk = if is_in_outer_guest() {
@@ -73,7 +74,8 @@ boot:
 }
 
 impl Host {
-    /// Runs a script in the busybox guest once that has booted, and returns the output, which must have no `@`.
+    /// Runs a script in the busybox guest once that has booted, and returns the output, which must
+    /// have no `@`.
     pub fn shell(&self, vm: &str, script: &str) -> String {
         let mut output = None;
         eventually("the guest answers", || {
@@ -102,7 +104,8 @@ impl Host {
         Some(output.to_owned())
     }
 
-    /// Runs a script in the Debian guest through its agent, and returns the output. Every command must succeed.
+    /// Runs a script in the Debian guest through its agent, and returns the output. Every command
+    /// must succeed.
     #[track_caller]
     pub fn exec(&self, vm: &str, script: &str) -> String {
         let output = self.cli("exec").arg(vm).words("-- sh -ec").arg(script).ok();

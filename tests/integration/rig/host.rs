@@ -34,7 +34,8 @@ pub struct Host {
     work: TempDir,
     runtime: TempDir,
     env: BTreeMap<String, OsString>,
-    /// The watchdog of the test that made this host. It limits the host's commands in whichever thread they run.
+    /// The watchdog of the test that made this host. It limits the host's commands in whichever
+    /// thread they run.
     watchdog: Arc<Watchdog>,
     /// A program and its arguments that every command is run through, such as `nsenter`.
     pub prefix: Vec<String>,
@@ -130,8 +131,9 @@ impl Host {
 
     /// Puts a shell script on PATH.
     pub fn script(&self, name: &str, body: &str) {
-        // A file cannot be executed while it is open for writing. If this process opened it, a child that another
-        // thread forks could hold it open for a moment longer, so `tee` writes it.
+        // A file cannot be executed while it is open for writing. If this process opened it, a
+        // child that another thread forks could hold it open for a moment longer, so `tee` writes
+        // it.
         let path = self.path("bin").join(name);
         Cmd::new("tee")
             .arg(&path)
@@ -140,7 +142,8 @@ impl Host {
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// Writes `NAME.yaml`, with `lines` in its `desired`. Unless they say otherwise, it boots the tiny guest.
+    /// Writes `NAME.yaml`, with `lines` in its `desired`. Unless they say otherwise, it boots the
+    /// tiny guest.
     pub fn manifest(&self, name: &str, lines: &str) {
         let mut text = format!("api_version: 1\ndesired:\n  metadata: {{name: {name}}}\n");
         for (key, value) in MANIFEST_DEFAULTS {
@@ -174,7 +177,8 @@ impl Host {
         self.command("ch-odorobo").words(words)
     }
 
-    /// `cloud-hypervisor`, as a user would call it: our front end, or the installed VMM if that carries our patch.
+    /// `cloud-hypervisor`, as a user would call it: our front end, or the installed VMM if that
+    /// carries our patch.
     pub fn front_end(&self, words: &str) -> Cmd {
         let has_installed_vmm = self.path("bin/ch-remote").exists();
         let program = if has_installed_vmm && is_vmm_patched() {
@@ -198,7 +202,8 @@ impl Host {
         }
     }
 
-    /// Stops the VMs that still run. A test may have broken the registry on purpose, so a command may fail here.
+    /// Stops the VMs that still run. A test may have broken the registry on purpose, so a command
+    /// may fail here.
     fn stop_vms(&self) -> Result<(), String> {
         let listed = self.cli("list --json").try_run()?;
         let Ok(vms) = serde_json::from_slice::<Vec<Value>>(&listed.stdout) else {

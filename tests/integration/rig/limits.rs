@@ -13,7 +13,8 @@ const EMULATION_FACTOR: u32 = 5;
 pub struct Limits {
     /// For one wait for a condition, and for one read from a socket.
     pub wait: Duration,
-    /// For one command, counted from the last progress of its test. Time spent waiting for a CPU comes on top.
+    /// For one command, counted from the last progress of its test. Time spent waiting for a CPU
+    /// comes on top.
     pub command: Duration,
 }
 
@@ -30,7 +31,8 @@ impl Limits {
         }
     }
 
-    /// For stopping the VMs of a test that has hung, since the commands that do so may hang as well.
+    /// For stopping the VMs of a test that has hung, since the commands that do so may hang as
+    /// well.
     pub fn after_a_hang() -> Self {
         Self::allowing_for_emulation(MINUTE / 4)
     }

@@ -13,8 +13,8 @@ use super::host::Host;
 use super::process::Process;
 use super::wait::eventually;
 
-/// The `ip` commands for a network that passt can copy: an address, and a default route that leads nowhere.
-/// The last line adds `SERVER_ADDRESS`.
+/// The `ip` commands for a network that passt can copy: an address, and a default route that leads
+/// nowhere. The last line adds `SERVER_ADDRESS`.
 pub const UPLINK: &str = "link add name uplink type veth peer name nowhere
 link set uplink up
 link set nowhere up
@@ -25,10 +25,12 @@ address add 198.51.100.1/32 dev lo";
 /// The address in the network `UPLINK` that a guest behind passt can reach.
 pub const SERVER_ADDRESS: &str = "198.51.100.1";
 
-/// The process that keeps a namespace alive ends by itself after this long, in case the tests are killed.
+/// The process that keeps a namespace alive ends by itself after this long, in case the tests are
+/// killed.
 const NAMESPACE_LIFETIME_SECONDS: u32 = 7200;
 
-/// Makes a namespace with `unshare FLAG`, and runs the script `setup` in it. The result keeps it alive.
+/// Makes a namespace with `unshare FLAG`, and runs the script `setup` in it. The result keeps it
+/// alive.
 fn new_namespace(flag: &str, setup: &str) -> Process {
     let mut holder = Cmd::new("unshare")
         .arg(flag)

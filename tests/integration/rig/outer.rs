@@ -1,7 +1,8 @@
-//! Runs one test within an *outer guest*: a QEMU guest whose kernel has KVM, VLANs and all else that a test may need.
+//! Runs one test within an *outer guest*: a QEMU guest whose kernel has KVM, VLANs and all else
+//! that a test may need.
 //!
-//! The guest gets a second disk, the *kit*, which it mounts at `/mnt`. That holds this program, the programs under
-//! test, the VMM, and the guests that the test boots in turn.
+//! The guest gets a second disk, the *kit*, which it mounts at `/mnt`. That holds this program, the
+//! programs under test, the VMM, and the guests that the test boots in turn.
 
 use std::env::consts::ARCH;
 use std::fs;

@@ -6,7 +6,8 @@ use super::watchdog::Watchdog;
 
 /// Runs `work` for each number below `count`, all at once, and returns the results in that order.
 ///
-/// What these threads do counts as progress of the test, unlike the work of a thread that is started by hand.
+/// What these threads do counts as progress of the test, unlike the work of a thread that is
+/// started by hand.
 pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let watchdog = Watchdog::current();
     let all_started = Barrier::new(count);

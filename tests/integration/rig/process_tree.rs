@@ -22,7 +22,8 @@ pub fn command_line(process: Pid) -> String {
     String::from_utf8_lossy(&arguments).replace('\0', " ")
 }
 
-/// How long the process has been ready to run while others had the CPUs. This is zero if the kernel does not say.
+/// How long the process has been ready to run while others had the CPUs. This is zero if the kernel
+/// does not say.
 pub fn time_waiting_for_cpu(process: Pid) -> Duration {
     let statistics = fs::read_to_string(format!("/proc/{process}/schedstat")).unwrap_or_default();
     match statistics.split_whitespace().nth(1) {

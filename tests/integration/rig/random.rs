@@ -1,6 +1,7 @@
 //! Random numbers that are the same in every run.
 
-/// Multiplying by this spreads small seeds over all 64 bits. It is 2^64 divided by the golden ratio.
+/// Multiplying by this spreads small seeds over all 64 bits. It is 2^64 divided by the golden
+/// ratio.
 const SEED_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Marsaglia's xorshift64 generator.

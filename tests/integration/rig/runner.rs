@@ -62,8 +62,8 @@ fn give_up(thread: &JoinHandle<()>, watchdog: &Watchdog) -> String {
         message.push_str(&format!("\nkilled: {program}"));
     }
 
-    // A test that was waiting for one of those programs now fails and cleans up. A thread cannot be killed, so
-    // one that stays blocked is left behind.
+    // A test that was waiting for one of those programs now fails and cleans up. A thread cannot be
+    // killed, so one that stays blocked is left behind.
     let deadline = Instant::now() + Limits::after_a_hang().wait;
     while !thread.is_finished() && Instant::now() < deadline {
         thread::sleep(POLL_INTERVAL);

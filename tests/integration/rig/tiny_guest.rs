@@ -1,4 +1,5 @@
-//! The tiny guest: a PVH kernel of a few instructions, which runs even on a KVM that cannot boot Linux.
+//! The tiny guest: a PVH kernel of a few instructions, which runs even on a KVM that cannot boot
+//! Linux.
 
 /// What the guest writes to the serial port before it halts.
 pub const GREETING: u8 = b'@';
@@ -29,7 +30,8 @@ const FILE_HEADER_SIZE: u16 = 64;
 const PROGRAM_HEADER_SIZE: u16 = 56;
 const SEGMENT_COUNT: u16 = 2;
 
-/// The kernel's file: the ELF header, two program headers, the note that names the entry point, and the code.
+/// The kernel's file: the ELF header, two program headers, the note that names the entry point, and
+/// the code.
 pub fn elf() -> Vec<u8> {
     let note = entry_point_note();
     let note_segment = Segment {

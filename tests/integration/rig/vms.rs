@@ -42,7 +42,8 @@ impl Host {
         }
     }
 
-    /// A start of `NAME.yaml` with `/bin/true` as the VMM. It leaves the VM in the registry, stopped.
+    /// A start of `NAME.yaml` with `/bin/true` as the VMM. It leaves the VM in the registry,
+    /// stopped.
     pub fn register(&self, name: &str) -> Cmd {
         self.command("cloud-hypervisor --odorobo-manifest")
             .arg(format!("{name}.yaml"))
@@ -71,7 +72,8 @@ impl Host {
             .words(words)
     }
 
-    /// Sends the VMM a request with no body, as any other client of its API could. The request must succeed.
+    /// Sends the VMM a request with no body, as any other client of its API could. The request must
+    /// succeed.
     #[track_caller]
     pub fn order(&self, vm: &str, endpoint: &str) {
         let mut stream = UnixStream::connect(self.socket(vm, "api")).unwrap();

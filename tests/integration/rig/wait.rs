@@ -12,7 +12,8 @@ pub fn wait_limit() -> Duration {
     Watchdog::current().limits.wait
 }
 
-/// Waits until `holds` returns true, and fails the test if that takes too long. `what` describes the condition.
+/// Waits until `holds` returns true, and fails the test if that takes too long. `what` describes
+/// the condition.
 #[track_caller]
 pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     if let Err(message) = try_eventually(what, holds) {

@@ -1,11 +1,11 @@
 //! Keeps track of whether a test is making progress.
 //!
-//! A test makes progress whenever a command or a wait starts or ends in one of its *watched* threads: the test's
-//! own, and those of `in_parallel`. So a test may run for any length of time, and a command may be slow while
-//! hundreds of others finish beside it.
+//! A test makes progress whenever a command or a wait starts or ends in one of its *watched*
+//! threads: the test's own, and those of `in_parallel`. So a test may run for any length of time,
+//! and a command may be slow while hundreds of others finish beside it.
 //!
-//! Commands and waits have limits in any other thread too, but do not count as progress there. Otherwise a
-//! thread that polls in the background would keep a hung test alive.
+//! Commands and waits have limits in any other thread too, but do not count as progress there.
+//! Otherwise a thread that polls in the background would keep a hung test alive.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -51,7 +51,8 @@ pub fn note_progress(description: &str) {
     postpone_backstop();
 }
 
-/// Records that this thread is waiting for a command. That is no progress, but the command has a limit of its own.
+/// Records that this thread is waiting for a command. That is no progress, but the command has a
+/// limit of its own.
 pub fn postpone_backstop() {
     *Watchdog::current().last_activity.lock().unwrap() = Instant::now();
 }

@@ -1,4 +1,5 @@
-//! What the stand-in holds from a boot until the next reboot or shutdown: disks, sockets and the guest.
+//! What the stand-in holds from a boot until the next reboot or shutdown: disks, sockets and the
+//! guest.
 
 use std::fs::{self, File};
 use std::os::unix::net::UnixListener;

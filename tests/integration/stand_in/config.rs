@@ -126,7 +126,8 @@ fn parse_size(text: &str) -> Result<u64> {
     Ok(text.parse()?)
 }
 
-/// Splits at the commas outside quotes and brackets, and drops the quotes. Within quotes, `""` is one quote.
+/// Splits at the commas outside quotes and brackets, and drops the quotes. Within quotes, `""` is
+/// one quote.
 fn split_at_commas(text: &str) -> Vec<String> {
     let mut parts = Vec::new();
     let mut part = String::new();

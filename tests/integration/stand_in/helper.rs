@@ -22,8 +22,8 @@ pub struct Helper(Child);
 impl Helper {
     /// A command for a program that dies with the stand-in.
     ///
-    /// The program inherits none of the stand-in's descriptors. One of those holds the lock that marks the VM as
-    /// running, which must end with the stand-in.
+    /// The program inherits none of the stand-in's descriptors. One of those holds the lock that
+    /// marks the VM as running, which must end with the stand-in.
     pub fn command(program: &str) -> Command {
         let mut command = Command::new("setpriv");
         command.args(["--pdeathsig", "KILL"]);
@@ -40,7 +40,8 @@ impl Helper {
         Ok(self.0.try_wait()?)
     }
 
-    /// Pauses before the caller checks again whether the program is ready. Fails if the program has ended.
+    /// Pauses before the caller checks again whether the program is ready. Fails if the program has
+    /// ended.
     pub fn wait_a_moment(&mut self) -> Result<()> {
         if let Some(status) = self.exit_status()? {
             return Err(format!("a helper program ended with {status}").into());

@@ -1,7 +1,7 @@
 //! A stand-in for the VMM, for machines where none is installed or guests cannot boot on it.
 //!
-//! It takes Cloud Hypervisor's arguments and serves the part of its API that we use. Like the VMM, it opens and
-//! locks its disks anew at every boot. The guest runs under QEMU's emulation.
+//! It takes Cloud Hypervisor's arguments and serves the part of its API that we use. Like the VMM,
+//! it opens and locks its disks anew at every boot. The guest runs under QEMU's emulation.
 //!
 //! | Variable | Effect |
 //! |---|---|

@@ -1,4 +1,5 @@
-//! One boot of a guest under QEMU. vhost-device-vsock gives it the VMM's Unix-socket vsock protocol.
+//! One boot of a guest under QEMU. vhost-device-vsock gives it the VMM's Unix-socket vsock
+//! protocol.
 
 use std::env::consts::ARCH;
 use std::fs::File;
@@ -80,7 +81,8 @@ impl Qemu {
         if !status.success() {
             return Err(format!("QEMU ended with {status}").into());
         }
-        // If QEMU left a command unread, the read ends in an error after all the events have arrived.
+        // If QEMU left a command unread, the read ends in an error after all the events have
+        // arrived.
         let mut events = String::new();
         let _ = self.monitor.read_to_string(&mut events);
         if events.contains("guest-reset") {

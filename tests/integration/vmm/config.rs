@@ -147,7 +147,8 @@ fn vm_info_shows_the_seed_the_vsock_device_and_our_strings() {
     assert!(!host.read("events").contains("CANARY"));
 }
 
-/// Asserts that `actual` has all that `expected` has. Its objects may have more fields: the VMM adds its defaults.
+/// Asserts that `actual` has all that `expected` has. Its objects may have more fields: the VMM
+/// adds its defaults.
 #[track_caller]
 fn assert_is_part_of(expected: &Value, actual: &Value, path: &str) {
     match (expected, actual) {

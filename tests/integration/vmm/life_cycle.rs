@@ -90,7 +90,8 @@ fn a_start_follows_a_sigkill() {
     }
 }
 
-/// This test makes the socket, so the kernel names the test as the socket's process. `stop` must not kill that.
+/// This test makes the socket, so the kernel names the test as the socket's process. `stop` must
+/// not kill that.
 fn an_inherited_api_socket_is_used_and_its_maker_never_killed() {
     let host = Host::stock();
     host.manifest("vm", "vmm_args: [--api-socket, fd=0]");
@@ -129,7 +130,8 @@ fn a_vmm_that_is_ending_is_not_unreadable() {
         let mut vmm = host.start("vm", "");
         in_parallel(THREADS, |thread| {
             if thread == 0 {
-                // The VMM may end before it replies, so its exit status is checked instead of ch-remote's.
+                // The VMM may end before it replies, so its exit status is checked instead of
+                // ch-remote's.
                 host.remote("vm", "shutdown-vmm").run();
                 return;
             }

@@ -1,7 +1,9 @@
-//! The stock VMM's `vm.info` agrees with the replies in `fixtures/vm-info/`, which tests without a VMM can read.
+//! The stock VMM's `vm.info` agrees with the replies in `fixtures/vm-info/`, which tests without a
+//! VMM can read.
 //!
-//! A case is a manifest `NAME.yaml`, the stock flags of its command line in `NAME.flags` if it has any, and the
-//! reply `NAME.json`. In a reply, the manifest's folder is `/vms` and the runtime folder is `/run/odorobo`.
+//! A case is a manifest `NAME.yaml`, the stock flags of its command line in `NAME.flags` if it has
+//! any, and the reply `NAME.json`. In a reply, the manifest's folder is `/vms` and the runtime
+//! folder is `/run/odorobo`.
 
 use std::fs;
 

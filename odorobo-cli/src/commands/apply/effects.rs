@@ -1,4 +1,5 @@
-//! Says what a changed seed will make cloud-init do, in plain words and without the payloads' content.
+//! Says what a changed seed will make cloud-init do, in plain words and without the payloads'
+//! content.
 
 use std::collections::BTreeSet;
 
@@ -71,7 +72,11 @@ fn with_new_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
     if deletes_host_keys == Some(false) {
         effects.push("The SSH host keys are kept, by `ssh_deletekeys: false`.".into());
     } else {
-        effects.push("The SSH host keys will be replaced at that boot; `ssh_deletekeys: false` would keep them.".into());
+        effects.push(
+            "The SSH host keys will be replaced at that boot; \
+            `ssh_deletekeys: false` would keep them."
+                .into(),
+        );
     }
     if keys.contains("disk_setup") || keys.contains("fs_setup") {
         effects.push(

@@ -54,7 +54,8 @@ pub fn apply(
 
 /// Reboots the guest onto the staged seed, and waits until it has booted with it.
 ///
-/// If the guest cannot be rebooted, that is noted in `outcome`. It is an error only if the VMM ends.
+/// If the guest cannot be rebooted, that is noted in `outcome`. It is an error only if the VMM
+/// ends.
 pub fn reboot(
     machine: &Machine,
     how: Reboot,
@@ -118,7 +119,8 @@ fn nothing_to_do(spec: &Spec, dry_run: bool) -> Outcome {
     }
 }
 
-/// How the manifest's seed differs from the one that the guest last had. The tasks move out of `spec`.
+/// How the manifest's seed differs from the one that the guest last had. The tasks move out of
+/// `spec`.
 fn seed_edit(vm: &LockedVm<'_>, spec: &mut Spec) -> Option<SeedEdit> {
     let after = &spec.seed.as_ref()?.summary;
     let launched = vm.machine.record.launched.seed.as_ref()?;

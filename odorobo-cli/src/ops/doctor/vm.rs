@@ -163,7 +163,8 @@ fn datasource(guest: &CloudInitStatus) -> Check {
     if datasource.contains("NoCloud") {
         return Check::ok("datasource", datasource);
     }
-    let fix = "put NoCloud in the image's datasource_list; a kernel without ISO 9660 needs `filesystem: vfat`";
+    let fix = "put NoCloud in the image's datasource_list; a kernel without ISO 9660 \
+        needs `filesystem: vfat`";
     Check::error("datasource", format!("{datasource}, and not the seed"), fix)
 }
 
@@ -186,7 +187,8 @@ fn first_boot(guest: &CloudInitStatus) -> Check {
     if guest.first_boot {
         return Check::ok("first-boot work", "ran at this boot");
     }
-    let detail = "ran at an earlier boot with this id; edits made since to users, files, packages or runcmd are skipped";
+    let detail = "ran at an earlier boot with this id; edits made since to users, \
+        files, packages or runcmd are skipped";
     Check::warning(
         "first-boot work",
         detail,

@@ -78,8 +78,9 @@ fn check(guest: &Guest) -> Vec<Diagnostic> {
     findings
 }
 
-/// Turns an error in a copied snippet into a warning, and has the manifest pass that file unchecked.
-/// The guest had these very bytes under Proxmox, so the fault does not come from the move.
+/// Turns an error in a copied snippet into a warning, and has the manifest pass that file
+/// unchecked. The guest had these very bytes under Proxmox, so the fault does not come from the
+/// move.
 fn excuse_if_in_snippet(error: &mut Diagnostic, guest: &mut Guest) {
     let Some(place) = &error.place else {
         return;

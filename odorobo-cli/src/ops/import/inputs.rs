@@ -171,7 +171,8 @@ fn read_text(path: &Path, fix: &str) -> Result<String> {
 fn read_node_dns(path: &Path, warnings: &mut Vec<Diagnostic>) -> Result<Dns> {
     let fix = "give --resolv-conf the node's /etc/resolv.conf";
     let dns = Dns::from_resolv_conf(&read_text(path, fix)?);
-    // A node may have no DNS settings, but a failed copy is likelier, and gives another instance-id.
+    // A node may have no DNS settings, but a failed copy is likelier, and gives another
+    // instance-id.
     if dns == Dns::default() {
         let warning = Diagnostic::warning(
             "has no name server and no search domain, so the node is taken to have none",

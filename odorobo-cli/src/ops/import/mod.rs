@@ -1,4 +1,5 @@
-//! Imports a Proxmox guest: reads its files, has the importer translate them, and writes the secrets.
+//! Imports a Proxmox guest: reads its files, has the importer translate them, and writes the
+//! secrets.
 
 mod deliver;
 mod inputs;

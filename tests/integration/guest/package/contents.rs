@@ -65,7 +65,8 @@ fn files_in_deb(host: &Host) -> BTreeSet<String> {
     files_in_listing(&listing.replace(" ./", " /"))
 }
 
-/// Each line starts with a mode as `ls -l` prints it, and ends with an absolute path. Folders are left out.
+/// Each line starts with a mode as `ls -l` prints it, and ends with an absolute path. Folders are
+/// left out.
 fn files_in_listing(listing: &str) -> BTreeSet<String> {
     let mut files = BTreeSet::new();
     for line in listing.lines() {

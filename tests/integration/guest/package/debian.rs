@@ -1,4 +1,5 @@
-//! The Debian guest in which the .deb is tested. There, the idle stand-in plays the distribution's VMM.
+//! The Debian guest in which the .deb is tested. There, the idle stand-in plays the distribution's
+//! VMM.
 
 use std::fs;
 
@@ -22,7 +23,8 @@ const GUEST_MANIFEST_END: &str = r##"  - {id: kit, uri: kit.tar}
 cloud_init: {user_data: "#cloud-config\nssh_genkeytypes: [ed25519]"}
 vsock: {agent: {setup: true}}"##;
 
-/// Unpacks /kit, and adjusts the unit: it never restarts by itself, and it writes down how it ended.
+/// Unpacks /kit, and adjusts the unit: it never restarts by itself, and it writes down how it
+/// ended.
 const SET_UP: &str = "\
 tar -C / -xf /dev/vdb
 mkdir -p /etc/systemd/system/odorobo-vm@.service.d
@@ -97,9 +99,11 @@ impl Guest {
         pid
     }
 
-    /// The unit's result and how its last VMM ended, such as `success exited 0`. Each ending can be taken once.
+    /// The unit's result and how its last VMM ended, such as `success exited 0`. Each ending can be
+    /// taken once.
     ///
-    /// This tells a graceful stop from a forced one: the stand-in exits on its power button, and dies of SIGTERM.
+    /// This tells a graceful stop from a forced one: the stand-in exits on its power button, and
+    /// dies of SIGTERM.
     #[track_caller]
     pub fn take_ending(&self) -> String {
         self.run("cat /run/odorobo/ending; rm /run/odorobo/ending")

@@ -203,7 +203,8 @@ fn a_guest_that_stays_up_fails_the_stop(guest: &Guest) {
     assert_eq!(guest.observed()["status"], "stopped");
 }
 
-/// Runs `systemctl VERB` on the unit, which must fail. Returns the output, and what the unit has logged.
+/// Runs `systemctl VERB` on the unit, which must fail. Returns the output, and what the unit has
+/// logged.
 #[track_caller]
 fn failing_systemctl(guest: &Guest, verb: &str) -> String {
     guest.run_with_log(&format!("if systemctl {verb} {UNIT}; then exit 1; fi"))
