@@ -13,6 +13,8 @@ use odorobo_model::diagnostic::{Context, Result};
 use odorobo_model::manifest::{Filesystem, Secret, SeedFile};
 use odorobo_model::seed::Seed;
 
+use crate::sys;
+
 /// The volume's label. Ignition and Afterburn look for it in lower case only.
 const LABEL: &str = "cidata";
 
@@ -34,6 +36,9 @@ const FAT_TABLE_SECTORS: u64 = 22;
 const FAT16_LABEL: u64 = 43;
 const FAT32_LABEL: u64 = 71;
 const FAT_MAGIC: u64 = 510;
+
+/// Above this size, a system call costs less than the page faults that it can save.
+const LARGE_WRITE: usize = 64 << 10;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -126,6 +131,16 @@ fn read_at<const N: usize>(file: &File, offset: u64) -> io::Result<[u8; N]> {
     Ok(bytes)
 }
 
+fn is_all_zeros(blocks: &[u8]) -> bool {
+    // An ISO image ends with 300 KiB of zeros in memory that nothing has touched. A page fault for
+    // each page of that would add a tenth to the time of a launch.
+    if blocks.len() > LARGE_WRITE {
+        sys::map_for_reading(blocks);
+    }
+    let mut sectors = blocks.chunks(FAT_SECTOR as usize);
+    sectors.all(|sector| sector == [0; FAT_SECTOR as usize])
+}
+
 /// A file as a block device for hadris.
 ///
 /// Zeros that lie past all that has been written are left as a hole, which takes no memory.
@@ -185,8 +200,7 @@ impl hadris_storage::sync::BlockDevice for Device<'_> {
         buffer: &[u8],
     ) -> Result<(), hadris_io::Error<io::Error>> {
         let offset = self.offset(first);
-        // Every block is a multiple of 512 bytes.
-        if offset >= self.written_up_to && buffer.chunks(512).all(|chunk| chunk == [0; 512]) {
+        if offset >= self.written_up_to && is_all_zeros(buffer) {
             return Ok(());
         }
         self.written_up_to = self.written_up_to.max(offset + buffer.len() as u64);

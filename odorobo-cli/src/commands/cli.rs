@@ -29,7 +29,9 @@ exec and ssh return the guest's.
 
 Environment: ODOROBO_VMM, ODOROBO_STATE_DIR, ODOROBO_RUNTIME_DIR.";
 
+// With `defer`, clap builds the arguments of only the command that is run.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Write a starter manifest
     Init(init::Args),

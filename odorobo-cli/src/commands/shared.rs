@@ -9,7 +9,8 @@ use odorobo_host::env::Environment;
 use odorobo_host::launch::Request;
 use odorobo_model::diagnostic::Result;
 
-/// A manifest and the flags beside it, as the front end takes them.
+// A manifest and the flags beside it, as the front end takes them. This is no doc comment, because
+// clap would show one in place of the command's own description.
 #[derive(clap::Args)]
 pub struct StartArgs {
     /// The manifest, or - for standard input

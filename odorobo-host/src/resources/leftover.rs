@@ -22,7 +22,7 @@ pub enum Leftover {
     Sockets(Sockets),
     /// A tap that was made for the VM, by its name.
     Tap(VmId, String),
-    /// Every tap of the VM, but for those with these names.
+    /// Every tap of the VM, except those with these names.
     TapsExcept(VmId, Vec<String>),
 }
 
@@ -58,7 +58,7 @@ pub fn remove_all_of(vm: VmId, folder: &VmFolder, sockets: &Sockets) -> Result<(
 
 /// Reserving a path removes the stale socket there.
 fn remove_stale_sockets(folder: &VmFolder, sockets: &Sockets) -> Result<()> {
-    let reservation = Reservation::new(folder.runtime())?;
+    let mut reservation = Reservation::new(folder.runtime())?;
     if !reservation.take(&folder.api_socket())? {
         let message = format!(
             "a VMM that this registry does not know runs in {}",

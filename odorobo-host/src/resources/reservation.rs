@@ -3,6 +3,7 @@
 //! A path is reserved by a lock on one byte of `sockets.lock`, at an offset that is the path's
 //! hash. That file is never removed, so no two holders can end up locking different files.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
@@ -17,23 +18,36 @@ use crate::deadline::soon;
 use crate::sys::{self, OfdLock};
 use crate::{files, stream};
 
-/// The path with any links in its folder followed, so that two spellings of one socket are equal.
-pub(super) fn canonical(path: &Path) -> PathBuf {
-    if let Some(folder) = path.parent()
-        && let Some(name) = path.file_name()
-        && let Ok(folder) = folder.canonicalize()
-    {
-        return folder.join(name);
-    }
-    path.to_owned()
+/// Spells sockets' paths with the links in their folders followed, so that two spellings of one
+/// socket become equal.
+#[derive(Default)]
+pub(super) struct CanonicalPaths {
+    /// Each folder that has been resolved. A VM's sockets usually share one.
+    folders: BTreeMap<PathBuf, PathBuf>,
 }
 
-/// A set of socket paths, which are ours until the last descriptor of this file is closed.
-pub(super) struct Reservation(File);
+impl CanonicalPaths {
+    pub fn of(&mut self, socket: &Path) -> PathBuf {
+        let (Some(folder), Some(name)) = (socket.parent(), socket.file_name()) else {
+            return socket.to_owned();
+        };
+        let resolve = || folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        self.folders
+            .entry(folder.to_owned())
+            .or_insert_with(resolve)
+            .join(name)
+    }
+}
+
+/// A set of socket paths, which are ours until the last descriptor of its file is closed.
+pub(super) struct Reservation {
+    file: File,
+    canonical: CanonicalPaths,
+}
 
 impl From<Reservation> for OwnedFd {
     fn from(reservation: Reservation) -> Self {
-        reservation.0.into()
+        reservation.file.into()
     }
 }
 
@@ -41,15 +55,18 @@ impl Reservation {
     pub fn new(runtime: &Path) -> Result<Self> {
         let path = runtime.join("sockets.lock");
         let file = files::private_file().open(&path).cannot_at("open", &path)?;
-        Ok(Self(file))
+        Ok(Self {
+            file,
+            canonical: CanonicalPaths::default(),
+        })
     }
 
     /// Returns false if another process has the path. Otherwise the path is ours, and free to bind.
-    pub fn take(&self, path: &Path) -> Result<bool> {
-        let hash = Digest::of(canonical(path).as_os_str().as_bytes());
+    pub fn take(&mut self, path: &Path) -> Result<bool> {
+        let hash = Digest::of(self.canonical.of(path).as_os_str().as_bytes());
         // The top two bits are cleared, so that the offset is positive and its end cannot overflow.
         let offset = i64::from_be_bytes(hash.prefix()) & (i64::MAX >> 1);
-        if !soon(|| sys::try_lock(&self.0, OfdLock::Byte(offset)).cannot_at("lock", path))? {
+        if !soon(|| sys::try_lock(&self.file, OfdLock::Byte(offset)).cannot_at("lock", path))? {
             return Ok(false);
         }
         let Some(existing) =

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::folder;
 use super::leftover::Leftover;
-use super::reservation::{Reservation, canonical};
+use super::reservation::{CanonicalPaths, Reservation};
 use super::resource::{Holdings, Resource, VmContext};
 use crate::files;
 use crate::registry::Stored;
@@ -46,9 +46,10 @@ impl Resource for RuntimeFiles<'_> {
             .push(Leftover::EmptyFolder(self.folder.clone()));
         folder::create(self.folder)?;
 
-        let reservation = Reservation::new(self.folder.runtime())?;
+        let mut reservation = Reservation::new(self.folder.runtime())?;
         for path in self.sockets.paths() {
             if let Some(folder) = path.parent()
+                && folder != self.folder.path()
                 && !folder.exists()
             {
                 files::private_folder(folder)?;
@@ -87,9 +88,8 @@ fn check_writable(folder: &Path) -> Result<()> {
 }
 
 fn describe_holder(socket: &Path, context: &VmContext<'_>) -> String {
-    let socket = canonical(socket);
     for id in context.registry.ids().unwrap_or_default() {
-        if id != context.id && listens_on(id, &socket, context) {
+        if id != context.id && listens_on(id, socket, context) {
             return format!("the VM {}", context.registry.describe(id));
         }
     }
@@ -100,10 +100,12 @@ fn listens_on(id: VmId, socket: &Path, context: &VmContext<'_>) -> bool {
     let Ok(Stored::Valid(record)) = context.registry.read(id) else {
         return false;
     };
+    let mut canonical = CanonicalPaths::default();
+    let socket = canonical.of(socket);
     let has_path = record
         .launched
         .sockets
         .paths()
-        .any(|path| canonical(path) == socket);
+        .any(|path| canonical.of(path) == socket);
     has_path && context.registry.is_running(id).unwrap_or(false)
 }
