@@ -13,6 +13,7 @@ use crate::vmm_program::VmmProgram;
 use crate::{commands, output};
 
 /// The `main` of the front end. It returns only if no VMM has taken over the process.
+#[expect(clippy::disallowed_methods, reason = "this is the top of the program")]
 pub fn main() -> ExitCode {
     let env = Environment::read();
     let arguments = std::env::args_os().skip(1).collect();

@@ -6,6 +6,7 @@
 //!
 //! Each module uses only the modules before it: `vmm_program`, `guest`, `machine`, `ops`, `output`,
 //! `commands`, `front_end`.
+#![forbid(unsafe_code)]
 
 mod commands;
 mod front_end;

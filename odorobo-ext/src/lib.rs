@@ -8,6 +8,7 @@
 //! let arguments = odorobo_ext::hook(std::env::args_os()).unwrap_or_else(|error| error.exit());
 //! // Parse `arguments` in place of the process's own.
 //! ```
+#![forbid(unsafe_code)]
 
 use std::ffi::OsString;
 use std::fmt;
@@ -43,6 +44,10 @@ Odorobo:
 ///
 /// When the flags or the manifest are wrong, or the host cannot provide for the VM. All that was
 /// acquired has then been given back.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "the hook is the top of its program"
+)]
 pub fn hook(arguments: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>, Error> {
     let mut arguments = arguments.into_iter();
     let mut stock_arguments = Vec::from_iter(arguments.next());

@@ -2,7 +2,7 @@
 //!
 //! These tests have a program of their own because they start children. Until its `exec`, a child
 //! has a copy of every descriptor, which would disturb the registry's tests of its locks.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, clippy::disallowed_methods)]
 
 use std::ffi::OsString;
 use std::fs;

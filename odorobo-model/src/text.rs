@@ -196,6 +196,7 @@ pub fn line_of(bytes: &[u8], offset: usize) -> usize {
 }
 
 #[cfg(test)]
+#[expect(clippy::disallowed_types, reason = "a real shell judges the quoting")]
 mod tests {
     use std::process::Command;
 

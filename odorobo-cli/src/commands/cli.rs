@@ -76,6 +76,7 @@ enum Command {
 }
 
 /// The `main` of `ch-odorobo`.
+#[expect(clippy::disallowed_methods, reason = "this is the top of the program")]
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     output::exit_code(run(command, &Environment::read()))

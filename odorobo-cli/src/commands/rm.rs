@@ -1,4 +1,4 @@
-//! `rm`: releases all that a stopped VM has on this host, but for its disks.
+//! `rm`: releases all that a stopped VM has on this host, except its disks.
 
 use std::process::ExitCode;
 

@@ -48,7 +48,7 @@ impl VmConfig {
     /// Adds `later`, each setting by its own rule. Devices add up, the options of the CPUs, the
     /// memory and the platform are merged, and anything else is replaced.
     pub fn add(&mut self, later: &Self) {
-        self.as_written.order = self.flags().into_iter().map(|flag| flag.name).collect();
+        self.untyped.order = self.flags().into_iter().map(|flag| flag.name).collect();
         for flag in later.flags() {
             self.add_flag(flag);
         }
@@ -128,7 +128,7 @@ impl VmConfig {
     }
 
     fn add_flag(&mut self, flag: Flag) {
-        let order = &mut self.as_written.order;
+        let order = &mut self.untyped.order;
         if flag.repeats() || !order.contains(&flag.name) {
             order.push(flag.name.clone());
         }
@@ -154,7 +154,7 @@ impl VmConfig {
             "--landlock" => self.landlock = true,
             "--no-shutdown" => self.no_shutdown = true,
             _ => {
-                let others = &mut self.as_written.other_flags;
+                let others = &mut self.untyped.other_flags;
                 if !flag.repeats() {
                     others.retain(|earlier| earlier.name != flag.name);
                 }
@@ -166,10 +166,10 @@ impl VmConfig {
     /// Every flag, in the order of [`to_arguments`](Self::to_arguments).
     pub(super) fn flags(&self) -> Vec<Flag> {
         let mut positions: BTreeMap<&str, VecDeque<usize>> = BTreeMap::new();
-        for (position, name) in self.as_written.order.iter().enumerate() {
+        for (position, name) in self.untyped.order.iter().enumerate() {
             positions.entry(name).or_default().push_back(position);
         }
-        let mut placed = vec![None; self.as_written.order.len()];
+        let mut placed = vec![None; self.untyped.order.len()];
         let mut new = Vec::new();
         for flag in self.flags_by_field() {
             match positions
@@ -200,7 +200,7 @@ impl VmConfig {
             api_socket,
             restore,
             no_shutdown,
-            as_written,
+            untyped,
         } = self;
         let BootPayload {
             firmware,
@@ -229,7 +229,7 @@ impl VmConfig {
         flags.switch("--landlock", *landlock);
         flags.sections("--landlock-rules", landlock_rules);
         flags.sections("--vsock", vsock);
-        flags.0.extend_from_slice(&as_written.other_flags);
+        flags.0.extend_from_slice(&untyped.other_flags);
         flags.0
     }
 }

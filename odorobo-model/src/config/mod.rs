@@ -24,6 +24,6 @@ pub use identity::IdentityKey;
 pub use options::Options;
 pub use to_json::ConfigJson;
 pub use types::{
-    Access, ApiSocket, AsWritten, BootPayload, Console, ConsoleMode, Cpus, Disk, ImageType,
-    LandlockRule, Memory, Nic, Platform, Restore, VmConfig, Vsock,
+    Access, ApiSocket, BootPayload, Console, ConsoleMode, Cpus, Disk, ImageType, LandlockRule,
+    Memory, Nic, Platform, Restore, UntypedFlags, VmConfig, Vsock,
 };

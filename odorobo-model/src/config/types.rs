@@ -46,13 +46,13 @@ pub struct VmConfig {
     /// Whether the VMM outlives the guest's power-off.
     pub no_shutdown: bool,
     /// The flags that have no field here, and the order of all flags.
-    pub as_written: AsWritten,
+    pub untyped: UntypedFlags,
 }
 
 /// What a command line holds beyond the typed fields. Code outside `config` can only carry it
 /// along.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct AsWritten {
+pub struct UntypedFlags {
     pub(super) other_flags: Vec<Flag>,
     /// The flags' names in the order in which they came, with a repeated flag once for each use.
     pub(super) order: Vec<String>,

@@ -58,9 +58,9 @@ impl Change {
 
 /// Every difference between a VM and its manifest.
 ///
-/// Where the VMM has a VM, an edit that shows in its configuration or in its seed is not listed as
-/// an edit. What those show is listed instead, which is nothing if the VM is already as the field
-/// asks.
+/// If the VMM has a VM, the hardware and the seed are compared as they really are. So a new `vcpus`
+/// is listed as [`Change::Hardware`], and not at all if the VM already has that many. Any other
+/// field is compared with the manifest of the launch, and is listed as [`Change::Edited`].
 pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     let mut changes = seed_changes(observed, wanted.seed);
     if let Some(info) = observed.info {
@@ -68,7 +68,7 @@ pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
         changes.extend(drifts.into_iter().map(Change::Hardware));
     }
     for field in edits::between(observed.launched, wanted.desired) {
-        if observed.info.is_none() || !field.shows_in_vm() {
+        if observed.info.is_none() || !field.is_compared_in_vm() {
             changes.push(Change::Edited(field));
         }
     }
@@ -83,12 +83,12 @@ fn seed_changes(observed: Observed<'_>, wanted: Option<Digest>) -> Vec<Change> {
     }
     let has_guest = observed.info.is_some_and(|info| info.state.has_guest());
     let needs_boot = has_guest && seeds.booted_digest() != wanted;
-    // We learn of a reboot from the VMM's lock on a staged image. So an image is staged before a
-    // reboot even if it holds the seed of the launch.
-    let needs_image = needs_boot && !seeds.staged_by_apply;
+    // We can tell that the guest has rebooted only by the VMM's lock on an image that `apply` wrote.
+    // So one is written before any reboot, even if it holds the same seed as the launch did.
+    let lacks_image_to_watch = needs_boot && !seeds.staged_by_apply;
 
     let mut changes = Vec::new();
-    if seeds.staged_digest() != wanted || needs_image {
+    if seeds.staged_digest() != wanted || lacks_image_to_watch {
         changes.push(Change::StageSeed);
     }
     if needs_boot {

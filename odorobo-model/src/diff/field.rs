@@ -88,7 +88,7 @@ pub enum DiskField {
 /// A field of an item of `networks`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NicField {
-    /// `id`, where only its spelling has changed.
+    /// `id`, if it names the same network as before: `net://lan` for `lan`.
     Id,
     /// `mac_address`.
     MacAddress,
@@ -120,7 +120,7 @@ impl Field {
             | Self::Filesystem
             | Self::AgentSetup => Class::Reboot,
 
-            // The registry takes these on at a start.
+            // Only a start writes these into the registry.
             Self::Name | Self::Labels | Self::Annotations => Class::Restart,
 
             Self::Vcpus
@@ -159,11 +159,11 @@ impl Field {
         }
     }
 
-    /// Whether the VM itself shows if it is as this field asks, in the VMM's configuration or in
-    /// the seed that it has booted with. That says more than the manifest of the launch does: a
-    /// stock flag may override the field, and the VM may have been changed since.
-    pub(super) fn shows_in_vm(&self) -> bool {
-        let shows_in_config = matches!(
+    /// Whether `hardware` or the seeds are compared in this field's place. They say more than the
+    /// manifest of the launch does, because a stock flag may override the field, and the VM may have
+    /// been changed since. A field that is not named here is listed as an edit.
+    pub(super) fn is_compared_in_vm(&self) -> bool {
+        let is_hardware = matches!(
             self,
             Self::Vcpus
                 | Self::MaxVcpus
@@ -178,7 +178,7 @@ impl Field {
                 | Self::GuestCid
                 | Self::VsockSocket
         );
-        let shows_in_seed = self.class() == Class::Reboot;
-        shows_in_config || shows_in_seed
+        let shapes_seed = self.class() == Class::Reboot;
+        is_hardware || shapes_seed
     }
 }

@@ -29,7 +29,7 @@ pub enum Drift {
     Initramfs(Transition<PathBuf>),
     /// The kernel's command line. Its text is not kept here, because people put credentials on it.
     Cmdline,
-    /// The disks, but for the seed.
+    /// The disks other than the seed.
     Disk(DeviceChange),
     /// The NICs.
     Nic(DeviceChange),
@@ -155,7 +155,7 @@ trait Device {
 
     /// Whether this device, which the VMM has, is the one that `wanted` describes. A wanted device
     /// without an id is recognised by its settings.
-    fn is(&self, wanted: &Self) -> bool {
+    fn is_described_by(&self, wanted: &Self) -> bool {
         match wanted.id() {
             Some(id) => self.id() == Some(id),
             None => self.differences(wanted).is_empty(),
@@ -221,7 +221,10 @@ fn device_changes<D: Device>(has: &[D], wants: &[D]) -> Vec<DeviceChange> {
     let mut matched_positions = Vec::new();
     let mut changes = Vec::new();
     for wanted in wants.iter().filter(|device| !is_seed(device)) {
-        let Some(index) = unmatched.iter().position(|(_, device)| device.is(wanted)) else {
+        let Some(index) = unmatched
+            .iter()
+            .position(|(_, device)| device.is_described_by(wanted))
+        else {
             changes.push(DeviceChange::Added(id_of(wanted)));
             continue;
         };

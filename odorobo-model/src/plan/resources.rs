@@ -8,7 +8,7 @@ use crate::diagnostic::Place;
 use crate::manifest::{Forward, Storage};
 use crate::values::Cid;
 
-/// All that a launch takes from the host, but for the seed, which the spec holds.
+/// All that a launch takes from the host, except the seed, which the spec holds.
 #[derive(Clone, Debug)]
 pub struct Resources {
     /// The VM's runtime folder.

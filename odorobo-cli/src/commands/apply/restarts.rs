@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use odorobo_model::diff::{Change, DeviceChange, DeviceSetting, Drift, Field, Transition};
+use odorobo_model::diff::{Change, Class, DeviceChange, DeviceSetting, Drift, Field, Transition};
 use serde::Serialize;
 use serde_json::json;
 
@@ -33,8 +33,8 @@ enum Section {
     VmmArgs,
 }
 
-/// `vmm_has_vm` says whether the VMM's configuration could be compared. If so, that speaks for the
-/// hardware. If not, each edited section of the manifest gets one line.
+/// Gives a line for each difference in the hardware, and one for each other section of the manifest
+/// that has been edited. `vmm_has_vm` is false while the VMM waits for a migration.
 pub fn describe(changes: &[Change], vmm_has_vm: bool) -> Vec<Restart> {
     let mut lines = Vec::new();
     let mut hardware = Vec::new();
@@ -49,7 +49,9 @@ pub fn describe(changes: &[Change], vmm_has_vm: bool) -> Vec<Restart> {
                 lines.push(Restart::new("cloud_init", "removed"))
             }
             Change::Edited(field) => {
-                if let Some(section) = section_of(field) {
+                if let Some(section) = section_of(field)
+                    && is_reported(field, vmm_has_vm)
+                {
                     sections.insert(section);
                 }
             }
@@ -63,7 +65,6 @@ pub fn describe(changes: &[Change], vmm_has_vm: bool) -> Vec<Restart> {
         .any(|change| matches!(change, Change::Hardware(Drift::Nic(_))));
     for section in sections {
         match section {
-            Section::Compute | Section::Storage | Section::Vsock | Section::Boot if vmm_has_vm => {}
             Section::Compute => lines.push(Restart::new("cpus", "`compute` changed")),
             Section::Storage => lines.push(Restart::new("disks", "`storage` changed")),
             Section::Vsock => lines.push(Restart::new("vsock", "`vsock` changed")),
@@ -78,6 +79,12 @@ pub fn describe(changes: &[Change], vmm_has_vm: bool) -> Vec<Restart> {
         }
     }
     lines
+}
+
+/// Without a VM to compare with, any edit of a section counts. With one, an edit counts if it needs
+/// a restart. `boot.start` is the exception, since it says only how the VM was to be launched.
+fn is_reported(field: &Field, vmm_has_vm: bool) -> bool {
+    !vmm_has_vm || (field.class() == Class::Restart && *field != Field::Start)
 }
 
 fn section_of(field: &Field) -> Option<Section> {
@@ -157,5 +164,22 @@ fn describe_device(change: &DeviceChange) -> String {
             };
             format!("{}: {setting} changed", name(id))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use odorobo_model::diff::DiskField;
+
+    use super::*;
+
+    #[test]
+    fn an_edit_that_the_hardware_does_not_show_is_still_reported() {
+        let edit = |field| [Change::Edited(Field::Disk("root".into(), field))];
+        let reported = [Restart::new("disks", "`storage` changed")];
+        assert_eq!(describe(&edit(DiskField::Uri), true), reported);
+        // No restart would apply this one.
+        assert_eq!(describe(&edit(DiskField::Size), true), []);
+        assert_eq!(describe(&edit(DiskField::Size), false), reported);
     }
 }
