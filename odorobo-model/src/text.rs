@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 /// The bytes in a mebibyte.
@@ -144,22 +144,25 @@ fn is_abbreviation(short: &str, long: &str) -> bool {
 /// Decodes UTF-8 or UTF-16, and drops any byte-order mark.
 ///
 /// The error is the line of the first bad byte.
-pub fn decode(bytes: Vec<u8>) -> Result<String, usize> {
-    // A byte-order mark, if there is one, overrides the encoding that we give.
-    let (text, encoding, is_malformed) = encoding_without_mark(&bytes).decode(&bytes);
-    if is_malformed {
-        return Err(first_bad_line(&bytes, encoding, text.len()));
+pub fn decode(mut bytes: Vec<u8>) -> Result<String, usize> {
+    if is_utf16(&bytes) {
+        return decode_utf16(&bytes);
     }
-    Ok(text.into_owned())
+    // This keeps the buffer, where a decoder would make a second copy of a large manifest.
+    remove_utf8_mark(&mut bytes);
+    String::from_utf8(bytes)
+        .map_err(|error| line_of(error.as_bytes(), error.utf8_error().valid_up_to()))
 }
 
-/// Decodes up to the first bad byte, which takes at most `room` bytes, and counts the lines.
-fn first_bad_line(bytes: &[u8], encoding: &'static Encoding, room: usize) -> usize {
-    let mut before = String::with_capacity(room + char::MAX.len_utf8());
-    let _ = encoding
-        .new_decoder()
-        .decode_to_string_without_replacement(bytes, &mut before, true);
-    line_of(before.as_bytes(), before.len())
+fn decode_utf16(bytes: &[u8]) -> Result<String, usize> {
+    // The decoder follows a byte-order mark by itself, if there is one.
+    let mut decoder = encoding_without_mark(bytes).new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.unwrap_or_default());
+    match decoder.decode_to_string_without_replacement(bytes, &mut text, true) {
+        (DecoderResult::InputEmpty, _) => Ok(text),
+        _ => Err(line_of(text.as_bytes(), text.len())),
+    }
 }
 
 /// YAML's rule for a text without a byte-order mark, which must start with an ASCII character.
