@@ -8,8 +8,14 @@ use odorobo_model::config::{Disk, VmConfig};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let root = Path::new("/");
     if !text.is_empty() {
-        let disk = Disk { serial: Some(text.to_owned()), ..Disk::default() };
-        let config = VmConfig { disks: vec![disk], ..VmConfig::default() };
+        let disk = Disk {
+            serial: Some(text.to_owned()),
+            ..Disk::default()
+        };
+        let config = VmConfig {
+            disks: vec![disk],
+            ..VmConfig::default()
+        };
         let parsed = VmConfig::from_arguments(&config.to_arguments(), root).unwrap();
         assert_eq!(parsed.disks[0].serial.as_deref(), Some(text));
     }

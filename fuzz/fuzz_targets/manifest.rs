@@ -7,7 +7,12 @@ use odorobo_model::spec::{Checks, EffectiveManifest, Spec};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let origin = Origin::new("vm.yaml".into(), None, "/".into());
-    match Spec::from_bytes(bytes.to_vec(), origin, Checks::All, &PayloadReader::NO_FILES) {
+    match Spec::from_bytes(
+        bytes.to_vec(),
+        origin,
+        Checks::All,
+        &PayloadReader::NO_FILES,
+    ) {
         Ok(spec) => {
             // What the registry would store must read back as the same manifest.
             let stored = serde_json::to_string(&spec.effective()).unwrap();
@@ -16,7 +21,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         Err(error) => {
             assert!(!error.cause().is_empty());
-            assert!(!error.to_string().contains(|c: char| c.is_control() && c != '\n'));
+            assert!(
+                !error
+                    .to_string()
+                    .contains(|c: char| c.is_control() && c != '\n')
+            );
         }
     }
 });
