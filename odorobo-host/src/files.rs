@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use rustix::fs::{Access, MemfdFlags};
@@ -41,6 +41,29 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// The one spelling that all paths to a file have in common: without links, `.` and `..`.
+///
+/// The file need not exist. A folder that is gone counts as if it had been no link.
+pub fn real_path(path: &Path) -> PathBuf {
+    if let Ok(real) = path.canonicalize() {
+        return real;
+    }
+    let mut real = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(component);
+        if real.is_symlink()
+            && let Ok(target) = real.canonicalize()
+        {
+            real = target;
+        }
+    }
+    real
 }
 
 /// Whether the path is a file that this user can run.

@@ -4,9 +4,10 @@
 //! its types are `Send + Sync`. It is not a stable interface; `odorobo-ext` is.
 //!
 //! Each module uses only the modules before it: [`text`], [`diagnostic`], [`values`], [`yaml`],
-//! [`manifest`], [`seed`], [`lint`], [`spec`], [`config`], [`plan`], [`diff`].
+//! [`manifest`], [`seed`], [`lint`], [`spec`], [`config`], [`plan`], [`clashes`], [`diff`].
 #![forbid(unsafe_code)]
 
+pub mod clashes;
 pub mod config;
 pub mod diagnostic;
 pub mod diff;

@@ -39,9 +39,26 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+/// Escapes the same characters in JSON text, which then still stands for the same values.
+///
+/// JSON's own syntax is printable ASCII and line ends, so any other character is within a string.
+pub fn printable_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character != '\n' && affects_terminal(character) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
 fn affects_terminal(character: char) -> bool {
-    let breaks_or_reorders_lines =
-        matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let breaks_or_reorders_lines = matches!(
+        character,
+        '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+    );
     character.is_control() || breaks_or_reorders_lines
 }
 

@@ -9,7 +9,7 @@ use odorobo_model::spec::Checks;
 use serde_json::json;
 
 use super::shared::succeeds_if;
-use crate::ops::check::{CheckResult, check};
+use crate::ops::check::{CheckResult, Checker};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -35,11 +35,12 @@ impl Args {
         } else {
             Checks::All
         };
+        let mut checker = Checker::new(checks, env);
         let mut all_pass = true;
         let mut reports = Vec::new();
         for file in &self.files {
             let name = file.display().to_string();
-            let result = check(file, checks, env);
+            let result = checker.check(file);
             let passes = !result
                 .findings
                 .iter()

@@ -1,12 +1,14 @@
-//! Validates a manifest and its payloads, without needing the host's disks or kernel.
+//! Validates manifests and their payloads, without needing the host's disks or kernel.
 
+use std::collections::HashSet;
 use std::io::{Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use odorobo_host::env::{Dirs, Environment};
 use odorobo_host::launch::gather_facts;
 use odorobo_host::{files, manifest_file};
+use odorobo_model::clashes::Claims;
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
 use odorobo_model::lint::CloudConfigKeys;
 use odorobo_model::plan::{Plan, StartOptions};
@@ -24,14 +26,67 @@ pub struct CheckResult {
     pub notes: Vec<String>,
 }
 
-pub fn check(file: &Path, checks: Checks, env: &Environment) -> CheckResult {
-    let mut result = CheckResult::default();
-    let findings = manifest_file::load(file, checks, env).and_then(|spec| {
-        result.notes = notes(&spec);
-        findings(&spec, env)
-    });
-    result.findings = findings.unwrap_or_else(|error| error.into_diagnostics());
-    result
+/// Checks manifests one after another, each by itself and against those before it.
+pub struct Checker<'a> {
+    checks: Checks,
+    env: &'a Environment,
+    claims: Claims,
+    /// A file that is named twice does not clash with itself.
+    claimed_files: HashSet<PathBuf>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(checks: Checks, env: &'a Environment) -> Self {
+        Self {
+            checks,
+            env,
+            claims: Claims::default(),
+            claimed_files: HashSet::new(),
+        }
+    }
+
+    pub fn check(&mut self, file: &Path) -> CheckResult {
+        let mut result = CheckResult::default();
+        let findings = manifest_file::load(file, self.checks, self.env).and_then(|spec| {
+            result.notes = notes(&spec);
+            self.findings(&spec)
+        });
+        result.findings = findings.unwrap_or_else(|error| error.into_diagnostics());
+        result
+    }
+
+    fn findings(&mut self, spec: &Spec) -> Result<Vec<Diagnostic>> {
+        let mut findings = spec.warnings.clone();
+        // The manifest may be meant for another host, so it is planned for a server's folders.
+        let facts = gather_facts(spec, &Dirs::system(), false);
+        match Plan::new(spec, &StartOptions::default(), &facts) {
+            Ok(plan) => {
+                findings.extend_from_slice(&plan.warnings);
+                findings.extend(self.clashes(spec, &plan));
+            }
+            Err(error) => findings.extend(error.into_diagnostics()),
+        }
+
+        if spec.seed.is_some()
+            && let Some(cloud_init) = self.env.programs("cloud-init").next()
+        {
+            for config in spec.tasks.values().flat_map(|tasks| &tasks.configs) {
+                if let Some(warning) = check_schema(&cloud_init, config)? {
+                    findings.push(warning);
+                }
+            }
+        }
+        Ok(findings)
+    }
+
+    fn clashes(&mut self, spec: &Spec, plan: &Plan) -> Vec<Diagnostic> {
+        if let Some(path) = &spec.origin.path
+            && !self.claimed_files.insert(path.clone())
+        {
+            return Vec::new();
+        }
+        self.claims.add(spec, plan, files::real_path)
+    }
 }
 
 fn notes(spec: &Spec) -> Vec<String> {
@@ -43,27 +98,6 @@ fn notes(spec: &Spec) -> Vec<String> {
         notes.push(IGNITION_NOTE.to_owned());
     }
     notes
-}
-
-fn findings(spec: &Spec, env: &Environment) -> Result<Vec<Diagnostic>> {
-    let mut findings = spec.warnings.clone();
-    // The manifest may be meant for another host, so it is planned for a server's folders.
-    let facts = gather_facts(spec, &Dirs::system(), false);
-    match Plan::new(spec, &StartOptions::default(), &facts) {
-        Ok(plan) => findings.extend(plan.warnings),
-        Err(error) => findings.extend(error.into_diagnostics()),
-    }
-
-    if spec.seed.is_some()
-        && let Some(cloud_init) = env.programs("cloud-init").next()
-    {
-        for config in spec.tasks.values().flat_map(|tasks| &tasks.configs) {
-            if let Some(warning) = check_schema(&cloud_init, config)? {
-                findings.push(warning);
-            }
-        }
-    }
-    Ok(findings)
 }
 
 /// Asks the host's cloud-init about a cloud-config.

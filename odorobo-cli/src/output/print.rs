@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
-use odorobo_model::text::printable;
+use odorobo_model::text::{printable, printable_json};
 
 /// Writes to standard output. It is no failure if the reader has left.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
@@ -29,7 +29,8 @@ pub fn line(line: impl AsRef<str>) -> Result<()> {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    let mut text = serde_json::to_string_pretty(value).cannot("write JSON")?;
+    let json = serde_json::to_string_pretty(value).cannot("write JSON")?;
+    let mut text = printable_json(&json);
     text.push('\n');
     bytes(text.as_bytes())
 }

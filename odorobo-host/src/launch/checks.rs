@@ -5,7 +5,7 @@ use std::path::Path;
 
 use odorobo_model::config::{Descriptor, VmConfig};
 use odorobo_model::diagnostic::{Context, Error, Result};
-use odorobo_model::plan::{Firmware, Mode};
+use odorobo_model::plan::{Firmware, Mode, StockDisk};
 use odorobo_model::text::shell_quote;
 use odorobo_model::values::Arch;
 
@@ -170,16 +170,8 @@ fn check_boot_file(file: BootFile, path: &Path, arch: Arch) -> Result<()> {
     Ok(())
 }
 
-/// Checks the disks of stock flags, which stand between the manifest's disks and the seed.
 fn check_stock_disks(planned: &PlannedLaunch, context: &VmContext<'_>, faults: &mut Faults) {
-    let resources = &planned.plan.resources;
-    for stock_disk in planned.plan.config.disks.iter().skip(resources.disks.len()) {
-        let Some(path) = &stock_disk.path else {
-            continue;
-        };
-        if *path == resources.folder.seed_link() {
-            continue;
-        }
+    for StockDisk { path, .. } in &planned.plan.resources.stock_disks {
         let opened = disk_header::open(path, false)
             .cannot(format_args!("open {}, given to --disk", path.display()));
         faults.note(opened.and_then(|file| disk::check_not_a_seed(&file, path, context)));

@@ -105,6 +105,15 @@ impl VmConfig {
         ids
     }
 
+    /// How many devices the flags put on the first PCI segment. The VMM's own are not counted.
+    pub fn devices_on_first_segment(&self) -> usize {
+        let flags = self.flags();
+        flags
+            .iter()
+            .filter(|flag| flag.is_on_first_segment())
+            .count()
+    }
+
     /// The descriptors that the VMM must inherit from whoever started us.
     pub fn descriptors(&self) -> Vec<Descriptor> {
         let mut descriptors = Vec::new();

@@ -111,6 +111,22 @@ const PROCESS_FLAGS: [&str; 8] = [
     "--seccomp",
 ];
 
+/// The flags that each add a PCI device. `--console` does too, unless it is off.
+const PCI_DEVICE_FLAGS: [&str; 12] = [
+    "--balloon",
+    "--device",
+    "--disk",
+    "--fs",
+    "--generic-vhost-user",
+    "--net",
+    "--pmem",
+    "--pvpanic",
+    "--user-device",
+    "--vdpa",
+    "--vsock",
+    "--watchdog",
+];
+
 /// The flags that ask about the VMM, and so start no VM.
 const QUERIES: [&str; 4] = ["--help", "-h", "--version", "-V"];
 
@@ -202,6 +218,18 @@ impl Flag {
         }
         words.insert(0, self.name);
         words
+    }
+
+    /// Whether the flag adds a device to the first PCI segment.
+    pub fn is_on_first_segment(&self) -> bool {
+        let options = self.options();
+        let is_device = if self.name == "--console" {
+            !options.is_some_and(|options| options.has("off"))
+        } else {
+            PCI_DEVICE_FLAGS.contains(&self.name.as_str())
+        };
+        let segment = options.and_then(|options| options.get("pci_segment"));
+        is_device && segment.is_none_or(|segment| segment == "0")
     }
 
     /// The descriptors that the flag expects the process to have inherited.

@@ -1,5 +1,7 @@
 //! Checks the top-level keys of cloud-configs: each by itself, and against those of earlier parts.
 
+use std::collections::BTreeSet;
+
 use super::findings::{PAYLOAD_START, PartFindings};
 use super::guest_yaml::{self, check_is_text};
 use super::keys;
@@ -33,14 +35,14 @@ pub struct CloudConfigChecker {
     /// Whether vendor-data holds our script that starts the guest agent.
     sets_up_agent: bool,
     /// The keys that had a list as their value in earlier parts, each with its seed file.
-    earlier_lists: Vec<(SeedFile, &'static str)>,
+    earlier_lists: BTreeSet<(SeedFile, &'static str)>,
 }
 
 impl CloudConfigChecker {
     pub fn new(desired: &Desired) -> Self {
         Self {
             sets_up_agent: desired.agent().is_some_and(|agent| agent.setup),
-            earlier_lists: Vec::new(),
+            earlier_lists: BTreeSet::new(),
         }
     }
 
@@ -112,7 +114,7 @@ impl CloudConfigChecker {
             }
         }
         for &(name, _) in lists {
-            self.earlier_lists.push((file, name));
+            self.earlier_lists.insert((file, name));
         }
     }
 

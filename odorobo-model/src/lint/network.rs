@@ -1,5 +1,7 @@
 //! Checks network-config: its version, and that it speaks of NICs that the VM has.
 
+use std::collections::HashSet;
+
 use super::findings::{PAYLOAD_START, PartFindings};
 use super::guest_yaml::parse_refusing_templates;
 use crate::manifest::Desired;
@@ -7,6 +9,9 @@ use crate::values::Mac;
 use crate::yaml::{Dialect, Node};
 
 const FIX_VERSION: &str = "write `version: 2` (or 1), without quotes";
+
+/// How many of the VM's MAC addresses a message lists.
+const MAX_LISTED_MACS: usize = 32;
 
 pub fn check(bytes: &[u8], desired: &Desired, findings: &mut PartFindings<'_>) {
     let Some(root) = parse_refusing_templates(bytes, Dialect::Guest, findings) else {
@@ -70,18 +75,18 @@ fn macs_in_version_2(settings: &Node) -> Vec<&Node> {
 /// Warns of each MAC address that would match none of the guest's NICs.
 fn check_macs(nodes: &[&Node], desired: &Desired, findings: &mut PartFindings<'_>) {
     let nics = &desired.networks;
-    let vm_macs: Vec<Mac> = nics.iter().filter_map(|nic| nic.mac_address).collect();
+    let manifest_macs: Vec<Mac> = nics.iter().filter_map(|nic| nic.mac_address).collect();
+    let fix_for_unknown = fix_for_unknown_mac(&manifest_macs);
+    let mut vm_macs = macs_in_vmm_args(desired);
+    vm_macs.extend(manifest_macs);
+
     for node in nodes {
         let text = node.text().unwrap_or_default();
-        let vm_has_it = match text.parse() {
-            Ok(mac) => vm_macs.contains(&mac) || is_in_vmm_args(mac, desired),
-            Err(_) => false,
-        };
-        if !vm_has_it {
+        if !text.parse().is_ok_and(|mac| vm_macs.contains(&mac)) {
             findings.warning(
                 node.at,
                 "no NIC in the manifest has this MAC address",
-                &fix_for_unknown_mac(&vm_macs),
+                &fix_for_unknown,
             );
         } else if text.contains(|c: char| c.is_ascii_uppercase() || c == '-') {
             findings.warning(
@@ -93,16 +98,22 @@ fn check_macs(nodes: &[&Node], desired: &Desired, findings: &mut PartFindings<'_
     }
 }
 
-fn is_in_vmm_args(mac: Mac, desired: &Desired) -> bool {
-    let mac = mac.to_string();
-    let words = &desired.vmm_args;
-    words.iter().any(|word| word.to_lowercase().contains(&mac))
+fn macs_in_vmm_args(desired: &Desired) -> HashSet<Mac> {
+    let is_separator = |c: char| !c.is_ascii_hexdigit() && c != ':';
+    let words = desired.vmm_args.iter();
+    let pieces = words.flat_map(|word| word.split(is_separator));
+    pieces.filter_map(|piece| piece.parse().ok()).collect()
 }
 
 fn fix_for_unknown_mac(vm_macs: &[Mac]) -> String {
     if vm_macs.is_empty() {
         return "add it to `networks`".into();
     }
-    let macs: Vec<String> = vm_macs.iter().map(Mac::to_string).collect();
-    format!("the VM has {}", macs.join(", "))
+    let listed = vm_macs.iter().take(MAX_LISTED_MACS);
+    let macs: Vec<String> = listed.map(Mac::to_string).collect();
+    let mut fix = format!("the VM has {}", macs.join(", "));
+    if vm_macs.len() > MAX_LISTED_MACS {
+        fix.push_str(", and more");
+    }
+    fix
 }

@@ -24,7 +24,7 @@ mod vsock;
 
 pub use cloud_init::{ApplyMode, CloudInit, Filesystem, OnChange, SEED_DISK_ID, SeedFile};
 pub use network::{Forward, Network, Protocol, nic_keys};
-pub use observed::{Observed, Status};
+pub use observed::{Observed, ObservedSeeds, Status};
 pub use origin::Origin;
 pub use parse::parse;
 pub use payload::{Payload, Source};

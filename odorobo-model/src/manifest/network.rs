@@ -62,7 +62,7 @@ fn loopback() -> IpAddr {
 }
 
 /// The protocol of a forwarded port.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
 #[serde(rename_all = "lowercase")]

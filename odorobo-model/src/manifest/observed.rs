@@ -1,4 +1,4 @@
-//! What Odorobo reports about a VM. It is read, and does not affect the launch.
+//! What Odorobo or `ch-odorobo info` reports about a VM. It is read, and does not affect the launch.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,38 @@ pub struct Observed {
     pub error: Option<String>,
     /// The guest's vsock address.
     pub vsock_guest_cid: Option<u32>,
+    /// The vsock address that the VMM has.
+    pub vmm_guest_cid: Option<u64>,
+    /// The host's end of the vsock device.
+    pub vsock_socket: Option<String>,
+    /// The socket of the VMM's API.
+    pub api_socket: Option<String>,
+    /// The socket of the guest's serial port.
+    pub console_socket: Option<String>,
+    /// The manifest's path.
+    pub manifest: Option<String>,
+    /// The instance-id in the seed.
+    pub instance_id: Option<String>,
+    /// The digests of the seeds.
+    pub seed: Option<ObservedSeeds>,
+    /// Whether the guest has yet to boot with the staged seed.
+    pub reboot_required: Option<bool>,
+}
+
+/// The digests of a VM's seeds.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
+#[serde(deny_unknown_fields)]
+pub struct ObservedSeeds {
+    /// The manifest's seed.
+    pub desired: Option<String>,
+    /// Whether the manifest could be read.
+    pub desired_is_current: Option<bool>,
+    /// The seed that the next boot will read.
+    pub staged: Option<String>,
+    /// The seed that the guest has booted with.
+    pub booted: Option<String>,
 }
 
 /// What a VM is doing.

@@ -2,7 +2,7 @@
 
 use super::origin::Origin;
 use super::root::Manifest;
-use crate::diagnostic::{Diagnostic, Error, Position, Result};
+use crate::diagnostic::{Diagnostic, Error, Place, Position, Result};
 use crate::text;
 use crate::values::Invalid;
 use crate::yaml::{self, Dialect, Document, Node};
@@ -11,11 +11,18 @@ use crate::yaml::{self, Dialect, Document, Node};
 pub fn parse(bytes: Vec<u8>, origin: &mut Origin) -> Result<Manifest> {
     let document = parse_document(bytes, origin)?;
     check_no_repeated_keys(&document, origin)?;
-    origin.record_positions(&document.root, String::new());
     if let Err(invalid) = check_version(&document.root) {
-        return Err(Error::from(invalid).at(origin.place("api_version")));
+        let version = document.root.get("api_version");
+        return Err(Error::from(invalid).at(Place {
+            field: "api_version".into(),
+            ..origin.place_at(version.map(|node| node.at))
+        }));
     }
-    yaml::decode(&document.root, &origin.name, unsupported_field)
+    let manifest = yaml::decode(&document.root, &origin.name, unsupported_field)?;
+    // This stores a path for each node. In a manifest that has decoded, no path is long but by its
+    // last key, so the paths take about as much memory as the text.
+    origin.record_positions(&document.root, String::new());
+    Ok(manifest)
 }
 
 fn parse_document(bytes: Vec<u8>, origin: &Origin) -> Result<Document> {

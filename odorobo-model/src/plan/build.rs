@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::inputs::{HostFacts, StartOptions};
 use super::mode::Mode;
-use super::resources::{CidRequest, DiskImage, Resources};
+use super::resources::{CidRequest, DiskImage, Resources, StockDisk};
 use super::sockets::Sockets;
 use super::{consoles, devices, stock_flags, warnings};
 use crate::config::{Access, ApiSocket, LandlockRule, Nic, VmConfig, Vsock};
@@ -12,6 +12,10 @@ use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::manifest::VSOCK_ID;
 use crate::spec::Spec;
 use crate::values::Cid;
+
+/// A PCI segment has 32 slots. The VMM takes two of the first, for its host bridge and its source of
+/// entropy.
+const FREE_PCI_SLOTS: usize = 30;
 
 /// All that a launch will do.
 #[derive(Clone, Debug)]
@@ -37,6 +41,7 @@ impl Plan {
             sockets: Sockets::default(),
             cid: cid_request(spec, options),
             disks: disk_images(spec, facts, &mode),
+            stock_disks: Vec::new(),
             taps: Vec::new(),
             passts: Vec::new(),
         };
@@ -45,6 +50,7 @@ impl Plan {
         config.nics = devices::nics(spec, [&vmm_args, &options.stock_flags], &mut resources);
         config.add_stock_flags(&vmm_args);
         config.add_stock_flags(&options.stock_flags);
+        resources.stock_disks = stock_disks(spec, &vmm_args, &options.stock_flags);
 
         // The seed is the last disk, so that the guest's own disks keep their names.
         if spec.desired.cloud_init.is_some() {
@@ -56,6 +62,7 @@ impl Plan {
         });
         consoles::add_defaults(&mut config, facts);
         check_vcpus(&config)?;
+        check_device_count(spec, &config)?;
         config.add(&requirements(spec, &config, &resources, facts)?);
 
         resources.sockets = Sockets::of(spec, &config, &facts.folder);
@@ -125,6 +132,26 @@ fn disk_images(spec: &Spec, facts: &HostFacts, mode: &Mode) -> Vec<DiskImage> {
     images
 }
 
+fn stock_disks(spec: &Spec, vmm_args: &VmConfig, command_line: &VmConfig) -> Vec<StockDisk> {
+    let mut disks = Vec::new();
+    for (flags, place) in [
+        (vmm_args, Some(spec.origin.place("desired.vmm_args"))),
+        (command_line, None),
+    ] {
+        for disk in &flags.disks {
+            if let Some(path) = &disk.path {
+                disks.push(StockDisk {
+                    path: path.clone(),
+                    read_only: disk.readonly == Some(true),
+                    image_type: disk.image_type,
+                    place: place.clone(),
+                });
+            }
+        }
+    }
+    disks
+}
+
 fn check_vcpus(config: &VmConfig) -> Result<()> {
     if let (Some(boot), Some(max)) = (config.cpus.boot, config.cpus.max)
         && boot > max
@@ -133,6 +160,27 @@ fn check_vcpus(config: &VmConfig) -> Result<()> {
         return Err(Error::invalid(message).fix("raise `max_vcpus`, or max= in --cpus"));
     }
     Ok(())
+}
+
+/// `config` does not have the manifest's vsock device yet.
+fn check_device_count(spec: &Spec, config: &VmConfig) -> Result<()> {
+    let count = config.devices_on_first_segment() + usize::from(spec.desired.vsock.is_some());
+    if count <= FREE_PCI_SLOTS {
+        return Ok(());
+    }
+    let message = format!(
+        "the VM has {count} devices, its seed and vsock among them, \
+         and the VMM has room for {FREE_PCI_SLOTS}"
+    );
+    let fix = "remove disks or NICs, or give some in `vmm_args` with pci_segment=";
+    let field = if spec.desired.networks.len() > spec.desired.storage.len() {
+        "desired.networks"
+    } else {
+        "desired.storage"
+    };
+    Err(Error::invalid(message)
+        .fix(fix)
+        .at(spec.origin.place(field)))
 }
 
 /// What `config` lacks, and cannot work without.

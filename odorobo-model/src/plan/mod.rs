@@ -21,6 +21,6 @@ pub use build::Plan;
 pub use folder::VmFolder;
 pub use inputs::{Firmware, HostFacts, Incoming, StartOptions};
 pub use mode::Mode;
-pub use resources::{CidRequest, DiskImage, Passt, Resources, Tap};
+pub use resources::{CidRequest, DiskImage, Passt, Resources, StockDisk, Tap};
 pub use snapshot::Snapshot;
 pub use sockets::{MAX_VSOCK_PATH, Sockets};

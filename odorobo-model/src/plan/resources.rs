@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::folder::VmFolder;
 use super::sockets::Sockets;
+use crate::config::ImageType;
 use crate::diagnostic::Place;
 use crate::manifest::{Forward, Storage};
 use crate::values::Cid;
@@ -19,6 +20,8 @@ pub struct Resources {
     pub cid: Option<CidRequest>,
     /// The disks of `storage`.
     pub disks: Vec<DiskImage>,
+    /// The disks of stock flags that have a path.
+    pub stock_disks: Vec<StockDisk>,
     /// The taps of `networks`.
     pub taps: Vec<Tap>,
     /// The passt processes of `networks`.
@@ -45,6 +48,19 @@ pub struct DiskImage {
     pub may_create: bool,
     /// Where the manifest asks for it.
     pub place: Place,
+}
+
+/// The file or block device behind a `--disk`.
+#[derive(Clone, Debug)]
+pub struct StockDisk {
+    /// Where it is on this host.
+    pub path: PathBuf,
+    /// Whether the guest is kept from writing it.
+    pub read_only: bool,
+    /// Its format, if the flag gives one.
+    pub image_type: Option<ImageType>,
+    /// Where the manifest asks for it, unless the command line does.
+    pub place: Option<Place>,
 }
 
 /// A persistent tap, and the bridge that it joins.

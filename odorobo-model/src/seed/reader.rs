@@ -11,6 +11,12 @@ const FIX_MISSING_FILE: &str = "relative paths start at the manifest's folder";
 const FIX_MISSING_CREDENTIAL: &str = "pass it with systemd's LoadCredential=, \
     or set CREDENTIALS_DIRECTORY to a folder that holds it";
 
+/// How payloads begin: with a header, as JSON, or as the base64 of a header or of gzip.
+const PAYLOAD_STARTS: [&str; 7] = ["#", "{\"", "I2Nsb3Vk", "IyEv", "IyMg", "Q29udGVu", "H4sI"];
+
+/// The most bytes that Linux allows in one component of a path.
+const MAX_FILE_NAME: usize = 255;
+
 /// Reads a file, or fails with `FileTooLarge` if it has more bytes than the limit given.
 pub type ReadFile<'a> = dyn Fn(&Path, usize) -> io::Result<Vec<u8>> + Sync + 'a;
 
@@ -41,6 +47,27 @@ pub(super) enum ReadError {
     Unusable(Diagnostic),
 }
 
+impl ReadError {
+    /// Replaces an error that would quote `name`, if a payload was written there by mistake.
+    fn without_payload(self, name: &str) -> Self {
+        if matches!(self, Self::TooLarge) || !looks_like_payload(name) {
+            return self;
+        }
+        let error = Diagnostic::error("this looks like a payload's text, and names no file")
+            .fix("write the text after `|`, without `file:` or `credential:`");
+        Self::Unusable(error)
+    }
+}
+
+/// Whether text that stands in the place of a file's name is more likely a payload, and so a secret.
+fn looks_like_payload(name: &str) -> bool {
+    let has_payload_start = PAYLOAD_STARTS
+        .iter()
+        .any(|start| name.trim_start().starts_with(start));
+    let has_overlong_name = name.split('/').any(|part| part.len() > MAX_FILE_NAME);
+    has_payload_start || has_overlong_name || name.contains('\n') || name.contains(": ")
+}
+
 impl PayloadReader<'_> {
     /// Returns at most `limit` bytes, and the path that they were read from unless they are inline.
     pub(super) fn read(
@@ -52,15 +79,20 @@ impl PayloadReader<'_> {
         let (bytes, path) = match source {
             Source::Text(text) if text.len() > limit => return Err(ReadError::TooLarge),
             Source::Text(text) => (text.clone(), None),
-            Source::File(path) => {
-                let mut path = path.clone();
+            Source::File(written) => {
+                let mut path = written.clone();
                 origin.resolve(&mut path);
-                let bytes = self.read_path(&path, limit, FIX_MISSING_FILE)?;
+                let bytes = self
+                    .read_path(&path, limit, FIX_MISSING_FILE)
+                    .map_err(|error| error.without_payload(&written.to_string_lossy()))?;
                 (bytes, Some(path))
             }
             Source::Credential(name) => {
-                let path = self.credential_path(name)?;
-                let bytes = self.read_path(&path, limit, FIX_MISSING_CREDENTIAL)?;
+                let hide_payload = |error: ReadError| error.without_payload(name);
+                let path = self.credential_path(name).map_err(hide_payload)?;
+                let bytes = self
+                    .read_path(&path, limit, FIX_MISSING_CREDENTIAL)
+                    .map_err(hide_payload)?;
                 (bytes, Some(path))
             }
         };

@@ -7,6 +7,7 @@ mod check;
 mod disks;
 mod faults;
 mod front_end;
+mod input;
 mod inspect;
 mod life_cycle;
 mod mock;
@@ -23,6 +24,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         check::tests(),
         disks::tests(),
         front_end::tests(),
+        input::tests(),
         life_cycle::tests(),
         networks::tests(),
         proxmox::tests(),

@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
     tests![[Vmm]
         vm_info_agrees_with_the_plan,
         vm_info_shows_the_seed_the_vsock_device_and_our_strings,
+        check_and_the_vmm_have_room_for_as_many_devices,
     ]
 }
 
@@ -164,5 +165,35 @@ fn assert_is_part_of(expected: &Value, actual: &Value, path: &str) {
             }
         }
         _ => assert_eq!(expected, actual, "{path}"),
+    }
+}
+
+fn check_and_the_vmm_have_room_for_as_many_devices() {
+    let host = Host::stock();
+    host.write("disk", vec![0; DISK_SIZE]);
+    let write_manifest = |disk_count: usize, vmm_args: &str| {
+        let disk = |number| format!("{{id: d{number}, uri: disk, read_only: true}},");
+        let disks: String = (0..disk_count).map(disk).collect();
+        let rest = format!("cloud_init: {{}}\nvsock: {{}}\nvmm_args: [{vmm_args}]");
+        host.manifest("vm", &format!("storage: [{disks}]\n{rest}"));
+    };
+    let elsewhere = "--platform, num_pci_segments=2, \
+        --disk, 'path=disk,readonly=on,image_type=raw,pci_segment=1'";
+    for (most, vmm_args) in [
+        (28, ""),
+        (28, elsewhere),
+        (26, "--pvpanic, --console, 'null'"),
+    ] {
+        write_manifest(most, vmm_args);
+        host.cli("check vm.yaml").ok();
+        let vmm = host.start("vm", "");
+        assert_has!(
+            host.remote("vm", "add-disk path=disk,readonly=on,image_type=raw")
+                .fails(),
+            "available device slot"
+        );
+        drop(vmm);
+        write_manifest(most + 1, vmm_args);
+        assert_has!(host.cli("check vm.yaml").fails(), "has 31 devices");
     }
 }
