@@ -183,7 +183,7 @@ impl Environment {
         if login_folder.is_dir() {
             return login_folder.join("odorobo");
         }
-        format!("/dev/shm/odorobo-{}", user.as_raw()).into()
+        files::shared_memory_folder(user.as_raw(), &format!("odorobo-{}", user.as_raw()))
     }
 
     fn checked_folder(&self, path: &Path) -> Result<PathBuf> {

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
@@ -89,6 +89,55 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The id of the user that this process runs as.
+pub(crate) fn this_user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// Whether the path is itself a folder, and is this user's.
+pub(crate) fn is_folder_of(user: u32, path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_ok_and(|entry| entry.is_dir() && entry.uid() == user)
+}
+
+/// The path of a folder of this user's in `/dev/shm`, which may not exist yet.
+///
+/// Any user can take a name there. If another has taken this one, `.1`, `.2` and so on are added.
+pub(crate) fn shared_memory_folder(user: u32, name: &str) -> PathBuf {
+    let shared = Path::new("/dev/shm");
+    let mut path = shared.join(name);
+    if is_folder_of(user, &path) {
+        return path;
+    }
+    // A folder that was made under a later name stays in use when the first comes free.
+    let prefix = format!("{name}.");
+    for other in names_in(shared).unwrap_or_default() {
+        if other.starts_with(&prefix) && is_folder_of(user, &shared.join(&other)) {
+            return shared.join(other);
+        }
+    }
+    let mut number = 0;
+    while path.symlink_metadata().is_ok() {
+        number += 1;
+        path = shared.join(format!("{prefix}{number}"));
+    }
+    path
+}
+
+/// Opens a private file, and creates it if need be. If root does so in another user's folder, the
+/// file becomes that user's, who would otherwise be locked out.
+pub fn open_for_folders_owner(path: &Path) -> io::Result<File> {
+    let file = match private_file().create_new(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return private_file().open(path),
+        created => created?,
+    };
+    let folder = path.with_file_name(".").metadata()?;
+    if folder.uid() != this_user() {
+        fchown(&file, Some(folder.uid()), Some(folder.gid()))?;
+    }
+    Ok(file)
+}
+
 /// Makes a folder that only this user can enter, or checks that the existing one is this user's.
 pub fn private_folder(path: &Path) -> Result<()> {
     let entry = match path.symlink_metadata() {
@@ -108,7 +157,7 @@ pub fn private_folder(path: &Path) -> Result<()> {
     } else {
         entry.clone()
     };
-    let user = rustix::process::geteuid().as_raw();
+    let user = this_user();
     if !folder.is_dir() || entry.uid() != user || folder.uid() != user {
         return Err(Error::host(format!(
             "{} is not a folder of this user's",

@@ -4,9 +4,9 @@
 //! This crate prints nothing, and reads the environment only in [`env`]. It is not a stable
 //! interface; `odorobo-ext` is.
 //!
-//! Each module uses only the modules before it: [`sys`], [`files`], [`deadline`], [`stream`],
-//! [`env`], [`manifest_file`], [`seed_image`], [`firmware`], [`registry`], [`api`], [`resources`],
-//! [`launch`].
+//! Each module uses only the modules before it: [`sys`], [`files`], [`vmm_lock`], [`deadline`],
+//! [`stream`], [`env`], [`manifest_file`], [`seed_image`], [`firmware`], [`registry`], [`api`],
+//! [`resources`], [`launch`].
 //!
 //! [`env`]: mod@env
 
@@ -22,3 +22,4 @@ pub mod resources;
 pub mod seed_image;
 pub mod stream;
 pub mod sys;
+pub mod vmm_lock;

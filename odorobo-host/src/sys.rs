@@ -8,9 +8,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Command;
 
 use libc::{c_int, off_t};
+use rustix::process::Pid;
 
 /// Turns the -1 of a failed system call into its error.
 fn checked(result: c_int) -> io::Result<c_int> {
@@ -21,16 +22,16 @@ fn checked(result: c_int) -> io::Result<c_int> {
     }
 }
 
-/// An open file description lock.
+/// An open file description lock on one byte, which may lie past the file's end.
 ///
 /// It belongs to the open file, so it survives `exec` and ends with the last descriptor. Unlike
 /// `flock`, it can be tested without being taken.
 #[derive(Clone, Copy)]
 pub(crate) enum OfdLock {
-    /// A shared lock on the whole file, which needs no write access.
-    Shared,
-    /// An exclusive lock on one byte, which may lie past the file's end.
-    Byte(off_t),
+    /// A shared lock, which needs no write access.
+    Shared(off_t),
+    /// An exclusive lock.
+    Exclusive(off_t),
 }
 
 /// A lock of the type `F_RDLCK` or `F_WRLCK` on the whole of a file.
@@ -45,15 +46,19 @@ fn whole_file(lock_type: c_int) -> io::Result<libc::flock> {
     })
 }
 
+fn one_byte(lock_type: c_int, offset: off_t) -> io::Result<libc::flock> {
+    Ok(libc::flock {
+        l_start: offset,
+        l_len: 1,
+        ..whole_file(lock_type)?
+    })
+}
+
 /// Takes the lock, or returns false if another open file stands in its way.
 pub(crate) fn try_lock(file: &File, lock: OfdLock) -> io::Result<bool> {
     let request = match lock {
-        OfdLock::Shared => whole_file(libc::F_RDLCK)?,
-        OfdLock::Byte(offset) => libc::flock {
-            l_start: offset,
-            l_len: 1,
-            ..whole_file(libc::F_WRLCK)?
-        },
+        OfdLock::Shared(offset) => one_byte(libc::F_RDLCK, offset)?,
+        OfdLock::Exclusive(offset) => one_byte(libc::F_WRLCK, offset)?,
     };
     // SAFETY: the descriptor is open while `file` is borrowed, and F_OFD_SETLK reads one `flock`,
     // which outlives the call.
@@ -64,23 +69,55 @@ pub(crate) fn try_lock(file: &File, lock: OfdLock) -> io::Result<bool> {
     }
 }
 
-/// Whether another open file would keep us from taking a lock of this type.
-fn would_conflict(file: &File, lock_type: c_int) -> io::Result<bool> {
-    let mut query = whole_file(lock_type)?;
+/// Another's lock that would keep us from taking this one.
+fn conflict_with(file: &File, mut lock: libc::flock) -> io::Result<Option<libc::flock>> {
     // SAFETY: the descriptor is open while `file` is borrowed, and F_OFD_GETLK reads and writes one
     // `flock`, which outlives the call.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &raw mut query) })?;
-    Ok(c_int::from(query.l_type) != libc::F_UNLCK)
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &raw mut lock) })?;
+    let is_free = c_int::from(lock.l_type) == libc::F_UNLCK;
+    Ok((!is_free).then_some(lock))
 }
 
 /// Whether another open file has any lock on this one.
 pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
-    would_conflict(file, libc::F_WRLCK)
+    Ok(conflict_with(file, whole_file(libc::F_WRLCK)?)?.is_some())
 }
 
 /// Whether another open file has an exclusive lock on this one.
 pub(crate) fn is_write_locked(file: &File) -> io::Result<bool> {
-    would_conflict(file, libc::F_RDLCK)
+    Ok(conflict_with(file, whole_file(libc::F_RDLCK)?)?.is_some())
+}
+
+/// Whether another open file has any lock on this byte.
+pub(crate) fn is_byte_locked(file: &File, offset: off_t) -> io::Result<bool> {
+    Ok(conflict_with(file, one_byte(libc::F_WRLCK, offset)?)?.is_some())
+}
+
+/// A shared lock on one byte that belongs to a process, and not to an open file. It survives
+/// `exec`, no child inherits it, and the kernel tells anyone whose it is.
+///
+/// The process loses it by closing any descriptor of the file, so it is taken last.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ProcessLock {
+    pub descriptor: RawFd,
+    pub offset: off_t,
+}
+
+impl ProcessLock {
+    /// Takes the lock for this process.
+    pub fn take(self) -> io::Result<()> {
+        let request = one_byte(libc::F_RDLCK, self.offset)?;
+        // SAFETY: F_SETLK reads one `flock`, which outlives the call.
+        checked(unsafe { libc::fcntl(self.descriptor, libc::F_SETLK, &raw const request) })?;
+        Ok(())
+    }
+
+    /// The process that has such a lock on this byte, if it is one that we can see.
+    pub fn holder(file: &File, offset: off_t) -> io::Result<Option<Pid>> {
+        let lock = conflict_with(file, one_byte(libc::F_WRLCK, offset)?)?;
+        // The kernel gives -1 for an open file's lock, and 0 for a process of another namespace.
+        Ok(lock.and_then(|lock| Pid::from_raw(lock.l_pid.max(0))))
+    }
 }
 
 /// Maps the pages behind `bytes` in one call, where reading them would take a page fault for each.
@@ -166,34 +203,49 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(leave_session) }
 }
 
-/// Starts a program that inherits these descriptors under their present numbers.
-///
-/// They stay close-on-exec in this process, so no program that another thread starts gets them.
-pub(crate) fn spawn_with(mut command: Command, descriptors: &[OwnedFd]) -> io::Result<Child> {
-    pass_on(&mut command, descriptors);
-    command.spawn()
-}
-
-/// Replaces this process with a program that inherits these descriptors. Returns only on failure.
-pub(crate) fn exec_with(mut command: Command, descriptors: &[OwnedFd]) -> io::Error {
-    pass_on(&mut command, descriptors);
-    command.exec()
-}
-
-/// Has `command` clear close-on-exec just before its `exec`. It must run while the descriptors are
-/// open.
-fn pass_on(command: &mut Command, descriptors: &[OwnedFd]) {
-    let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
-    let clear_close_on_exec = move || {
+/// Keeps the program from inheriting what our own caller has left open, but for the standard three
+/// and `kept`. A program that outlives us would otherwise hold the caller's locks and pipes.
+pub(crate) fn without_callers_descriptors(command: &mut Command, kept: &[RawFd]) -> io::Result<()> {
+    let mut numbers: Vec<RawFd> = Vec::new();
+    for entry in std::fs::read_dir("/proc/self/fd")? {
+        if let Ok(number) = entry?.file_name().to_string_lossy().parse()
+            && number > libc::STDERR_FILENO
+            && !kept.contains(&number)
+        {
+            numbers.push(number);
+        }
+    }
+    let set_close_on_exec = move || {
         for &number in &numbers {
-            // SAFETY: F_SETFD takes an integer, and changes only the flags of that descriptor.
-            checked(unsafe { libc::fcntl(number, libc::F_SETFD, 0) })?;
+            // SAFETY: F_SETFD takes an integer, and changes only the flags of that descriptor. It
+            // fails for one that has been closed since, which is as good.
+            unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
         Ok(())
     };
     // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor
     // locks.
-    unsafe { command.pre_exec(clear_close_on_exec) };
+    unsafe { command.pre_exec(set_close_on_exec) };
+    Ok(())
+}
+
+/// Has the program inherit these descriptors under their present numbers, and take these locks. It
+/// must be started while the descriptors are open.
+///
+/// They stay close-on-exec in this process, so no program that another thread starts gets them.
+pub(crate) fn pass_on(command: &mut Command, descriptors: &[OwnedFd], locks: &[ProcessLock]) {
+    let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+    let locks = locks.to_vec();
+    let hand_over = move || {
+        for &number in &numbers {
+            // SAFETY: F_SETFD takes an integer, and changes only the flags of that descriptor.
+            checked(unsafe { libc::fcntl(number, libc::F_SETFD, 0) })?;
+        }
+        locks.iter().try_for_each(|lock| lock.take())
+    };
+    // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor
+    // locks memory.
+    unsafe { command.pre_exec(hand_over) };
 }
 
 /// Runs `work` in a copy of this process, which then ends. Refuses if the process has other

@@ -5,7 +5,7 @@ use std::path::Path;
 use odorobo_host::api::{Api, ApiError};
 use odorobo_host::deadline::Deadline;
 use odorobo_host::registry::{Record, Registry};
-use odorobo_host::resources::SeedSlot;
+use odorobo_host::resources::{SeedSlot, presence};
 use odorobo_model::config::{VmConfig, VmInfo, VmState};
 use odorobo_model::diagnostic::{Error, Result};
 
@@ -62,7 +62,7 @@ impl Machine {
     }
 
     pub fn is_running(&self) -> Result<bool> {
-        self.registry.is_running(self.record.id)
+        presence::is_running(&self.registry, &self.record)
     }
 
     pub fn seed_slot(&self) -> SeedSlot {
@@ -117,7 +117,7 @@ impl Machine {
             return Ok(Vmm::Absent);
         }
         if matches!(error, ApiError::Down) {
-            return Ok(Vmm::Starting);
+            return self.vmm_without_api(deadline);
         }
         // A VMM that is ending answers with errors for a moment, while it still has the lease.
         let grace = deadline.at_most_seconds(3);
@@ -127,6 +127,28 @@ impl Machine {
             }
         }
         Err(self.unreadable(error))
+    }
+
+    /// A VMM that is starting has no API yet, and for a moment no runtime folder either.
+    fn vmm_without_api(&self, deadline: Deadline) -> Result<Vmm> {
+        let folder = self.record.launched.folder.path();
+        let grace = deadline.at_most_seconds(3);
+        while !folder.exists() {
+            if !self.is_running()? {
+                return Ok(Vmm::Absent);
+            }
+            if !grace.pause_ms(20) {
+                let message = format!(
+                    "{} runs, and cannot be reached: its runtime folder {} is gone",
+                    self.name(),
+                    folder.display()
+                );
+                let fix = "shut it down from inside, or use `ch-odorobo stop --force`; \
+                    then start it again";
+                return Err(Error::vmm(message).fix(fix));
+            }
+        }
+        Ok(Vmm::Starting)
     }
 
     fn unreadable(&self, cause: ApiError) -> Error {

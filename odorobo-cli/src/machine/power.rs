@@ -7,7 +7,7 @@ use odorobo_model::diagnostic::{Context, Error, ErrorKind, Result};
 use odorobo_model::values::Arch;
 
 use super::handle::{Machine, Vmm};
-use super::process::VmmProcess;
+use super::process::VmmProcesses;
 use super::waiting::Progress;
 use crate::guest::agent::ShutdownMode;
 
@@ -17,7 +17,7 @@ const ASK_AGAIN_SECONDS: u64 = 10;
 impl Machine {
     /// Shuts the guest down, and waits until its VMM has ended and let go of its disks.
     pub fn stop(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
-        let process = VmmProcess::of(self);
+        let processes = VmmProcesses::to_wait_for(self)?;
         self.shut_down_guest(deadline, progress).map_err(|error| {
             error.fix("allow more with --timeout, or cut its power with --force")
         })?;
@@ -25,22 +25,23 @@ impl Machine {
             // A VMM that is ending by itself may refuse this.
             let _ = self.send(Action::EndVmm, Deadline::in_seconds(10));
         }
-        self.wait_for_end(process.as_ref())
+        self.wait_for_end(processes.as_ref())
     }
 
     /// Ends the VMM at once, even one that is stuck.
     pub fn kill(&self) -> Result<()> {
-        // A VMM that is starting does not listen yet.
+        // A start takes the lease a moment before there is a VMM.
         let deadline = Deadline::in_seconds(5);
-        let mut process = VmmProcess::of(self);
-        while process.is_none() && self.is_running()? && deadline.pause_ms(20) {
-            process = VmmProcess::of(self);
+        let mut processes = VmmProcesses::all_of(self)?;
+        while processes.is_none() && self.is_running()? && deadline.pause_ms(20) {
+            processes = VmmProcesses::all_of(self)?;
         }
-        match &process {
-            Some(process) => process.end(),
-            None => self.send(Action::EndVmm, Deadline::in_seconds(5))?,
+        match &processes {
+            Some(processes) => processes.end(),
+            None if self.is_running()? => self.send(Action::EndVmm, Deadline::in_seconds(5))?,
+            None => {}
         }
-        self.wait_for_end(process.as_ref())
+        self.wait_for_end(processes.as_ref())
     }
 
     /// Resets the guest without telling it.
@@ -120,11 +121,11 @@ impl Machine {
             .fix("shut it down from inside, or use --force; `vsock.agent` makes `stop` work"))
     }
 
-    fn wait_for_end(&self, process: Option<&VmmProcess>) -> Result<()> {
+    fn wait_for_end(&self, processes: Option<&VmmProcesses>) -> Result<()> {
         let mut deadline = Deadline::in_seconds(30);
-        if let Some(process) = process {
-            // Once the process has ended, a lease that is held belongs to a new start.
-            if process.ends_within(30) {
+        if let Some(processes) = processes {
+            // Once they have ended, a lease that is held belongs to a new start.
+            if processes.end_within(30) {
                 return Ok(());
             }
             deadline = Deadline::in_seconds(0);

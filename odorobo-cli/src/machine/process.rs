@@ -1,52 +1,68 @@
-//! A VMM's process, by a handle that cannot come to mean another process.
+//! A VMM's processes, by handles that cannot come to mean other processes.
+//!
+//! They are found by the lock that they hold, so the VMM's API and its sockets are not needed.
 
 use std::os::fd::OwnedFd;
 
-use odorobo_host::stream;
+use odorobo_host::resources::presence;
+use odorobo_model::diagnostic::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::sockopt::socket_peercred;
-use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Signal, pidfd_send_signal};
 
 use super::handle::Machine;
 
-pub struct VmmProcess {
-    pidfd: OwnedFd,
+/// A VMM, with any wrapper that has started it and waits for it.
+pub struct VmmProcesses {
+    pidfds: Vec<OwnedFd>,
 }
 
-impl VmmProcess {
-    /// The process that listens on the VM's API socket. It need not be answering.
-    pub fn of(machine: &Machine) -> Option<Self> {
-        let launched = &machine.record.launched;
-        // A socket that the VMM has inherited was made by another process, which is not ours to
-        // end.
-        let api_flag = launched.stock_flags().unwrap_or_default().api_socket;
-        if api_flag.is_some_and(|api| api.descriptor.is_some()) {
-            return None;
-        }
-        let stream = stream::connect_now(launched.sockets.api.as_ref()?).ok()?;
-        let pid = socket_peercred(&stream).ok()?.pid;
-        let pidfd = pidfd_open(pid, PidfdFlags::empty()).ok()?;
-        Some(Self { pidfd })
+impl VmmProcesses {
+    /// Enough of the VM's processes to wait for its end.
+    pub fn to_wait_for(machine: &Machine) -> Result<Option<Self>> {
+        let Some(lock) = presence::vmm_lock(&machine.registry, &machine.record)? else {
+            return Ok(None);
+        };
+        Ok(match lock.process() {
+            Some(process) => Self::unless_empty(vec![process]),
+            None => Self::unless_empty(lock.heirs()),
+        })
     }
 
-    pub fn ends_within(&self, seconds: i64) -> bool {
-        let timeout = Timespec {
-            tv_sec: seconds,
-            tv_nsec: 0,
+    /// All of the VM's processes that can be found.
+    pub fn all_of(machine: &Machine) -> Result<Option<Self>> {
+        let Some(lock) = presence::vmm_lock(&machine.registry, &machine.record)? else {
+            return Ok(None);
         };
-        poll(
-            &mut [PollFd::new(&self.pidfd, PollFlags::IN)],
-            Some(&timeout),
-        ) == Ok(1)
+        let mut pidfds = lock.heirs();
+        pidfds.extend(lock.process());
+        Ok(Self::unless_empty(pidfds))
+    }
+
+    fn unless_empty(pidfds: Vec<OwnedFd>) -> Option<Self> {
+        (!pidfds.is_empty()).then_some(Self { pidfds })
+    }
+
+    pub fn end_within(&self, seconds: i64) -> bool {
+        self.pidfds.iter().all(|pidfd| ends_within(pidfd, seconds))
     }
 
     /// Sends SIGTERM, which lets the VMM flush what it has cached of its disks. SIGKILL follows if
     /// that does not end it.
     pub fn end(&self) {
-        for signal in [Signal::TERM, Signal::KILL] {
-            if pidfd_send_signal(&self.pidfd, signal).is_err() || self.ends_within(3) {
-                return;
+        for pidfd in &self.pidfds {
+            for signal in [Signal::TERM, Signal::KILL] {
+                if pidfd_send_signal(pidfd, signal).is_err() || ends_within(pidfd, 3) {
+                    break;
+                }
             }
         }
     }
+}
+
+fn ends_within(pidfd: &OwnedFd, seconds: i64) -> bool {
+    let timeout = Timespec {
+        tv_sec: seconds,
+        tv_nsec: 0,
+    };
+    poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&timeout)) == Ok(1)
 }

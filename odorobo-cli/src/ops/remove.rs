@@ -2,7 +2,7 @@
 
 use odorobo_host::env::Environment;
 use odorobo_host::registry::Registry;
-use odorobo_host::resources;
+use odorobo_host::resources::{self, presence};
 use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::plan::Sockets;
 
@@ -18,7 +18,11 @@ pub fn remove(given: &str, env: &Environment) -> Result<String> {
         // Another `rm` was faster.
         return Ok(name);
     };
-    if registry.is_running(id)? {
+    let is_running = match entry.stored().valid() {
+        Some(record) => presence::is_running(&registry, record)?,
+        None => registry.is_leased(id)?,
+    };
+    if is_running {
         return Err(Error::conflict(format!("{name} is running"))
             .fix(format!("stop it first: ch-odorobo stop {id}")));
     }

@@ -60,9 +60,7 @@ fn find<'a>(destination: &'a str, env: &Environment) -> Result<(Machine, Option<
 fn options(machine: &Machine, user: Option<&str>, deadline: Deadline) -> Result<Vec<String>> {
     let id = machine.record.id;
     let known_hosts = machine.registry.known_hosts(id);
-    files::private_file()
-        .open(&known_hosts)
-        .cannot_at("create", &known_hosts)?;
+    files::open_for_folders_owner(&known_hosts).cannot_at("create", &known_hosts)?;
 
     // cloud-init makes new host keys for a new instance-id, and only then is a new key expected.
     let vmm = machine.vmm(deadline.at_most_seconds(10))?;

@@ -97,7 +97,7 @@ pub fn all(env: &Environment) -> Result<Vec<VmReport>> {
     let (running, stopped): (Vec<_>, Vec<_>) = registry
         .ids()?
         .into_iter()
-        .partition(|id| registry.is_running(*id).unwrap_or(false));
+        .partition(|id| registry.is_leased(*id).unwrap_or(false));
     let thread_count = running.len().min(MAX_THREADS);
     let queue = Mutex::new(running);
     let next_running = || queue.lock().ok()?.pop();

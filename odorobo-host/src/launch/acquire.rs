@@ -55,9 +55,11 @@ pub fn prepare(
         mode: planned.plan.mode.clone(),
         config_to_create: None,
         holdings: Holdings {
+            process_locks: vec![lease.process_lock],
             descriptors: vec![lease.into()],
             leftovers: Vec::new(),
         },
+        users_descriptors: planned.plan.config.descriptors(),
         registry: registry.clone(),
         earlier_record,
     };

@@ -1,9 +1,10 @@
 //! A VM that is ready to start, and the ways to hand it to a VMM or to give it up.
 
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
-use odorobo_model::config::VmConfig;
+use odorobo_model::config::{Descriptor, VmConfig};
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
 use odorobo_model::plan::Mode;
 use rustix::io::FdFlags;
@@ -28,37 +29,61 @@ pub struct Launch {
     pub mode: Mode,
     pub(super) config_to_create: Option<VmConfig>,
     pub(super) holdings: Holdings,
+    /// The descriptors of our caller's that the VMM's flags name.
+    pub(super) users_descriptors: Vec<Descriptor>,
     /// The record to go back to. A VM that is new to this host has none.
     pub(super) earlier_record: Option<Record>,
 }
 
 impl Launch {
-    /// Starts `vmm` as a child, with the arguments and the descriptors of this launch.
+    /// Starts `vmm` as a child, with the arguments and the descriptors of this launch. Of the
+    /// descriptors that this process has inherited, it gets only those that a flag names.
     pub fn spawn(&self, mut vmm: Command) -> io::Result<Child> {
-        vmm.args(&self.arguments);
-        sys::spawn_with(vmm, &self.holdings.descriptors)
+        let named: Vec<_> = self
+            .users_descriptors
+            .iter()
+            .map(|named| named.number)
+            .collect();
+        sys::without_callers_descriptors(&mut vmm, &named)?;
+        self.complete(&mut vmm).spawn()
     }
 
     /// Replaces this process with `vmm`. This returns only if that fails.
     pub fn exec(&self, mut vmm: Command) -> io::Error {
-        vmm.args(&self.arguments);
-        sys::exec_with(vmm, &self.holdings.descriptors)
+        self.complete(&mut vmm).exec()
+    }
+
+    fn complete<'a>(&self, vmm: &'a mut Command) -> &'a mut Command {
+        sys::pass_on(
+            vmm,
+            &self.holdings.descriptors,
+            &self.holdings.process_locks,
+        );
+        vmm.args(&self.arguments)
     }
 
     /// Makes this process the VMM's, and returns the arguments that it is to parse.
     ///
     /// The descriptors stay open for the life of the process, and of any program that it executes.
     pub fn keep_in_this_process(self, warnings: &mut Vec<Diagnostic>) -> Result<Vec<String>> {
-        for descriptor in &self.holdings.descriptors {
-            if let Err(error) = rustix::io::fcntl_setfd(descriptor, FdFlags::empty()) {
-                self.undo(warnings);
-                return Err(error).cannot("pass a descriptor to the VMM");
-            }
+        if let Err(error) = self.take_over_descriptors() {
+            self.undo(warnings);
+            return Err(error).cannot("pass a descriptor to the VMM");
         }
         for descriptor in self.holdings.descriptors {
             std::mem::forget(descriptor);
         }
         Ok(self.arguments)
+    }
+
+    fn take_over_descriptors(&self) -> io::Result<()> {
+        for descriptor in &self.holdings.descriptors {
+            rustix::io::fcntl_setfd(descriptor, FdFlags::empty())?;
+        }
+        self.holdings
+            .process_locks
+            .iter()
+            .try_for_each(|lock| lock.take())
     }
 
     /// Puts the host back as it was, after a start that is known to have failed. Disks stay.

@@ -52,7 +52,7 @@ impl Registry {
             return Ok(());
         };
         let is_abandoned = match entry.stored() {
-            Stored::Absent => !self.is_running(claimant)?,
+            Stored::Absent => !self.is_leased(claimant)?,
             Stored::Valid(record) => record.cid != Some(cid),
             Stored::Damaged(_) => false,
         };

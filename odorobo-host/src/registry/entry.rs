@@ -18,18 +18,22 @@ use super::record::Record;
 use super::store::{Claimant, Registry, with_state_fix};
 use crate::deadline::Deadline;
 use crate::files;
-use crate::sys::{self, OfdLock};
+use crate::sys::{self, OfdLock, ProcessLock};
 
 /// How long a command waits for another that is changing the same VM.
 const LOCK_WAIT_SECONDS: u64 = 60;
 
-/// A VM counts as running exactly while some process has this open.
+/// A VM counts as running while some process has this open.
 #[derive(Debug)]
-pub struct Lease(File);
+pub struct Lease {
+    file: File,
+    /// The lock by which the VMM's process can be found.
+    pub(crate) process_lock: ProcessLock,
+}
 
 impl From<Lease> for OwnedFd {
     fn from(lease: Lease) -> Self {
-        lease.0.into()
+        lease.file.into()
     }
 }
 
@@ -126,16 +130,35 @@ impl Entry<'_> {
     /// The lock is a shared one, which needs only read access, so a VM can restart from a read-only
     /// state folder. The entry's own lock keeps two starts from both finding it free.
     pub fn lease(&self) -> Result<Option<Lease>> {
-        let path = self.registry.lease_path(self.id);
-        let file = File::open(&path)
-            .or_else(|_| files::private_file().open(&path))
-            .cannot_at("create", &path)
+        let lock = self.registry.lease(self.id);
+        let path = &lock.path;
+        let file = File::open(path)
+            .or_else(|_| files::private_file().open(path))
+            .cannot_at("create", path)
             .map_err(with_state_fix)?;
-        if sys::is_locked(&file).cannot_at("lock", &path)? {
+        if sys::is_byte_locked(&file, lock.offset).cannot_at("lock", path)?
+            || !sys::try_lock(&file, OfdLock::Shared(lock.offset)).cannot_at("lock", path)?
+        {
             return Ok(None);
         }
-        let is_ours = sys::try_lock(&file, OfdLock::Shared).cannot_at("lock", &path)?;
-        Ok(is_ours.then_some(Lease(file)))
+        let process_lock = lock.process_lock(&file);
+        Ok(Some(Lease { file, process_lock }))
+    }
+
+    /// Fails unless the entry is this user's. Root could write in another user's, but that user
+    /// could then not read what root had written.
+    pub fn check_owner(&self) -> Result<()> {
+        let owner = self
+            .folder
+            .metadata()
+            .cannot_at("inspect", &self.path)?
+            .uid();
+        if owner == files::this_user() {
+            return Ok(());
+        }
+        let vm = self.registry.describe(self.id);
+        let message = format!("the VM {vm} belongs to the user with the id {owner}");
+        Err(Error::conflict(message).fix(format!("run this as that user: sudo -u '#{owner}'")))
     }
 
     /// Makes `record` durable, with the claim that it names, and drops the VM's other claims.

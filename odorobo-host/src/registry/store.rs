@@ -10,7 +10,8 @@ use odorobo_model::values::{Cid, VmId};
 
 use super::format::{self, FORMAT, Stored};
 use crate::env::Dirs;
-use crate::{files, sys};
+use crate::files;
+use crate::vmm_lock::VmmLock;
 
 /// The registry of one state folder.
 #[derive(Clone, Debug)]
@@ -56,13 +57,17 @@ impl Registry {
         format::read(&self.record_path(id), id)
     }
 
-    /// Whether a VMM holds the VM's lease. Asking takes no lock, so it never makes a start fail.
-    pub fn is_running(&self, id: VmId) -> Result<bool> {
-        let path = self.lease_path(id);
-        match files::if_present(File::open(&path)).cannot_at("test", &path)? {
-            Some(lease) => sys::is_locked(&lease).cannot_at("test", &path),
-            None => Ok(false),
+    /// The VM's lease, which its VMM holds.
+    pub fn lease(&self, id: VmId) -> VmmLock {
+        VmmLock {
+            path: self.entry_folder(id).join("lease"),
+            offset: 0,
         }
+    }
+
+    /// Whether a VMM holds the VM's lease.
+    pub fn is_leased(&self, id: VmId) -> Result<bool> {
+        self.lease(id).is_held()
     }
 
     /// The VM's name and id, as a message gives them.
@@ -146,10 +151,6 @@ impl Registry {
 
     pub(super) fn record_path(&self, id: VmId) -> PathBuf {
         self.entry_folder(id).join("record.json")
-    }
-
-    pub(super) fn lease_path(&self, id: VmId) -> PathBuf {
-        self.entry_folder(id).join("lease")
     }
 
     pub(super) fn claims_folder(&self) -> PathBuf {

@@ -213,14 +213,14 @@ fn a_vm_whose_record_is_damaged_keeps_its_cid() {
 fn a_vm_runs_exactly_while_its_lease_is_held() {
     let host = Host::new();
     let entry = host.registry.lock(id("a")).unwrap();
-    assert!(!host.registry.is_running(id("a")).unwrap());
+    assert!(!host.registry.is_leased(id("a")).unwrap());
 
     let lease = entry.lease().unwrap().unwrap();
-    assert!(host.registry.is_running(id("a")).unwrap());
+    assert!(host.registry.is_leased(id("a")).unwrap());
     assert!(entry.lease().unwrap().is_none());
 
     drop(lease);
-    assert!(!host.registry.is_running(id("a")).unwrap());
+    assert!(!host.registry.is_leased(id("a")).unwrap());
 }
 
 #[test]

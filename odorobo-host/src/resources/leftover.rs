@@ -8,6 +8,7 @@ use odorobo_model::values::VmId;
 
 use super::reservation::Reservation;
 use super::seed_slot::SeedSlot;
+use super::tap_settings::TapSettings;
 use super::{folder, tap_links};
 use crate::files;
 
@@ -24,6 +25,8 @@ pub enum Leftover {
     Tap(VmId, String),
     /// Every tap of the VM, except those with these names.
     TapsExcept(VmId, Vec<String>),
+    /// The changes to a tap that existed before, and had these settings.
+    TapChanges(TapSettings),
 }
 
 impl Leftover {
@@ -40,6 +43,7 @@ impl Leftover {
             }
             Self::Sockets(sockets) => sockets.paths().try_for_each(files::remove),
             Self::Tap(vm, name) => tap_links::remove(*vm, |tap| tap == name),
+            Self::TapChanges(earlier) => earlier.restore(),
             Self::TapsExcept(vm, kept) => {
                 tap_links::remove(*vm, |tap| !kept.iter().any(|name| name == tap))
             }

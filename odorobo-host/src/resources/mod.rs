@@ -9,6 +9,7 @@ mod folder;
 mod leftover;
 mod netlink;
 pub mod passt;
+pub mod presence;
 mod reservation;
 mod resource;
 mod runtime;
@@ -16,6 +17,7 @@ mod seed_disk;
 mod seed_slot;
 mod tap;
 mod tap_links;
+mod tap_settings;
 pub(crate) mod volume;
 
 pub use leftover::{Leftover, remove_all_of};

@@ -1,5 +1,5 @@
-//! The few rtnetlink requests that taps need: read, change and delete a link, and set a port's
-//! VLAN.
+//! The few rtnetlink requests that taps need: read, change and delete a link, and read and set a
+//! port's VLANs.
 //!
 //! A message is a `struct nlmsghdr`, a `struct ifinfomsg` and a list of attributes, each padded to
 //! four bytes. Numbers are in the host's byte order.
@@ -8,8 +8,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use libc::{
-    IFLA_ADDRESS, IFLA_AF_SPEC, IFLA_IFALIAS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND,
-    IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU, RTM_DELLINK, RTM_GETLINK, RTM_SETLINK,
+    IFLA_ADDRESS, IFLA_AF_SPEC, IFLA_EXT_MASK, IFLA_IFALIAS, IFLA_IFNAME, IFLA_INFO_DATA,
+    IFLA_INFO_KIND, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU, RTM_DELLINK, RTM_GETLINK, RTM_SETLINK,
 };
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
@@ -23,6 +23,7 @@ const NLA_TYPE_MASK: u16 = 0x3fff;
 const AF_BRIDGE: u8 = 7;
 const IFF_UP: u32 = 1;
 const IFF_LOWER_UP: u32 = 1 << 16;
+const RTEXT_FILTER_BRVLAN: u32 = 2;
 const IFLA_BR_VLAN_FILTERING: u16 = 7;
 const IFLA_BR_VLAN_DEFAULT_PVID: u16 = 39;
 const IFLA_BRIDGE_VLAN_INFO: u16 = 2;
@@ -41,11 +42,31 @@ pub(super) struct Link {
     pub alias: String,
     kind: String,
     pub mtu: u32,
+    pub is_up: bool,
+    /// The index of the bridge that it is a port of.
+    pub bridge: Option<u32>,
     /// A tap has a carrier while a process has it open.
     pub has_carrier: bool,
     pub filters_vlans: bool,
     /// The VLAN that a bridge gives to its new ports, or 0 if it gives none.
     pub default_vlan: u16,
+    /// A port's VLANs. The kernel gives them only to [`Netlink::vlans_of`].
+    vlans: Vec<PortVlan>,
+}
+
+/// A bridge port's membership of one VLAN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct PortVlan {
+    id: u16,
+    flags: u16,
+}
+
+impl PortVlan {
+    /// The VLAN of the port's untagged traffic.
+    pub fn untagged(id: u16) -> Self {
+        let flags = BRIDGE_VLAN_INFO_PVID | BRIDGE_VLAN_INFO_UNTAGGED;
+        Self { id, flags }
+    }
 }
 
 impl Link {
@@ -68,8 +89,22 @@ impl Link {
         let attributes = body.get(LINK_HEADER_SIZE..).unwrap_or_default();
         let info = find_attribute(attributes, IFLA_LINKINFO);
         let bridge_info = find_attribute(info, IFLA_INFO_DATA);
+        let bridge = u32_at(find_attribute(attributes, IFLA_MASTER), 0);
+        let mut vlans = Vec::new();
+        for info in attributes_of_type(
+            find_attribute(attributes, IFLA_AF_SPEC),
+            IFLA_BRIDGE_VLAN_INFO,
+        ) {
+            vlans.push(PortVlan {
+                id: u16_at(info, 2),
+                flags: u16_at(info, 0),
+            });
+        }
         Self {
             index,
+            is_up: flags & IFF_UP != 0,
+            bridge: (bridge != 0).then_some(bridge),
+            vlans,
             name: text(find_attribute(attributes, IFLA_IFNAME)),
             alias: text(find_attribute(attributes, IFLA_IFALIAS)),
             kind: text(find_attribute(info, IFLA_INFO_KIND)),
@@ -113,6 +148,8 @@ struct Request {
     index: u32,
     /// The interface's flags to turn on.
     raised_flags: u32,
+    /// The interface's flags to turn off.
+    lowered_flags: u32,
     attributes: Vec<u8>,
 }
 
@@ -130,12 +167,11 @@ impl Request {
         bytes.extend(self.message_type.to_ne_bytes());
         bytes.extend(flags.to_ne_bytes());
         bytes.extend([0; 8]);
-        // `struct ifinfomsg`. The flags are given twice: as the new values, and as the mask of
-        // them.
+        // `struct ifinfomsg`, which ends with the new flags and the mask of those that change.
         bytes.extend([self.family, 0, 0, 0]);
         bytes.extend(self.index.to_ne_bytes());
         bytes.extend(self.raised_flags.to_ne_bytes());
-        bytes.extend(self.raised_flags.to_ne_bytes());
+        bytes.extend((self.raised_flags | self.lowered_flags).to_ne_bytes());
         bytes.extend(&self.attributes);
         Ok(bytes)
     }
@@ -188,13 +224,37 @@ impl Netlink {
         Ok(())
     }
 
-    /// Moves a bridge's port from the bridge's default VLAN to `vlan`, untagged.
-    pub fn move_to_vlan(&self, port: u32, default_vlan: u16, vlan: u16) -> io::Result<()> {
-        if default_vlan != 0 {
-            self.send(vlan_request(RTM_DELLINK, port, default_vlan, 0))?;
+    pub fn set_down(&self, index: u32) -> io::Result<()> {
+        self.send(Request {
+            message_type: RTM_SETLINK,
+            index,
+            lowered_flags: IFF_UP,
+            ..Request::default()
+        })?;
+        Ok(())
+    }
+
+    /// The VLANs of a bridge's port.
+    pub fn vlans_of(&self, port: u32) -> io::Result<Vec<PortVlan>> {
+        let ports = self.send(Request {
+            message_type: RTM_GETLINK,
+            is_dump: true,
+            family: AF_BRIDGE,
+            attributes: attribute(IFLA_EXT_MASK, &RTEXT_FILTER_BRVLAN.to_ne_bytes()),
+            ..Request::default()
+        })?;
+        let found = ports.into_iter().find(|link| link.index == port);
+        Ok(found.map(|link| link.vlans).unwrap_or_default())
+    }
+
+    /// Takes a bridge's port out of the VLANs `old`, and puts it in `new`.
+    pub fn replace_vlans(&self, port: u32, old: &[PortVlan], new: &[PortVlan]) -> io::Result<()> {
+        for vlan in old {
+            self.send(vlan_request(RTM_DELLINK, port, *vlan))?;
         }
-        let flags = BRIDGE_VLAN_INFO_PVID | BRIDGE_VLAN_INFO_UNTAGGED;
-        self.send(vlan_request(RTM_SETLINK, port, vlan, flags))?;
+        for vlan in new {
+            self.send(vlan_request(RTM_SETLINK, port, *vlan))?;
+        }
         Ok(())
     }
 
@@ -235,10 +295,10 @@ impl Netlink {
     }
 }
 
-fn vlan_request(message_type: u16, port: u32, vlan: u16, flags: u16) -> Request {
+fn vlan_request(message_type: u16, port: u32, vlan: PortVlan) -> Request {
     let info = attribute(
         IFLA_BRIDGE_VLAN_INFO,
-        &[flags.to_ne_bytes(), vlan.to_ne_bytes()].concat(),
+        &[vlan.flags.to_ne_bytes(), vlan.id.to_ne_bytes()].concat(),
     );
     Request {
         message_type,
@@ -257,14 +317,21 @@ fn attribute(attribute_type: u16, value: &[u8]) -> Vec<u8> {
 }
 
 /// The value of one attribute in a list of them. It is empty if the attribute is absent.
-fn find_attribute(mut attributes: &[u8], attribute_type: u16) -> &[u8] {
+fn find_attribute(attributes: &[u8], attribute_type: u16) -> &[u8] {
+    let values = attributes_of_type(attributes, attribute_type);
+    values.first().copied().unwrap_or_default()
+}
+
+/// The value of each attribute of this type in a list of them.
+fn attributes_of_type(mut attributes: &[u8], attribute_type: u16) -> Vec<&[u8]> {
+    let mut values = Vec::new();
     loop {
         let length = usize::from(u16_at(attributes, 0));
         let Some(value) = attributes.get(ATTRIBUTE_HEADER_SIZE..length) else {
-            return &[];
+            return values;
         };
         if u16_at(attributes, 2) & NLA_TYPE_MASK == attribute_type {
-            return value;
+            values.push(value);
         }
         attributes = attributes
             .get(length.next_multiple_of(4)..)

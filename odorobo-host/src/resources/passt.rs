@@ -101,6 +101,7 @@ fn start(passt: &Passt, env: &Environment) -> Result<PipeWriter> {
         .stdin(reader.try_clone().cannot("create a pipe")?)
         .stdout(Stdio::null())
         .stderr(log);
+    sys::without_callers_descriptors(&mut command, &[]).cannot("run passt")?;
     let mut process = sys::in_new_session(&mut command)
         .spawn()
         .cannot("run passt")?;

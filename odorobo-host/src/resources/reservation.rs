@@ -12,11 +12,15 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::plan::VmFolder;
 use odorobo_model::values::Digest;
 
 use crate::deadline::soon;
-use crate::sys::{self, OfdLock};
+use crate::sys::{self, OfdLock, ProcessLock};
+use crate::vmm_lock::VmmLock;
 use crate::{files, stream};
+
+const LOCK_FILE: &str = "sockets.lock";
 
 /// Spells sockets' paths with the links in their folders followed, so that two spellings of one
 /// socket become equal.
@@ -53,20 +57,23 @@ impl From<Reservation> for OwnedFd {
 
 impl Reservation {
     pub fn new(runtime: &Path) -> Result<Self> {
-        let path = runtime.join("sockets.lock");
-        let file = files::private_file().open(&path).cannot_at("open", &path)?;
+        let path = runtime.join(LOCK_FILE);
+        let file = files::open_for_folders_owner(&path).cannot_at("open", &path)?;
         Ok(Self {
             file,
             canonical: CanonicalPaths::default(),
         })
     }
 
+    /// The lock by which the process that keeps this reservation for the VM can be found.
+    pub fn process_lock(&self, folder: &VmFolder) -> ProcessLock {
+        lock_on(folder).process_lock(&self.file)
+    }
+
     /// Returns false if another process has the path. Otherwise the path is ours, and free to bind.
     pub fn take(&mut self, path: &Path) -> Result<bool> {
-        let hash = Digest::of(self.canonical.of(path).as_os_str().as_bytes());
-        // The top two bits are cleared, so that the offset is positive and its end cannot overflow.
-        let offset = i64::from_be_bytes(hash.prefix()) & (i64::MAX >> 1);
-        if !soon(|| sys::try_lock(&self.file, OfdLock::Byte(offset)).cannot_at("lock", path))? {
+        let lock = OfdLock::Exclusive(offset_of(&self.canonical.of(path)));
+        if !soon(|| sys::try_lock(&self.file, lock).cannot_at("lock", path))? {
             return Ok(false);
         }
         let Some(existing) =
@@ -87,6 +94,21 @@ impl Reservation {
         files::remove(path)?;
         Ok(true)
     }
+}
+
+/// The reservation of a VM's default API socket. Its VMM holds it wherever its API is, so it stands
+/// for the VM's whole runtime folder.
+pub(super) fn lock_on(folder: &VmFolder) -> VmmLock {
+    VmmLock {
+        path: folder.runtime().join(LOCK_FILE),
+        offset: offset_of(&CanonicalPaths::default().of(&folder.api_socket())),
+    }
+}
+
+fn offset_of(canonical: &Path) -> i64 {
+    let hash = Digest::of(canonical.as_os_str().as_bytes());
+    // The top two bits are cleared, so that the offset is positive and its end cannot overflow.
+    i64::from_be_bytes(hash.prefix()) & (i64::MAX >> 1)
 }
 
 fn has_no_listener(socket: &Path) -> Result<bool> {

@@ -8,6 +8,7 @@ use odorobo_model::values::VmId;
 use super::leftover::Leftover;
 use crate::env::Environment;
 use crate::registry::Registry;
+use crate::sys::ProcessLock;
 
 /// Something that the host provides for a VM.
 pub trait Resource {
@@ -38,7 +39,9 @@ pub struct VmContext<'a> {
 pub struct Holdings {
     /// The descriptors that the VMM must hold for as long as it lives. All are close-on-exec.
     pub descriptors: Vec<OwnedFd>,
-    /// What stays on the host after those are closed, in the order in which it was made.
+    /// The locks that the VMM's process is to take on those, so that it can be found.
+    pub(crate) process_locks: Vec<ProcessLock>,
+    /// What stays on the host after the descriptors are closed, in the order in which it was made.
     pub leftovers: Vec<Leftover>,
 }
 

@@ -47,7 +47,16 @@ impl Resource for RuntimeFiles<'_> {
         folder::create(self.folder)?;
 
         let mut reservation = Reservation::new(self.folder.runtime())?;
-        for path in self.sockets.paths() {
+        // This comes first, and shows that the files in the folder are ours to remove. They could
+        // otherwise be those of a VMM that this registry does not know.
+        let default_api = self.folder.api_socket();
+        if !reservation.take(&default_api)? {
+            let socket = default_api.display();
+            let message = format!("the socket {socket} is in use, so this VM is already running");
+            let fix = "`ch-odorobo stop` stops it, if this state folder knows it";
+            return Err(Error::conflict(message).fix(fix));
+        }
+        for path in self.sockets.paths().filter(|path| *path != default_api) {
             if let Some(folder) = path.parent()
                 && folder != self.folder.path()
                 && !folder.exists()
@@ -61,18 +70,16 @@ impl Resource for RuntimeFiles<'_> {
                     .fix("give each VM a path of its own, or leave it to the default"));
             }
         }
+        holdings
+            .process_locks
+            .push(reservation.process_lock(self.folder));
         holdings.descriptors.push(reservation.into());
-
-        // Only having the sockets shows that the files in the folder are ours to remove. They could
-        // otherwise be those of a VMM that this registry does not know.
-        if self.sockets.paths().next().is_some() {
-            holdings
-                .leftovers
-                .push(Leftover::Folder(self.folder.clone()));
-            holdings
-                .leftovers
-                .push(Leftover::Sockets(self.sockets.clone()));
-        }
+        holdings
+            .leftovers
+            .push(Leftover::Folder(self.folder.clone()));
+        holdings
+            .leftovers
+            .push(Leftover::Sockets(self.sockets.clone()));
         Ok(())
     }
 }
@@ -107,5 +114,5 @@ fn listens_on(id: VmId, socket: &Path, context: &VmContext<'_>) -> bool {
         .sockets
         .paths()
         .any(|path| canonical.of(path) == socket);
-    has_path && context.registry.is_running(id).unwrap_or(false)
+    has_path && context.registry.is_leased(id).unwrap_or(false)
 }

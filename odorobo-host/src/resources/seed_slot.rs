@@ -7,7 +7,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
@@ -26,20 +26,27 @@ const RAMFS_MAGIC: u32 = 0x8584_58f6;
 pub struct SeedSlot {
     link: PathBuf,
     images: PathBuf,
+    /// The user whose VM this is.
+    owner: u32,
 }
 
 impl SeedSlot {
     /// The slot of the VM with this runtime folder.
     pub fn of(folder: &VmFolder) -> Self {
+        let owner = match folder.path().metadata() {
+            Ok(existing) => existing.uid(),
+            Err(_) => files::this_user(),
+        };
         let images = if is_in_memory(folder.path()) {
             folder.path().join("seeds")
         } else {
             let hash = Digest::of(folder.path().as_os_str().as_bytes());
-            format!("/dev/shm/odorobo-seeds-{}", hash.short()).into()
+            files::shared_memory_folder(owner, &format!("odorobo-seeds-{}", hash.short()))
         };
         Self {
             link: folder.seed_link(),
             images,
+            owner,
         }
     }
 
@@ -123,11 +130,9 @@ impl SeedSlot {
 
     /// Removes every staged seed. The VM's VMM must have ended.
     pub(super) fn remove_staged(&self) -> Result<()> {
-        if !self.images.exists() {
+        if !files::is_folder_of(self.owner, &self.images) {
             return Ok(());
         }
-        // In /dev/shm, another user could have made a folder of this name.
-        files::private_folder(&self.images)?;
         self.remove_images_except(&[])?;
         fs::remove_dir(&self.images).cannot_at("remove", &self.images)
     }

@@ -3,14 +3,15 @@
 
 use std::io::ErrorKind;
 
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::plan::Tap;
 use odorobo_model::values::{Digest, VmId};
 
 use super::leftover::Leftover;
-use super::netlink::{Link, Netlink, Setting};
+use super::netlink::{Link, Netlink, PortVlan, Setting};
 use super::resource::{Holdings, Resource, VmContext};
 use super::tap_links::{ALIAS_PREFIX, alias_of, look_up, open_netlink, tap_error};
+use super::tap_settings::TapSettings;
 use crate::deadline::soon;
 use crate::sys;
 
@@ -27,6 +28,40 @@ impl Resource for &Tap {
     fn acquire(self, context: &VmContext<'_>, holdings: &mut Holdings) -> Result<()> {
         set_up(self, context.id, holdings).map_err(|error| error.at(self.place.clone()))
     }
+}
+
+/// Refuses an MTU that the bridge cannot carry, before the tap is taken off its bridge.
+fn check_mtu(tap: &Tap, bridge: &Link, netlink: &Netlink) -> Result<()> {
+    if let Some(mtu) = tap.mtu.map(u32::from)
+        && mtu > bridge.mtu
+        && mtu > highest_mtu_without(tap, bridge, netlink)?
+    {
+        return Err(mtu_too_large(&bridge.name, bridge.mtu));
+    }
+    Ok(())
+}
+
+/// The most that a bridge's MTU could rise to if this tap left it. Unless it has been set, it is
+/// that of the bridge's lowest port.
+fn highest_mtu_without(tap: &Tap, bridge: &Link, netlink: &Netlink) -> Result<u32> {
+    let mut ports = netlink.links().cannot("list the network interfaces")?;
+    ports.retain(|link| link.bridge == Some(bridge.index));
+    let (own, others): (Vec<_>, Vec<_>) = ports.iter().partition(|port| port.name == tap.name);
+    if own.is_empty() {
+        return Ok(bridge.mtu);
+    }
+    Ok(others
+        .iter()
+        .map(|port| port.mtu)
+        .min()
+        .unwrap_or(DEFAULT_MTU))
+}
+
+fn mtu_too_large(bridge: &str, bridge_mtu: u32) -> Error {
+    Error::host(format!(
+        "the bridge {bridge} has an MTU of only {bridge_mtu}"
+    ))
+    .fix("lower `mtu`, or raise the bridge's")
 }
 
 /// Finds the tap's bridge, if it is to join one, and checks that the bridge can carry it.
@@ -64,6 +99,8 @@ fn set_up(tap: &Tap, vm: VmId, holdings: &mut Holdings) -> Result<()> {
     };
     let is_ours = link.alias == alias_of(vm);
     check_usable(tap, &netlink, &link, is_ours)?;
+    let earlier = TapSettings::of(&link, &netlink)?;
+    holdings.leftovers.push(Leftover::TapChanges(earlier));
     if is_ours || tap.bridge.is_some() {
         return configure(tap, &netlink, link.index);
     }
@@ -125,7 +162,11 @@ fn configure(tap: &Tap, netlink: &Netlink, index: u32) -> Result<()> {
     // The tap first leaves any bridge, which drops its old VLANs. A bridge's MTU follows its ports,
     // so this tap may have been holding it down, or holding it up as the only port. The larger of
     // the MTUs before and after is the one that the bridge can carry.
-    let mtu_before = find_bridge(tap, netlink)?.map_or(0, |bridge| bridge.mtu);
+    let mut mtu_before = 0;
+    if let Some(bridge) = find_bridge(tap, netlink)? {
+        check_mtu(tap, &bridge, netlink)?;
+        mtu_before = bridge.mtu;
+    }
     netlink.set(index, &[Setting::NoBridge]).map_err(failed)?;
     let Some(bridge) = find_bridge(tap, netlink)? else {
         let mtu = tap.mtu.map_or(DEFAULT_MTU, u32::from);
@@ -134,17 +175,20 @@ fn configure(tap: &Tap, netlink: &Netlink, index: u32) -> Result<()> {
     let bridge_mtu = bridge.mtu.max(mtu_before);
 
     let mtu = tap.mtu.map_or(bridge_mtu, u32::from);
-    netlink.set(index, &[Setting::Mtu(mtu)]).map_err(failed)?;
     if mtu > bridge_mtu {
-        let message = format!("the bridge {} has an MTU of only {bridge_mtu}", bridge.name);
-        return Err(Error::host(message).fix("lower `mtu`, or raise the bridge's"));
+        return Err(mtu_too_large(&bridge.name, bridge_mtu));
     }
+    netlink.set(index, &[Setting::Mtu(mtu)]).map_err(failed)?;
     netlink
         .set(index, &[Setting::Bridge(bridge.index)])
         .map_err(failed)?;
     if let Some(vlan) = tap.vlan {
+        let mut default = Vec::new();
+        if bridge.default_vlan != 0 {
+            default.push(PortVlan::untagged(bridge.default_vlan));
+        }
         netlink
-            .move_to_vlan(index, bridge.default_vlan, vlan)
+            .replace_vlans(index, &default, &[PortVlan::untagged(vlan)])
             .map_err(failed)?;
     }
     Ok(())

@@ -15,6 +15,7 @@ mod networks;
 pub mod proxmox;
 mod registry;
 mod seed;
+pub mod stopping;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
@@ -30,6 +31,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         proxmox::tests(),
         registry::tests(),
         seed::tests(),
+        stopping::tests(),
     ]
     .concat()
 }

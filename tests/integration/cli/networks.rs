@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         taps_are_put_right_at_each_start_and_go_with_rm,
         a_tap_that_is_not_ours_is_never_removed,
         a_network_that_cannot_be_had_leaves_nothing_half_made,
+        a_failed_start_leaves_the_users_tap_as_it_was,
         passt_ends_with_the_vmm;
         [OwnKernel] a_vlan_is_set_changed_and_dropped
     ]
@@ -135,6 +136,26 @@ fn a_network_that_cannot_be_had_leaves_nothing_half_made() {
     assert_refused(&host, "tap: br1", "is not a tap of this VM's");
     host.become_user();
     assert_refused(&host, "bridge: br1", "taps need root or CAP_NET_ADMIN");
+}
+
+fn a_failed_start_leaves_the_users_tap_as_it_was() {
+    enter_network(&format!(
+        "{BRIDGES}\ntuntap add theirs mode tap\nlink set theirs mtu 1400 master br1"
+    ));
+    let host = Host::idle();
+    let settings = || {
+        let link = &Cmd::new("ip").words("-json link show theirs").json()[0];
+        json!([link["master"], link["mtu"], link["flags"]])
+    };
+    let before = settings();
+    // The first fails before it changes the tap, and the second after.
+    for nic in ["bridge: br1, mtu: 9000", "bridge: br0"] {
+        host.manifest("vm", &format!("networks: [{{id: a, tap: theirs, {nic}}}]"));
+        host.cli("run -d vm.yaml")
+            .env("ODOROBO_VMM", "/bin/false")
+            .fails();
+        assert_eq!(settings(), before);
+    }
 }
 
 fn a_vlan_is_set_changed_and_dropped() {

@@ -145,6 +145,7 @@ fn seed_edit(vm: &LockedVm<'_>, spec: &mut Spec) -> Option<SeedEdit> {
 }
 
 fn execute(vm: &mut LockedVm<'_>, mut spec: Spec, outcome: &mut Outcome) -> Result<()> {
+    vm.entry.check_owner()?;
     let record = Record {
         applied: Applied::of(&spec),
         ..vm.machine.record.clone()

@@ -1,0 +1,117 @@
+//! A lock that a VMM holds for as long as it lives, and the processes behind it.
+//!
+//! The lock itself belongs to an open file, so the kernel does not say who has it. The VMM's process
+//! therefore takes a second lock on the next byte, for which the kernel does.
+
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use odorobo_model::diagnostic::{Context, Result};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use crate::files;
+use crate::sys::{self, ProcessLock};
+
+/// Every VMM of ours has one of these among its arguments.
+const VMM_FLAGS: [&str; 2] = ["--api-socket", "--odorobo-manifest"];
+
+/// One byte of a file, on which a VMM may have a lock.
+#[derive(Debug)]
+pub struct VmmLock {
+    pub(crate) path: PathBuf,
+    pub(crate) offset: i64,
+}
+
+impl VmmLock {
+    /// Whether the lock is held. Asking takes no lock, so it never makes a start fail.
+    pub fn is_held(&self) -> Result<bool> {
+        match files::if_present(File::open(&self.path)).cannot_at("test", &self.path)? {
+            Some(file) => sys::is_byte_locked(&file, self.offset).cannot_at("test", &self.path),
+            None => Ok(false),
+        }
+    }
+
+    /// The second lock, for the process that will keep `file` open.
+    pub(crate) fn process_lock(&self, file: &File) -> ProcessLock {
+        ProcessLock {
+            descriptor: file.as_raw_fd(),
+            offset: self.offset + 1,
+        }
+    }
+
+    /// A pidfd of the process that was started as the VMM. An earlier release's took no second
+    /// lock, and is not found in this way.
+    pub fn process(&self) -> Option<OwnedFd> {
+        let file = File::open(&self.path).ok()?;
+        let holder = || ProcessLock::holder(&file, self.offset + 1).ok().flatten();
+        let pid = holder()?;
+        open_process_if(pid, || holder() == Some(pid))
+    }
+
+    /// A pidfd of each VMM that has inherited the lock. This finds an earlier release's VMM, and one
+    /// behind a wrapper. It reads all of `/proc`, where a VMM with capabilities hides from its user.
+    pub fn heirs(&self) -> Vec<OwnedFd> {
+        let mut heirs = Vec::new();
+        for name in files::names_in(Path::new("/proc")).unwrap_or_default() {
+            let folder = Path::new("/proc").join(&name);
+            let is_heir = || is_vmm(&folder) && self.is_inherited_by(&folder);
+            if let Some(pid) = name.parse().ok().and_then(Pid::from_raw)
+                && is_heir()
+            {
+                heirs.extend(open_process_if(pid, is_heir));
+            }
+        }
+        heirs
+    }
+
+    /// `process` is the process's folder in `/proc`.
+    fn is_inherited_by(&self, process: &Path) -> bool {
+        let descriptors = files::names_in(&process.join("fd")).unwrap_or_default();
+        descriptors.iter().any(|number| {
+            self.is_behind(&process.join("fd").join(number))
+                && fs::read_to_string(process.join("fdinfo").join(number))
+                    .is_ok_and(|info| is_inherited_lock(&info, self.offset))
+        })
+    }
+
+    fn is_behind(&self, descriptor: &Path) -> bool {
+        // The name is compared first, since inspecting any other file could hang on its server.
+        let has_name =
+            fs::read_link(descriptor).is_ok_and(|file| file.file_name() == self.path.file_name());
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        has_name && identity(descriptor).is_some_and(|open| Some(open) == identity(&self.path))
+    }
+}
+
+/// Opens the process, and then asks again whether it is the right one. Until it is open, its id
+/// could pass to another.
+fn open_process_if(pid: Pid, is_still_right: impl Fn() -> bool) -> Option<OwnedFd> {
+    let pidfd = pidfd_open(pid, PidfdFlags::empty()).ok()?;
+    is_still_right().then_some(pidfd)
+}
+
+fn is_vmm(process: &Path) -> bool {
+    let arguments = fs::read(process.join("cmdline")).unwrap_or_default();
+    let is_vmm_flag = |word: &[u8]| {
+        VMM_FLAGS
+            .iter()
+            .any(|flag| word.starts_with(flag.as_bytes()))
+    };
+    arguments.split(|&byte| byte == 0).any(is_vmm_flag)
+}
+
+/// Whether the text of an `fdinfo` shows a descriptor that was handed over, with a lock that starts
+/// at `offset`. A command that is still starting the VM has the same lock, but close-on-exec.
+fn is_inherited_lock(info: &str, offset: i64) -> bool {
+    let values_of = |key: &'static str| info.lines().filter_map(move |line| line.strip_prefix(key));
+    let is_inherited = values_of("flags:").any(|octal| {
+        i32::from_str_radix(octal.trim(), 8).is_ok_and(|flags| flags & libc::O_CLOEXEC == 0)
+    });
+    // A lock's line ends with its first byte and its last.
+    let start = offset.to_string();
+    let has_lock =
+        values_of("lock:").any(|lock| lock.split_whitespace().nth_back(1) == Some(&start));
+    is_inherited && has_lock
+}
