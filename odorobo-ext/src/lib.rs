@@ -25,7 +25,9 @@ Odorobo:
       --odorobo-manifest <FILE>
           Start the VM that this YAML or JSON manifest describes. Stock flags extend it
       --odorobo-incoming[=<CID>]
-          With a manifest: prepare its seed, CID and taps, and wait for `ch-remote receive-migration`";
+          With a manifest: prepare its seed, CID and taps, and wait for `ch-remote receive-migration`
+      --odorobo-adopt
+          With a manifest: this file now describes the VM with its id, whichever file did before";
 
 /// Turns a command line that may have `--odorobo-*` flags into one that stock Cloud Hypervisor
 /// takes.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use odorobo_model::config::{VmConfig, VmInfo};
+use odorobo_model::config::{Disk, VmConfig, VmInfo};
 
 use crate::deadline::Deadline;
 use crate::stream::Stream;
@@ -120,6 +120,20 @@ impl Api<'_> {
     /// Creates the VM, without booting it.
     pub fn create(self, config: &VmConfig) -> Result<(), ApiError> {
         self.request("PUT", "vm.create", &config.to_json().json.to_string())?;
+        Ok(())
+    }
+
+    /// Plugs a disk into the VM.
+    pub fn add_disk(self, disk: Disk) -> Result<(), ApiError> {
+        let config = VmConfig {
+            disks: vec![disk],
+            ..VmConfig::default()
+        };
+        self.request(
+            "PUT",
+            "vm.add-disk",
+            &config.to_json().json["disks"][0].to_string(),
+        )?;
         Ok(())
     }
 

@@ -5,8 +5,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown, symlink};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::values::Digest;
 use rustix::fs::{Access, MemfdFlags};
 
 /// Reads a file or a pipe. Fails with `FileTooLarge` rather than read more than `limit` bytes.
@@ -17,6 +19,48 @@ pub fn read_bounded(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     } else {
         File::open(path)?
     };
+    read_to_limit(file, limit)
+}
+
+/// As [`read_bounded`], for a regular file alone. So it neither waits for a pipe's writer, nor takes
+/// input that is meant for another reader.
+pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    if !is_regular(path)? {
+        return Err(io::Error::other(
+            "not a regular file, so it is read only by a start or `apply`",
+        ));
+    }
+    read_to_limit(File::open(path)?, limit)
+}
+
+/// Whether the path is a regular file, which another process would find there too.
+pub(crate) fn is_regular(path: &Path) -> io::Result<bool> {
+    Ok(!names_descriptor(path) && path.metadata()?.is_file())
+}
+
+/// Whether the path names a descriptor of this process, and so means nothing later.
+pub(crate) fn names_descriptor(path: &Path) -> bool {
+    let folders = ["/dev/stdin", "/dev/fd", "/proc/self/fd"];
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+/// A digest of a file's inode, size and times. While it stays the same, so has the file's content.
+pub(crate) fn stamp(file: &fs::Metadata) -> Digest {
+    let place_and_size = [file.ino(), file.size()].map(u64::to_be_bytes);
+    let times = [
+        file.mtime(),
+        file.mtime_nsec(),
+        file.ctime(),
+        file.ctime_nsec(),
+    ];
+    Digest::of_parts(
+        place_and_size
+            .into_iter()
+            .chain(times.map(i64::to_be_bytes)),
+    )
+}
+
+fn read_to_limit(file: File, limit: usize) -> io::Result<Vec<u8>> {
     let too_large = || {
         let message = format!("larger than the limit of {} MiB", limit >> 20);
         io::Error::new(ErrorKind::FileTooLarge, message)
@@ -64,6 +108,16 @@ pub fn real_path(path: &Path) -> PathBuf {
         }
     }
     real
+}
+
+/// When the file was last written, if it exists.
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
+}
+
+/// Whether two paths lead to the same place.
+pub fn is_same_path(one: &Path, other: &Path) -> bool {
+    one == other || real_path(one) == real_path(other)
 }
 
 /// Whether the path is a file that this user can run.

@@ -4,9 +4,9 @@
 //! This crate prints nothing, and reads the environment only in [`env`]. It is not a stable
 //! interface; `odorobo-ext` is.
 //!
-//! Each module uses only the modules before it: [`sys`], [`files`], [`vmm_lock`], [`deadline`],
-//! [`stream`], [`env`], [`manifest_file`], [`seed_image`], [`firmware`], [`registry`], [`api`],
-//! [`resources`], [`launch`].
+//! Each module uses only the modules before it: [`sys`], [`files`], [`filesystem`], [`volume`],
+//! [`vmm_lock`], [`deadline`], [`stream`], [`env`], [`manifest_file`], [`seed_image`], [`firmware`],
+//! [`registry`], [`api`], [`resources`], [`identity`], [`launch`].
 //!
 //! [`env`]: mod@env
 
@@ -14,7 +14,9 @@ pub mod api;
 pub mod deadline;
 pub mod env;
 pub mod files;
+pub mod filesystem;
 pub mod firmware;
+pub mod identity;
 pub mod launch;
 pub mod manifest_file;
 pub mod registry;
@@ -23,3 +25,4 @@ pub mod seed_image;
 pub mod stream;
 pub mod sys;
 pub mod vmm_lock;
+pub mod volume;

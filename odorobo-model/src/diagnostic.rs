@@ -51,6 +51,8 @@ impl Display for Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    /// Something was done that the user should know of.
+    Note,
     /// The work goes on.
     Warning,
     /// The work is refused.
@@ -60,7 +62,7 @@ pub enum Severity {
 /// One message for the user.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
-    /// Whether it is an error or a warning.
+    /// How much it matters.
     pub severity: Severity,
     /// Where the fault lies, if it lies in a file.
     #[serde(flatten)]
@@ -90,6 +92,22 @@ impl Diagnostic {
         }
     }
 
+    /// A note with no place yet.
+    pub fn note(message: impl Into<String>) -> Self {
+        Self {
+            severity: Severity::Note,
+            ..Self::error(message)
+        }
+    }
+
+    /// The same message as a warning, where a fault is let pass.
+    pub fn into_warning(self) -> Self {
+        Self {
+            severity: Severity::Warning,
+            ..self
+        }
+    }
+
     /// Says what the user can do.
     pub fn fix(self, fix: impl Into<String>) -> Self {
         Self {
@@ -106,6 +124,14 @@ impl Diagnostic {
         }
     }
 
+    /// The place and the message, for a line that says by itself how much it matters.
+    pub fn placed_message(&self) -> String {
+        match &self.place {
+            Some(place) => format!("{place}: {}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
     /// Whether this is an error, and not a warning.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
@@ -114,10 +140,10 @@ impl Diagnostic {
 
 impl Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_error() {
-            "error: "
-        } else {
-            "warning: "
+        f.write_str(match self.severity {
+            Severity::Note => "note: ",
+            Severity::Warning => "warning: ",
+            Severity::Error => "error: ",
         })?;
         if let Some(place) = &self.place {
             write!(f, "{place}: ")?;
@@ -277,6 +303,11 @@ impl Error {
     /// The errors, and the warnings beside them, in order.
     pub fn into_diagnostics(self) -> Vec<Diagnostic> {
         self.diagnostics
+    }
+
+    /// The same as warnings, where the failure is let pass.
+    pub fn into_warnings(self) -> impl Iterator<Item = Diagnostic> {
+        self.diagnostics.into_iter().map(Diagnostic::into_warning)
     }
 
     /// The message of the first error alone, for a table or a JSON field.

@@ -1,14 +1,15 @@
 //! From a manifest's bytes to a [`Spec`]: parsed, validated, and with its seed assembled.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::lint::{self, CloudInitTasks};
-use crate::manifest::{self, Agent, Desired, Origin, SeedFile, nic_keys};
-use crate::seed::{self, FileSummary, PayloadReader, Seed};
+use crate::manifest::{self, Agent, Desired, DiskFormat, Origin, SeedFile, nic_keys};
+use crate::seed::{self, FileSummary, PayloadReader, PublicKeys, Seed};
 use crate::values::{Digest, Mac, StorageUri, VmId};
 
 /// Whether a manifest's payloads are read, and whether they are checked.
@@ -35,8 +36,14 @@ pub type EffectiveDesired = Desired<FileSummary>;
 pub struct Spec {
     /// The manifest's id, or the one derived from its name.
     pub id: VmId,
+    /// Whether the manifest has an `id`.
+    pub has_own_id: bool,
     /// What the manifest asks for.
     pub desired: EffectiveDesired,
+    /// The ids of the disks that say `format: raw`, and are not raw merely by default.
+    pub declared_raw: BTreeSet<String>,
+    /// The SSH keys that the seed gives to the guest. It is empty unless the payloads were checked.
+    pub public_keys: PublicKeys,
     /// The seed, if the manifest has `cloud_init` and its payloads were read.
     pub seed: Option<Seed>,
     /// What user-data and vendor-data ask cloud-init to do. It is empty unless they were checked.
@@ -63,12 +70,14 @@ impl Spec {
             Some(id) => id,
             None => VmId::derived("name", &desired.metadata.name),
         };
-        resolve_paths(&mut desired, &origin);
+        let declared_raw = disks_declared_raw(&desired);
+        change_paths(&mut desired, |path| origin.resolve(path));
         fill_in_defaults(&mut desired, id);
         let mut findings = manifest::check_rules(&desired, &origin);
 
         let mut seed = None;
         let mut tasks = BTreeMap::new();
+        let mut public_keys = PublicKeys::default();
         let mut missing = Vec::new();
         if let Some(cloud_init) = &desired.cloud_init
             && checks != Checks::ManifestOnly
@@ -77,10 +86,17 @@ impl Spec {
             let payloads =
                 seed::read_parts(cloud_init, &origin, reader, allow_missing, &mut findings);
             let parts = &payloads.parts;
-            if checks != Checks::ReadOnly {
+            let is_checked = checks != Checks::ReadOnly;
+            if is_checked {
                 tasks = lint::check(parts, &desired, &mut findings);
+                public_keys = PublicKeys::of_lines(&cloud_init.ssh_authorized_keys);
+                public_keys.add_from(parts);
             }
-            let assembled = seed::assemble(id, &desired, cloud_init, parts, &origin, &mut findings);
+            let mut assembled =
+                seed::assemble(id, &desired, cloud_init, parts, &origin, &mut findings);
+            if is_checked {
+                assembled.summary.first_boot = Some(lint::first_boot_checksums(&tasks));
+            }
             seed = Some(assembled);
             missing = payloads.missing;
         }
@@ -92,7 +108,10 @@ impl Spec {
         };
         Ok(Self {
             id,
+            has_own_id: manifest.id.is_some(),
             desired,
+            declared_raw,
+            public_keys,
             seed,
             tasks,
             missing,
@@ -166,25 +185,32 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-fn resolve_paths(desired: &mut Desired, origin: &Origin) {
+/// Calls `change` on every path of the host that the manifest has a field for, except a payload's.
+pub fn change_paths<P>(desired: &mut Desired<P>, change: impl Fn(&mut PathBuf)) {
     let boot = &mut desired.boot;
     let boot_files = [&mut boot.firmware, &mut boot.kernel, &mut boot.initramfs];
     for path in boot_files.into_iter().flatten() {
-        origin.resolve(path);
+        change(path);
     }
     if let Some(vsock) = &mut desired.vsock
         && let Some(socket) = &mut vsock.socket
     {
-        origin.resolve(socket);
+        change(socket);
     }
     for disk in &mut desired.storage {
         if let Some(base) = &mut disk.base {
-            origin.resolve(base);
+            change(base);
         }
         if let StorageUri::File(path) = &mut disk.uri {
-            origin.resolve(path);
+            change(path);
         }
     }
+}
+
+fn disks_declared_raw(desired: &Desired) -> BTreeSet<String> {
+    let disks = desired.storage.iter();
+    let raw = disks.filter(|disk| disk.format == Some(DiskFormat::Raw));
+    raw.map(|disk| disk.id.to_string()).collect()
 }
 
 fn fill_in_defaults(desired: &mut Desired, id: VmId) {

@@ -49,7 +49,7 @@ enum Command {
     List(list::Args),
     /// Show a VM
     Info(info::Args),
-    /// Bring a VM's seed up to date with its manifest
+    /// Bring a VM up to date with its manifest, and say what is still pending
     Apply(apply::Args),
     /// Shut a VM down
     Stop(stop::Args),

@@ -7,9 +7,8 @@ use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Context, Result};
 
-use super::shared::parse_duration;
+use super::shared::{AdoptFlag, find_running, parse_duration};
 use crate::guest::vsock;
-use crate::machine::Machine;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -21,11 +20,13 @@ pub struct Args {
     /// How long the guest may take to accept
     #[arg(long, default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let machine = Machine::find_running(&self.vm, env)?;
+        let machine = find_running(self.adopt.naming(&self.vm), env)?;
         let deadline = Deadline::after(self.timeout);
         let stream = vsock::connect(machine.vsock_socket()?, self.port, deadline)?;
         stream

@@ -9,7 +9,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::machine::Machine;
+use super::shared::{AdoptFlag, find_running};
 use crate::ops::console::{self, Ending, Terminal};
 use crate::output::{self, RawTerminal};
 
@@ -17,11 +17,13 @@ use crate::output::{self, RawTerminal};
 pub struct Args {
     /// A name, an id or a manifest's path. Ctrl-] detaches
     vm: String,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let machine = Machine::find_running(&self.vm, env)?;
+        let machine = find_running(self.adopt.naming(&self.vm), env)?;
         let socket = console::find_socket(&machine)?;
         // A signal must not end the process before the terminal is restored.
         let signalled = Arc::new(AtomicBool::new(false));

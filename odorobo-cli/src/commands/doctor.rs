@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 
-use super::shared::succeeds_if;
+use super::shared::{AdoptFlag, succeeds_if};
 use crate::ops::doctor::{Check, Verdict, check_host, check_vm};
 use crate::output;
 
@@ -16,12 +16,16 @@ pub struct Args {
     /// Print the checks as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let checks = match &self.vm {
-            Some(vm) => check_vm(vm, env)?,
+            Some(vm) => {
+                output::with_warnings(|warnings| check_vm(self.adopt.naming(vm), env, warnings))?
+            }
             None => check_host(env)?,
         };
         if self.json {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Error, Result};
 
-use super::shared::parse_duration;
-use crate::machine::Machine;
+use super::shared::{AdoptFlag, find_running, parse_duration};
 use crate::ops::exec::exec;
 use crate::output;
 
@@ -24,11 +23,13 @@ pub struct Args {
     /// The program and its arguments, run as root with no shell. Output comes when it has ended
     #[arg(last = true, required = true)]
     command: Vec<String>,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let machine = Machine::find_running(&self.vm, env)?;
+        let machine = find_running(self.adopt.naming(&self.vm), env)?;
         let result = exec(&machine, &self.command, self.stdin, self.timeout)?;
         output::bytes(&result.stdout)?;
         output::to_stderr(&result.stderr);

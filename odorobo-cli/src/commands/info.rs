@@ -7,7 +7,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest::Status;
 
-use super::shared::succeeds_if;
+use super::shared::{AdoptFlag, succeeds_if};
 use crate::ops::status::{self, VmReport};
 use crate::output::{self, cell};
 
@@ -18,11 +18,14 @@ pub struct Args {
     /// Print the effective manifest, with what is observed
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let report = status::one(&self.vm, env)?;
+        let vm = self.adopt.naming(&self.vm);
+        let report = output::with_warnings(|warnings| status::one(vm, env, warnings))?;
         output::diagnostics(report.warning().as_slice());
         if self.json {
             output::json(&report)?;

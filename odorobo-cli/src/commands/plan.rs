@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
+use odorobo_host::identity;
 use odorobo_host::launch::PlannedLaunch;
 use odorobo_model::config::{ConfigJson, VmConfig};
 use odorobo_model::diagnostic::{Diagnostic, Result};
@@ -26,6 +27,9 @@ impl Args {
         let request = self.start.into_request(env)?;
         let planned = output::with_warnings(|warnings| {
             PlannedLaunch::new(&request, env.at_terminal, env, warnings)
+        })?;
+        output::with_warnings(|warnings| {
+            identity::check_registered(&planned.spec, request.adopt, &planned.registry, warnings)
         })?;
         let cid = planned.predict_cid()?;
         if self.json {

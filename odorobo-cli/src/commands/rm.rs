@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 
+use super::shared::AdoptFlag;
 use crate::ops::remove::remove;
 use crate::output;
 
@@ -12,11 +13,14 @@ use crate::output;
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let name = remove(&self.vm, env)?;
+        let vm = self.adopt.naming(&self.vm);
+        let name = output::with_warnings(|warnings| remove(vm, env, warnings))?;
         output::line(format!("removed {name}; its disks are untouched"))?;
         Ok(ExitCode::SUCCESS)
     }

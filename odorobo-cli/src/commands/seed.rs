@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Error, Result};
 
+use super::shared::AdoptFlag;
 use crate::ops::seed;
 use crate::output;
 
@@ -16,11 +17,15 @@ pub struct Args {
     /// The image to write, or - for standard output. Only an earlier seed is replaced
     #[arg(short, long, value_name = "IMAGE")]
     output: PathBuf,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let seed = output::with_warnings(|warnings| seed::load(&self.file, env, warnings))?;
+        let seed = output::with_warnings(|warnings| {
+            seed::load(&self.file, self.adopt.value(), env, warnings)
+        })?;
         let to_stdout = self.output == Path::new("-") || self.output == Path::new("/dev/stdout");
         if !to_stdout {
             seed::save(seed, &self.output)?;

@@ -6,8 +6,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use odorobo_host::env::Environment;
+use odorobo_host::identity::Adopt;
 use odorobo_host::launch::Request;
 use odorobo_model::diagnostic::Result;
+
+use crate::machine::{Machine, Named};
+use crate::output;
 
 // A manifest and the flags beside it, as the front end takes them. This is no doc comment, because
 // clap would show one in place of the command's own description.
@@ -15,6 +19,8 @@ use odorobo_model::diagnostic::Result;
 pub struct StartArgs {
     /// The manifest, or - for standard input
     file: PathBuf,
+    #[command(flatten)]
+    adopt: AdoptFlag,
     /// Stock flags of the VMM, or --odorobo-incoming
     #[arg(last = true)]
     flags: Vec<OsString>,
@@ -26,8 +32,38 @@ impl StartArgs {
         manifest.push(self.file);
         let mut arguments = vec![manifest];
         arguments.extend(self.flags);
-        Request::parse(arguments, env)
+        let mut request = Request::parse(arguments, env)?;
+        if self.adopt.adopt {
+            request.adopt = Adopt::Yes;
+        }
+        Ok(request)
     }
+}
+
+#[derive(clap::Args)]
+pub struct AdoptFlag {
+    /// The manifest now describes the VM with its id, whichever file did before
+    #[arg(long)]
+    adopt: bool,
+}
+
+impl AdoptFlag {
+    pub fn value(&self) -> Adopt {
+        if self.adopt { Adopt::Yes } else { Adopt::No }
+    }
+
+    /// The VM that this name, id or path stands for.
+    pub fn naming<'a>(&self, given: &'a str) -> Named<'a> {
+        Named {
+            given,
+            adopt: self.value(),
+        }
+    }
+}
+
+/// Finds a VM that must be running, and prints any warnings about its manifest.
+pub fn find_running(vm: Named<'_>, env: &Environment) -> Result<Machine> {
+    output::with_warnings(|warnings| Machine::find_running(vm, env, warnings))
 }
 
 pub fn succeeds_if(success: bool) -> ExitCode {

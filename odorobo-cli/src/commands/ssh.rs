@@ -7,7 +7,7 @@ use std::time::Duration;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Error, Result};
 
-use super::shared::parse_duration;
+use super::shared::{AdoptFlag, parse_duration};
 use crate::ops::ssh;
 use crate::output;
 
@@ -22,13 +22,17 @@ pub struct Args {
     /// Options for ssh, and a command
     #[arg(last = true)]
     args: Vec<String>,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let mut command = output::with_progress(|progress| {
-            ssh::command(&self.destination, self.timeout, env, progress)
-        })?;
+        let destination = self.adopt.naming(&self.destination);
+        let (machine, user) =
+            output::with_warnings(|warnings| ssh::find(destination, env, warnings))?;
+        let mut command =
+            output::with_progress(|progress| ssh::command(&machine, user, self.timeout, progress))?;
         let error = command.args(self.args).exec();
         Err(Error::host(format!("cannot run ssh: {error}"))
             .fix("install the OpenSSH client")

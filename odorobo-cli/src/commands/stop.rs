@@ -7,7 +7,7 @@ use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 
-use super::shared::parse_duration;
+use super::shared::{AdoptFlag, parse_duration};
 use crate::machine::Machine;
 use crate::ops::stop::{How, Stopped, stop};
 use crate::output;
@@ -22,11 +22,14 @@ pub struct Args {
     /// End the VMM at once, as by pulling the plug
     #[arg(long, conflicts_with = "timeout")]
     force: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let machine = Machine::find(&self.vm, env)?;
+        let vm = self.adopt.naming(&self.vm);
+        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
         let how = if self.force {
             How::ByForce
         } else {

@@ -8,7 +8,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use serde_json::json;
 
-use super::shared::{parse_duration, succeeds_if};
+use super::shared::{AdoptFlag, find_running, parse_duration, succeeds_if};
 use crate::guest::cloud_init::{CloudInitStatus, State};
 use crate::machine::Machine;
 use crate::ops::wait;
@@ -30,6 +30,8 @@ pub struct Args {
     /// Print the outcome as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,7 +43,7 @@ enum Goal {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let machine = Machine::find_running(&self.vm, env)?;
+        let machine = find_running(self.adopt.naming(&self.vm), env)?;
         let deadline = Deadline::after(self.timeout);
         match self.goal {
             Goal::Agent => {

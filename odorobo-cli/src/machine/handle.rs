@@ -5,7 +5,7 @@ use std::path::Path;
 use odorobo_host::api::{Api, ApiError};
 use odorobo_host::deadline::Deadline;
 use odorobo_host::registry::{Record, Registry};
-use odorobo_host::resources::{SeedSlot, presence};
+use odorobo_host::resources::{Booted, SeedSlot, presence};
 use odorobo_model::config::{VmConfig, VmInfo, VmState};
 use odorobo_model::diagnostic::{Error, Result};
 
@@ -92,7 +92,7 @@ impl Machine {
     }
 
     pub fn agent(&self) -> Result<Agent<'_>> {
-        let Some(port) = self.record.applied.agent_port else {
+        let Some(port) = self.agent_port() else {
             return Err(Error::guest(format!("{} has no guest agent", self.name()))
                 .fix("add `vsock: {agent: {setup: true}}` to its manifest, and restart it"));
         };
@@ -100,6 +100,33 @@ impl Machine {
             socket: self.vsock_socket()?,
             port,
         })
+    }
+
+    /// The port that the guest's agent listens on now. A new one that comes with a new seed is the
+    /// guest's only once it has booted with that.
+    pub fn agent_port(&self) -> Option<u32> {
+        let applied = &self.record.applied;
+        let port = applied.agent_port?;
+        let Some(earlier_port) = applied.agent_port_until_reboot else {
+            return Some(port);
+        };
+        let applied_digest = applied.seed.as_ref().map(|seed| seed.digest);
+        match self.seed_slot().booted() {
+            Ok(Booted::Image(seed)) if Some(seed.digest) == applied_digest => Some(port),
+            Ok(_) | Err(_) => Some(earlier_port),
+        }
+    }
+
+    /// As [`vmm`](Self::vmm), but gives a start the moment that it needs to create its VM. A VMM that
+    /// is still empty then waits for a migration, or has been abandoned.
+    pub fn settled_vmm(&self, deadline: Deadline) -> Result<Vmm> {
+        let grace = deadline.at_most_seconds(2);
+        loop {
+            let vmm = self.vmm(deadline)?;
+            if !matches!(vmm, Vmm::Empty) || self.record.launched.resumed || !grace.pause_ms(20) {
+                return Ok(vmm);
+            }
+        }
     }
 
     /// Asks what the VMM is doing. Fails if it runs, and its state cannot be read.

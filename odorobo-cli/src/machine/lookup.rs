@@ -3,27 +3,41 @@
 use std::path::Path;
 
 use odorobo_host::env::Environment;
+use odorobo_host::identity::{self, Adopt};
 use odorobo_host::manifest_file;
 use odorobo_host::registry::{Registry, Stored};
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::spec::Checks;
 use odorobo_model::text::closest;
 use odorobo_model::values::VmId;
 
 use super::handle::Machine;
 
+/// A VM as the user names it.
+#[derive(Clone, Copy)]
+pub struct Named<'a> {
+    /// A name, an id or a manifest's path.
+    pub given: &'a str,
+    /// Whether a manifest counts even if another file describes its VM.
+    pub adopt: Adopt,
+}
+
 impl Machine {
-    pub fn find(given: &str, env: &Environment) -> Result<Self> {
+    pub fn find(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Self> {
         let registry = Registry::open(&env.dirs()?)?;
-        let id = resolve(&registry, given, env)?;
+        let id = resolve(&registry, vm, env, warnings)?;
         match registry.read(id)?.into_result()? {
             Some(record) => Ok(Self { registry, record }),
-            None => Err(no_such_vm(given)),
+            None => Err(no_such_vm(vm.given)),
         }
     }
 
-    pub fn find_running(given: &str, env: &Environment) -> Result<Self> {
-        let machine = Self::find(given, env)?;
+    pub fn find_running(
+        vm: Named<'_>,
+        env: &Environment,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Self> {
+        let machine = Self::find(vm, env, warnings)?;
         if !machine.is_running()? {
             let message = format!("{} is not running", machine.name());
             return Err(Error::not_found(message).fix("start it with `ch-odorobo run`"));
@@ -32,10 +46,16 @@ impl Machine {
     }
 }
 
-/// The id of the VM that `given` stands for.
+/// The id of the VM that the user means.
 ///
 /// An id comes first, then a file that looks like a manifest, then a name, and then any other file.
-pub fn resolve(registry: &Registry, given: &str, env: &Environment) -> Result<VmId> {
+pub fn resolve(
+    registry: &Registry,
+    vm: Named<'_>,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<VmId> {
+    let given = vm.given;
     if let Ok(id) = given.parse()
         && registry.has(id)
     {
@@ -43,7 +63,7 @@ pub fn resolve(registry: &Registry, given: &str, env: &Environment) -> Result<Vm
     }
     let is_file = Path::new(given).metadata().is_ok_and(|file| !file.is_dir());
     if is_file && looks_like_manifest(given) {
-        return by_manifest(registry, given, env);
+        return by_manifest(registry, vm, env, warnings);
     }
 
     let names = names_and_ids(registry)?;
@@ -54,7 +74,7 @@ pub fn resolve(registry: &Registry, given: &str, env: &Environment) -> Result<Vm
         .collect();
     match matching.as_slice() {
         [id] => Ok(*id),
-        [] if is_file => by_manifest(registry, given, env),
+        [] if is_file => by_manifest(registry, vm, env, warnings),
         [] => {
             let fix = match closest(given, names.iter().map(|(name, _)| name.as_str())) {
                 Some(near) => format!("did you mean {near}?"),
@@ -77,12 +97,18 @@ fn looks_like_manifest(given: &str) -> bool {
             .any(|ending| given.ends_with(ending))
 }
 
-fn by_manifest(registry: &Registry, path: &str, env: &Environment) -> Result<VmId> {
-    let id = manifest_file::load(Path::new(path), Checks::ManifestOnly, env)?.id;
-    if !registry.has(id) {
-        return Err(no_such_vm(path).fix("start it with `ch-odorobo run`"));
+fn by_manifest(
+    registry: &Registry,
+    vm: Named<'_>,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<VmId> {
+    let spec = manifest_file::load(Path::new(vm.given), Checks::ManifestOnly, env)?;
+    identity::check_registered(&spec, vm.adopt, registry, warnings)?;
+    if !registry.has(spec.id) {
+        return Err(no_such_vm(vm.given).fix("start it with `ch-odorobo run`"));
     }
-    Ok(id)
+    Ok(spec.id)
 }
 
 /// A VM whose record cannot be read has no name, and is left out.

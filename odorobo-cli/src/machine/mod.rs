@@ -1,5 +1,6 @@
 //! A VM that the registry knows: finding it, and reaching its VMM and its guest.
 
+mod faults;
 mod handle;
 mod lookup;
 mod power;
@@ -7,6 +8,7 @@ mod process;
 mod seeds;
 mod waiting;
 
+pub use faults::Fault;
 pub use handle::{Machine, Vmm};
-pub use lookup::resolve;
+pub use lookup::{Named, resolve};
 pub use waiting::Progress;

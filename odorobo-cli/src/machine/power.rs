@@ -58,7 +58,7 @@ impl Machine {
             return Ok(());
         };
         // The other way is to power the guest off and boot it, which the VMM must outlive.
-        let stock_flags = self.record.launched.stock_flags().unwrap_or_default();
+        let stock_flags = self.record.stock_flags().unwrap_or_default();
         if !stock_flags.no_shutdown {
             let message = format!(
                 "{}, and without --no-shutdown a power-off would end it",

@@ -1,9 +1,11 @@
 //! Finds out which seed a VM's next boot will read, and which its guest has booted with.
 
 use odorobo_host::deadline::Deadline;
+use odorobo_host::resources::{Booted, Staged};
 use odorobo_model::config::IdentityKey;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::diff::Seeds;
+use odorobo_model::manifest::SEED_DISK_ID;
 use odorobo_model::seed::Summary;
 
 use super::handle::{Machine, Vmm};
@@ -19,36 +21,50 @@ impl Machine {
         }
         let slot = self.seed_slot();
         let staged = slot.staged()?;
-        let mut booted = slot.booted()?;
+        let mut locked = slot.booted()?;
         let mut has_guest = vmm.has_guest();
         // No image is locked in the middle of a reboot either. The VMM answers only once a reboot
         // is over, so we ask it and then look again.
-        if booted.is_none() && staged.is_some() && has_guest {
+        if matches!((&locked, &staged), (Booted::NoImage, Staged::Image(_))) && has_guest {
             has_guest = self.vmm(deadline)?.has_guest();
-            booted = slot.booted()?;
+            locked = slot.booted()?;
         }
 
-        if !has_guest {
-            booted = None;
-        } else if booted.is_none() && self.first_booted_with(launched, vmm) {
-            booted = Some(launched.clone());
-        }
+        let is_unplugged = vmm.config().is_some_and(|config| {
+            let mut ids = config.disks.iter().map(|disk| disk.id.as_deref());
+            !ids.any(|id| id == Some(SEED_DISK_ID))
+        });
+        let booted = match locked {
+            Booted::Image(seed) => Some(seed),
+            Booted::NoImage if self.first_booted_with(launched, vmm) => Some(launched.clone()),
+            Booted::NoImage | Booted::Unknown => None,
+        };
         Ok(Seeds {
-            staged_by_apply: staged.is_some(),
-            staged: staged.or_else(|| Some(launched.clone())),
-            booted,
+            booted: if has_guest && !is_unplugged {
+                booted
+            } else {
+                None
+            },
+            staged_by_apply: matches!(staged, Staged::Image(_)),
+            is_link_broken: matches!(staged, Staged::Nothing),
+            is_unplugged,
+            staged: match staged {
+                Staged::AtLaunch => Some(launched.clone()),
+                Staged::Image(seed) => Some(seed),
+                Staged::Nothing => None,
+            },
         })
     }
 
-    /// Whether the guest first booted with this seed. A resumed guest did so on another VMM, whose
-    /// OEM strings it still has.
+    /// Whether the guest first booted with this seed, as its OEM strings say. It need not have if it
+    /// booted on another VMM, or if the record comes from a backup.
     fn first_booted_with(&self, launched: &Summary, vmm: &Vmm) -> bool {
-        if !self.record.launched.resumed {
-            return true;
-        }
         let digest = vmm
             .config()
             .and_then(|config| config.platform.identity(IdentityKey::SeedDigest));
-        digest == Some(&launched.digest.to_string())
+        match digest {
+            Some(digest) => digest == launched.digest.to_string(),
+            None => !self.record.launched.resumed,
+        }
     }
 }

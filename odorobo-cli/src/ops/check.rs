@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use odorobo_host::env::{Dirs, Environment};
+use odorobo_host::identity::{self, Adopt};
 use odorobo_host::launch::gather_facts;
 use odorobo_host::{files, manifest_file};
 use odorobo_model::clashes::Claims;
@@ -65,6 +66,13 @@ impl<'a> Checker<'a> {
                 findings.extend(self.clashes(spec, &plan));
             }
             Err(error) => findings.extend(error.into_diagnostics()),
+        }
+
+        // What this host would refuse may be right on the host that the manifest is meant for.
+        if let Err(refusal) =
+            identity::check_if_registered(spec, Adopt::No, self.env, &mut findings)
+        {
+            findings.extend(refusal.into_warnings());
         }
 
         if spec.seed.is_some()

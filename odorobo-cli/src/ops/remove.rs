@@ -3,16 +3,16 @@
 use odorobo_host::env::Environment;
 use odorobo_host::registry::Registry;
 use odorobo_host::resources::{self, presence};
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::Sockets;
 
-use crate::machine;
+use crate::machine::{self, Named};
 
 /// Removes the VM, even one whose record is damaged, and returns what a message should call it.
-pub fn remove(given: &str, env: &Environment) -> Result<String> {
+pub fn remove(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<String> {
     let dirs = env.dirs()?;
     let registry = Registry::open(&dirs)?;
-    let id = machine::resolve(&registry, given, env)?;
+    let id = machine::resolve(&registry, vm, env, warnings)?;
     let name = registry.describe(id);
     let Some(entry) = registry.lock_existing(id)? else {
         // Another `rm` was faster.

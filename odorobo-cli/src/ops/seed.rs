@@ -5,15 +5,22 @@ use std::io::{Read, Seek};
 use std::path::Path;
 
 use odorobo_host::env::Environment;
+use odorobo_host::identity::{self, Adopt};
 use odorobo_host::{files, manifest_file, seed_image};
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::seed::Seed;
 use odorobo_model::spec::Checks;
 
 /// The seed of a manifest.
-pub fn load(manifest: &Path, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Seed> {
+pub fn load(
+    manifest: &Path,
+    adopt: Adopt,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Seed> {
     let mut spec = manifest_file::load(manifest, Checks::All, env)?;
     warnings.append(&mut spec.warnings);
+    identity::check_if_registered(&spec, adopt, env, warnings)?;
     spec.take_seed().ok_or_else(|| {
         Error::invalid("there is no seed")
             .fix("add `cloud_init`")

@@ -6,35 +6,28 @@ use std::time::Duration;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::files;
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::manifest::USER_ANNOTATION;
 use odorobo_model::text::shell_quote;
 use odorobo_model::values::Digest;
 
 use super::wait;
 use crate::guest::vsock::SSH_PORT;
-use crate::machine::{Machine, Progress};
+use crate::machine::{Machine, Named, Progress};
 
-/// Waits until the guest that `[USER@]VM` names takes logins, and returns the `ssh` command for it.
+/// Waits until the guest takes logins, and returns the `ssh` command for it.
 pub fn command(
-    destination: &str,
+    machine: &Machine,
+    given_user: Option<&str>,
     timeout: Duration,
-    env: &Environment,
     progress: Progress<'_>,
 ) -> Result<Command> {
-    let (machine, given_user) = find(destination, env)?;
-    let annotations = &machine
-        .record
-        .launched
-        .manifest
-        .desired
-        .metadata
-        .annotations;
+    let annotations = &machine.record.desired().metadata.annotations;
     let user = given_user.or(annotations.get(USER_ANNOTATION).map(String::as_str));
     let deadline = Deadline::after(timeout);
-    let is_booting = wait::for_sshd(&machine, deadline, progress)?;
+    let is_booting = wait::for_sshd(machine, deadline, progress)?;
 
-    let options = options(&machine, user, deadline)?;
+    let options = options(machine, user, deadline)?;
     let host = machine.record.id.to_string();
     if is_booting {
         machine.wait_until("logins", deadline, progress, || {
@@ -46,13 +39,22 @@ pub fn command(
     Ok(command)
 }
 
-/// A VM's name may hold an `@`, so the whole text is tried as a VM first.
-fn find<'a>(destination: &'a str, env: &Environment) -> Result<(Machine, Option<&'a str>)> {
-    let whole = Machine::find_running(destination, env);
+/// Finds the VM and the user in `[USER@]VM`. A VM's name may hold an `@`, so the whole text is tried
+/// as a VM first.
+pub fn find<'a>(
+    destination: Named<'a>,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<(Machine, Option<&'a str>)> {
+    let whole = Machine::find_running(destination, env, warnings);
     if whole.is_err()
-        && let Some((user, vm)) = destination.split_once('@')
+        && let Some((user, given)) = destination.given.split_once('@')
     {
-        return Ok((Machine::find_running(vm, env)?, Some(user)));
+        let vm = Named {
+            given,
+            ..destination
+        };
+        return Ok((Machine::find_running(vm, env, warnings)?, Some(user)));
     }
     Ok((whole?, None))
 }

@@ -6,18 +6,18 @@ use std::thread;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::manifest_file;
+use odorobo_host::manifest_file::{self, Sources};
 use odorobo_host::registry::{Record, Registry, Stored};
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::diff::Seeds;
 use odorobo_model::manifest::Status;
 use odorobo_model::seed::Summary;
-use odorobo_model::spec::{Checks, EffectiveDesired, Spec, desired_json};
+use odorobo_model::spec::{Checks, EffectiveDesired, desired_json};
 use odorobo_model::values::{Cid, Digest, VmId};
 use serde::{Serialize, Serializer};
 
-use crate::machine::{self, Machine, Vmm};
+use crate::machine::{self, Fault, Machine, Named, Vmm};
 
 /// How long a VMM has to answer before it counts as stuck.
 const ANSWER_SECONDS: u64 = 3;
@@ -25,7 +25,8 @@ const ANSWER_SECONDS: u64 = 3;
 /// How many VMMs are asked at once, so that the delays of stuck ones do not add up.
 const MAX_THREADS: usize = 64;
 
-/// The effective manifest of a VM's last start, with what is observed now. `--json` prints this.
+/// The effective manifest of a VM's last start, with the metadata that was last applied and what is
+/// observed now. `--json` prints this.
 #[derive(Serialize)]
 pub struct VmReport {
     api_version: u32,
@@ -81,9 +82,9 @@ fn serialize_state<S: Serializer>(
 }
 
 /// Reports on the VM that the user names.
-pub fn one(given: &str, env: &Environment) -> Result<VmReport> {
+pub fn one(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<VmReport> {
     let registry = Registry::open(&env.dirs()?)?;
-    let id = machine::resolve(&registry, given, env)?;
+    let id = machine::resolve(&registry, vm, env, warnings)?;
     VmReport::of(&registry, id, env).ok_or_else(|| {
         Error::not_found(format!(
             "{id} has no record: its first start, or its removal, has not finished"
@@ -152,7 +153,10 @@ impl VmReport {
                     record: *record,
                 };
                 report.observed = Observation::of(&machine, env);
-                report.desired = Some(machine.record.launched.manifest.desired);
+                report.desired = Some(EffectiveDesired {
+                    metadata: machine.record.desired().metadata.clone(),
+                    ..machine.record.launched.manifest.desired
+                });
             }
             Ok(Stored::Damaged(error)) | Err(error) => report.observed.fail(Status::Error, &error),
         }
@@ -190,26 +194,33 @@ impl Observation {
     fn of(machine: &Machine, env: &Environment) -> Self {
         let mut observation = Self::from_record(&machine.record, env);
         let deadline = Deadline::in_seconds(ANSWER_SECONDS);
-        let ask = || -> Result<(Vmm, Seeds)> {
-            let vmm = machine.vmm(deadline)?;
+        let ask = || -> Result<(Vmm, Seeds, Vec<Fault>)> {
+            let vmm = machine.settled_vmm(deadline)?;
             let seeds = machine.seeds(&vmm, deadline)?;
-            Ok((vmm, seeds))
+            let faults = machine.faults(&vmm, &seeds)?;
+            Ok((vmm, seeds, faults))
         };
-        // An `apply` or a `stop` may remove a seed while we look at it, so a failure gets a second
-        // try.
-        match ask().or_else(|_| ask()) {
-            Ok((vmm, seeds)) => observation.add_vmm(&vmm, &seeds, &machine.record),
+        // An `apply` or a `stop` may remove a seed while we look at it, so that gets a second look.
+        let mut answer = ask();
+        if !answer
+            .as_ref()
+            .is_ok_and(|(_, seeds, _)| !seeds.is_link_broken)
+        {
+            answer = ask();
+        }
+        match answer {
+            Ok((vmm, seeds, faults)) => {
+                observation.add_vmm(&vmm, &seeds, &machine.record);
+                observation.add_faults(&faults);
+            }
             Err(error) => observation.fail(Status::Unknown, &error),
         }
         observation
     }
 
     fn from_record(record: &Record, env: &Environment) -> Self {
-        let current = current_spec(record, env);
-        let desired_seed: Option<&Summary> = match &current {
-            Some(spec) => spec.seed.as_ref().map(|seed| &seed.summary),
-            None => record.applied.seed.as_ref(),
-        };
+        let current = current_seed(record, env);
+        let desired_seed = current.as_ref().unwrap_or(&record.applied.seed).as_ref();
         let sockets = record.launched.sockets.clone();
         Self {
             vsock_guest_cid: record.cid,
@@ -238,7 +249,10 @@ impl Observation {
         self.cloud_hypervisor_state = vmm.state().cloned();
         self.seed.staged = seeds.staged_digest();
         self.seed.booted = seeds.booted_digest();
-        self.reboot_required = vmm.has_guest() && self.seed.staged != self.seed.booted;
+        self.reboot_required = vmm.has_guest()
+            && !seeds.is_link_broken
+            && !seeds.is_unplugged
+            && self.seed.staged != self.seed.booted;
         if let Some(seed) = seeds.booted.as_ref().or(seeds.staged.as_ref()) {
             self.instance_id = seed.instance_id.clone();
         }
@@ -255,18 +269,43 @@ impl Observation {
         }
     }
 
+    fn add_faults(&mut self, faults: &[Fault]) {
+        let mut errors = Vec::from_iter(self.error.take());
+        for fault in faults {
+            let fix = if fault.is_repairable() {
+                "`apply` puts that right"
+            } else {
+                "restart it"
+            };
+            errors.push(format!("{fault}: {fix}"));
+        }
+        if !errors.is_empty() {
+            self.error = Some(errors.join("; "));
+        }
+    }
+
     fn fail(&mut self, status: Status, error: &Error) {
         self.status = status;
         self.error = Some(error.cause().to_owned());
     }
 }
 
-/// The VM's manifest as it is now, if it can be read and still describes this VM.
-fn current_spec(record: &Record, env: &Environment) -> Option<Spec> {
+/// The seed of the VM's manifest as it is now, which may have none. This is `None` if the manifest
+/// cannot be read, or no longer describes this VM.
+fn current_seed(record: &Record, env: &Environment) -> Option<Option<Summary>> {
+    /// Payloads are large, so the threads of `list` read them one at a time.
+    static READING: Mutex<()> = Mutex::new(());
+
     let path = record.applied.manifest_path.as_deref()?;
-    if !path.is_file() {
-        return None;
+    if record
+        .findings
+        .sources
+        .as_ref()
+        .is_some_and(Sources::are_unchanged)
+    {
+        return Some(record.applied.seed.clone());
     }
-    let spec = manifest_file::load(path, Checks::ReadOnly, env).ok()?;
-    (spec.id == record.id).then_some(spec)
+    let _reading = READING.lock();
+    let spec = manifest_file::load_again(path, Checks::ReadOnly, env).ok()?;
+    (spec.id == record.id).then(|| spec.seed.map(|seed| seed.summary))
 }

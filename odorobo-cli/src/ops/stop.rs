@@ -1,6 +1,13 @@
 //! Stops a VM. It keeps its CID.
 
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use odorobo_host::api::Api;
 use odorobo_host::deadline::Deadline;
+use odorobo_host::files;
+use odorobo_host::registry::{Entry, Flush};
+use odorobo_model::config::{ImageType, VmInfo, VmState};
 use odorobo_model::diagnostic::Result;
 
 use crate::machine::{Machine, Progress};
@@ -19,19 +26,64 @@ pub enum Stopped {
 
 pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopped> {
     let mut stopped = Stopped::Already;
+    let mut paused_disks = Vec::new();
     if machine.is_running()? {
         match how {
             How::Gracefully(deadline) => machine.stop(deadline, progress)?,
-            How::ByForce => machine.kill()?,
+            How::ByForce => {
+                paused_disks = qcow2_disks_if_paused(machine);
+                machine.kill()?;
+            }
         }
         stopped = Stopped::Now;
     }
     // Staged seeds are secrets that nothing needs any more, unless the VM has been started again.
     // The entry's lock keeps a start from coming between that test and the removal.
-    if let Some(_locked) = machine.registry.lock_existing(machine.record.id)?
+    if let Some(entry) = machine.registry.lock_existing(machine.record.id)?
         && !machine.is_running()?
     {
         machine.seed_slot().remove()?;
+        note_flushes(&entry, paused_disks);
     }
     Ok(stopped)
+}
+
+/// The disks that a VMM writes to as it ends, each with its time of last change. They matter only if
+/// the guest is paused, as it is for a snapshot. A VMM that does not answer at once is not waited for.
+fn qcow2_disks_if_paused(machine: &Machine) -> Vec<(PathBuf, SystemTime)> {
+    let info = machine.api(Deadline::in_seconds(1)).map(Api::info);
+    let Ok(Ok(Some(VmInfo {
+        state: VmState::Paused,
+        config,
+    }))) = info
+    else {
+        return Vec::new();
+    };
+    let mut disks = Vec::new();
+    for disk in config.disks {
+        if disk.image_type == Some(ImageType::Qcow2)
+            && let Some(path) = disk.path
+            && let Some(modified) = files::modified(&path)
+        {
+            disks.push((path, modified));
+        }
+    }
+    disks
+}
+
+fn note_flushes(entry: &Entry<'_>, paused_disks: Vec<(PathBuf, SystemTime)>) {
+    let mut flushes = Vec::new();
+    for (path, before) in paused_disks {
+        if let Some(after) = files::modified(&path) {
+            flushes.push(Flush {
+                path,
+                before,
+                after,
+            });
+        }
+    }
+    if !flushes.is_empty() {
+        // Without this note, a restore only warns more than it need.
+        let _ = entry.note_flushes(&flushes);
+    }
 }

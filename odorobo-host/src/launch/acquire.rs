@@ -1,18 +1,18 @@
 //! Takes what a planned VM needs from the host, in an order that is safe against a crash.
 
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
-use odorobo_model::plan::{Mode, Plan, Sockets};
+use odorobo_model::plan::{DiskImage, Mode, Plan};
 use odorobo_model::seed::Seed;
-use odorobo_model::values::Cid;
 
-use super::checks;
 use super::command_line::Request;
 use super::planned::PlannedLaunch;
 use super::prepared::Launch;
+use super::review::{Reviewed, review};
 use crate::env::Environment;
-use crate::registry::{Applied, Entry, Launched, Lease, Record, Stored};
+use crate::registry::{Entry, KnownDisk, Lease, Leniency, Record, Stored};
 use crate::resources::{
-    Holdings, Leftover, Resource, RuntimeFiles, SeedDisk, SeedSlot, VmContext, disk,
+    Holdings, Leftover, Resource, RuntimeFiles, SeedDisk, SeedSlot, VmContext, base_image, disk,
+    disk_history,
 };
 
 /// Does all that comes before the VMM: it plans, checks the host, and acquires.
@@ -27,28 +27,33 @@ pub fn prepare(
 ) -> Result<Launch> {
     let mut planned = PlannedLaunch::new(request, terminal, env, warnings)?;
     let registry = planned.registry.clone();
-    let context = VmContext {
-        id: planned.spec.id,
-        has_seed: planned.spec.seed.is_some(),
-        registry: &registry,
-        env,
-    };
-    checks::check(&planned, &context)?;
+    let id = planned.spec.id;
+    let mut reviewed = review(&planned, request, registry.read(id)?.valid().cloned(), env)?;
+    let mut entry = registry.lock(id)?;
+    if entry.stored().valid() != reviewed.earlier.as_ref() {
+        // Another command has changed the VM meanwhile, perhaps from another file.
+        reviewed = review(&planned, request, entry.stored().valid().cloned(), env)?;
+    }
+    let Reviewed {
+        mut earlier,
+        mut record,
+        leniency,
+        warnings: from_review,
+    } = reviewed;
 
-    let mut entry = registry.lock(context.id)?;
+    let seed = planned.spec.take_seed();
+    let known_disks = earlier.as_ref().map(Record::disks).unwrap_or_default();
+    let context = planned.context(&known_disks, env);
     let lease = take_lease(&entry, &context)?;
-    let record = new_record(&planned, request, entry.cid()?);
-    let earlier_record = match entry.stored() {
-        Stored::Absent => None,
-        Stored::Valid(earlier) => Some(Record::clone(earlier)),
-        Stored::Damaged(error) => {
-            warnings.push(Diagnostic::warning(format!(
-                "{}; it is written anew",
-                error.cause()
-            )));
-            Some(record.clone())
-        }
-    };
+    warnings.extend(from_review);
+    record.cid = entry.cid()?;
+    if let Stored::Damaged(error) = entry.stored() {
+        warnings.push(Diagnostic::warning(format!(
+            "{}; it is written anew",
+            error.cause()
+        )));
+        earlier = Some(record.clone());
+    }
     let mut launch = Launch {
         arguments: Vec::new(),
         record,
@@ -61,18 +66,17 @@ pub fn prepare(
         },
         users_descriptors: planned.plan.config.descriptors(),
         registry: registry.clone(),
-        earlier_record,
+        earlier_record: earlier,
     };
 
-    let seed = planned.spec.take_seed();
-    if let Err(error) = acquire_all(
-        &mut launch,
-        &mut entry,
-        &planned.plan,
-        seed,
-        &context,
+    let acquisition = Acquisition {
+        launch: &mut launch,
+        entry: &mut entry,
+        plan: &planned.plan,
+        context: &context,
         warnings,
-    ) {
+    };
+    if let Err(error) = acquisition.acquire_all(seed, &leniency) {
         launch.undo_with(Ok(entry), warnings);
         return Err(error);
     }
@@ -92,93 +96,143 @@ fn take_lease(entry: &Entry<'_>, context: &VmContext<'_>) -> Result<Lease> {
     })
 }
 
-/// The record of this start, with the CID that the VM has had so far.
-fn new_record(planned: &PlannedLaunch, request: &Request, cid: Option<Cid>) -> Record {
-    let spec = &planned.spec;
-    let resources = &planned.plan.resources;
-    let applied = Applied::of(spec);
-    Record {
-        id: spec.id,
-        name: spec.desired.metadata.name.to_string(),
-        cid,
-        launched: Launched {
-            manifest: spec.effective(),
-            flags: request.options.stock_flags.to_arguments(),
-            folder: resources.folder.clone(),
-            sockets: Sockets {
-                api: planned.api_socket(),
-                ..resources.sockets.clone()
-            },
-            seed: applied.seed.clone(),
-            resumed: planned.plan.mode.resumes(),
-        },
-        applied,
+/// A launch that has its lease, and is taking the rest.
+struct Acquisition<'a, 'registry> {
+    launch: &'a mut Launch,
+    entry: &'a mut Entry<'registry>,
+    plan: &'a Plan,
+    context: &'a VmContext<'a>,
+    warnings: &'a mut Vec<Diagnostic>,
+}
+
+impl Acquisition<'_, '_> {
+    /// The record is committed before anything that `rm` needs the record to find. Disks come last,
+    /// because nothing undoes their creation.
+    fn acquire_all(mut self, seed: Option<Seed>, leniency: &Leniency) -> Result<()> {
+        let plan = self.plan;
+        let context = self.context;
+        let resources = &plan.resources;
+        RuntimeFiles {
+            folder: &resources.folder,
+            sockets: &resources.sockets,
+        }
+        .acquire(context, &mut self.launch.holdings)?;
+        self.reserve_disks(leniency)?;
+
+        let mut cid = None;
+        if let Some(request) = &resources.cid {
+            let assigned = self.entry.assign(request.exactly, self.warnings);
+            cid = Some(assigned.map_err(|error| error.at(request.place.clone()))?);
+            self.launch.record.cid = cid;
+        }
+        remove_dropped_taps(self.entry, &self.launch.record, plan)?;
+        let new_disks: Vec<_> = resources
+            .disks
+            .iter()
+            .filter(|image| disk::is_to_be_created(image))
+            .collect();
+        let record = before_creating(&new_disks, &self.launch.record, context);
+        self.entry.commit(&record, self.warnings)?;
+
+        // A VM that resumes brings its own configuration, which may turn Landlock on.
+        let for_landlock = plan.config.landlock || plan.mode.resumes();
+        let holdings = &mut self.launch.holdings;
+        SeedDisk {
+            slot: SeedSlot::of(&resources.folder),
+            seed,
+            for_landlock,
+        }
+        .acquire(context, holdings)?;
+        for tap in &resources.taps {
+            tap.acquire(context, holdings)?;
+        }
+        for passt in &resources.passts {
+            passt.acquire(context, holdings)?;
+        }
+        for image in &new_disks {
+            self.create_disk(image)?;
+        }
+        if !new_disks.is_empty() {
+            self.entry.commit(&self.launch.record, self.warnings)?;
+        }
+
+        self.launch.arguments = plan.arguments(cid);
+        if plan.mode == Mode::Create {
+            self.launch.config_to_create = Some(plan.config_with(cid));
+        }
+        Ok(())
+    }
+
+    /// Checks that no other process has the disks, and keeps others from writing their bases.
+    fn reserve_disks(&mut self, leniency: &Leniency) -> Result<()> {
+        // The source of a migration still has its disks open.
+        if !matches!(self.plan.mode, Mode::Incoming(_)) {
+            for image in &self.plan.resources.disks {
+                disk::check_unused(image)?;
+            }
+        }
+        for base in self
+            .launch
+            .record
+            .disks()
+            .into_iter()
+            .filter_map(|disk| disk.base)
+        {
+            // The lock would keep the VM that writes it from starting, as it always could.
+            if !leniency.accepts_sharing_of(&base.path) {
+                let lock = base_image::lock(&base.path)?;
+                self.launch.holdings.descriptors.push(lock.into());
+            }
+        }
+        Ok(())
+    }
+
+    fn create_disk(&mut self, image: &DiskImage) -> Result<()> {
+        image.acquire(self.context, &mut self.launch.holdings)?;
+        self.warnings
+            .push(disk_history::announce_creation(image, self.context));
+        if let Some(disk) = disk_at(&mut self.launch.record, image) {
+            disk.location = disk_history::locate(&image.path);
+        }
+        // The disk stays if the start is undone, and no longer lies on what the base held before.
+        if let Some(earlier) = &mut self.launch.earlier_record
+            && let Some(disk) = disk_at(earlier, image)
+        {
+            disk.base = None;
+        }
+        Ok(())
     }
 }
 
-/// The record is committed before anything that `rm` needs the record to find. Disks come last,
-/// because nothing undoes their creation.
-fn acquire_all(
-    launch: &mut Launch,
-    entry: &mut Entry<'_>,
-    plan: &Plan,
-    seed: Option<Seed>,
-    context: &VmContext<'_>,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<()> {
-    let resources = &plan.resources;
-    let holdings = &mut launch.holdings;
-    RuntimeFiles {
-        folder: &resources.folder,
-        sockets: &resources.sockets,
-    }
-    .acquire(context, holdings)?;
-    // The source of a migration still has its disks open.
-    if !matches!(plan.mode, Mode::Incoming(_)) {
-        for image in &resources.disks {
-            disk::check_unused(image)?;
+fn disk_at<'a>(record: &'a mut Record, image: &DiskImage) -> Option<&'a mut KnownDisk> {
+    let disks = record.findings.disks.as_mut()?;
+    disks.iter_mut().find(|disk| disk.path == image.path)
+}
+
+/// The record to leave if we are killed before `new_disks` exist. It has none of those, except that
+/// a disk which is gone is still remembered, so that the next start says so too.
+fn before_creating(new_disks: &[&DiskImage], record: &Record, context: &VmContext<'_>) -> Record {
+    let mut disks = record.disks();
+    for image in new_disks {
+        disks.retain(|disk| disk.path != image.path);
+        if let Some(gone) = context.known_disk(&image.path) {
+            disks.push(KnownDisk {
+                base: None,
+                ..gone.clone()
+            });
         }
     }
-
-    let mut cid = None;
-    if let Some(request) = &resources.cid {
-        let assigned = entry.assign(request.exactly, warnings);
-        cid = Some(assigned.map_err(|error| error.at(request.place.clone()))?);
-        launch.record.cid = cid;
-    }
-    remove_dropped_taps(entry, &launch.record, plan)?;
-    entry.commit(&launch.record)?;
-
-    // A VM that resumes brings its own configuration, which may turn Landlock on.
-    let for_landlock = plan.config.landlock || plan.mode.resumes();
-    SeedDisk {
-        slot: SeedSlot::of(&resources.folder),
-        seed,
-        for_landlock,
-    }
-    .acquire(context, holdings)?;
-    for tap in &resources.taps {
-        tap.acquire(context, holdings)?;
-    }
-    for passt in &resources.passts {
-        passt.acquire(context, holdings)?;
-    }
-    for image in &resources.disks {
-        image.acquire(context, holdings)?;
-    }
-
-    launch.arguments = plan.arguments(cid);
-    if plan.mode == Mode::Create {
-        launch.config_to_create = Some(plan.config_with(cid));
-    }
-    Ok(())
+    let mut record = record.clone();
+    record.findings.disks = Some(disks);
+    record
 }
 
 /// Removes the taps of NICs that the manifest no longer has. A VM that is new, or that starts as
 /// it did the last time, has none.
 fn remove_dropped_taps(entry: &Entry<'_>, record: &Record, plan: &Plan) -> Result<()> {
     let is_new = matches!(entry.stored(), Stored::Absent);
-    if is_new || entry.stored().valid() == Some(record) {
+    let stored = entry.stored().valid();
+    if is_new || stored.is_some_and(|stored| stored.launched == record.launched) {
         return Ok(());
     }
     let kept = plan

@@ -4,69 +4,86 @@ use std::io::Read;
 use std::path::Path;
 
 use odorobo_model::config::{Descriptor, VmConfig};
-use odorobo_model::diagnostic::{Context, Error, Result};
-use odorobo_model::plan::{Firmware, Mode, StockDisk};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::plan::{Firmware, Mode};
 use odorobo_model::text::shell_quote;
 use odorobo_model::values::Arch;
 
+use super::disk_checks::DiskChecker;
+use super::faults::Faults;
 use super::planned::PlannedLaunch;
-use crate::resources::{Resource, RuntimeFiles, VmContext, disk, disk_header};
+use crate::env::Environment;
+use crate::registry::{KnownDisk, Leniency, Record};
+use crate::resources::{Resource, RuntimeFiles, VmContext, disk_header};
 use crate::sys;
 
 const PAGE_SIZE: u64 = 4096;
 
-/// Reports every fault that it finds, in one error.
-pub(super) fn check(planned: &PlannedLaunch, context: &VmContext<'_>) -> Result<()> {
-    check_descriptors(&planned.plan.config)?;
+impl PlannedLaunch {
+    /// Makes the checks of a start, without starting. `record` is the VM's, if it has one.
+    pub fn rehearse(
+        &self,
+        record: Option<&Record>,
+        env: &Environment,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
+        // Only the program that starts the VM has the descriptors that its flags name.
+        if !self.plan.config.descriptors().is_empty() {
+            return Ok(());
+        }
+        let known_disks = record.map(Record::disks).unwrap_or_default();
+        let context = self.context(&known_disks, env);
+        let mut leniency = record
+            .map(|record| record.leniency(&self.spec))
+            .unwrap_or_default();
+        check(self, &context, &mut leniency, warnings)?;
+        Ok(())
+    }
+}
 
-    let resources = &planned.plan.resources;
+/// Reports every fault that it finds, in one error. Otherwise returns the VM's disks as they are.
+pub(super) fn check(
+    planned: &PlannedLaunch,
+    context: &VmContext<'_>,
+    leniency: &mut Leniency,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<KnownDisk>> {
+    let plan = &planned.plan;
+    check_descriptors(&plan.config)?;
+
+    let resources = &plan.resources;
     let mut faults = Faults::default();
     check_boot_files(planned, &mut faults);
-    for disk in &resources.disks {
-        faults.note(disk.check(context));
+    let disks = DiskChecker {
+        plan,
+        context,
+        leniency,
+        warnings,
     }
-    check_stock_disks(planned, context, &mut faults);
+    .check_all(&mut faults);
     for tap in &resources.taps {
-        faults.note(tap.check(context));
+        faults.note(tap.check(context, warnings));
     }
     for passt in &resources.passts {
-        faults.note(passt.check(context));
+        faults.note(passt.check(context, warnings));
     }
     let runtime_files = RuntimeFiles {
         folder: &resources.folder,
         sockets: &resources.sockets,
     };
-    faults.note(runtime_files.check(context));
+    faults.note(runtime_files.check(context, warnings));
 
     let origin = &planned.spec.origin;
-    if let Err(error) = check_memory(&planned.plan.config) {
+    if let Err(error) = check_memory(&plan.config) {
         faults.add(error.at(origin.place("desired.compute.memory_bytes")));
     }
-    if planned.plan.mode == Mode::Create
+    if plan.mode == Mode::Create
         && let Err(error) = check_creation(planned)
     {
         faults.add(error.at(origin.place("desired.boot.start")));
     }
-    faults.0.map_or(Ok(()), Err)
-}
-
-/// Gathers errors into one, which has the kind and the source of the first.
-#[derive(Default)]
-struct Faults(Option<Error>);
-
-impl Faults {
-    fn add(&mut self, error: Error) {
-        self.0 = Some(match self.0.take() {
-            Some(earlier) => earlier.followed_by(error.into_diagnostics()),
-            None => error,
-        });
-    }
-
-    fn note(&mut self, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            self.add(error);
-        }
-    }
+    faults.into_result()?;
+    Ok(disks)
 }
 
 /// This must come before we open anything that stays open. A wrong number could otherwise name a
@@ -168,14 +185,6 @@ fn check_boot_file(file: BootFile, path: &Path, arch: Arch) -> Result<()> {
             .fix("extract its Image, or boot through firmware"));
     }
     Ok(())
-}
-
-fn check_stock_disks(planned: &PlannedLaunch, context: &VmContext<'_>, faults: &mut Faults) {
-    for StockDisk { path, .. } in &planned.plan.resources.stock_disks {
-        let opened = disk_header::open(path, false)
-            .cannot(format_args!("open {}, given to --disk", path.display()));
-        faults.note(opened.and_then(|file| disk::check_not_a_seed(&file, path, context)));
-    }
 }
 
 /// Catches a size whose unit was forgotten. The VMM judges the others.

@@ -8,6 +8,7 @@ use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::plan::{Incoming, StartOptions};
 
 use crate::env::Environment;
+use crate::identity::Adopt;
 
 /// What a command line asks for.
 #[derive(Debug)]
@@ -40,6 +41,8 @@ pub struct Request {
     pub manifest: PathBuf,
     /// The flags beside it.
     pub options: StartOptions,
+    /// Set by `--odorobo-adopt`.
+    pub adopt: Adopt,
 }
 
 impl Request {
@@ -47,12 +50,17 @@ impl Request {
     pub fn parse(arguments: Vec<OsString>, env: &Environment) -> Result<Self> {
         let mut manifests = Vec::new();
         let mut incoming = None;
+        let mut adopt = Adopt::No;
         let mut stock_words = Vec::new();
 
         let mut words = into_text(arguments)?.into_iter().peekable();
         while let Some(word) = words.next() {
             if !is_own_flag(word.as_ref()) {
                 stock_words.push(word);
+                continue;
+            }
+            if word == "--odorobo-adopt" {
+                adopt = Adopt::Yes;
                 continue;
             }
             let (name, value) = match word.split_once('=') {
@@ -65,8 +73,12 @@ impl Request {
             match name {
                 "--odorobo-manifest" => manifests.push(value.unwrap_or_default()),
                 "--odorobo-incoming" => incoming = Some(parse_incoming(value)?),
+                "--odorobo-adopt" => {
+                    return Err(Error::usage("--odorobo-adopt takes no value").fix("remove it"));
+                }
                 _ => {
-                    let fix = "ours are --odorobo-manifest FILE and --odorobo-incoming[=CID]";
+                    let fix = "ours are --odorobo-manifest FILE, --odorobo-incoming[=CID] \
+                        and --odorobo-adopt";
                     return Err(Error::usage(format!("{name} is not a flag")).fix(fix));
                 }
             }
@@ -89,6 +101,7 @@ impl Request {
         let stock_flags = VmConfig::from_arguments(&stock_words, folder)?;
         Ok(Self {
             manifest,
+            adopt,
             options: StartOptions {
                 stock_flags,
                 incoming,

@@ -11,8 +11,12 @@ mod acquire;
 mod checks;
 mod command_line;
 mod create;
+mod disk_checks;
+mod faults;
 mod planned;
 mod prepared;
+mod review;
+mod snapshot;
 
 pub use acquire::prepare;
 pub use command_line::{Dispatch, Request, dispatch};

@@ -2,27 +2,29 @@
 
 use std::path::{Path, PathBuf};
 
-use odorobo_model::config::VmConfig;
-use odorobo_model::diagnostic::{Context, Diagnostic, ErrorKind, Result};
-use odorobo_model::plan::{HostFacts, Mode, Plan, Snapshot};
-use odorobo_model::spec::{Checks, Spec};
+use odorobo_model::diagnostic::{Diagnostic, Result};
+use odorobo_model::plan::{HostFacts, Mode, Plan, StartOptions};
+use odorobo_model::spec::Spec;
 use odorobo_model::values::{Arch, Cid};
 
 use super::command_line::Request;
+use super::snapshot;
 use crate::env::{Dirs, Environment};
-use crate::registry::Registry;
-use crate::resources::{SeedSlot, volume};
-use crate::{files, firmware, manifest_file, sys};
-
-const MAX_SNAPSHOT_CONFIG: usize = 16 << 20;
+use crate::manifest_file::Sources;
+use crate::registry::{KnownDisk, Registry};
+use crate::resources::{SeedSlot, VmContext};
+use crate::{firmware, manifest_file, sys, volume};
 
 /// A launch that is planned, and has changed nothing yet.
 pub struct PlannedLaunch {
     /// The plan.
     pub plan: Plan,
-    pub(super) spec: Spec,
+    /// The manifest that it was made from.
+    pub spec: Spec,
+    /// The registry that the VM is to be in.
+    pub registry: Registry,
+    pub(super) sources: Option<Sources>,
     pub(super) facts: HostFacts,
-    pub(super) registry: Registry,
 }
 
 impl PlannedLaunch {
@@ -35,21 +37,55 @@ impl PlannedLaunch {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         let dirs = env.dirs()?;
-        let spec = manifest_file::load(&request.manifest, Checks::All, env)?;
-        let facts = gather_facts(&spec, &dirs, terminal);
-        let mut plan = Plan::new(&spec, &request.options, &facts)?;
+        let (spec, sources) = manifest_file::load_with_sources(&request.manifest, env)?;
+        let mut planned = Self::of_spec(spec, &request.options, &dirs, terminal)?;
+        planned.sources = sources;
+        let Self {
+            plan,
+            spec,
+            registry,
+            ..
+        } = &mut planned;
         if let Mode::Restore(folder) = plan.mode.clone() {
-            plan.adopt_snapshot(&spec, &read_snapshot(&folder)?)?;
+            let snapshot = snapshot::read(&folder)?;
+            plan.adopt_snapshot(spec, &snapshot)?;
+            plan.warnings
+                .extend(snapshot::changed_disks(&snapshot, spec.id, registry));
         }
         warnings.extend_from_slice(&spec.warnings);
         warnings.extend_from_slice(&plan.warnings);
-        let registry = Registry::open(&dirs)?;
+        Ok(planned)
+    }
+
+    /// Plans a launch from a manifest that has been read.
+    pub fn of_spec(
+        spec: Spec,
+        options: &StartOptions,
+        dirs: &Dirs,
+        terminal: bool,
+    ) -> Result<Self> {
+        let facts = gather_facts(&spec, dirs, terminal);
         Ok(Self {
-            plan,
+            plan: Plan::new(&spec, options, &facts)?,
             spec,
+            registry: Registry::open(dirs)?,
+            sources: None,
             facts,
-            registry,
         })
+    }
+
+    pub(super) fn context<'a>(
+        &'a self,
+        known_disks: &'a [KnownDisk],
+        env: &'a Environment,
+    ) -> VmContext<'a> {
+        VmContext {
+            id: self.spec.id,
+            has_seed: self.spec.desired.cloud_init.is_some(),
+            known_disks,
+            registry: &self.registry,
+            env,
+        }
     }
 
     /// The CID that the VM would get if it were started now.
@@ -89,19 +125,4 @@ pub fn gather_facts(spec: &Spec, dirs: &Dirs, terminal: bool) -> HostFacts {
             .collect(),
         firmware: needs_firmware.then(|| firmware::find(dirs, Arch::HOST)),
     }
-}
-
-fn read_snapshot(folder: &Path) -> Result<Snapshot<'_>> {
-    let path = folder.join("config.json");
-    let bytes = files::read_bounded(&path, MAX_SNAPSHOT_CONFIG)
-        .cannot_at("read the snapshot's", &path)
-        .map_err(|error| error.fix("name the folder that `ch-remote snapshot` wrote"))?;
-    let json = serde_json::from_slice(&bytes)
-        .cannot_at("read the snapshot's", &path)
-        .map_err(|error| error.with_kind(ErrorKind::Invalid))?;
-    Ok(Snapshot {
-        folder,
-        config: VmConfig::from_json(&json),
-        disk_exists: Path::exists,
-    })
 }

@@ -96,7 +96,7 @@ impl Launch {
     pub(super) fn undo_with(&self, entry: Result<Entry<'_>>, warnings: &mut Vec<Diagnostic>) {
         let host_undone = self.holdings.undo();
         let registry_undone = entry.and_then(|mut entry| match &self.earlier_record {
-            Some(earlier) => entry.restore(earlier),
+            Some(earlier) => entry.restore(earlier, warnings),
             None => entry.remove(),
         });
         if let Err(error) = host_undone.and(registry_undone) {

@@ -4,16 +4,18 @@
 //! not name was left by a crash. The VM's next change drops it, and so does another VM that asks
 //! for that CID.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::values::{Cid, VmId};
 
 use super::format::{self, Stored};
+use super::index;
 use super::record::Record;
 use super::store::{Claimant, Registry, with_state_fix};
 use crate::deadline::Deadline;
@@ -52,6 +54,10 @@ impl Registry {
     /// Locks a VM's entry, and creates it first if need be.
     pub fn lock(&self, id: VmId) -> Result<Entry<'_>> {
         self.create().map_err(with_state_fix)?;
+        if !self.is_indexed() {
+            // Until this succeeds, a search reads every record.
+            let _ = self.index_all();
+        }
         let path = self.entry_folder(id);
         // An `rm` may take the folder away at any point before the lock is ours.
         loop {
@@ -63,6 +69,20 @@ impl Registry {
                 return Ok(entry);
             }
         }
+    }
+
+    /// Makes the hints for the records that the first release wrote. It waits for no other command.
+    fn index_all(&self) -> Result<()> {
+        for id in self.ids()? {
+            if let Some(record) = self.read(id).ok().as_ref().and_then(Stored::valid)
+                && record.is_from_first_release()
+                && let Some(entry) = self.lock_before(id, Deadline::in_seconds(0))?
+                && let Some(record) = entry.stored.valid()
+            {
+                self.add_hints(id, &index::keys_of(record))?;
+            }
+        }
+        self.mark_as_indexed()
     }
 
     /// Locks a VM's entry, if it has one.
@@ -163,20 +183,28 @@ impl Entry<'_> {
 
     /// Makes `record` durable, with the claim that it names, and drops the VM's other claims.
     /// If nothing has changed, nothing is written.
-    pub fn commit(&mut self, record: &Record) -> Result<()> {
+    ///
+    /// If only findings have changed and they cannot be written, that is a warning. So a VM still
+    /// starts from a state folder that is full or read-only.
+    pub fn commit(&mut self, record: &Record, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         let unsynced = self.path.join("unsynced");
+        let has_same_essentials = self
+            .stored
+            .valid()
+            .is_some_and(|stored| stored.essentials() == record.essentials());
         // A start that was killed after its rename has not synced it, so this one must.
-        if self.stored.valid() != Some(record) || unsynced.exists() {
+        if !has_same_essentials || unsynced.exists() {
             files::private_file()
                 .open(&unsynced)
                 .cannot_at("write in", &self.path)
                 .map_err(with_state_fix)?;
             files::sync_folder(&self.registry.claims_folder())?;
             files::sync_folder(&self.registry.entries_folder())?;
-            format::write(&self.registry.record_path(self.id), record).map_err(with_state_fix)?;
-            self.stored = Stored::Valid(Box::new(record.clone()));
+            self.write(record).map_err(with_state_fix)?;
             self.folder.sync_all().cannot_at("sync", &self.path)?;
             files::remove(&unsynced)?;
+        } else if let Err(error) = self.write(record) {
+            warnings.extend(with_state_fix(error).into_warnings());
         }
         for cid in self.marked_cids()? {
             if Some(cid) != record.cid {
@@ -186,8 +214,20 @@ impl Entry<'_> {
         Ok(())
     }
 
+    /// Writes the record and its hints, as far as they are not there already.
+    fn write(&mut self, record: &Record) -> Result<()> {
+        let keys = index::keys_of(record);
+        self.registry.add_hints(self.id, &keys)?;
+        if self.stored.valid() == Some(record) {
+            return Ok(());
+        }
+        format::write(&self.registry.record_path(self.id), record)?;
+        self.stored = Stored::Valid(Box::new(record.clone()));
+        self.registry.remove_hints_except(self.id, &keys)
+    }
+
     /// Goes back to an earlier record, and to its CID.
-    pub fn restore(&mut self, record: &Record) -> Result<()> {
+    pub fn restore(&mut self, record: &Record, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         if let Some(cid) = record.cid
             && !self.claim(cid)?
         {
@@ -195,7 +235,7 @@ impl Entry<'_> {
                 "another VM has taken CID {cid} meanwhile"
             )));
         }
-        self.commit(record)
+        self.commit(record, warnings)
     }
 
     /// Removes the entry. The record goes first, so that no CID is free while a record names it.
@@ -208,6 +248,8 @@ impl Entry<'_> {
         if let Some(cid) = self.stored.valid().and_then(|record| record.cid) {
             self.release(cid)?;
         }
+        self.registry
+            .remove_hints_except(self.id, &BTreeSet::new())?;
         fs::remove_dir_all(&self.path).cannot_at("remove", &self.path)
     }
 

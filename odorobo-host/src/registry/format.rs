@@ -9,7 +9,7 @@ use odorobo_model::spec::EffectiveManifest;
 use odorobo_model::values::{Cid, VmId};
 use serde::{Deserialize, Serialize};
 
-use super::record::{Applied, Launched, Record};
+use super::record::{Applied, Findings, Launched, Record};
 use crate::files;
 
 /// The format of the registry, and of each record in it.
@@ -104,6 +104,13 @@ struct RecordFile {
     resumed: bool,
     manifest_path: Option<PathBuf>,
     desired: Option<Summary>,
+    // The first release passes over the fields from here on, and writes a record without them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent_port_until_reboot: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    applied_manifest: Option<EffectiveManifest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    findings: Option<Findings>,
 }
 
 impl From<RecordFile> for Record {
@@ -124,7 +131,10 @@ impl From<RecordFile> for Record {
                 manifest_path: file.manifest_path,
                 seed: file.desired,
                 agent_port: file.agent_port,
+                agent_port_until_reboot: file.agent_port_until_reboot,
+                desired: file.applied_manifest.map(|manifest| manifest.desired),
             },
+            findings: file.findings.unwrap_or_default(),
         }
     }
 }
@@ -138,6 +148,7 @@ impl From<Record> for RecordFile {
             cid,
             launched,
             applied,
+            findings,
         } = record;
         let Launched {
             manifest,
@@ -151,7 +162,13 @@ impl From<Record> for RecordFile {
             manifest_path,
             seed: applied_seed,
             agent_port,
+            agent_port_until_reboot,
+            desired: applied_desired,
         } = applied;
+        let applied_manifest = applied_desired.map(|desired| EffectiveManifest {
+            desired,
+            ..manifest
+        });
         Self {
             version: FORMAT,
             id,
@@ -166,6 +183,9 @@ impl From<Record> for RecordFile {
             resumed,
             manifest_path,
             desired: applied_seed,
+            agent_port_until_reboot,
+            applied_manifest,
+            findings: (findings != Findings::default()).then_some(findings),
         }
     }
 }

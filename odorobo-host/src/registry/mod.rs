@@ -3,27 +3,37 @@
 //! ```text
 //! registry/format                 a link to the format's number
 //! registry/cids/<cid>             a link to the VM's id; creating it claims the CID
+//! registry/paths/<key>/<id>       a hint that the VM uses a file
 //! registry/vms/<id>/              locked with flock while the VM's entry changes
 //!                  record.json
 //!                  cid-<cid>      made before a claim and removed after it, so that a VM's
 //!                                 claims can be found without a search
+//!                  path-<key>     the same for a hint
 //!                  unsynced       exists while a change is not yet durable
 //!                  lease          locked by the running VMM
 //! ```
 //!
-//! VMs share nothing but the claims, so no change waits for another VM's or reads the whole
+//! VMs share nothing but the claims and hints, so no change waits for another VM's or reads the whole
 //! registry.
 
 mod agent_file;
 mod allocate;
 mod entry;
+mod flushes;
 mod format;
+mod hazard;
+mod index;
+mod known_disk;
 mod record;
 mod store;
 #[cfg(test)]
 mod tests;
 
 pub use entry::{Entry, Lease};
+pub use flushes::Flush;
 pub use format::Stored;
-pub use record::{Applied, Launched, Record};
+pub use hazard::{Hazard, Leniency};
+pub use index::Role;
+pub use known_disk::{BaseContent, DiskUse, KnownBase, KnownDisk, Location};
+pub use record::{Applied, Findings, Launched, Record};
 pub use store::Registry;

@@ -1,20 +1,27 @@
 //! What the registry knows about one VM.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::plan::{Sockets, VmFolder};
-use odorobo_model::seed::Summary;
-use odorobo_model::spec::{EffectiveManifest, Spec};
+use odorobo_model::seed::{PublicKeys, Summary};
+use odorobo_model::spec::{EffectiveDesired, EffectiveManifest, Spec, change_paths};
 use odorobo_model::values::{Cid, VmId};
+use serde::{Deserialize, Serialize};
+
+use super::hazard::{Hazard, Leniency};
+use super::known_disk::KnownDisk;
+use crate::manifest_file::Sources;
+use crate::{files, volume};
 
 /// What the registry knows about one VM. It holds no payload, only digests.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
     /// The VM's id.
     pub id: VmId,
-    /// The name that commands know it by.
+    /// The name that commands know it by: that of the manifest last started or applied.
     pub name: String,
     /// The CID that is assigned to it.
     pub cid: Option<Cid>,
@@ -22,6 +29,132 @@ pub struct Record {
     pub launched: Launched,
     /// The manifest that was last started or applied.
     pub applied: Applied,
+    /// What has been found out beside that.
+    pub findings: Findings,
+}
+
+impl Record {
+    /// The `desired` that was last started or applied.
+    pub fn desired(&self) -> &EffectiveDesired {
+        let launched = &self.launched.manifest.desired;
+        self.applied.desired.as_ref().unwrap_or(launched)
+    }
+
+    /// The disks of the last start. The first release noted none, but its manifest names them.
+    pub fn disks(&self) -> Vec<KnownDisk> {
+        if let Some(disks) = &self.findings.disks {
+            return disks.clone();
+        }
+        let mut disks = Vec::new();
+        for storage in &self.launched.manifest.desired.storage {
+            let path = volume::path(&storage.uri, Path::new("/"));
+            disks.push(KnownDisk::of_storage(storage, path));
+        }
+        for disk in self.stock_flags().unwrap_or_default().disks {
+            if let Some(path) = disk.path {
+                disks.push(KnownDisk::of_stock_flag(path, disk.readonly == Some(true)));
+            }
+        }
+        disks.retain(|disk| !files::names_descriptor(&disk.path));
+        disks
+    }
+
+    /// All stock flags of the last start: the manifest's `vmm_args`, with the command line over
+    /// them. The relative paths of `vmm_args` start where the manifest was last seen.
+    pub fn stock_flags(&self) -> Result<VmConfig> {
+        let folder = self.applied.manifest_path.as_deref().and_then(Path::parent);
+        let vmm_args = &self.launched.manifest.desired.vmm_args;
+        let mut flags = VmConfig::from_arguments(vmm_args, folder.unwrap_or(Path::new("/")))?;
+        flags.add_stock_flags(&self.launched.command_line()?);
+        Ok(flags)
+    }
+
+    /// The SSH keys that the guest may have been given.
+    pub fn public_keys(&self) -> PublicKeys {
+        if let Some(keys) = &self.findings.public_keys {
+            return keys.clone();
+        }
+        match &self.launched.manifest.desired.cloud_init {
+            Some(cloud_init) => PublicKeys::of_lines(&cloud_init.ssh_authorized_keys),
+            None => PublicKeys::default(),
+        }
+    }
+
+    /// Whether the first release made the VM's last start.
+    pub fn is_from_first_release(&self) -> bool {
+        self.findings.disks.is_none()
+    }
+
+    /// What a start of this VM from `spec` lets pass.
+    pub fn leniency(&self, spec: &Spec) -> Leniency {
+        Leniency {
+            accepts_all: self.is_from_first_release() && self.was_launched_from(spec),
+            accepted_before: self.findings.accepted.clone(),
+            accepted: BTreeSet::new(),
+        }
+    }
+
+    /// Whether `spec` is the manifest of the last start, with its seed or one applied since.
+    fn was_launched_from(&self, spec: &Spec) -> bool {
+        let launched = &self.launched.manifest.desired;
+        let seeds = [&self.launched.seed, &self.applied.seed];
+        seeds
+            .into_iter()
+            .any(|seed| asks_for(spec, launched, seed.as_ref()))
+    }
+
+    /// Whether `spec` asks for just what was last started or applied.
+    pub fn has_applied(&self, spec: &Spec) -> bool {
+        asks_for(spec, self.desired(), self.applied.seed.as_ref())
+    }
+
+    /// The record without what a VM can run without: all that was found out, and not asked for.
+    pub(super) fn essentials(&self) -> Self {
+        let mut record = self.clone();
+        record.findings = Findings::default();
+        for seed in [&mut record.launched.seed, &mut record.applied.seed]
+            .into_iter()
+            .flatten()
+        {
+            seed.first_boot = None;
+        }
+        record
+    }
+}
+
+/// The seed is not compared if the spec's payloads were not read.
+fn asks_for(spec: &Spec, desired: &EffectiveDesired, seed: Option<&Summary>) -> bool {
+    let comparable = |desired: &EffectiveDesired| {
+        let mut desired = desired.clone();
+        desired.cloud_init = None;
+        change_paths(&mut desired, |path| *path = files::real_path(path));
+        desired
+    };
+    let digest = seed.map(|seed| seed.digest);
+    let has_seed = spec
+        .seed
+        .as_ref()
+        .is_none_or(|own| Some(own.summary.digest) == digest);
+    has_seed && comparable(desired) == comparable(&spec.desired)
+}
+
+/// What starts and `apply` have found out about a VM. The first release stored none of it.
+///
+/// It is stored as it is, so the names of its fields must not change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    /// The disks of the last start. Read them through [`Record::disks`].
+    pub disks: Option<Vec<KnownDisk>>,
+    /// What the last start found, and let pass.
+    pub accepted: BTreeSet<Hazard>,
+    /// Every SSH key of any seed that the guest could read. Read them through
+    /// [`Record::public_keys`].
+    pub public_keys: Option<PublicKeys>,
+    /// The files that were last started or applied.
+    pub sources: Option<Sources>,
+    /// The inode of the network namespace that has the VM's taps.
+    pub network_namespace: Option<u64>,
 }
 
 /// What a VM was last started with.
@@ -48,14 +181,6 @@ impl Launched {
         // Their paths were made absolute before they were stored.
         VmConfig::from_arguments(&self.flags, Path::new("/"))
     }
-
-    /// All stock flags: the manifest's `vmm_args`, with the command line over them. The relative
-    /// paths of `vmm_args` are not resolved, since the manifest's folder is not stored.
-    pub fn stock_flags(&self) -> Result<VmConfig> {
-        let mut flags = VmConfig::from_arguments(&self.manifest.desired.vmm_args, Path::new("/"))?;
-        flags.add_stock_flags(&self.command_line()?);
-        Ok(flags)
-    }
 }
 
 /// What a start or an `apply` last took from the VM's manifest.
@@ -67,15 +192,21 @@ pub struct Applied {
     pub seed: Option<Summary>,
     /// The vsock port of the guest's agent.
     pub agent_port: Option<u32>,
+    /// The port that the agent keeps until the guest has booted with `seed`, if that is another.
+    pub agent_port_until_reboot: Option<u32>,
+    /// Its `desired`, unless that is the one of the launch. Read it through [`Record::desired`].
+    pub desired: Option<EffectiveDesired>,
 }
 
 impl Applied {
-    /// What starting or applying this spec records.
+    /// What starting this spec records.
     pub fn of(spec: &Spec) -> Self {
         Self {
             manifest_path: spec.origin.path.clone(),
             seed: spec.seed.as_ref().map(|seed| seed.summary.clone()),
             agent_port: spec.agent().map(|agent| agent.port),
+            agent_port_until_reboot: None,
+            desired: None,
         }
     }
 }

@@ -153,6 +153,10 @@ impl Registry {
         self.entry_folder(id).join("record.json")
     }
 
+    pub(super) fn index_folder(&self) -> PathBuf {
+        self.root.join("paths")
+    }
+
     pub(super) fn claims_folder(&self) -> PathBuf {
         self.root.join("cids")
     }

@@ -51,12 +51,15 @@ impl Host {
     fn start(&self, name: &str, requested: Option<Cid>) -> Result<Cid> {
         let mut entry = self.registry.lock(id(name))?;
         let cid = entry.assign(requested, &mut Vec::new())?;
-        entry.commit(&Record {
-            id: id(name),
-            name: name.into(),
-            cid: Some(cid),
-            ..released_record()
-        })?;
+        entry.commit(
+            &Record {
+                id: id(name),
+                name: name.into(),
+                cid: Some(cid),
+                ..released_record()
+            },
+            &mut Vec::new(),
+        )?;
         Ok(cid)
     }
 
@@ -95,17 +98,14 @@ fn a_released_record_is_read_into_its_types_and_written_back_unchanged() {
             .bytes(),
         1 << 30
     );
-    assert_eq!(
-        record.launched.stock_flags().unwrap().to_arguments(),
-        ["--watchdog"]
-    );
+    assert_eq!(record.stock_flags().unwrap().to_arguments(), ["--watchdog"]);
     assert_eq!(record.applied.agent_port, Some(1024));
 
     let host = Host::new();
     host.registry
         .lock(record.id)
         .unwrap()
-        .commit(&record)
+        .commit(&record, &mut Vec::new())
         .unwrap();
     assert_eq!(
         fs::read_to_string(host.record_path("web01")).unwrap(),
@@ -120,6 +120,8 @@ fn what_was_applied_is_stored_apart_from_what_was_launched() {
         manifest_path: None,
         seed: None,
         agent_port: Some(7),
+        agent_port_until_reboot: Some(8),
+        desired: Some(released_record().launched.manifest.desired),
     };
     let record = Record {
         applied,
@@ -128,7 +130,7 @@ fn what_was_applied_is_stored_apart_from_what_was_launched() {
     host.registry
         .lock(record.id)
         .unwrap()
-        .commit(&record)
+        .commit(&record, &mut Vec::new())
         .unwrap();
 
     let stored = host.registry.read(record.id).unwrap();

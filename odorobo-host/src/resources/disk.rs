@@ -2,48 +2,43 @@
 //!
 //! A disk is never a leftover. Once it is created, nothing here removes it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::manifest::{DiskFormat, Storage};
 use odorobo_model::plan::DiskImage;
-use rustix::fs::{CWD, RenameFlags};
+use odorobo_model::text::shell_quote;
 
-use super::disk_header::{self, Header};
+use super::disk_creation;
+use super::disk_header::{self, Header, Magic};
 use super::resource::{Holdings, Resource, VmContext};
 use crate::deadline::soon;
-use crate::env::Environment;
-use crate::{files, seed_image, sys};
+use crate::{seed_image, sys};
 
 impl Resource for &DiskImage {
-    fn check(&self, context: &VmContext<'_>) -> Result<()> {
+    fn check(&self, context: &VmContext<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+        let mut unplaced = Vec::new();
         let checked = if is_to_be_created(self) {
-            check_creation(&self.storage, &self.path, context.env)
+            disk_creation::check(&self.storage, &self.path, context.env)
         } else {
-            check_existing(&self.storage, &self.path, context)
+            check_existing(self, context, &mut unplaced)
         };
+        for warning in unplaced {
+            warnings.push(warning.at(self.place.clone()));
+        }
         checked.map_err(|error| error.at(self.place.clone()))
     }
 
     fn acquire(self, context: &VmContext<'_>, _: &mut Holdings) -> Result<()> {
         if is_to_be_created(self) {
-            create(&self.storage, &self.path, context)
+            disk_creation::create(&self.storage, &self.path, context)
                 .map_err(|error| error.at(self.place.clone()))?;
         }
         Ok(())
     }
-}
-
-/// The program that creates disks.
-pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
-    env.programs("qemu-img").next().ok_or_else(|| {
-        Error::host("creating a disk needs qemu-img, which is not on PATH")
-            .fix("install qemu-utils (Debian) or qemu-img (Fedora)")
-    })
 }
 
 /// Fails if another VMM's lock would keep ours from opening the disk.
@@ -74,51 +69,46 @@ pub(crate) fn check_unused(disk: &DiskImage) -> Result<()> {
     Err(Error::conflict(message).fix(fix).at(disk.place.clone()))
 }
 
-/// Fails if the guest would take this disk for a seed, beside the one that we give it.
-pub(crate) fn check_not_a_seed(file: &File, path: &Path, context: &VmContext<'_>) -> Result<()> {
-    if context.has_seed && seed_image::has_seed_label(file) {
-        let message = format!(
-            "{} is labelled cidata, and the guest would see two seeds",
-            path.display()
-        );
-        return Err(Error::invalid(message).fix("remove that disk, or `cloud_init`"));
+/// Finds a disk that the guest would take for a seed, beside the one that we give it. If the guest
+/// may have written that label itself, it is only a warning.
+pub(crate) fn check_not_a_seed(
+    file: &File,
+    path: &Path,
+    guest_may_have_written: bool,
+    context: &VmContext<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    if !context.has_seed || !seed_image::has_seed_label(file) {
+        return Ok(());
     }
+    let message = format!(
+        "{} is labelled cidata, and the guest would see two seeds",
+        path.display()
+    );
+    let error = Diagnostic::error(message).fix("remove that disk, or `cloud_init`");
+    if !guest_may_have_written {
+        return Err(error.into());
+    }
+    warnings.push(error.into_warning());
     Ok(())
 }
 
-fn is_to_be_created(disk: &DiskImage) -> bool {
+pub(crate) fn is_to_be_created(disk: &DiskImage) -> bool {
     let says_how = disk.storage.base.is_some() || disk.storage.size.is_some();
-    let is_absent = || {
-        disk.path
-            .symlink_metadata()
-            .is_err_and(|error| error.kind() == ErrorKind::NotFound)
-    };
-    disk.may_create && says_how && is_absent()
+    disk.may_create && says_how && is_absent(&disk.path)
 }
 
-fn check_creation(storage: &Storage, path: &Path, env: &Environment) -> Result<()> {
-    if let Some(base) = &storage.base {
-        let base_size = Header::of_base(base)?.size;
-        if storage.size.is_some_and(|size| size.bytes() < base_size) {
-            let fix = format!(
-                "make `size` at least {}MiB, or remove it",
-                base_size.div_ceil(1 << 20)
-            );
-            return Err(Error::invalid(
-                "`size` is smaller than the base image, and would cut it short",
-            )
-            .fix(fix));
-        }
-    }
-    if !path.parent().is_some_and(Path::is_dir) {
-        let message = format!("the folder of {} does not exist", path.display());
-        return Err(Error::host(message).fix("create it"));
-    }
-    qemu_img(env)?;
-    Ok(())
+pub(super) fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
-fn check_existing(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Result<()> {
+fn check_existing(
+    disk: &DiskImage,
+    context: &VmContext<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    let DiskImage { storage, path, .. } = disk;
     let file = disk_header::open(path, !storage.read_only).map_err(|error| {
         let fix = if error.kind() == ErrorKind::NotFound {
             storage.uri.how_to_provide()
@@ -129,10 +119,45 @@ fn check_existing(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Re
             .fix(fix)
             .caused_by(error)
     })?;
-    let header = Header::read(&file, path)?;
-    check_format(storage, path, &header)?;
-    check_base(storage, path, &header)?;
-    check_not_a_seed(&file, path, context)
+
+    // What a guest can write must not decide a start. A guest that resumes has had its disks too.
+    let had_as_raw = context
+        .known_disk(path)
+        .is_some_and(|known| known.format != Some(DiskFormat::Qcow2));
+    let is_known_raw = storage.format() == DiskFormat::Raw
+        && (disk.is_declared_raw || had_as_raw || !disk.may_create);
+    if is_known_raw {
+        warnings.extend(Magic::of(&file, path)?.map(|magic| warning_for_raw(path, magic)));
+    } else {
+        let header = Header::read(&file, path)?;
+        check_format(storage, path, &header)?;
+        check_base(storage, path, &header)?;
+    }
+    let guest_may_have_written = is_known_raw && (had_as_raw || !storage.read_only);
+    check_not_a_seed(&file, path, guest_may_have_written, context, warnings)
+}
+
+fn warning_for_raw(path: &Path, magic: Magic) -> Diagnostic {
+    let (format, fix) = match magic {
+        Magic::Compressed => (
+            "a compressed file",
+            "nothing, if the guest wrote that".to_owned(),
+        ),
+        // Up to v53 the VMM looks at these bytes itself, whatever it is told.
+        Magic::Qcow2 | Magic::Foreign => (
+            "an image of another format",
+            format!(
+                "if it is one, correct `format` or convert it. If the guest wrote that and the VMM \
+                 refuses the disk, clear the mark: dd if=/dev/zero of={} bs=8 count=1 conv=notrunc",
+                shell_quote(&path.to_string_lossy())
+            ),
+        ),
+    };
+    let message = format!(
+        "{} begins like {format}, and is used as raw",
+        path.display()
+    );
+    Diagnostic::warning(message).fix(fix)
 }
 
 fn check_format(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
@@ -145,8 +170,8 @@ fn check_format(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
         return Err(Error::invalid(message).fix("write `format: raw`, and remove any `base`"));
     }
     let message = format!("{name} has a qcow2 header, and its `format` is raw");
-    let fix = "write `format: qcow2`, unless a guest has used it as raw and could have written \
-        that header";
+    let fix = "write `format: qcow2`; or `format: raw`, if a guest has used it as raw and could \
+        have written that header";
     Err(Error::invalid(message).fix(fix))
 }
 
@@ -174,58 +199,16 @@ fn check_base(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
     let message = format!(
         "{name} has the backing file {backing_file}, which the manifest does not name as its `base`"
     );
-    Err(Error::invalid(message).fix(format!("if you trust it, write `base: {backing_file}`")))
+    let mut fix = format!("if you trust it, write `base: {backing_file}`");
+    if storage.base.is_some() {
+        fix.push_str("; to start afresh on the new base, move the disk away");
+    }
+    Err(Error::invalid(message).fix(fix))
 }
 
-fn is_same_file(one: &Path, other: &Path) -> bool {
+pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {
     match (one.metadata(), other.metadata()) {
         (Ok(one), Ok(other)) => one.dev() == other.dev() && one.ino() == other.ino(),
         _ => false,
     }
-}
-
-/// Creates the disk whole or not at all, and never over another file.
-fn create(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Result<()> {
-    let draft = path.with_file_name(format!(".odorobo-{}.new", context.id));
-    let created =
-        write_draft(storage, &draft, context.env).and_then(|()| put_in_place(&draft, path));
-    // The draft is removed whether or not that worked.
-    let removed = files::remove(&draft);
-    created?;
-    removed?;
-    files::sync_folder(&path.with_file_name("."))
-}
-
-fn write_draft(storage: &Storage, draft: &Path, env: &Environment) -> Result<()> {
-    // A draft that a crash left may be a second name of a disk that is in use, so it is not reused.
-    files::remove(draft)?;
-    let file = files::private_file()
-        .create_new(true)
-        .open(draft)
-        .cannot_at("create", draft)?;
-
-    let mut command = Command::new(qemu_img(env)?);
-    command.args(["create", "-q", "-f", storage.format().name()]);
-    if let Some(base) = &storage.base {
-        let base_format = Header::of_base(base)?.format;
-        command.args(["-F", base_format.name(), "-b"]).arg(base);
-    }
-    command.arg(draft);
-    if let Some(size) = storage.size {
-        command.arg(size.bytes().to_string());
-    }
-    let output = command.output().cannot("run qemu-img")?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
-    }
-    file.sync_all().cannot_at("sync", draft)
-}
-
-fn put_in_place(draft: &Path, path: &Path) -> Result<()> {
-    if rustix::fs::renameat_with(CWD, draft, CWD, path, RenameFlags::NOREPLACE).is_ok() {
-        return Ok(());
-    }
-    // NFS and some others have no RENAME_NOREPLACE. A hard link refuses to replace a file too.
-    fs::hard_link(draft, path).cannot_at("create", path)
 }

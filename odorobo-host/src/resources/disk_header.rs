@@ -23,6 +23,9 @@ const FOREIGN_FORMATS: [(usize, &[u8]); 5] = [
 /// The magic of xz, gzip and zstd.
 const COMPRESSED_FORMATS: [&[u8]; 3] = [b"\xfd7zXZ\0", b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"];
 
+/// How many bytes hold all that we read of any format.
+const HEADER_SIZE: usize = 112;
+
 const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
 /// The bit among a qcow2 image's incompatible features that says its data is in another file.
 const QCOW2_EXTERNAL_DATA: u64 = 1 << 2;
@@ -37,6 +40,42 @@ pub struct Header {
     pub size: u64,
     /// The image that a qcow2 overlay lies on.
     pub backing_file: Option<PathBuf>,
+    /// How many internal snapshots a qcow2 image has.
+    pub snapshots: u64,
+}
+
+/// A format that a file's first bytes show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Magic {
+    Qcow2,
+    Foreign,
+    Compressed,
+}
+
+impl Magic {
+    pub fn of(file: &File, path: &Path) -> Result<Option<Self>> {
+        Ok(Self::in_bytes(&read_start(file, path)?))
+    }
+
+    fn in_bytes(start: &[u8; HEADER_SIZE]) -> Option<Self> {
+        let is_at = |offset: usize, magic| start[offset..].starts_with(magic);
+        if FOREIGN_FORMATS
+            .iter()
+            .any(|(offset, magic)| is_at(*offset, magic))
+        {
+            return Some(Self::Foreign);
+        }
+        if COMPRESSED_FORMATS.iter().any(|magic| is_at(0, magic)) {
+            return Some(Self::Compressed);
+        }
+        is_at(0, QCOW2_MAGIC).then_some(Self::Qcow2)
+    }
+}
+
+fn read_start(file: &File, path: &Path) -> Result<[u8; HEADER_SIZE]> {
+    let mut start = [0; HEADER_SIZE];
+    file.read_at(&mut start, 0).cannot_at("read", path)?;
+    Ok(start)
 }
 
 /// Opens a file or a block device. Anything else is refused, and a pipe does not make this wait.
@@ -72,34 +111,42 @@ impl Header {
         Ok(header)
     }
 
-    pub(super) fn read(mut file: &File, path: &Path) -> Result<Self> {
-        let mut start = [0; 112];
-        file.read_at(&mut start, 0).cannot_at("read", path)?;
-        if FOREIGN_FORMATS
-            .iter()
-            .any(|(offset, magic)| start[*offset..].starts_with(magic))
-        {
-            let message = format!("{} is a VMDK, VHD, VHDX or VDI image", path.display());
-            return Err(
-                Error::invalid(message).fix(format!("convert it: {}", convert_command(path)))
-            );
+    pub(super) fn read(file: &File, path: &Path) -> Result<Self> {
+        let start = read_start(file, path)?;
+        match Magic::in_bytes(&start) {
+            None => Self::of_raw(file, path),
+            Some(Magic::Qcow2) => Self::read_qcow2(&start, file, path),
+            Some(Magic::Foreign) => {
+                let message = format!("{} is a VMDK, VHD, VHDX or VDI image", path.display());
+                Err(Error::invalid(message).fix(format!("convert it: {}", convert_command(path))))
+            }
+            Some(Magic::Compressed) => {
+                let message = format!("{} is compressed", path.display());
+                Err(Error::invalid(message).fix(
+                    "unpack it first, with xz, gzip or zstd; \
+                     if it is a disk to which a guest wrote those bytes, write `format: raw`",
+                ))
+            }
         }
-        if COMPRESSED_FORMATS
-            .iter()
-            .any(|magic| start.starts_with(magic))
-        {
-            let message = format!("{} is compressed", path.display());
-            return Err(Error::invalid(message).fix("unpack it first, with xz, gzip or zstd"));
+    }
+
+    /// Reads a disk in the format that its manifest gives. A raw one may hold any bytes.
+    pub(super) fn of_disk(path: &Path, format: DiskFormat) -> Result<Self> {
+        let file = open(path, false).cannot_at("open the disk", path)?;
+        match format {
+            DiskFormat::Raw => Self::of_raw(&file, path),
+            DiskFormat::Qcow2 => Self::read(&file, path),
         }
-        if start.starts_with(QCOW2_MAGIC) {
-            return Self::read_qcow2(&start, file, path);
-        }
+    }
+
+    fn of_raw(mut file: &File, path: &Path) -> Result<Self> {
         // A block device has no length in its metadata.
         let size = file.seek(SeekFrom::End(0)).cannot_at("read", path)?;
         Ok(Self {
             format: DiskFormat::Raw,
             size,
             backing_file: None,
+            snapshots: 0,
         })
     }
 
@@ -108,6 +155,7 @@ impl Header {
         let backing_name_offset = big_endian(&start[8..16]);
         let backing_name_length = big_endian(&start[16..20]).min(QCOW2_MAX_BACKING_NAME);
         let size = big_endian(&start[24..32]);
+        let snapshots = big_endian(&start[60..64]);
         let incompatible_features = big_endian(&start[72..80]);
 
         if version >= 3 && incompatible_features & QCOW2_EXTERNAL_DATA != 0 {
@@ -128,6 +176,7 @@ impl Header {
             format: DiskFormat::Qcow2,
             size,
             backing_file,
+            snapshots,
         })
     }
 }

@@ -3,8 +3,13 @@
 //! Each is a [`Resource`]: it can be checked without changing anything, and then acquired. What
 //! acquiring leaves on the host is a [`Leftover`], which both a failed start and `rm` remove.
 
-pub mod disk;
+pub(crate) mod base_image;
+pub(crate) mod disk;
+mod disk_creation;
+pub(crate) mod disk_hazards;
 pub mod disk_header;
+pub(crate) mod disk_history;
+mod disk_unmet;
 mod folder;
 mod leftover;
 mod netlink;
@@ -15,13 +20,14 @@ mod resource;
 mod runtime;
 mod seed_disk;
 mod seed_slot;
-mod tap;
+pub mod tap;
 mod tap_links;
 mod tap_settings;
-pub(crate) mod volume;
 
+pub use disk_creation::qemu_img;
+pub use disk_unmet::unmet_fields;
 pub use leftover::{Leftover, remove_all_of};
 pub use resource::{Holdings, Resource, VmContext};
 pub use runtime::RuntimeFiles;
 pub use seed_disk::SeedDisk;
-pub use seed_slot::SeedSlot;
+pub use seed_slot::{Booted, SeedSlot, Staged};

@@ -10,7 +10,7 @@ use std::io::PipeWriter;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::manifest::{Forward, Protocol};
 use odorobo_model::plan::Passt;
 
@@ -22,7 +22,7 @@ use crate::{files, sys};
 const HOW_TO_INSTALL: &str = "install a passt with vhost-user, from 2025 or later";
 
 impl Resource for &Passt {
-    fn check(&self, context: &VmContext<'_>) -> Result<()> {
+    fn check(&self, context: &VmContext<'_>, _: &mut Vec<Diagnostic>) -> Result<()> {
         program(context.env).map_err(|error| error.at(self.place.clone()))?;
         Ok(())
     }

@@ -1,19 +1,21 @@
 //! What all resources have in common.
 
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
-use odorobo_model::diagnostic::Result;
+use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::values::VmId;
 
 use super::leftover::Leftover;
 use crate::env::Environment;
-use crate::registry::Registry;
+use crate::files;
+use crate::registry::{KnownDisk, Registry};
 use crate::sys::ProcessLock;
 
 /// Something that the host provides for a VM.
 pub trait Resource {
     /// Finds what would keep the resource from being acquired or used. This changes nothing.
-    fn check(&self, context: &VmContext<'_>) -> Result<()>;
+    fn check(&self, context: &VmContext<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()>;
 
     /// Takes the resource. The caller has locked the VM's entry.
     ///
@@ -28,10 +30,21 @@ pub struct VmContext<'a> {
     pub id: VmId,
     /// Whether it has a seed. No other disk may then look like one.
     pub has_seed: bool,
+    /// The disks of its last start on this host.
+    pub known_disks: &'a [KnownDisk],
     /// The registry, for naming a VM that is in the way.
     pub registry: &'a Registry,
     /// The environment, for finding helper programs.
     pub env: &'a Environment,
+}
+
+impl VmContext<'_> {
+    /// The disk that the VM had at this path.
+    pub(crate) fn known_disk(&self, path: &Path) -> Option<&KnownDisk> {
+        let mut disks = self.known_disks.iter();
+        let exactly = disks.clone().find(|disk| disk.path == path);
+        exactly.or_else(|| disks.find(|disk| files::is_same_path(&disk.path, path)))
+    }
 }
 
 /// What acquiring resources has left us with.

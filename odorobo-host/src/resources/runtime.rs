@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use odorobo_model::diagnostic::{Context, Error, ErrorKind, Result};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, ErrorKind, Result};
 use odorobo_model::plan::{Sockets, VmFolder};
 use odorobo_model::values::VmId;
 use rustix::fs::Access;
@@ -24,7 +24,7 @@ pub struct RuntimeFiles<'a> {
 }
 
 impl Resource for RuntimeFiles<'_> {
-    fn check(&self, _: &VmContext<'_>) -> Result<()> {
+    fn check(&self, _: &VmContext<'_>, _: &mut Vec<Diagnostic>) -> Result<()> {
         let mut faults = Vec::new();
         for folder in self.sockets.paths().filter_map(Path::parent) {
             if folder != self.folder.path()

@@ -1,6 +1,6 @@
 //! The seed that a VM is launched with, as a resource.
 
-use odorobo_model::diagnostic::Result;
+use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::seed::Seed;
 
 use super::resource::{Holdings, Resource, VmContext};
@@ -18,7 +18,7 @@ pub struct SeedDisk {
 
 impl Resource for SeedDisk {
     /// The seed was checked with its manifest, and needs nothing of the host but memory.
-    fn check(&self, _: &VmContext<'_>) -> Result<()> {
+    fn check(&self, _: &VmContext<'_>, _: &mut Vec<Diagnostic>) -> Result<()> {
         Ok(())
     }
 

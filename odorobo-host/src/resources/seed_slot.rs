@@ -16,10 +16,32 @@ use odorobo_model::seed::{Seed, Summary};
 use odorobo_model::values::Digest;
 use rustix::fs::{Mode, OFlags, SealFlags};
 
+use crate::filesystem::is_in_memory;
 use crate::{files, seed_image, sys};
 
-const TMPFS_MAGIC: u32 = 0x0102_1994;
-const RAMFS_MAGIC: u32 = 0x8584_58f6;
+/// The image that the VMM opens when its seed is plugged in again. Its lock on that one does not
+/// show that the guest has booted with it.
+const REPLUGGED_IMAGE: &str = "replugged.img";
+
+/// The seed that a VM's next boot will read.
+pub enum Staged {
+    /// It is the one that the VMM was launched with.
+    AtLaunch,
+    /// It is an image that `apply` wrote.
+    Image(Summary),
+    /// The link is gone or leads nowhere, and a seed must be staged.
+    Nothing,
+}
+
+/// What the VMM's locks say of the seed that its guest has booted with.
+pub enum Booted {
+    /// No image is locked. The VMM has the seed of its launch, or is between two boots.
+    NoImage,
+    /// It is an image that `apply` wrote.
+    Image(Summary),
+    /// The seed has been plugged in again since, so the guest may have booted with any or none.
+    Unknown,
+}
 
 /// Where one VM's seeds are.
 #[derive(Clone, Debug)]
@@ -79,34 +101,53 @@ impl SeedSlot {
     /// Makes `seed` the one that the next boot reads. If we are killed at any point, the next boot
     /// reads either the old seed or this one.
     pub fn stage(&self, seed: Seed) -> Result<()> {
-        self.create_images_folder()?;
         let image = self
             .images
             .join(seed.summary.digest.hex())
             .with_extension("img");
         // An image that exists is complete. It may carry the VMM's lock, so it is not replaced.
         if !image.exists() {
-            files::replace_json(&image.with_extension("json"), &seed.summary)?;
-            files::replace_with(&image, |file| seed_image::write(seed, file))?;
+            self.write_image(&image, seed)?;
         }
         files::replace_link(&self.link, &image)
     }
 
-    /// The staged seed, or `None` while the link still points at the seed of the launch.
-    pub fn staged(&self) -> Result<Option<Summary>> {
-        let target = self.link_target()?;
-        if target.starts_with("/proc") {
-            return Ok(None);
-        }
-        Ok(Some(summary_of(&target)?))
+    /// Points the link at an image for the VMM to open when its seed's disk is added again.
+    /// [`stage`](Self::stage) must follow.
+    pub fn stage_for_replugging(&self, seed: Seed) -> Result<()> {
+        let image = self.images.join(REPLUGGED_IMAGE);
+        self.write_image(&image, seed)?;
+        files::replace_link(&self.link, &image)
     }
 
-    /// The staged seed that the VMM has booted with, if it has booted with one.
-    pub fn booted(&self) -> Result<Option<Summary>> {
-        match self.locked_image()? {
-            Some(image) => Ok(Some(summary_of(&image)?)),
-            None => Ok(None),
+    fn write_image(&self, image: &Path, seed: Seed) -> Result<()> {
+        self.create_images_folder()?;
+        files::replace_json(&image.with_extension("json"), &seed.summary)?;
+        files::replace_with(image, |file| seed_image::write(seed, file))
+    }
+
+    /// What the link leads to.
+    pub fn staged(&self) -> Result<Staged> {
+        let Some(target) = self.link_target()? else {
+            return Ok(Staged::Nothing);
+        };
+        if target.starts_with("/proc") {
+            return Ok(Staged::AtLaunch);
         }
+        let is_there = files::if_present(target.metadata()).cannot_at("inspect", &target)?;
+        if is_there.is_none() || target.ends_with(REPLUGGED_IMAGE) {
+            return Ok(Staged::Nothing);
+        }
+        Ok(Staged::Image(summary_of(&target)?))
+    }
+
+    /// Which image the VMM has locked.
+    pub fn booted(&self) -> Result<Booted> {
+        Ok(match self.locked_image()? {
+            Some(image) if image.ends_with(REPLUGGED_IMAGE) => Booted::Unknown,
+            Some(image) => Booted::Image(summary_of(&image)?),
+            None => Booted::NoImage,
+        })
     }
 
     /// Removes every image but the staged and the booted one.
@@ -114,10 +155,9 @@ impl SeedSlot {
     /// A boot that began before the last [`stage`](Self::stage) must have ended, or the image that
     /// it is about to lock could be removed.
     pub fn prune(&self) -> Result<()> {
-        let mut kept = vec![self.link_target()?];
-        if let Some(booted) = self.locked_image()? {
-            kept.push(booted);
-        }
+        let mut kept = Vec::new();
+        kept.extend(self.link_target()?);
+        kept.extend(self.locked_image()?);
         self.remove_images_except(&kept)
     }
 
@@ -154,8 +194,8 @@ impl SeedSlot {
         Ok(descriptor.into())
     }
 
-    fn link_target(&self) -> Result<PathBuf> {
-        fs::read_link(&self.link).cannot_at("read the seed's link", &self.link)
+    fn link_target(&self) -> Result<Option<PathBuf>> {
+        files::if_present(fs::read_link(&self.link)).cannot_at("read the seed's link", &self.link)
     }
 
     fn locked_image(&self) -> Result<Option<PathBuf>> {
@@ -186,20 +226,6 @@ impl SeedSlot {
         }
         Ok(())
     }
-}
-
-/// Whether the path is on tmpfs or ramfs, or would be once it is created.
-fn is_in_memory(path: &Path) -> bool {
-    let Some(filesystem) = path
-        .ancestors()
-        .find_map(|folder| rustix::fs::statfs(folder).ok())
-    else {
-        return false;
-    };
-    matches!(
-        u32::try_from(filesystem.f_type),
-        Ok(TMPFS_MAGIC | RAMFS_MAGIC)
-    )
 }
 
 fn summary_of(image: &Path) -> Result<Summary> {

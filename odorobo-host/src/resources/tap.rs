@@ -2,8 +2,9 @@
 //! bridge at every reboot of the guest.
 
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::plan::Tap;
 use odorobo_model::values::{Digest, VmId};
 
@@ -18,7 +19,7 @@ use crate::sys;
 const DEFAULT_MTU: u32 = 1500;
 
 impl Resource for &Tap {
-    fn check(&self, _: &VmContext<'_>) -> Result<()> {
+    fn check(&self, _: &VmContext<'_>, _: &mut Vec<Diagnostic>) -> Result<()> {
         open_netlink()
             .and_then(|netlink| find_bridge(self, &netlink))
             .map_err(|error| error.at(self.place.clone()))?;
@@ -28,6 +29,50 @@ impl Resource for &Tap {
     fn acquire(self, context: &VmContext<'_>, holdings: &mut Holdings) -> Result<()> {
         set_up(self, context.id, holdings).map_err(|error| error.at(self.place.clone()))
     }
+}
+
+/// How a running VM's tap differs from what its start made of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TapFault {
+    /// There is no such interface.
+    Gone,
+    /// It is down, or is not on its bridge or in its VLAN.
+    Disconnected,
+}
+
+/// Looks at the tap of a running VM.
+pub fn inspect(tap: &Tap) -> Result<Option<TapFault>> {
+    let netlink = open_netlink()?;
+    let Some(link) = look_up(&netlink, &tap.name)? else {
+        return Ok(Some(TapFault::Gone));
+    };
+    let Some(bridge) = &tap.bridge else {
+        return Ok(None);
+    };
+    let is_on_bridge =
+        look_up(&netlink, bridge)?.is_some_and(|bridge| link.bridge == Some(bridge.index));
+    let mut is_connected = is_on_bridge && link.is_up;
+    if is_connected && let Some(vlan) = tap.vlan {
+        let vlans = netlink
+            .vlans_of(link.index)
+            .map_err(|error| tap_error("inspect", &tap.name, error))?;
+        is_connected = vlans.contains(&PortVlan::untagged(vlan));
+    }
+    Ok((!is_connected).then_some(TapFault::Disconnected))
+}
+
+/// Puts the tap of a running VM back on its bridge.
+pub fn reconnect(tap: &Tap) -> Result<()> {
+    let netlink = open_netlink()?;
+    let Some(link) = look_up(&netlink, &tap.name)? else {
+        return Err(Error::host(format!("the tap {} is gone", tap.name)));
+    };
+    configure(tap, &netlink, link.index)
+}
+
+/// The network namespace that this thread's taps are in, by its inode.
+pub fn network_namespace() -> Option<u64> {
+    Some(std::fs::metadata("/proc/thread-self/ns/net").ok()?.ino())
 }
 
 /// Refuses an MTU that the bridge cannot carry, before the tap is taken off its bridge.

@@ -1,10 +1,13 @@
 //! Joins the three comparisons into one list: the manifests, the VMM's configuration and the seeds.
 
+use std::path::{Path, PathBuf};
+
 use super::class::Class;
+use super::edits::edits_between;
 use super::field::Field;
-use super::hardware::Drift;
+use super::hardware::{self, Drift};
+use super::overrides::is_overridden;
 use super::seeds::Seeds;
-use super::{edits, hardware};
 use crate::config::{VmConfig, VmInfo};
 use crate::spec::EffectiveDesired;
 use crate::values::Digest;
@@ -18,6 +21,8 @@ pub struct Observed<'a> {
     pub info: Option<&'a VmInfo>,
     /// Its seeds.
     pub seeds: &'a Seeds,
+    /// Gives the one spelling that all paths to a file of its host have in common.
+    pub real_path: fn(&Path) -> PathBuf,
 }
 
 /// A VM as its manifest wants it.
@@ -42,6 +47,8 @@ pub enum Change {
     Hardware(Drift),
     /// A field has been edited since the launch, and neither the VMM nor the seeds can tell more.
     Edited(Field),
+    /// A field has been edited since the launch, and a stock flag takes its place.
+    Overridden(Field),
 }
 
 impl Change {
@@ -52,6 +59,7 @@ impl Change {
             Self::BootSeed => Class::Reboot,
             Self::Hardware(drift) => drift.class(),
             Self::Edited(field) => field.class(),
+            Self::Overridden(_) => Class::Never("a stock flag overrides it"),
         }
     }
 }
@@ -64,11 +72,13 @@ impl Change {
 pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     let mut changes = seed_changes(observed, wanted.seed);
     if let Some(info) = observed.info {
-        let drifts = hardware::between(&info.config, wanted.config);
+        let drifts = hardware::between(&info.config, wanted.config, observed.real_path);
         changes.extend(drifts.into_iter().map(Change::Hardware));
     }
-    for field in edits::between(observed.launched, wanted.desired) {
-        if observed.info.is_none() || !field.is_compared_in_vm() {
+    for field in edits_between(observed.launched, wanted.desired) {
+        if is_overridden(&field, wanted.desired, wanted.config) {
+            changes.push(Change::Overridden(field));
+        } else if observed.info.is_none() || !field.is_compared_in_vm() {
             changes.push(Change::Edited(field));
         }
     }
@@ -78,11 +88,12 @@ pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
 fn seed_changes(observed: Observed<'_>, wanted: Option<Digest>) -> Vec<Change> {
     let seeds = observed.seeds;
     // A seed can only be replaced. Adding or removing one is an edit of its own.
-    if wanted.is_none() || seeds.staged.is_none() {
+    if wanted.is_none() || (seeds.staged.is_none() && !seeds.is_link_broken) {
         return Vec::new();
     }
     let has_guest = observed.info.is_some_and(|info| info.state.has_guest());
-    let needs_boot = has_guest && seeds.booted_digest() != wanted;
+    // No reboot brings back a disk that the VM no longer has.
+    let needs_boot = has_guest && !seeds.is_unplugged && seeds.booted_digest() != wanted;
     // We can tell that the guest has rebooted only by the VMM's lock on an image that `apply` wrote.
     // So one is written before any reboot, even if it holds the same seed as the launch did.
     let lacks_image_to_watch = needs_boot && !seeds.staged_by_apply;

@@ -14,7 +14,7 @@ use crate::seed::FileSummary;
 use crate::spec::EffectiveDesired;
 
 /// The edited fields, in the manifest's order.
-pub(super) fn between(old: &EffectiveDesired, new: &EffectiveDesired) -> Vec<Field> {
+pub fn edits_between(old: &EffectiveDesired, new: &EffectiveDesired) -> Vec<Field> {
     let Desired {
         metadata,
         compute,

@@ -111,7 +111,12 @@ impl Field {
     pub fn class(&self) -> Class {
         match self {
             // The host reads these from the manifest whenever it is applied.
-            Self::ApplyMode | Self::Unchecked | Self::AgentPort => Class::Live,
+            Self::Name
+            | Self::Labels
+            | Self::Annotations
+            | Self::ApplyMode
+            | Self::Unchecked
+            | Self::AgentPort => Class::Live,
 
             Self::Payload(_)
             | Self::SshKeys
@@ -119,9 +124,6 @@ impl Field {
             | Self::OnChange
             | Self::Filesystem
             | Self::AgentSetup => Class::Reboot,
-
-            // Only a start writes these into the registry.
-            Self::Name | Self::Labels | Self::Annotations => Class::Restart,
 
             Self::Vcpus
             | Self::MaxVcpus

@@ -2,7 +2,7 @@
 //!
 //! The VMM fills in what its flags leave out, so a device is compared only in what is asked for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::class::Class;
 use crate::config::{Disk, Nic, VmConfig, Vsock};
@@ -82,7 +82,13 @@ pub enum DeviceSetting {
     VhostSocket,
 }
 
-pub(super) fn between(has: &VmConfig, wants: &VmConfig) -> Vec<Drift> {
+pub(super) fn between(
+    has: &VmConfig,
+    wants: &VmConfig,
+    real_path: fn(&Path) -> PathBuf,
+) -> Vec<Drift> {
+    let has = comparable(has, real_path);
+    let wants = comparable(wants, real_path);
     let mut drifts = Drifts(Vec::new());
     drifts.compare(&has.cpus.boot, &wants.cpus.boot, Drift::Vcpus);
     // Without a maximum, the VMM takes the number that it boots with.
@@ -126,6 +132,27 @@ pub(super) fn between(has: &VmConfig, wants: &VmConfig) -> Vec<Drift> {
             .map(Drift::Nic),
     );
     drifts
+}
+
+/// The configuration with one spelling for each file, and without what the VMM drops.
+fn comparable(config: &VmConfig, real_path: fn(&Path) -> PathBuf) -> VmConfig {
+    let mut config = config.clone();
+    let payload = &mut config.payload;
+    if payload.firmware.is_some() {
+        payload.cmdline = None;
+        payload.initramfs = None;
+    }
+    let mut paths = vec![
+        &mut payload.kernel,
+        &mut payload.firmware,
+        &mut payload.initramfs,
+    ];
+    paths.extend(config.disks.iter_mut().map(|disk| &mut disk.path));
+    paths.extend(config.vsock.iter_mut().map(|vsock| &mut vsock.socket));
+    for path in paths.into_iter().flatten() {
+        *path = real_path(path);
+    }
+    config
 }
 
 struct Drifts(Vec<Drift>);

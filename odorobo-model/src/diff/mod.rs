@@ -8,12 +8,14 @@ mod compare;
 mod edits;
 mod field;
 mod hardware;
+mod overrides;
 mod seeds;
 #[cfg(test)]
 mod tests;
 
 pub use class::Class;
 pub use compare::{Change, Observed, Wanted, diff};
+pub use edits::edits_between;
 pub use field::{DiskField, Field, NicField};
 pub use hardware::{DeviceChange, DeviceSetting, Drift, Transition};
 pub use seeds::Seeds;

@@ -10,9 +10,14 @@ pub struct Seeds {
     pub staged: Option<Summary>,
     /// Whether that seed is an image that `apply` wrote, and not the one from the launch.
     pub staged_by_apply: bool,
-    /// The seed that the guest has booted with. It is also `None` while there is no guest, and for
-    /// a resumed guest that was launched elsewhere with another seed.
+    /// The seed that the guest has booted with. It is also `None` while there is no guest, and where
+    /// it is not known: for a resumed guest that was launched elsewhere with another seed, and
+    /// after the seed was unplugged.
     pub booted: Option<Summary>,
+    /// Whether the VMM's path to the seed leads nowhere. No seed is staged then.
+    pub is_link_broken: bool,
+    /// Whether the seed's disk has been removed from the VM.
+    pub is_unplugged: bool,
 }
 
 impl Seeds {

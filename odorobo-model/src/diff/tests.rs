@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use super::*;
 use crate::config::{VmConfig, VmInfo, VmState};
 use crate::manifest::SeedFile;
@@ -71,8 +73,8 @@ impl Vm {
         let seed = launched.seed.as_ref().map(|seed| seed.summary.clone());
         let seeds = Seeds {
             staged: seed.clone(),
-            staged_by_apply: false,
             booted: seed,
+            ..Seeds::default()
         };
         Self {
             launched,
@@ -93,6 +95,7 @@ impl Vm {
             launched: &self.launched.desired,
             info: self.info.as_ref(),
             seeds: &self.seeds,
+            real_path: Path::to_path_buf,
         };
         let wanted = Wanted {
             desired: &spec.desired,
@@ -129,9 +132,9 @@ fn edits_of_every_field() -> Vec<(&'static str, &'static str, Field, Class)> {
     let generated = "ssh_authorized_keys: [k AAAA], instance_id: one, on_change: keep";
     let forwarding = "user: true, forward: [{host: 2222, guest: 22}]";
     vec![
-        ("name: web", "name: db", Field::Name, Restart),
-        ("tier: a", "tier: b", Field::Labels, Restart),
-        ("note: a", "note: b", Field::Annotations, Restart),
+        ("name: web", "name: db", Field::Name, Live),
+        ("tier: a", "tier: b", Field::Labels, Live),
+        ("note: a", "note: b", Field::Annotations, Live),
         ("{vcpus: 1", "{vcpus: 2", Field::Vcpus, Restart),
         ("max_vcpus: 4", "max_vcpus: 8", Field::MaxVcpus, Restart),
         ("1G", "2G", Field::Memory, Restart),
@@ -324,7 +327,10 @@ fn disks_are_matched_by_id_and_their_order_counts() {
 fn the_vmm_is_believed_over_the_manifest_of_the_launch() {
     let two_vcpus = edited(MANIFEST, "{vcpus: 1", "{vcpus: 2");
     let overridden = Vm::started_from(MANIFEST, "--cpus boot=3");
-    assert_eq!(overridden.diff_with(&two_vcpus), []);
+    assert_eq!(
+        overridden.diff_with(&two_vcpus),
+        [Change::Overridden(Field::Vcpus)]
+    );
 
     let mut resized = Vm::started_from(MANIFEST, "");
     resized.info.as_mut().unwrap().config.cpus.boot = Some(2);
@@ -333,6 +339,16 @@ fn the_vmm_is_believed_over_the_manifest_of_the_launch() {
         resized.diff_with(MANIFEST),
         [Change::Hardware(Drift::Vcpus(transition(2, 1)))]
     );
+}
+
+#[test]
+fn what_the_vmm_drops_beside_firmware_is_no_change() {
+    let manifest = edited(MANIFEST, "kernel: vmlinux", "firmware: f");
+    let mut vm = Vm::started_from(&manifest, "");
+    let payload = &mut vm.info.as_mut().unwrap().config.payload;
+    payload.cmdline = None;
+    payload.initramfs = None;
+    assert_eq!(vm.diff_with(&manifest), []);
 }
 
 #[test]

@@ -67,7 +67,7 @@ impl CloudConfigChecker {
             if keys::acts_at_every_boot(name) {
                 tasks.add_every_boot(name);
             } else if keys::acts_at_first_boot(name) {
-                tasks.add_first_boot(name);
+                tasks.add_first_boot(name, value.checksum);
             }
 
             if name == "ssh_deletekeys" {

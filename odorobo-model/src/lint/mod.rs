@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 
 pub use boot_hints::check_boot_hints;
 use findings::PartFindings;
-pub use tasks::{CloudConfigKeys, CloudInitTasks};
+pub use tasks::{CloudConfigKeys, CloudInitTasks, first_boot_checksums};
 use user_data::UserDataChecker;
 
 use crate::diagnostic::Diagnostic;

@@ -1,15 +1,20 @@
 //! What the payloads ask cloud-init to do, for commands that say what a change will bring about.
 
+use std::collections::BTreeMap;
+
+use crc32fast::Hasher;
+
 use crate::diagnostic::Place;
-use crate::manifest::Secret;
+use crate::manifest::{Secret, SeedFile};
 
 /// What a seed file asks of cloud-init. The names are cloud-init's own, never the user's text.
 #[derive(Debug, Default)]
 pub struct CloudInitTasks {
     /// The cloud-config keys that take effect at every boot, and `boothooks` if there are any.
     pub every_boot: Vec<&'static str>,
-    /// The keys that take effect once for each instance-id, and `scripts` if there are any.
-    pub first_boot: Vec<&'static str>,
+    /// The keys that take effect once for each instance-id, and `scripts` if there are any. Each has
+    /// a checksum of its values.
+    pub first_boot: BTreeMap<&'static str, u32>,
     /// The value of `ssh_deletekeys`, where it is set.
     pub deletes_host_keys: Option<bool>,
     /// Whether there are parts that we do not look into, such as templates.
@@ -38,9 +43,24 @@ impl CloudInitTasks {
         }
     }
 
-    pub(super) fn add_first_boot(&mut self, name: &'static str) {
-        if !self.first_boot.contains(&name) {
-            self.first_boot.push(name);
-        }
+    pub(super) fn add_first_boot(&mut self, name: &'static str, checksum: u32) {
+        fold_into(self.first_boot.entry(name).or_default(), checksum);
     }
+}
+
+/// A checksum for each piece of first-boot work in a seed, by which an edit can be told from what
+/// has stayed. It has only 16 bits, so it cannot confirm a guess of a password.
+pub fn first_boot_checksums(tasks: &BTreeMap<SeedFile, CloudInitTasks>) -> BTreeMap<String, u16> {
+    let mut checksums = BTreeMap::new();
+    for (&name, &checksum) in tasks.values().flat_map(|tasks| &tasks.first_boot) {
+        fold_into(checksums.entry(name).or_default(), checksum);
+    }
+    let shorten = |(name, checksum): (&str, u32)| (name.to_owned(), (checksum >> 16) as u16);
+    checksums.into_iter().map(shorten).collect()
+}
+
+fn fold_into(total: &mut u32, checksum: u32) {
+    let mut hasher = Hasher::new_with_initial(*total);
+    hasher.update(&checksum.to_be_bytes());
+    *total = hasher.finalize();
 }

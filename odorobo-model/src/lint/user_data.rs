@@ -58,7 +58,8 @@ impl<'a> UserDataChecker<'a> {
             Kind::CloudConfig => self.check_cloud_config(part, bytes, findings),
             Kind::Script => {
                 check_header_comes_first(&bytes, findings);
-                self.tasks_of(part.file).add_first_boot("scripts");
+                self.tasks_of(part.file)
+                    .add_first_boot("scripts", crc32fast::hash(&bytes));
             }
             Kind::Boothook => self.tasks_of(part.file).add_every_boot("boothooks"),
             Kind::Ignition => {

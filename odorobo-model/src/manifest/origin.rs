@@ -13,7 +13,7 @@ pub struct Origin {
     pub name: String,
     /// Where it can be read again. A manifest from a pipe has no path.
     pub path: Option<PathBuf>,
-    /// Where its relative paths start.
+    /// Where its relative paths start. It is absolute, and has no links.
     pub folder: PathBuf,
     fields: HashMap<String, FieldPosition>,
 }
@@ -112,7 +112,16 @@ impl Origin {
     }
 
     /// Makes a relative path start at the manifest's folder, and removes its `.` components.
+    ///
+    /// Any `..` at its start is resolved too, so that the path does not depend on a folder that it
+    /// only passes through. That is exact, because `folder` has no links.
     pub fn resolve(&self, path: &mut PathBuf) {
-        *path = self.folder.join(&path).components().collect();
+        let mut folder = self.folder.as_path();
+        let mut rest = path.strip_prefix(".").unwrap_or(path);
+        while let Ok(below) = rest.strip_prefix("..") {
+            folder = folder.parent().unwrap_or(folder);
+            rest = below;
+        }
+        *path = folder.join(rest).components().collect();
     }
 }

@@ -126,6 +126,7 @@ fn disk_images(spec: &Spec, facts: &HostFacts, mode: &Mode) -> Vec<DiskImage> {
             storage: storage.clone(),
             path: path.clone(),
             may_create: !mode.resumes(),
+            is_declared_raw: spec.declared_raw.contains(&*storage.id),
             place: spec.origin.place(&format!("desired.storage[{index}]")),
         });
     }

@@ -9,7 +9,8 @@ use super::resources::{DiskImage, Passt, Resources, Tap};
 use crate::config::{
     BootPayload, Cpus, Disk, IdentityKey, ImageType, Memory, Nic, Platform, VmConfig,
 };
-use crate::manifest::{SEED_DISK_ID, Storage, VSOCK_ID, nic_keys};
+use crate::diagnostic::Place;
+use crate::manifest::{Network, SEED_DISK_ID, Storage, VSOCK_ID, nic_keys};
 use crate::spec::Spec;
 use crate::values::{Digest, VmId};
 
@@ -71,7 +72,7 @@ fn disk(storage: &Storage, path: &Path) -> Disk {
 }
 
 /// The disk through which the guest reads its seed.
-pub(super) fn seed_disk(folder: &VmFolder) -> Disk {
+pub fn seed_disk(folder: &VmFolder) -> Disk {
     Disk {
         id: Some(SEED_DISK_ID.into()),
         path: Some(folder.seed_link()),
@@ -126,23 +127,28 @@ pub(super) fn nics(
                 place,
             });
         } else {
-            let name = match &network.tap {
-                Some(name) => name.to_string(),
-                None => derived_tap_name(spec.id, &key),
-            };
-            nic.tap = Some(name.clone());
-            resources.taps.push(Tap {
-                name,
-                named_by_user: network.tap.is_some(),
-                bridge: network.bridge.as_ref().map(ToString::to_string),
-                vlan: network.vlan,
-                mtu: network.mtu,
-                place,
-            });
+            let tap = tap_for(spec.id, &key, network, place);
+            nic.tap = Some(tap.name.clone());
+            resources.taps.push(tap);
         }
         nics.push(nic);
     }
     nics
+}
+
+/// The tap behind a NIC that has no `user`. `nic_key` is the NIC's key among [`nic_keys`].
+pub fn tap_for(vm: VmId, nic_key: &str, network: &Network, place: Place) -> Tap {
+    Tap {
+        name: match &network.tap {
+            Some(name) => name.to_string(),
+            None => derived_tap_name(vm, nic_key),
+        },
+        named_by_user: network.tap.is_some(),
+        bridge: network.bridge.as_ref().map(ToString::to_string),
+        vlan: network.vlan,
+        mtu: network.mtu,
+        place,
+    }
 }
 
 /// How the name of every tap that we choose begins.

@@ -18,6 +18,7 @@ mod tests;
 mod warnings;
 
 pub use build::Plan;
+pub use devices::{seed_disk, tap_for};
 pub use folder::VmFolder;
 pub use inputs::{Firmware, HostFacts, Incoming, StartOptions};
 pub use mode::Mode;

@@ -46,6 +46,8 @@ pub struct DiskImage {
     pub path: PathBuf,
     /// Whether it may be created if it is absent. A guest that resumes needs the disk that it had.
     pub may_create: bool,
+    /// Whether the manifest says `format: raw`, which outranks whatever the disk holds.
+    pub is_declared_raw: bool,
     /// Where the manifest asks for it.
     pub place: Place,
 }

@@ -8,7 +8,7 @@ use crate::manifest::{Filesystem, Secret, SeedFile};
 use crate::values::Digest;
 
 /// The files that cloud-init is given.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Seed {
     /// The bytes of each file. User-data and meta-data are always there.
     pub files: BTreeMap<SeedFile, Secret>,
@@ -28,6 +28,10 @@ pub struct Summary {
     pub instance_id: Option<String>,
     /// The size and digest of each file.
     pub files: BTreeMap<SeedFile, FileSummary>,
+    /// A short checksum for each piece of first-boot work. A seed that was not checked has none,
+    /// and nor has one that the first release stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_boot: Option<BTreeMap<String, u16>>,
 }
 
 /// All that may be stored or shown about one file of a seed.
@@ -59,6 +63,7 @@ impl Seed {
             filesystem,
             instance_id,
             files: file_summaries,
+            first_boot: None,
         };
         Self { files, summary }
     }

@@ -11,6 +11,7 @@ mod limit;
 mod meta_data;
 mod mime;
 mod parts;
+mod public_keys;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -22,4 +23,5 @@ pub(crate) use kind::{HEADERS, lowercase_start, mentions_mime, mime_headers};
 pub use kind::{Kind, classify};
 pub use limit::MAX_PAYLOAD;
 pub use parts::{Part, Payloads, read_parts};
+pub use public_keys::PublicKeys;
 pub use reader::{PayloadReader, ReadFile};

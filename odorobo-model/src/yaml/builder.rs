@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use crc32fast::Hasher;
 use granit_parser::{Event, ScalarStyle, Tag};
 
 use super::document::{Dialect, Document, ParseError};
@@ -33,6 +34,8 @@ struct OpenCollection {
     /// A list's items, or a mapping's keys and values in turn.
     children: Vec<Node>,
     extent: Extent,
+    /// The checksum of its children so far.
+    checksum: Hasher,
     /// How many nodes were in memory before its first child.
     stored_at_start: usize,
 }
@@ -62,6 +65,7 @@ impl TreeBuilder {
         let null = Node {
             at: Position { line: 1, column: 1 },
             value: Value::Scalar(Arc::default(), Style::Plain),
+            checksum: 0,
         };
         Self {
             dialect,
@@ -163,6 +167,9 @@ impl TreeBuilder {
         }
         let extent = Extent::of_scalar(&text);
         self.count(extent, at)?;
+        // Quotes count, since they can make text of a number.
+        let mut checksum = Hasher::new_with_initial(u32::from(style == Style::Plain));
+        checksum.update(text.as_bytes());
 
         let kept = if self.dialect == Dialect::GuestOutline && text.len() > MAX_OUTLINE_CHARS {
             text.chars().take(MAX_OUTLINE_CHARS).collect()
@@ -170,7 +177,16 @@ impl TreeBuilder {
             text.into_owned()
         };
         let value = Value::Scalar(Arc::new(kept), style);
-        self.attach(Node { at, value }, anchor_id, extent)
+        let checksum = checksum.finalize();
+        self.attach(
+            Node {
+                at,
+                value,
+                checksum,
+            },
+            anchor_id,
+            extent,
+        )
     }
 
     fn add_alias(&mut self, anchor_id: usize, at: Position) -> Result<(), ParseError> {
@@ -199,6 +215,7 @@ impl TreeBuilder {
             anchor_id,
             children: Vec::new(),
             extent: Extent::EMPTY_COLLECTION,
+            checksum: Hasher::new(),
             stored_at_start: self.usage.stored_nodes,
         });
         Ok(())
@@ -212,8 +229,12 @@ impl TreeBuilder {
             CollectionKind::List => Value::List(Arc::new(ended.children)),
             CollectionKind::Map => Value::Map(Arc::new(self.make_entries(ended.children)?)),
         };
-        let at = ended.at;
-        self.attach(Node { at, value }, ended.anchor_id, ended.extent)
+        let node = Node {
+            at: ended.at,
+            value,
+            checksum: ended.checksum.finalize(),
+        };
+        self.attach(node, ended.anchor_id, ended.extent)
     }
 
     fn count(&mut self, extent: Extent, at: Position) -> Result<(), ParseError> {
@@ -238,6 +259,8 @@ impl TreeBuilder {
             });
         }
         parent.extent.add_child(extent);
+        // A CRC over CRCs in their own byte order would let an edit in one child cancel another's.
+        parent.checksum.update(&node.checksum.to_be_bytes());
         if parent.kind == CollectionKind::List && self.dialect == Dialect::GuestOutline {
             // An outline drops the item, so its nodes no longer count as stored.
             self.usage.stored_nodes = parent.stored_at_start.max(self.stored_at_last_anchor);

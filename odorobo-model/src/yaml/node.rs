@@ -11,6 +11,9 @@ pub struct Node {
     pub at: Position,
     /// The value itself.
     pub value: Value,
+    /// A checksum of the whole value, with what an outline leaves out. Comments and layout do not
+    /// count.
+    pub checksum: u32,
 }
 
 /// What a node holds. Clones share their contents, so an alias costs no copy.

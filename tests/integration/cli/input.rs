@@ -8,8 +8,10 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Native]
         long_keys_over_many_items_take_little_memory,
-        many_nics_give_short_messages;
+        many_nics_give_short_messages,
+        list_holds_one_payload_at_a_time_and_reads_only_those_that_changed;
         []
+        no_report_waits_for_a_pipe_or_takes_the_callers_input,
         a_payload_in_the_place_of_a_path_is_not_quoted,
         json_holds_no_control_characters,
         what_info_prints_is_a_manifest,
@@ -19,7 +21,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// A command that may map no more memory than this.
-pub fn within_mebibytes(host: &Host, limit: usize, words: &str) -> Cmd {
+fn within_mebibytes(host: &Host, limit: usize, words: &str) -> Cmd {
     host.command(&format!("prlimit --data={} {words}", limit << 20))
 }
 
@@ -156,4 +158,56 @@ vsock: {{}}"
         );
     }
     host.cli("check --strict a.yaml b.yaml ./a.yaml").ok();
+}
+
+fn no_report_waits_for_a_pipe_or_takes_the_callers_input() {
+    let host = Host::idle();
+    host.manifest("stdin", "cloud_init: {user_data: {file: /dev/stdin}}");
+    host.register("stdin").input("#!/a").ok();
+    host.write("pipe", "#!/a");
+    host.manifest("fifo", "cloud_init: {user_data: {file: pipe}}");
+    host.register("fifo").ok();
+    host.command("sh -c").arg("rm pipe; mkfifo pipe").ok();
+
+    for command in [
+        "list",
+        "info stdin",
+        "info fifo",
+        "doctor stdin",
+        "doctor fifo",
+    ] {
+        let script = format!("ch-odorobo {command} >/dev/null; cat");
+        assert_eq!(host.command("sh -c").arg(script).input("#!/b").ok(), "#!/b");
+    }
+    for vm in ["stdin", "fifo"] {
+        assert_eq!(host.observed(vm)["seed"]["desired_is_current"], false);
+    }
+}
+
+fn list_holds_one_payload_at_a_time_and_reads_only_those_that_changed() {
+    const VMS: usize = 8;
+    let host = Host::idle();
+    let write_payload = |text: &str| host.write("payload", format!("#!/{}", text.repeat(20 << 20)));
+    write_payload("a");
+    for vm in 0..VMS {
+        host.manifest(
+            &format!("vm{vm}"),
+            "cloud_init: {user_data: {file: payload}, unchecked: [user_data]}",
+        );
+        host.cli(&format!("run -d vm{vm}.yaml")).ok();
+    }
+    let opened = host
+        .command("strace -f -e trace=open,openat ch-odorobo list")
+        .exits(0)
+        .stderr;
+    assert_has!(opened, "record.json");
+    assert!(!opened.contains("payload"), "{opened}");
+
+    write_payload("b");
+    let listed = within_mebibytes(&host, 80, "ch-odorobo list --json").json();
+    for vm in 0..VMS {
+        let seed = &listed[vm]["observed"]["seed"];
+        assert_eq!(seed["desired_is_current"], true);
+        assert_ne!(seed["desired"], seed["booted"]);
+    }
 }

@@ -4,9 +4,12 @@
 mod access;
 pub mod apply;
 mod check;
+pub mod disk_slips;
 mod disks;
+mod every_edit;
 mod faults;
 mod front_end;
+mod identity;
 mod input;
 mod inspect;
 mod life_cycle;
@@ -16,6 +19,8 @@ pub mod proxmox;
 mod registry;
 mod seed;
 pub mod stopping;
+pub mod truth;
+mod upgrade;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
@@ -23,8 +28,11 @@ pub fn tests() -> Vec<crate::rig::Test> {
         access::tests(),
         apply::tests(),
         check::tests(),
+        disk_slips::tests(),
         disks::tests(),
+        every_edit::tests(),
         front_end::tests(),
+        identity::tests(),
         input::tests(),
         life_cycle::tests(),
         networks::tests(),
@@ -32,6 +40,8 @@ pub fn tests() -> Vec<crate::rig::Test> {
         registry::tests(),
         seed::tests(),
         stopping::tests(),
+        truth::tests(),
+        upgrade::tests(),
     ]
     .concat()
 }

@@ -173,6 +173,22 @@ fn a_vlan_is_set_changed_and_dropped() {
             &json!([{"vlan": expected, "flags": ["PVID", "Egress Untagged"]}])
         );
     }
+
+    // A failed start puts back the VLANs that the tap had, and `apply` those that it has lost.
+    let bridge = |words: &str| Cmd::new("bridge").words(words).ok();
+    bridge("vlan add dev port vid 30");
+    let before = bridge("vlan show dev port");
+    host.edit("vm.yaml", "tap: port", "tap: port, vlan: 7");
+    host.cli("run -d vm.yaml")
+        .env("ODOROBO_VMM", "/bin/false")
+        .fails();
+    assert_eq!(bridge("vlan show dev port"), before);
+
+    let _vmm = host.start("vm", "");
+    assert_has!(host.cli("apply vm.yaml").ok(), "up to date");
+    bridge("vlan delete dev port vid 7");
+    assert_has!(host.cli("apply vm.yaml").ok(), "repaired: the tap port");
+    assert_has!(bridge("vlan show dev port"), "7 PVID");
 }
 
 fn passt_ends_with_the_vmm() {

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::inspect::{seed_link, staged_user_data};
 use super::mock;
@@ -86,12 +86,12 @@ fn force_finds_a_vmm_behind_a_wrapper_and_spares_its_helpers() {
     let mut wrapper = host.start("vm", "");
     let socket = host.socket("vm", "api");
     let stopped = host.cli("stop --force vm").run();
-    let helper = host.read("helper");
-    let helper_state = host.command("ps -o state= -p").arg(helper.trim()).run();
-    host.command("kill").arg(helper.trim()).run();
+    let helper: i32 = host.read("helper").trim().parse().unwrap();
+    let helper_state = fs::read_to_string(format!("/proc/{helper}/stat")).unwrap();
+    kill_process(Pid::from_raw(helper).unwrap(), Signal::KILL).unwrap();
 
     assert!(stopped.succeeded(), "{}", stopped.text());
-    assert_eq!(helper_state.text(), "S\n");
+    assert_has!(helper_state, "(sleep) S ");
     assert!(wrapper.has_ended());
     assert!(
         UnixStream::connect(socket).is_err(),

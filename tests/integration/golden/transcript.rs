@@ -35,6 +35,8 @@ const TOOLS: [&str; 9] = [
     "wc",
 ];
 
+const MACHINES_FIELDS: [&str; 2] = ["stamp", "location"];
+
 /// The starts of the lines that recording rewrites.
 const RECORDED: [&str; 3] = ["1|", "2|", "exit "];
 
@@ -155,11 +157,31 @@ fn folders(host: &Host) -> [(&'static str, String); 2] {
 fn run_command(host: &Host, command: &str) -> String {
     let output = host.command("/bin/sh -c").arg(command).run();
     let stdout = String::from_utf8(output.stdout).unwrap();
+    let stdout = without_machines_values(&stdout);
     let mut recorded = with_prefix("1|", &stdout) + &with_prefix("2|", &output.stderr);
     for (word, folder) in folders(host) {
         recorded = recorded.replace(&folder, word);
     }
     format!("{recorded}exit {}\n", output.code.unwrap())
+}
+
+/// Puts `_` for the values in a record that differ from one machine or run to the next.
+fn without_machines_values(text: &str) -> String {
+    let mut kept = String::new();
+    let mut lines = text.split_inclusive('\n');
+    while let Some(line) = lines.next() {
+        match line.split_once("\": ") {
+            Some((key, value)) if MACHINES_FIELDS.contains(&key.trim_start_matches([' ', '"'])) => {
+                kept.push_str(&format!("{key}\": _\n"));
+                if value == "{\n" {
+                    let indent = key.trim_end_matches(|c| c != ' ');
+                    lines.find(|line| line.starts_with(&format!("{indent}}}")));
+                }
+            }
+            _ => kept.push_str(line),
+        }
+    }
+    kept
 }
 
 fn with_prefix(prefix: &str, text: &str) -> String {

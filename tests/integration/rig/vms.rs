@@ -76,9 +76,18 @@ impl Host {
     /// succeed.
     #[track_caller]
     pub fn order(&self, vm: &str, endpoint: &str) {
+        self.order_with(vm, endpoint, "");
+    }
+
+    /// As `order`, with a body.
+    #[track_caller]
+    pub fn order_with(&self, vm: &str, endpoint: &str, body: &str) {
         let mut stream = UnixStream::connect(self.socket(vm, "api")).unwrap();
         stream.set_read_timeout(Some(wait_limit())).unwrap();
-        let request = format!("PUT /api/v1/{endpoint} HTTP/1.1\r\n\r\n");
+        let request = format!(
+            "PUT /api/v1/{endpoint} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
         stream.write_all(request.as_bytes()).unwrap();
 
         let mut status = [0; NO_CONTENT.len()];

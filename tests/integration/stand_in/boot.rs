@@ -17,7 +17,7 @@ pub struct Boot {
     socket_paths: Vec<String>,
     /// Without a guest, these keep the sockets in use.
     listeners: Vec<UnixListener>,
-    disks: Vec<File>,
+    pub disks: Vec<File>,
 }
 
 impl Boot {
@@ -66,7 +66,7 @@ impl Drop for Boot {
 }
 
 /// Takes the same kind of lock as the VMM does, on the whole file.
-fn open_and_lock(disk: &Value) -> Result<File> {
+pub fn open_and_lock(disk: &Value) -> Result<File> {
     let path = disk["path"].as_str().ok_or("a disk has no path")?;
     let read_only = disk["readonly"] == true;
     let file = File::options()

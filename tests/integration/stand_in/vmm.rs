@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
-use super::boot::Boot;
+use super::boot::{Boot, open_and_lock};
 use super::error::Result;
 use super::qemu::{Ending, Qemu};
 use super::{config, http};
@@ -95,6 +95,10 @@ impl Vmm {
             "vm.info" => return Ok(Some(self.info()?)),
             "vm.create" => self.config = Some(serde_json::from_slice(&request.body)?),
             "vm.boot" | "vm.reboot" => self.boot()?,
+            "vm.add-disk" if !has_guest => self.add_disk(serde_json::from_slice(&request.body)?)?,
+            "vm.remove-device" if !has_guest => {
+                self.remove_disk(&serde_json::from_slice(&request.body)?)?
+            }
             "vm.shutdown" => self.boot = None,
             "vm.pause" if !has_guest => self.is_paused = true,
             "vm.resume" if !has_guest => self.is_paused = false,
@@ -126,6 +130,33 @@ impl Vmm {
         };
         self.boot = Some(boot);
         Ok(())
+    }
+
+    fn add_disk(&mut self, disk: Value) -> Result<()> {
+        if let Some(boot) = &mut self.boot {
+            boot.disks.push(open_and_lock(&disk)?);
+        }
+        self.disks()?.push(disk);
+        Ok(())
+    }
+
+    /// The disk goes at once, as if the guest had ejected it.
+    fn remove_disk(&mut self, request: &Value) -> Result<()> {
+        let disks = self.disks()?;
+        let index = disks.iter().position(|disk| disk["id"] == request["id"]);
+        let index = index.ok_or("there is no such disk")?;
+        disks.remove(index);
+        if let Some(boot) = &mut self.boot {
+            boot.disks.remove(index);
+        }
+        Ok(())
+    }
+
+    fn disks(&mut self) -> Result<&mut Vec<Value>> {
+        let config = self.config.as_mut().ok_or("VM is not created")?;
+        Ok(config["disks"]
+            .as_array_mut()
+            .ok_or("the VM has no disks")?)
     }
 
     fn press_power_button(&mut self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::Value;
 
-use crate::cli::{apply, stopping};
+use crate::cli::apply;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, in_parallel, namespaces, tiny_guest};
 
@@ -17,7 +17,6 @@ pub fn tests() -> Vec<Test> {
         a_created_vm_gets_the_seed_at_its_boot,
         a_rejected_config_is_reported_and_leaves_no_assignment,
         a_start_follows_a_sigkill,
-        force_needs_neither_the_runtime_folder_nor_the_lease,
         an_inherited_api_socket_is_used_and_its_maker_never_killed,
         a_user_at_a_terminal_sees_the_console,
         help_lists_our_flags_beside_the_vmms,
@@ -37,11 +36,6 @@ fn staging_and_reboots_work_under_landlock() {
 
 fn a_created_vm_gets_the_seed_at_its_boot() {
     apply::created_vm_gets_the_seed_at_its_boot(&Host::stock());
-}
-
-fn force_needs_neither_the_runtime_folder_nor_the_lease() {
-    stopping::force_without_runtime_folder(&Host::stock());
-    stopping::state_folder_is_restored(&Host::stock());
 }
 
 fn a_rejected_config_is_reported_and_leaves_no_assignment() {

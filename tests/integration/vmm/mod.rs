@@ -3,7 +3,14 @@
 mod config;
 mod life_cycle;
 mod replies;
+mod slips;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [config::tests(), life_cycle::tests(), replies::tests()].concat()
+    [
+        config::tests(),
+        life_cycle::tests(),
+        replies::tests(),
+        slips::tests(),
+    ]
+    .concat()
 }

@@ -7,14 +7,13 @@ use std::time::Duration;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::manifest_file;
-use odorobo_host::registry::Registry;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest::ApplyMode;
-use odorobo_model::spec::{Checks, Spec};
+use odorobo_model::spec::Spec;
 
 use super::render::ApplyReport;
-use crate::commands::shared::parse_duration;
-use crate::ops::apply::{self, Reboot};
+use crate::commands::shared::{AdoptFlag, parse_duration};
+use crate::ops::apply::{self, Options, Reboot};
 use crate::output;
 
 /// The exit code that says that a change is pending.
@@ -36,6 +35,11 @@ pub struct Args {
     /// Print the outcome as JSON
     #[arg(long)]
     json: bool,
+    /// The SSH keys that were removed from the manifest have been deleted in the guest too
+    #[arg(long)]
+    forget_removed_keys: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -48,15 +52,17 @@ enum RebootFlag {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let dirs = env.dirs()?;
-        let registry = Registry::open(&dirs)?;
-        let spec = manifest_file::load(&self.file, Checks::All, env)?;
+        let (spec, sources) = manifest_file::load_with_sources(&self.file, env)?;
         output::diagnostics(&spec.warnings);
         let reboot = self.wanted_reboot(&spec);
+        let options = Options {
+            dry_run: self.dry_run,
+            adopt: self.adopt.value(),
+            forget_removed_keys: self.forget_removed_keys,
+        };
 
-        let (mut outcome, machine) = output::with_warnings(|warnings| {
-            apply::apply(spec, self.dry_run, &registry, &dirs, warnings)
-        })?;
+        let (mut outcome, machine) =
+            output::with_warnings(|warnings| apply::apply(spec, sources, options, env, warnings))?;
         if outcome.reboot_required
             && let Some(how) = reboot
             && let Some(machine) = &machine
@@ -67,13 +73,14 @@ impl Args {
             })?;
         }
 
+        let is_pending = outcome.is_pending();
         let report = ApplyReport::of(outcome);
         if self.json {
             output::json(&report)?;
         } else {
             output::lines(report.lines())?;
         }
-        if report.is_pending() {
+        if is_pending {
             return Ok(ExitCode::from(PENDING));
         }
         Ok(ExitCode::SUCCESS)

@@ -7,8 +7,8 @@ use odorobo_model::manifest::SeedFile;
 
 use crate::ops::apply::SeedEdit;
 
-const UNKNOWN_SEED: &str =
-    "This guest booted before a restore or a migration, with a seed that is not known here.";
+const UNKNOWN_SEED: &str = "The seed that this guest booted with is not known: it has been restored or migrated since, \
+     or its seed was unplugged.";
 
 pub fn describe(edit: &SeedEdit) -> Vec<String> {
     let Some(before) = &edit.before else {
@@ -32,7 +32,7 @@ pub fn describe(edit: &SeedEdit) -> Vec<String> {
 
 fn with_same_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
     let every_boot = listed(&every_boot_keys(edit));
-    let first_boot = listed(&first_boot_keys(edit));
+    let first_boot = listed(&edit.changed_first_boot_work());
     let mut effects = vec![
         format!("The instance-id stays {instance_id}, and the SSH host keys are kept."),
         format!("cloud-init will repeat only its every-boot work, such as bootcmd{every_boot}."),
@@ -90,7 +90,7 @@ fn with_new_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
 fn first_boot_keys(edit: &SeedEdit) -> BTreeSet<&'static str> {
     edit.tasks
         .values()
-        .flat_map(|tasks| &tasks.first_boot)
+        .flat_map(|tasks| tasks.first_boot.keys())
         .copied()
         .collect()
 }

@@ -3,6 +3,5 @@
 mod args;
 mod effects;
 mod render;
-mod restarts;
 
 pub use args::Args;

@@ -1,12 +1,12 @@
 //! What `apply` prints, as JSON or as lines.
 
+use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::manifest::SeedFile;
 use odorobo_model::values::VmId;
 use serde::Serialize;
 
 use super::effects;
-use super::restarts::{self, Restart};
-use crate::ops::apply::{Action, Outcome, SeedDigests};
+use crate::ops::apply::{Action, Outcome, Restart, SeedDigests};
 
 /// The outcome in words. `--json` prints this, so its field names are released.
 #[derive(Serialize)]
@@ -22,6 +22,11 @@ pub struct ApplyReport {
     reboot_obstacle: Option<String>,
     restart_required: Vec<Restart>,
     effects: Vec<String>,
+    updated: Vec<&'static str>,
+    repaired: Vec<String>,
+    not_applied: Vec<Diagnostic>,
+    start_obstacles: Vec<Diagnostic>,
+    notes: Vec<Diagnostic>,
 }
 
 impl ApplyReport {
@@ -46,19 +51,29 @@ impl ApplyReport {
             seed: outcome.seeds,
             reboot_required: outcome.reboot_required,
             reboot_obstacle: outcome.reboot_obstacle,
-            restart_required: restarts::describe(&outcome.changes, outcome.vmm_has_vm),
+            restart_required: outcome.restart_required,
             effects,
+            updated: outcome.updated,
+            repaired: outcome.repaired,
+            not_applied: outcome.not_applied,
+            start_obstacles: outcome.start_obstacles,
+            notes: outcome.notes,
         }
-    }
-
-    /// Whether anything is left to do. In a dry run, that includes what would have been done.
-    pub fn is_pending(&self) -> bool {
-        let would_act = self.dry_run && self.action != Action::None;
-        would_act || self.reboot_required || !self.restart_required.is_empty()
     }
 
     pub fn lines(&self) -> Vec<String> {
         let mut lines = vec![self.headline()];
+        let (updated, repaired) = if self.dry_run {
+            ("would update", "would repair")
+        } else {
+            ("updated", "repaired")
+        };
+        if !self.updated.is_empty() {
+            lines.push(format!("{updated}: {}", self.updated.join(", ")));
+        }
+        for fault in &self.repaired {
+            lines.push(format!("{repaired}: {fault}"));
+        }
         if !self.changed_files.is_empty() {
             lines.push(format!("changed: {}", self.changed_files.join(", ")));
         }
@@ -78,13 +93,32 @@ impl ApplyReport {
         for Restart { what, change } in &self.restart_required {
             lines.push(format!("restart required: {what}: {change}"));
         }
+        for (label, findings) in [
+            ("not applied", &self.not_applied),
+            ("cannot start", &self.start_obstacles),
+            ("note", &self.notes),
+        ] {
+            for finding in findings {
+                lines.push(format!("{label}: {}", finding.placed_message()));
+                if let Some(fix) = &finding.fix {
+                    lines.push(format!("  fix: {fix}"));
+                }
+            }
+        }
         lines
     }
 
     fn headline(&self) -> String {
         let name = &self.name;
         if !self.running {
-            return format!("{name} is not running: its next start uses this manifest");
+            let next_start = if !self.start_obstacles.is_empty() {
+                "would be refused"
+            } else if !self.not_applied.is_empty() {
+                "cannot apply all of this manifest"
+            } else {
+                "uses this manifest"
+            };
+            return format!("{name} is not running: its next start {next_start}");
         }
         match self.action {
             Action::Stage if self.dry_run => format!("{name}: would stage the new seed"),
@@ -94,8 +128,17 @@ impl ApplyReport {
             Action::None if self.reboot_required => {
                 format!("{name}: the new seed is already staged")
             }
-            Action::None if self.restart_required.is_empty() => format!("{name} is up to date"),
+            Action::None if self.has_nothing_to_say() => format!("{name} is up to date"),
             Action::None => format!("{name}: no seed to stage"),
         }
+    }
+
+    fn has_nothing_to_say(&self) -> bool {
+        self.updated.is_empty()
+            && self.repaired.is_empty()
+            && self.restart_required.is_empty()
+            && self.not_applied.is_empty()
+            && self.start_obstacles.is_empty()
+            && self.notes.is_empty()
     }
 }

@@ -6,6 +6,12 @@
 mod execute;
 mod observe;
 mod outcome;
+mod reboot;
+mod remarks;
+mod repair;
+mod restarts;
 
-pub use execute::{Reboot, apply, reboot};
+pub use execute::{Options, apply};
 pub use outcome::{Action, Outcome, SeedDigests, SeedEdit};
+pub use reboot::{Reboot, reboot};
+pub use restarts::Restart;

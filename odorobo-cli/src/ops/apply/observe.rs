@@ -2,10 +2,10 @@
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Dirs;
-use odorobo_host::launch::gather_facts;
+use odorobo_host::files;
+use odorobo_host::launch::{PlannedLaunch, gather_facts};
 use odorobo_host::registry::{Entry, Record, Registry, Stored};
-use odorobo_model::config::VmConfig;
-use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::diff::{Change, Observed, Seeds, Wanted, diff};
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::spec::Spec;
@@ -43,7 +43,7 @@ pub fn observe(registry: &Registry, id: VmId) -> Result<Option<LockedVm<'_>>> {
             registry: registry.clone(),
             record,
         };
-        let vmm = machine.vmm(Deadline::in_seconds(API_SECONDS))?;
+        let vmm = machine.settled_vmm(Deadline::in_seconds(API_SECONDS))?;
         if !matches!(vmm, Vmm::Starting) {
             let seeds = machine.seeds(&vmm, Deadline::in_seconds(API_SECONDS))?;
             return Ok(Some(LockedVm {
@@ -66,62 +66,54 @@ pub fn observe(registry: &Registry, id: VmId) -> Result<Option<LockedVm<'_>>> {
     }
 }
 
-/// Plans a start, which also finds the faults that only planning finds.
-pub fn plan(
-    spec: &Spec,
-    stock_flags: VmConfig,
-    dirs: &Dirs,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<Plan> {
-    let options = StartOptions {
-        stock_flags,
-        incoming: None,
-    };
-    let plan = Plan::new(spec, &options, &gather_facts(spec, dirs, false))?;
-    warnings.extend_from_slice(&plan.warnings);
-    Ok(plan)
+/// Plans a start of the VM as it was last started, which also finds the faults that only planning
+/// finds.
+pub fn plan(spec: Spec, vm: Option<&LockedVm<'_>>, dirs: &Dirs) -> Result<PlannedLaunch> {
+    let mut options = StartOptions::default();
+    let mut dirs = dirs.clone();
+    if let Some(vm) = vm {
+        let launched = &vm.machine.record.launched;
+        // The VM's paths are those of its launch, whichever runtime folder this command has.
+        dirs.runtime = launched.folder.runtime().to_owned();
+        // The flags of the launch's command line are no drift, so the plan gets them too.
+        options.stock_flags = launched.command_line()?.vm_part();
+        // The next start of a VM that is not running may well have others.
+        if !vm.vmm.is_up()
+            && Plan::new(&spec, &options, &gather_facts(&spec, &dirs, false)).is_err()
+        {
+            options = StartOptions::default();
+        }
+    }
+    PlannedLaunch::of_spec(spec, &options, &dirs, false)
 }
 
 impl LockedVm<'_> {
-    /// What differs between the VM and `spec`. Nothing does for a VM that is not running, since its
+    /// What differs between the VM and the plan. Nothing does for a VM that is not running, since its
     /// next start uses the manifest.
-    pub fn compare(
-        &self,
-        spec: &Spec,
-        dirs: &Dirs,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<Vec<Change>> {
-        let launched = &self.machine.record.launched;
-        // The VM's paths are those of its launch, whichever runtime folder this command has.
-        let dirs = Dirs {
-            runtime: launched.folder.runtime().to_owned(),
-            ..dirs.clone()
-        };
+    pub fn compare(&self, planned: &PlannedLaunch) -> Result<Vec<Change>> {
         if !self.vmm.is_up() {
-            plan(spec, VmConfig::default(), &dirs, warnings)?;
             return Ok(Vec::new());
         }
-
-        // The flags of the launch's command line are no drift, so the plan gets them too.
-        let plan = plan(spec, launched.command_line()?.vm_part(), &dirs, warnings)?;
-        let mut cid = None;
-        if let Some(request) = &plan.resources.cid {
-            cid = Some(
-                self.machine
-                    .registry
-                    .predict_cid(spec.id, request.exactly)?,
-            );
-        }
+        let spec = &planned.spec;
         let observed = Observed {
-            launched: &launched.manifest.desired,
+            launched: &self.machine.record.launched.manifest.desired,
             info: self.vmm.info(),
             seeds: &self.seeds,
+            real_path: files::real_path,
         };
         let wanted = Wanted {
             desired: &spec.desired,
-            config: &plan.config_with(cid),
+            config: &planned.plan.config_with(planned.predict_cid()?),
             seed: spec.seed.as_ref().map(|seed| seed.summary.digest),
         };
         Ok(diff(observed, wanted))
+    }
+
+    /// Looks at the VMM and the seeds again, after something has been done to them.
+    pub fn look_again(&mut self) -> Result<()> {
+        let deadline = Deadline::in_seconds(API_SECONDS);
+        self.vmm = self.machine.vmm(deadline)?;
+        self.seeds = self.machine.seeds(&self.vmm, deadline)?;
+        Ok(())
     }
 }

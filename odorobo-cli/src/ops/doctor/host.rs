@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use odorobo_host::env::{Dirs, Environment};
 use odorobo_host::firmware;
 use odorobo_host::registry::Registry;
-use odorobo_host::resources::{disk, passt};
+use odorobo_host::resources::{passt, qemu_img};
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::plan::{Firmware, MAX_VSOCK_PATH};
 use odorobo_model::values::Arch;
@@ -31,7 +31,7 @@ pub fn check_host(env: &Environment) -> Result<Vec<Check>> {
         Check::optional("firmware", find_firmware(&dirs).map(shown)),
         Check::required("state folder", state_folder(&dirs).map(shown)),
         Check::required("runtime folder", runtime_folder(&dirs).map(shown)),
-        Check::optional("qemu-img", disk::qemu_img(env).map(shown)),
+        Check::optional("qemu-img", qemu_img(env).map(shown)),
         Check::optional("passt", passt::check_version(env).map(shown)),
     ];
     if is_v52 {

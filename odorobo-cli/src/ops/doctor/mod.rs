@@ -2,6 +2,7 @@
 
 mod check;
 mod host;
+mod manifest;
 mod vm;
 
 pub use check::{Check, Verdict};

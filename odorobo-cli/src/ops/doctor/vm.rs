@@ -1,29 +1,30 @@
 //! Finds why a VM's user-data did not apply, by checking each step from the manifest to cloud-init.
 
-use std::path::Path;
-
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::manifest_file;
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::manifest::Status;
-use odorobo_model::spec::Checks;
 
-use super::check::{Check, Verdict};
+use super::check::Check;
+use super::manifest::check_manifest;
 use crate::guest::cloud_init::{CloudInitStatus, State};
-use crate::machine::Machine;
+use crate::machine::{Machine, Named};
 use crate::ops::status::{SeedDigests, VmReport};
 
-pub fn check_vm(given: &str, env: &Environment) -> Result<Vec<Check>> {
-    let machine = Machine::find(given, env)?;
+pub fn check_vm(
+    vm: Named<'_>,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<Check>> {
+    let machine = Machine::find(vm, env, warnings)?;
     let Some(report) = VmReport::of(&machine.registry, machine.record.id, env) else {
-        return Err(Error::not_found(format!("{given} has been removed")));
+        return Err(Error::not_found(format!("{} has been removed", vm.given)));
     };
     let observed = &report.observed;
 
     let mut checks = Vec::new();
     if let Some(path) = &machine.record.applied.manifest_path {
-        checks.extend(manifest(path, env));
+        checks.extend(check_manifest(machine.record.id, path, env));
     }
     checks.push(status(&report));
     checks.push(desired_seed(&observed.seed));
@@ -55,38 +56,13 @@ pub fn check_vm(given: &str, env: &Environment) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-fn manifest(path: &Path, env: &Environment) -> Vec<Check> {
-    let findings = match manifest_file::load(path, Checks::AllowMissing, env) {
-        Ok(spec) => spec.warnings,
-        Err(error) => error.into_diagnostics(),
-    };
-    if findings.is_empty() {
-        return vec![Check::ok("manifest", path.display().to_string())];
-    }
-    let mut checks = Vec::new();
-    for finding in findings {
-        let status = if finding.is_error() {
-            Verdict::Error
-        } else {
-            Verdict::Warning
-        };
-        let detail = match finding.place {
-            Some(place) => format!("{place}: {}", finding.message),
-            None => finding.message,
-        };
-        checks.push(Check {
-            name: "manifest",
-            status,
-            detail,
-            fix: finding.fix,
-        });
-    }
-    checks
-}
-
 fn status(report: &VmReport) -> Check {
     if let Some(error) = &report.observed.error {
-        return Check::error("status", error, "restart the VM");
+        return Check::error(
+            "status",
+            error,
+            "run `ch-odorobo apply`, and restart the VM if that is not enough",
+        );
     }
     if report.observed.status != Status::Running {
         return Check::error(
@@ -108,7 +84,11 @@ fn desired_seed(seed: &SeedDigests) -> Check {
 fn staged_seed(seed: &SeedDigests) -> Check {
     let name = "staged seed";
     let Some(staged) = seed.staged else {
-        return Check::error(name, "the VM was started without a seed", "restart it");
+        return Check::error(
+            name,
+            "the VM has none",
+            "run `ch-odorobo apply`, which says what it takes",
+        );
     };
     if seed.staged != seed.desired {
         return Check::error(

@@ -24,11 +24,15 @@ const WORKERS: usize = 32;
 const SHARED_VMS: usize = 8;
 const SHARED_CIDS: usize = 3;
 
-pub fn operations_killed_at_random() {
-    let operations = match std::env::var_os("ODOROBO_STRESS") {
+pub fn operation_count() -> usize {
+    match std::env::var_os("ODOROBO_STRESS") {
         Some(count) => count.to_str().unwrap().parse().unwrap(),
         None => DEFAULT_OPERATIONS,
-    };
+    }
+}
+
+pub fn operations_killed_at_random() {
+    let operations = operation_count();
     let host = Host::idle();
     for number in 0..SHARED_VMS {
         manifest_with_cid(&host, &shared_vm(number), 3 + number % SHARED_CIDS);

@@ -106,8 +106,10 @@ fn a_reload_applies_with_the_credentials(guest: &Guest) {
     let staged = guest.run("grep -ao -e '#!/for-.*' -e second /run/odorobo/vms/*/cidata");
     assert_has!(staged, "#!/for-web-1", "second");
 
+    guest.run(&format!("sed -i 's/name: web-1/name: renamed/' {MANIFEST}"));
+    assert_has!(failing_systemctl(guest, "reload"), "write the line `id: ");
     assert_has!(
-        edit_and_reload("s/name: web-1/name: renamed/"),
+        edit_and_reload("1i id: 01J00000000000000000000005"),
         "now describes another VM"
     );
     guest.run(&format!("echo 'misspelt: 1' >>{MANIFEST}"));

@@ -14,7 +14,7 @@ pub struct Restart {
 }
 
 impl Restart {
-    fn new(what: &'static str, change: impl Into<String>) -> Self {
+    pub(super) fn new(what: &'static str, change: impl Into<String>) -> Self {
         Self {
             what,
             change: change.into(),
@@ -41,7 +41,7 @@ pub fn describe(changes: &[Change], vmm_has_vm: bool) -> Vec<Restart> {
     let mut sections = BTreeSet::new();
     for change in changes {
         match change {
-            Change::StageSeed | Change::BootSeed => {}
+            Change::StageSeed | Change::BootSeed | Change::Overridden(_) => {}
             Change::Edited(Field::CloudInitAdded) => {
                 lines.push(Restart::new("cloud_init", "added"))
             }
@@ -109,7 +109,7 @@ fn section_of(field: &Field) -> Option<Section> {
         | Field::InstanceId
         | Field::OnChange
         | Field::Filesystem => None,
-        // These do not change the VM's hardware, and `apply` does not mention them.
+        // These do not change the VM's hardware.
         Field::Name
         | Field::Labels
         | Field::Annotations

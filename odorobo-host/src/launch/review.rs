@@ -1,0 +1,126 @@
+//! Makes all the checks of a start, against the VM's record, and prepares its next record.
+
+use odorobo_model::diagnostic::{Diagnostic, Result};
+use odorobo_model::plan::Sockets;
+
+use super::checks;
+use super::command_line::Request;
+use super::planned::PlannedLaunch;
+use crate::env::Environment;
+use crate::identity;
+use crate::registry::{Applied, Findings, KnownDisk, Launched, Leniency, Record};
+use crate::resources::{VmContext, disk_history, tap, unmet_fields};
+
+/// A start that has passed its checks.
+pub(super) struct Reviewed {
+    /// The record that it was checked against.
+    pub earlier: Option<Record>,
+    /// Its own record, still without a CID.
+    pub record: Record,
+    pub leniency: Leniency,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// This changes nothing. It may read a whole base image, so it is best done without a lock.
+pub(super) fn review(
+    planned: &PlannedLaunch,
+    request: &Request,
+    earlier: Option<Record>,
+    env: &Environment,
+) -> Result<Reviewed> {
+    let mut warnings = Vec::new();
+    match check_all(planned, request, earlier.as_ref(), env, &mut warnings) {
+        Ok((record, leniency)) => Ok(Reviewed {
+            earlier,
+            record,
+            leniency,
+            warnings,
+        }),
+        Err(error) => Err(error.followed_by(warnings)),
+    }
+}
+
+fn check_all(
+    planned: &PlannedLaunch,
+    request: &Request,
+    earlier: Option<&Record>,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<(Record, Leniency)> {
+    let spec = &planned.spec;
+    let mut leniency = identity::check(spec, earlier, request.adopt, &planned.registry, warnings)?;
+    let known_disks = earlier.map(Record::disks).unwrap_or_default();
+    let context = planned.context(&known_disks, env);
+    let mut disks = checks::check(planned, &context, &mut leniency, warnings)?;
+    read_new_bases(&mut disks, &leniency, &context)?;
+
+    for image in &planned.plan.resources.disks {
+        warnings.extend(unmet_fields(image, earlier));
+    }
+
+    let mut public_keys = spec.public_keys.clone();
+    // A guest on none of the VM's earlier disks has none of their keys.
+    let is_known = |disk: &KnownDisk| {
+        let has_known_id = disk.id.is_some() && known_disks.iter().any(|known| known.id == disk.id);
+        has_known_id || context.known_disk(&disk.path).is_some()
+    };
+    let has_earlier_disk = disks
+        .iter()
+        .any(|disk| !disk.read_only && disk.path.exists() && is_known(disk));
+    if has_earlier_disk && let Some(earlier) = earlier {
+        public_keys.add(&earlier.public_keys());
+        warnings.extend(public_keys.warning_if_removed(&spec.public_keys));
+    }
+
+    let has_taps = !planned.plan.resources.taps.is_empty();
+    let findings = Findings {
+        disks: Some(disks),
+        accepted: leniency.accepted.clone(),
+        public_keys: Some(public_keys),
+        sources: planned.sources.clone(),
+        network_namespace: if has_taps {
+            tap::network_namespace()
+        } else {
+            None
+        },
+    };
+    Ok((new_record(planned, request, findings), leniency))
+}
+
+/// Notes what each base holds, where the checks had nothing to compare it with.
+fn read_new_bases(
+    disks: &mut [KnownDisk],
+    leniency: &Leniency,
+    context: &VmContext<'_>,
+) -> Result<()> {
+    for base in disks.iter_mut().filter_map(|disk| disk.base.as_mut()) {
+        if base.content.is_none() && !leniency.accepts_sharing_of(&base.path) {
+            base.content = Some(disk_history::base_content(&base.path, None, context)?);
+        }
+    }
+    Ok(())
+}
+
+fn new_record(planned: &PlannedLaunch, request: &Request, findings: Findings) -> Record {
+    let spec = &planned.spec;
+    let resources = &planned.plan.resources;
+    let applied = Applied::of(spec);
+    Record {
+        id: spec.id,
+        name: spec.desired.metadata.name.to_string(),
+        cid: None,
+        launched: Launched {
+            manifest: spec.effective(),
+            flags: request.options.stock_flags.to_arguments(),
+            folder: resources.folder.clone(),
+            sockets: Sockets {
+                api: planned.api_socket(),
+                ..resources.sockets.clone()
+            },
+            seed: applied.seed.clone(),
+            resumed: planned.plan.mode.resumes(),
+        },
+        applied,
+        findings,
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds the VMs that use a file, without reading every record.
+//!
+//! `paths/<key>/<id>` says that a VM may use a file in some way. It is only a hint, and the VM's
+//! record decides. A hint is made before its record is written, and removed after.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use odorobo_model::diagnostic::{Context, Result};
+use odorobo_model::values::{Digest, VmId};
+
+use super::known_disk::DiskUse;
+use super::record::Record;
+use super::store::Registry;
+use crate::files;
+
+/// How the name of a hint's marker begins. The marker lies in the VM's entry, so that the VM's hints
+/// can be found without a search.
+const MARKER_PREFIX: &str = "path-";
+
+/// What a VM does with a file.
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// It was last started or applied from it.
+    Manifest,
+    /// Its guest can write it.
+    Writer,
+    /// It has it as a read-only disk, or as a base.
+    Reader,
+}
+
+impl From<DiskUse> for Role {
+    fn from(disk_use: DiskUse) -> Self {
+        match disk_use {
+            DiskUse::Writable => Self::Writer,
+            DiskUse::ReadOnly | DiskUse::Base => Self::Reader,
+        }
+    }
+}
+
+impl Role {
+    /// A path has a key as it is written and one past its links, which may lead elsewhere later.
+    fn keys(self, path: &Path) -> BTreeSet<String> {
+        let role: &[u8] = match self {
+            Self::Manifest => b"manifest",
+            Self::Writer => b"writer",
+            Self::Reader => b"reader",
+        };
+        let key = |path: &Path| Digest::of_parts([role, path.as_os_str().as_bytes()]).hex();
+        BTreeSet::from([key(path), key(&files::real_path(path))])
+    }
+}
+
+/// The keys under which a record must be found.
+pub(super) fn keys_of(record: &Record) -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    if let Some(path) = &record.applied.manifest_path {
+        keys.extend(Role::Manifest.keys(path));
+    }
+    for disk in record.disks() {
+        for (path, disk_use) in disk.files() {
+            keys.extend(Role::from(disk_use).keys(path));
+        }
+    }
+    keys
+}
+
+impl Registry {
+    /// The records of the VMs that may have this role for the file, read one by one. The caller
+    /// checks each.
+    pub fn candidates(&self, role: Role, path: &Path) -> Result<impl Iterator<Item = Record>> {
+        let mut ids = BTreeSet::new();
+        if self.is_indexed() {
+            for key in role.keys(path) {
+                let names = files::names_in(&self.index_folder().join(key))?;
+                ids.extend(names.iter().filter_map(|name| name.parse::<VmId>().ok()));
+            }
+        } else {
+            ids.extend(self.ids()?);
+        }
+        // A record that cannot be read harms no other VM.
+        Ok(ids
+            .into_iter()
+            .filter_map(|id| self.read(id).ok()?.into_result().ok()?))
+    }
+
+    /// Whether the records that the first release wrote have their hints too.
+    pub(super) fn is_indexed(&self) -> bool {
+        self.index_folder().join("complete").is_dir()
+    }
+
+    pub(super) fn mark_as_indexed(&self) -> Result<()> {
+        files::private_folder(&self.index_folder().join("complete"))
+    }
+
+    /// Makes the hints that a VM lacks. The caller has locked its entry.
+    pub(super) fn add_hints(&self, id: VmId, keys: &BTreeSet<String>) -> Result<()> {
+        for key in keys {
+            let hint = self.hint(key, id);
+            if !hint.exists() {
+                let marker = self.marker(key, id);
+                files::private_file()
+                    .open(&marker)
+                    .cannot_at("create", &marker)?;
+                create_hint(&hint).cannot_at("create", &hint)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes a VM's hints, except those with these keys. The caller has locked its entry.
+    pub(super) fn remove_hints_except(&self, id: VmId, kept: &BTreeSet<String>) -> Result<()> {
+        for name in files::names_in(&self.entry_folder(id))? {
+            if let Some(key) = name.strip_prefix(MARKER_PREFIX)
+                && !kept.contains(key)
+            {
+                files::remove(&self.hint(key, id))?;
+                // This fails while another VM has a hint there.
+                let _ = fs::remove_dir(self.index_folder().join(key));
+                files::remove(&self.marker(key, id))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn hint(&self, key: &str, id: VmId) -> PathBuf {
+        self.index_folder().join(key).join(id.to_string())
+    }
+
+    fn marker(&self, key: &str, id: VmId) -> PathBuf {
+        self.entry_folder(id).join(format!("{MARKER_PREFIX}{key}"))
+    }
+}
+
+fn create_hint(hint: &Path) -> std::io::Result<()> {
+    let mut folders = fs::DirBuilder::new();
+    folders.recursive(true).mode(0o700);
+    // Another VM that drops its own hint may take the folder away before ours is in it.
+    let mut tries_left = 10;
+    loop {
+        let created = folders.create(hint.with_file_name(""));
+        match created.and_then(|()| files::private_file().open(hint)) {
+            Ok(_) => return Ok(()),
+            Err(_) if tries_left > 0 && !hint.with_file_name("").exists() => tries_left -= 1,
+            Err(error) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Keeps an overlay's base image as it was: a lock while the VM runs, and a digest in between.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::values::Digest;
+use rustix::io::Errno;
+
+use super::disk_header;
+use crate::deadline::soon;
+use crate::files;
+use crate::registry::BaseContent;
+use crate::sys::{self, OfdLock};
+
+/// By a shared lock on this byte, QEMU's programs say that nobody may write an image. The VMM's lock
+/// on a writable disk covers it too. A lock on the whole file would keep even QEMU's readers out.
+const NO_WRITERS_BYTE: i64 = 201;
+
+const BLOCK_SIZE: usize = 1 << 20;
+
+/// The digest ends after this many blocks of data, so that no start takes many minutes.
+const MAX_BLOCKS: usize = 8 << 10;
+
+fn open(base: &Path) -> Result<File> {
+    disk_header::open(base, false).cannot_at("open the base image", base)
+}
+
+/// Keeps other VMMs and `qemu-img` from writing the base, for as long as the file is open. The VMM
+/// takes no lock on a base itself.
+pub(crate) fn lock(base: &Path) -> Result<File> {
+    let file = open(base)?;
+    // Where locks cannot be had, the registry still knows the other VMs.
+    if soon(|| Ok(sys::try_lock(&file, OfdLock::Shared(NO_WRITERS_BYTE)).unwrap_or(true)))? {
+        return Ok(file);
+    }
+    let message = format!(
+        "another process is writing the base image {}",
+        base.display()
+    );
+    Err(Error::conflict(message).fix("stop it; an overlay needs a base that nothing writes"))
+}
+
+/// What the base holds now. It is read only if none of `known` has its stamp.
+pub(crate) fn content(
+    base: &Path,
+    known: impl IntoIterator<Item = BaseContent>,
+) -> Result<BaseContent> {
+    let file = open(base)?;
+    let stamp = files::stamp(&file.metadata().cannot_at("inspect", base)?);
+    if let Some(content) = known.into_iter().find(|content| content.stamp == stamp) {
+        return Ok(content);
+    }
+    let digest = digest_of(&file).cannot_at("read the base image", base)?;
+    Ok(BaseContent { digest, stamp })
+}
+
+/// A digest of the size, and of each block that is not all zeros. So holes need not be read, and a
+/// copy has the same digest whether or not it is sparse. Records hold it, so it must not change.
+fn digest_of(mut file: &File) -> io::Result<Digest> {
+    let size = file.seek(SeekFrom::End(0))?;
+    let mut parts = vec![Digest::of(&size.to_be_bytes())];
+    let mut buffer = vec![0; BLOCK_SIZE];
+    let zeros = vec![0; BLOCK_SIZE];
+    let mut offset = 0;
+    while offset < size && parts.len() <= MAX_BLOCKS {
+        match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)) {
+            Ok(data) => offset = data - data % BLOCK_SIZE as u64,
+            Err(Errno::NXIO) => break,
+            // A block device has no holes to tell of.
+            Err(_) => {}
+        }
+        let length = usize::try_from(size.saturating_sub(offset))
+            .map_or(BLOCK_SIZE, |left| left.min(BLOCK_SIZE));
+        let block = &mut buffer[..length];
+        file.read_exact_at(block, offset)?;
+        if *block != zeros[..length] {
+            parts.push(Digest::of_parts([&offset.to_be_bytes()[..], block]));
+        }
+        offset += BLOCK_SIZE as u64;
+    }
+    Ok(Digest::of_parts(parts.iter().map(Digest::prefix::<32>)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_follows_the_bytes_and_not_the_holes() {
+        let size = 3 * BLOCK_SIZE + 5;
+        let digest_with = |offset: usize, is_sparse: bool| {
+            let file = tempfile::tempfile().unwrap();
+            file.set_len(size as u64).unwrap();
+            if !is_sparse {
+                file.write_all_at(&vec![0; size], 0).unwrap();
+            }
+            file.write_all_at(b"x", offset as u64).unwrap();
+            digest_of(&file).unwrap().hex()
+        };
+        let mut digests = std::collections::BTreeSet::new();
+        for offset in [0, 9000, BLOCK_SIZE, BLOCK_SIZE + 9000, size - 1] {
+            assert_eq!(digest_with(offset, true), digest_with(offset, false));
+            assert!(digests.insert(digest_with(offset, true)));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Creates a disk that is absent, through `qemu-img`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::manifest::Storage;
+use rustix::fs::{CWD, RenameFlags};
+
+use super::disk_header::Header;
+use super::resource::VmContext;
+use crate::env::Environment;
+use crate::files;
+
+/// The program that creates disks.
+pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
+    env.programs("qemu-img").next().ok_or_else(|| {
+        Error::host("creating a disk needs qemu-img, which is not on PATH")
+            .fix("install qemu-utils (Debian) or qemu-img (Fedora)")
+    })
+}
+
+/// Finds what would keep the disk from being created.
+pub(super) fn check(storage: &Storage, path: &Path, env: &Environment) -> Result<()> {
+    if let Some(base) = &storage.base {
+        let base_size = Header::of_base(base)?.size;
+        if storage.size.is_some_and(|size| size.bytes() < base_size) {
+            let fix = format!(
+                "make `size` at least {}MiB, or remove it",
+                base_size.div_ceil(1 << 20)
+            );
+            return Err(Error::invalid(
+                "`size` is smaller than the base image, and would cut it short",
+            )
+            .fix(fix));
+        }
+    }
+    if !path.parent().is_some_and(Path::is_dir) {
+        let message = format!("the folder of {} does not exist", path.display());
+        return Err(Error::host(message).fix("create it"));
+    }
+    qemu_img(env)?;
+    Ok(())
+}
+
+/// Creates the disk whole or not at all, and never over another file.
+pub(super) fn create(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Result<()> {
+    let draft = path.with_file_name(format!(".odorobo-{}.new", context.id));
+    let created =
+        write_draft(storage, &draft, context.env).and_then(|()| put_in_place(&draft, path));
+    // The draft is removed whether or not that worked.
+    let removed = files::remove(&draft);
+    created?;
+    removed?;
+    files::sync_folder(&path.with_file_name("."))
+}
+
+fn write_draft(storage: &Storage, draft: &Path, env: &Environment) -> Result<()> {
+    // A draft that a crash left may be a second name of a disk that is in use, so it is not reused.
+    files::remove(draft)?;
+    let file = files::private_file()
+        .create_new(true)
+        .open(draft)
+        .cannot_at("create", draft)?;
+
+    let mut command = Command::new(qemu_img(env)?);
+    command.args(["create", "-q", "-f", storage.format().name()]);
+    if let Some(base) = &storage.base {
+        let base_format = Header::of_base(base)?.format;
+        command.args(["-F", base_format.name(), "-b"]).arg(base);
+    }
+    command.arg(draft);
+    if let Some(size) = storage.size {
+        command.arg(size.bytes().to_string());
+    }
+    let output = command.output().cannot("run qemu-img")?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
+    }
+    file.sync_all().cannot_at("sync", draft)
+}
+
+fn put_in_place(draft: &Path, path: &Path) -> Result<()> {
+    if rustix::fs::renameat_with(CWD, draft, CWD, path, RenameFlags::NOREPLACE).is_ok() {
+        return Ok(());
+    }
+    // NFS and some others have no RENAME_NOREPLACE. A hard link refuses to replace a file too.
+    fs::hard_link(draft, path).cannot_at("create", path)
+}

@@ -1,0 +1,132 @@
+//! Finds the SSH public keys that a seed gives to its guest.
+//!
+//! cloud-init adds keys and never removes one, so a key that leaves the manifest must be reported.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
+use serde::{Deserialize, Serialize};
+
+use super::gzip::unpack;
+use super::limit::MAX_PAYLOAD;
+use super::parts::Part;
+use crate::diagnostic::Diagnostic;
+use crate::values::Digest;
+
+/// The most keys that are taken from the payloads of one seed.
+const MAX_KEYS: usize = 1000;
+
+/// The name of every type of key holds one of these.
+const KEY_TYPES: [&str; 2] = ["ssh-", "ecdsa-"];
+
+/// How a key's data starts: with the length of its type's name.
+const DATA_START: &str = " AAAA";
+
+/// Public keys by their fingerprints, as `ssh-keygen -l` prints them. A key of
+/// `ssh_authorized_keys` has its comment too. A payload's has none, since that is payload text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublicKeys(BTreeMap<String, String>);
+
+impl PublicKeys {
+    /// The keys of `ssh_authorized_keys`.
+    pub fn of_lines(lines: &[String]) -> Self {
+        let mut keys = Self::default();
+        for line in lines {
+            if let Some(start) = line.find(DATA_START) {
+                let (data, comment) = split_data(&line[start + 1..]);
+                keys.0.insert(fingerprint(data), comment.trim().to_owned());
+            }
+        }
+        keys
+    }
+
+    /// Adds the keys that stand in the payloads' text.
+    pub fn add_from(&mut self, parts: &[Part<'_>]) {
+        let mut bytes_left = 2 * MAX_PAYLOAD;
+        for part in parts {
+            let Ok(bytes) = unpack(&part.bytes, bytes_left.min(MAX_PAYLOAD)) else {
+                return;
+            };
+            bytes_left = bytes_left.saturating_sub(bytes.len());
+            let text = str::from_utf8(&bytes).unwrap_or_default();
+            if text.contains(DATA_START) {
+                for line in text.lines() {
+                    self.add_from_line(line);
+                }
+            }
+        }
+    }
+
+    fn add_from_line(&mut self, line: &str) {
+        // `ed25519_public` and its like are the guest's own host keys.
+        if line.trim_start().starts_with('#') || line.contains("_public:") {
+            return;
+        }
+        for (start, _) in line.match_indices(DATA_START) {
+            let key_type = line[..start].rsplit(' ').next().unwrap_or_default();
+            if self.0.len() < MAX_KEYS && KEY_TYPES.iter().any(|name| key_type.contains(name)) {
+                let (data, _) = split_data(&line[start + 1..]);
+                self.0.entry(fingerprint(data)).or_default();
+            }
+        }
+    }
+
+    /// Adds the keys that `other` has.
+    pub fn add(&mut self, other: &Self) {
+        for (fingerprint, comment) in &other.0 {
+            let known = self.0.entry(fingerprint.clone()).or_default();
+            if !comment.is_empty() {
+                known.clone_from(comment);
+            }
+        }
+    }
+
+    /// Drops the keys that `other` lacks.
+    pub fn keep_only(&mut self, other: &Self) {
+        self.0
+            .retain(|fingerprint, _| other.0.contains_key(fingerprint));
+    }
+
+    /// Warns of the keys that a guest was given, and that its manifest no longer has.
+    pub fn warning_if_removed(&self, in_manifest: &Self) -> Option<Diagnostic> {
+        let mut names = Vec::new();
+        for (fingerprint, comment) in &self.0 {
+            if in_manifest.0.contains_key(fingerprint) {
+                continue;
+            }
+            if comment.is_empty() {
+                names.push(fingerprint.clone());
+            } else {
+                names.push(format!("{fingerprint} ({comment})"));
+            }
+        }
+        if names.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "an SSH key that was removed from the manifest still has access, \
+             since cloud-init only adds keys: {}",
+            names.join(", ")
+        );
+        let fix = "delete it from authorized_keys in the guest, and then run \
+            `ch-odorobo apply --forget-removed-keys`";
+        Some(Diagnostic::warning(message).fix(fix))
+    }
+}
+
+/// Splits text into the base64 at its start, without any padding, and what follows that.
+fn split_data(text: &str) -> (&str, &str) {
+    let is_past_end = |c: char| !c.is_ascii_alphanumeric() && c != '+' && c != '/';
+    let (data, rest) = text.split_at(text.find(is_past_end).unwrap_or(text.len()));
+    (data, rest.trim_start_matches('='))
+}
+
+fn fingerprint(data: &str) -> String {
+    // Data that is cut short is no key, and yet must differ from other data.
+    let bytes = BASE64.decode(data).unwrap_or_else(|_| data.into());
+    format!(
+        "SHA256:{}",
+        BASE64.encode(Digest::of(&bytes).prefix::<32>())
+    )
+}
