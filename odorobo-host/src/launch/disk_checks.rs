@@ -78,6 +78,9 @@ impl DiskChecker<'_> {
                 self.leniency,
             ));
         }
+        if let Some(base) = &disk.base {
+            findings.extend(disk_hazards::accepted_writer(&base.path, self.leniency));
+        }
         if may_be_qcow2 && !disk.read_only {
             findings.extend(disk_hazards::internal_snapshots(&disk.path, self.leniency));
         }

@@ -71,11 +71,10 @@ impl Registry {
         }
     }
 
-    /// Makes the hints for the records that the first release wrote. It waits for no other command.
+    /// Makes the hints for every record, since the first release made none. It waits for no other command.
     fn index_all(&self) -> Result<()> {
         for id in self.ids()? {
-            if let Some(record) = self.read(id).ok().as_ref().and_then(Stored::valid)
-                && record.is_from_first_release()
+            if matches!(self.read(id), Ok(Stored::Valid(_)))
                 && let Some(entry) = self.lock_before(id, Deadline::in_seconds(0))?
                 && let Some(record) = entry.stored.valid()
             {

@@ -22,6 +22,8 @@ pub enum Hazard {
         /// The other VM.
         with: VmId,
     },
+    /// A process that the registry does not know is writing this base.
+    WrittenBase(PathBuf),
     /// A writable qcow2 disk has internal snapshots.
     InternalSnapshots {
         /// The disk.
@@ -43,16 +45,23 @@ pub struct Leniency {
 impl Leniency {
     /// Whether the VM may start in spite of this.
     pub fn accepts(&mut self, hazard: Hazard) -> bool {
-        let is_accepted = self.accepts_all || self.accepted_before.contains(&hazard);
+        let is_accepted = self.accepts_all || self.has_accepted_before(&hazard);
         if is_accepted {
             self.accepted.insert(hazard);
         }
         is_accepted
     }
 
-    /// Whether it has been accepted that another VM has this file too.
+    /// Whether the VM's last start let this pass.
+    pub fn has_accepted_before(&self, hazard: &Hazard) -> bool {
+        self.accepted_before.contains(hazard)
+    }
+
+    /// Whether it has been accepted that another VM or process has this file too.
     pub fn accepts_sharing_of(&self, file: &Path) -> bool {
-        let mut accepted = self.accepted.iter();
-        accepted.any(|hazard| matches!(hazard, Hazard::SharedDisk { path, .. } if path == file))
+        self.accepted.iter().any(|hazard| match hazard {
+            Hazard::SharedDisk { path, .. } | Hazard::WrittenBase(path) => path == file,
+            Hazard::EarlierVm(_) | Hazard::InternalSnapshots { .. } => false,
+        })
     }
 }

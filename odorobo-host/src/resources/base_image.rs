@@ -43,6 +43,11 @@ pub(crate) fn lock(base: &Path) -> Result<File> {
     Err(Error::conflict(message).fix("stop it; an overlay needs a base that nothing writes"))
 }
 
+/// Whether a VMM has the base as a writable disk.
+pub(super) fn is_being_written(base: &Path) -> bool {
+    open(base).is_ok_and(|file| sys::is_write_locked(&file).unwrap_or(false))
+}
+
 /// What the base holds now. It is read only if none of `known` has its stamp.
 pub(crate) fn content(
     base: &Path,

@@ -1,11 +1,13 @@
 //! Finds what would let a start destroy data: a file that another VM uses, and internal snapshots.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::manifest::DiskFormat;
 use odorobo_model::text::shell_quote;
 
+use super::base_image;
 use super::disk_header::Header;
 use super::presence;
 use super::resource::VmContext;
@@ -27,7 +29,7 @@ pub(crate) fn other_users(
         roles.push(Role::Reader);
     }
     let mut findings = Vec::new();
-    let mut seen = std::collections::BTreeSet::from([context.id]);
+    let mut seen = BTreeSet::from([context.id]);
     for role in roles {
         // A registry that cannot be searched fails the start when its entry is locked.
         for other in context
@@ -97,6 +99,21 @@ fn describe_sharing(
         other.id
     );
     Diagnostic::error(message).fix(fix)
+}
+
+/// Finds a process that is writing a base, if the VM may start in spite of it. Otherwise the start
+/// fails when it locks the base.
+pub(crate) fn accepted_writer(base: &Path, leniency: &mut Leniency) -> Option<Diagnostic> {
+    let hazard = Hazard::WrittenBase(base.to_owned());
+    if leniency.accepts_sharing_of(base) {
+        return None;
+    }
+    let is_found = leniency.has_accepted_before(&hazard) || base_image::is_being_written(base);
+    if !is_found || !leniency.accepts(hazard) {
+        return None;
+    }
+    let message = format!("another process writes the base image {}", base.display());
+    Some(Diagnostic::warning(message).fix("give the overlay a base that nothing writes"))
 }
 
 /// Finds internal snapshots in a writable qcow2 disk. The VMM does not know of them, and writes into

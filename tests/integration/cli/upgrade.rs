@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         snapshots_that_a_vm_has_run_with_stay_accepted,
         a_changed_manifest_is_held_to_the_new_rules,
         a_base_that_two_vms_have_shared_stays_shared,
+        a_base_that_a_stranger_writes_stays_shared,
         vms_from_one_file_still_start,
         an_old_vm_is_protected_before_its_next_start,
         a_registry_with_findings_opens_whole;
@@ -96,6 +97,26 @@ fn a_base_that_two_vms_have_shared_stays_shared() {
     }
 }
 
+fn a_base_that_a_stranger_writes_stays_shared() {
+    let host = Host::idle();
+    write_base(&host);
+    host.manifest("clone", OVERLAY);
+    host.register("clone").ok();
+    make_registry_old(&host);
+
+    let other_host = Host::idle();
+    let base = host.path("base");
+    other_host.manifest("writer", &format!("storage: [{{id: a, uri: {base:?}}}]"));
+    let _writer = other_host.start("writer", "");
+    for _ in 0..2 {
+        assert_has!(
+            host.register("clone").exits(0).stderr,
+            "warning: ",
+            "writes the base"
+        );
+    }
+}
+
 fn vms_from_one_file_still_start() {
     let host = Host::idle();
     host.manifest("vm", "");
@@ -153,7 +174,7 @@ fn an_old_vm_starts_from_a_read_only_state_folder() {
     );
 }
 
-/// `fixtures/format-1-findings` was written by the second release, in `/srv/vms`, from the manifest
+/// `fixtures/format-1-findings` was written by the first release that stored findings, in `/srv/vms`, from the manifest
 /// beside it. Never rewrite it.
 fn a_registry_with_findings_opens_whole() {
     let host = Host::idle();
