@@ -92,6 +92,20 @@ pub fn check(
     Ok(leniency)
 }
 
+/// For a start or an `apply`: says that this file takes the place of another that is still there.
+pub fn note_of_new_file(spec: &Spec, record: &Record) -> Option<Diagnostic> {
+    let earlier = record.applied.manifest_path.as_ref()?;
+    if !earlier.exists() || files::is_same_path(earlier, spec.origin.path.as_ref()?) {
+        return None;
+    }
+    let message = format!(
+        "this is now the manifest of {}, in place of {}",
+        record.name,
+        earlier.display()
+    );
+    Some(Diagnostic::note(message).at(spec.origin.place_at(None)))
+}
+
 /// A VM's own file may change in any way. Another file must have the VM's name and disks.
 fn check_same_vm(spec: &Spec, record: &Record, warnings: &mut Vec<Diagnostic>) -> Result<()> {
     let own_file = record.applied.manifest_path.as_deref();
@@ -187,6 +201,11 @@ fn describe_other_disks(given: &[PathBuf], own: &[PathBuf]) -> String {
     let added = given.iter().find(|path| !own.contains(path));
     let dropped = own.iter().find(|path| !given.contains(path));
     match (added, dropped) {
+        (Some(added), Some(dropped)) if !added.exists() => format!(
+            "the disk {}, which does not exist, in place of {}",
+            added.display(),
+            dropped.display()
+        ),
         (Some(added), Some(dropped)) => {
             format!(
                 "the disk {} in place of {}",

@@ -29,7 +29,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.adopt.naming(&self.vm);
-        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+        let machine = output::with_warnings(|warnings| Machine::find_to_stop(vm, env, warnings))?;
         let how = if self.force {
             How::ByForce
         } else {

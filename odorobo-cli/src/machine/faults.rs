@@ -1,9 +1,12 @@
 //! Finds what has gone wrong around a running VM since its start, whatever its manifest now says.
 
 use std::fmt::{self, Display};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use odorobo_host::deadline::Deadline;
+use odorobo_host::resources::may_be_in_use;
 use odorobo_host::resources::tap::{self, TapFault};
 use odorobo_model::diagnostic::{Place, Result};
 use odorobo_model::diff::Seeds;
@@ -23,29 +26,47 @@ pub enum Fault {
     SeedUnplugged,
     TapDisconnected(Tap),
     TapGone(String),
+    BridgeDown(String),
+    SocketGone(PathBuf),
     /// The path by which the VMM opens this disk at each boot leads nowhere.
     DiskGone(PathBuf),
     /// That path leads to another file than at the start.
     DiskReplaced(PathBuf),
 }
 
-impl Fault {
-    /// Whether `apply` can put it right. Any other takes a restart.
-    pub fn is_repairable(&self) -> bool {
-        matches!(
-            self,
-            Self::SeedLinkBroken | Self::SeedUnplugged | Self::TapDisconnected(_)
-        )
-    }
+/// What puts a fault right.
+pub enum Remedy {
+    Apply,
+    /// A restart, for this part of the VM.
+    Restart(&'static str),
+    /// The user, by these steps. A restart would not help, or would lose data.
+    ByHand(String),
+}
 
-    /// The part of the VM that it is in, as `apply` names them.
-    pub fn part(&self) -> &'static str {
+impl Fault {
+    pub fn remedy(&self) -> Remedy {
         match self {
-            Self::NoVm | Self::LeaseLost => "vmm",
-            Self::SeedLinkBroken | Self::SeedUnplugged => "cloud_init",
-            Self::TapDisconnected(_) | Self::TapGone(_) => "nics",
-            Self::DiskGone(_) | Self::DiskReplaced(_) => "disks",
+            Self::SeedLinkBroken | Self::SeedUnplugged | Self::TapDisconnected(_) => Remedy::Apply,
+            Self::NoVm | Self::LeaseLost | Self::SocketGone(_) => Remedy::Restart("vmm"),
+            Self::TapGone(_) => Remedy::Restart("nics"),
+            Self::BridgeDown(bridge) => Remedy::ByHand(format!("ip link set dev {bridge} up")),
+            Self::DiskGone(_) | Self::DiskReplaced(_) => Remedy::ByHand(
+                "move the earlier file back, or correct `uri` and restart the VM. If it was deleted, \
+                 do not stop or reboot the VM yet: have the guest sync, and copy the file that \
+                 `ls -l /proc/PID/fd` shows as deleted for the VMM"
+                    .to_owned(),
+            ),
         }
+    }
+}
+
+impl Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Apply => "`apply` puts that right",
+            Self::Restart(_) => "restart it",
+            Self::ByHand(steps) => steps,
+        })
     }
 }
 
@@ -65,10 +86,11 @@ impl Display for Fault {
                 write!(f, "the tap {} is not connected to the bridge {bridge}", tap.name)
             }
             Self::TapGone(name) => write!(f, "the tap {name} is gone"),
+            Self::BridgeDown(name) => write!(f, "the bridge {name} is down"),
+            Self::SocketGone(path) => write!(f, "the socket {} is gone", path.display()),
             Self::DiskGone(path) => write!(
                 f,
-                "{} has been moved or deleted, so a reboot would end the VM; \
-                 a deleted disk's data is lost when the VM stops",
+                "{} has been moved or deleted, so a reboot would end the VM",
                 path.display()
             ),
             Self::DiskReplaced(path) => write!(
@@ -100,7 +122,25 @@ impl Machine {
             faults.push(Fault::SeedUnplugged);
         }
         faults.extend(self.tap_faults()?);
+        // The VMM binds its sockets anew at a reboot, and answers only once that is over.
+        if self.missing_socket(vmm).is_some() {
+            let vmm = self.vmm(Deadline::in_seconds(3))?;
+            faults.extend(self.missing_socket(&vmm).map(Fault::SocketGone));
+        }
         Ok(faults)
+    }
+
+    /// A socket elsewhere than in the VM's folder may be one that only its VMM can see.
+    fn missing_socket(&self, vmm: &Vmm) -> Option<PathBuf> {
+        let config = vmm.config().filter(|_| vmm.has_guest())?;
+        let vsock = config.vsock.as_ref().and_then(|vsock| vsock.socket.clone());
+        let serial = config
+            .serial
+            .as_ref()
+            .and_then(|serial| serial.socket.clone());
+        let folder = self.record.launched.folder.path();
+        let mut sockets = vsock.into_iter().chain(serial);
+        sockets.find(|socket| socket.starts_with(folder) && !socket.exists())
     }
 
     fn tap_faults(&self) -> Result<Vec<Fault>> {
@@ -122,6 +162,7 @@ impl Machine {
             let tap = tap_for(self.record.id, &key, network, place);
             match tap::inspect(&tap)? {
                 Some(TapFault::Disconnected) => faults.push(Fault::TapDisconnected(tap)),
+                Some(TapFault::BridgeDown) => faults.extend(tap.bridge.map(Fault::BridgeDown)),
                 // The first release did not note the namespace, so its taps may be in another.
                 Some(TapFault::Gone) if namespace.is_some() => {
                     faults.push(Fault::TapGone(tap.name))
@@ -147,16 +188,21 @@ impl Machine {
             {
                 continue;
             }
-            if let Some(location) = &disk.location
-                && disk
-                    .path
-                    .metadata()
-                    .is_ok_and(|now| now.ino() != location.inode)
-            {
-                faults.push(Fault::DiskReplaced(disk.path.clone()));
-            }
-            if disk.path.try_exists().is_ok_and(|exists| !exists) {
-                faults.push(Fault::DiskGone(disk.path));
+            let now = match disk.path.metadata() {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    faults.push(Fault::DiskGone(disk.path));
+                    continue;
+                }
+                Err(_) => continue,
+                Ok(now) => now,
+            };
+            let is_replaced = match &disk.location {
+                Some(location) => now.ino() != location.inode,
+                // The first release noted no inodes.
+                None => now.is_file() && vmm.has_guest() && !may_be_in_use(&disk.path),
+            };
+            if is_replaced {
+                faults.push(Fault::DiskReplaced(disk.path));
             }
         }
         faults

@@ -5,7 +5,8 @@ use std::path::Path;
 use odorobo_host::env::Environment;
 use odorobo_host::identity::{self, Adopt};
 use odorobo_host::manifest_file;
-use odorobo_host::registry::{Registry, Stored};
+use odorobo_host::registry::{Record, Registry, Stored};
+use odorobo_host::resources::presence;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::spec::Checks;
 use odorobo_model::text::closest;
@@ -30,6 +31,34 @@ impl Machine {
             Some(record) => Ok(Self { registry, record }),
             None => Err(no_such_vm(vm.given)),
         }
+    }
+
+    /// As [`find`](Self::find), but a VM that runs without a valid record is found too, by its
+    /// manifest. Nothing then shows that the file is that VM's, so it takes `--adopt`.
+    pub fn find_to_stop(
+        vm: Named<'_>,
+        env: &Environment,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Self> {
+        let found = Self::find(vm, env, warnings);
+        if found.is_err()
+            && vm.adopt == Adopt::Yes
+            && let Ok(machine) = Self::assumed(Path::new(vm.given), env)
+            && machine.is_running()?
+        {
+            return Ok(machine);
+        }
+        found
+    }
+
+    fn assumed(manifest: &Path, env: &Environment) -> Result<Self> {
+        let dirs = env.dirs()?;
+        let spec = manifest_file::load_again(manifest, Checks::ManifestOnly, env)?;
+        let registry = Registry::open(&dirs)?;
+        // A record of a newer format is refused here too.
+        registry.read(spec.id)?;
+        let record = Record::assumed(&spec, dirs.vm_folder(spec.id));
+        Ok(Self { registry, record })
     }
 
     pub fn find_running(
@@ -106,6 +135,7 @@ fn by_manifest(
     let spec = manifest_file::load(Path::new(vm.given), Checks::ManifestOnly, env)?;
     identity::check_registered(&spec, vm.adopt, registry, warnings)?;
     if !registry.has(spec.id) {
+        presence::check_not_unregistered(spec.id, registry, &env.dirs()?)?;
         return Err(no_such_vm(vm.given).fix("start it with `ch-odorobo run`"));
     }
     Ok(spec.id)

@@ -8,7 +8,7 @@ mod process;
 mod seeds;
 mod waiting;
 
-pub use faults::Fault;
+pub use faults::{Fault, Remedy};
 pub use handle::{Machine, Vmm};
 pub use lookup::{Named, resolve};
 pub use waiting::Progress;

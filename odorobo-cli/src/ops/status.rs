@@ -272,12 +272,7 @@ impl Observation {
     fn add_faults(&mut self, faults: &[Fault]) {
         let mut errors = Vec::from_iter(self.error.take());
         for fault in faults {
-            let fix = if fault.is_repairable() {
-                "`apply` puts that right"
-            } else {
-                "restart it"
-            };
-            errors.push(format!("{fault}: {fix}"));
+            errors.push(format!("{fault}: {}", fault.remedy()));
         }
         if !errors.is_empty() {
             self.error = Some(errors.join("; "));

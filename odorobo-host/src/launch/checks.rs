@@ -14,22 +14,24 @@ use super::faults::Faults;
 use super::planned::PlannedLaunch;
 use crate::env::Environment;
 use crate::registry::{KnownDisk, Leniency, Record};
-use crate::resources::{Resource, RuntimeFiles, VmContext, disk_header};
+use crate::resources::{Resource, RuntimeFiles, VmContext, disk_header, disk_history};
 use crate::sys;
 
 const PAGE_SIZE: u64 = 4096;
 
 impl PlannedLaunch {
     /// Makes the checks of a start, without starting. `record` is the VM's, if it has one.
+    ///
+    /// Returns a warning for each disk that the start would create in the place of another.
     pub fn rehearse(
         &self,
         record: Option<&Record>,
         env: &Environment,
         warnings: &mut Vec<Diagnostic>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Diagnostic>> {
         // Only the program that starts the VM has the descriptors that its flags name.
         if !self.plan.config.descriptors().is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let known_disks = record.map(Record::disks).unwrap_or_default();
         let context = self.context(&known_disks, env);
@@ -37,7 +39,10 @@ impl PlannedLaunch {
             .map(|record| record.leniency(&self.spec))
             .unwrap_or_default();
         check(self, &context, &mut leniency, warnings)?;
-        Ok(())
+        let disks = self.plan.resources.disks.iter();
+        Ok(disks
+            .filter_map(|disk| disk_history::foretell_replacement(disk, &context))
+            .collect())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Checks all of a VM's disks, against the manifest, the VM's last start and the other VMs.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use odorobo_model::config::ImageType;
@@ -29,6 +30,7 @@ impl DiskChecker<'_> {
         for stock in &self.plan.resources.stock_disks {
             disks.extend(faults.note(self.check_stock_disk(stock)));
         }
+        faults.note(check_each_file_once(&disks));
         disks.retain(|disk| !files::names_descriptor(&disk.path));
         disks
     }
@@ -37,6 +39,9 @@ impl DiskChecker<'_> {
         disk_history::check_filesystem(image, self.context)?;
         image.check(self.context, self.warnings)?;
         let mut known = disk_history::describe(image);
+        if let Some(warning) = disk_history::warn_if_replaced(&known, self.context) {
+            self.warnings.push(warning.at(image.place.clone()));
+        }
         let is_qcow2 = image.storage.format() == DiskFormat::Qcow2;
         self.check_hazards(&known, is_qcow2, Some(&image.place))?;
         if let Some(base) = &mut known.base
@@ -101,4 +106,18 @@ impl DiskChecker<'_> {
             Err(Error::from_all(ErrorKind::Conflict, errors))
         }
     }
+}
+
+/// The VMM locks each disk, and so cannot have a file twice unless it only reads it.
+fn check_each_file_once(disks: &[KnownDisk]) -> Result<()> {
+    let mut is_read_only = HashMap::new();
+    for disk in disks {
+        if let Some(earlier) = is_read_only.insert(files::real_path(&disk.path), disk.read_only)
+            && !(earlier && disk.read_only)
+        {
+            let message = format!("{} is given for two disks of this VM", disk.path.display());
+            return Err(Error::invalid(message).fix("give each disk a file of its own"));
+        }
+    }
+    Ok(())
 }

@@ -49,6 +49,9 @@ fn check_all(
 ) -> Result<(Record, Leniency)> {
     let spec = &planned.spec;
     let mut leniency = identity::check(spec, earlier, request.adopt, &planned.registry, warnings)?;
+    if let Some(earlier) = earlier {
+        warnings.extend(identity::note_of_new_file(spec, earlier));
+    }
     let known_disks = earlier.map(Record::disks).unwrap_or_default();
     let context = planned.context(&known_disks, env);
     let mut disks = checks::check(planned, &context, &mut leniency, warnings)?;

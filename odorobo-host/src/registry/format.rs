@@ -63,9 +63,11 @@ pub(super) fn read(path: &Path, id: VmId) -> Result<Stored> {
     {
         return Err(unknown_format(path, &version.to_string()));
     }
-    let error = Error::stored(format!("the record {} is damaged: {cause}", path.display())).fix(
-        format!("start the VM, which rewrites it and keeps its CID; or `ch-odorobo rm {id}`"),
-    );
+    let error =
+        Error::stored(format!("the record {} is damaged: {cause}", path.display())).fix(format!(
+            "start the VM, which rewrites it and keeps its CID; or `ch-odorobo rm {id}`. \
+             If it runs, first `stop --adopt` it by its manifest"
+        ));
     Ok(Stored::Damaged(error))
 }
 

@@ -24,12 +24,12 @@ pub enum Hazard {
     },
     /// A process that the registry does not know is writing this base.
     WrittenBase(PathBuf),
-    /// A writable qcow2 disk has internal snapshots.
-    InternalSnapshots {
+    /// A writable qcow2 disk has an internal snapshot.
+    InternalSnapshot {
         /// The disk.
         path: PathBuf,
-        /// How many it has.
-        count: u64,
+        /// The time of the snapshot, as the disk has it.
+        taken: u64,
     },
 }
 
@@ -61,7 +61,7 @@ impl Leniency {
     pub fn accepts_sharing_of(&self, file: &Path) -> bool {
         self.accepted.iter().any(|hazard| match hazard {
             Hazard::SharedDisk { path, .. } | Hazard::WrittenBase(path) => path == file,
-            Hazard::EarlierVm(_) | Hazard::InternalSnapshots { .. } => false,
+            Hazard::EarlierVm(_) | Hazard::InternalSnapshot { .. } => false,
         })
     }
 }

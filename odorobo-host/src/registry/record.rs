@@ -34,6 +34,36 @@ pub struct Record {
 }
 
 impl Record {
+    /// What a plain start of `spec` would have recorded, as far as stopping the VM needs it.
+    pub fn assumed(spec: &Spec, folder: VmFolder) -> Self {
+        let vsock = spec.desired.vsock.as_ref();
+        let sockets = Sockets {
+            api: Some(folder.api_socket()),
+            vsock: vsock.map(|vsock| {
+                vsock
+                    .socket
+                    .clone()
+                    .unwrap_or_else(|| folder.vsock_socket())
+            }),
+            console: None,
+        };
+        Self {
+            id: spec.id,
+            name: spec.desired.metadata.name.to_string(),
+            cid: None,
+            launched: Launched {
+                manifest: spec.effective(),
+                flags: Vec::new(),
+                folder,
+                sockets,
+                seed: None,
+                resumed: false,
+            },
+            applied: Applied::of(spec),
+            findings: Findings::default(),
+        }
+    }
+
     /// The `desired` that was last started or applied.
     pub fn desired(&self) -> &EffectiveDesired {
         let launched = &self.launched.manifest.desired;

@@ -69,6 +69,17 @@ pub(crate) fn check_unused(disk: &DiskImage) -> Result<()> {
     Err(Error::conflict(message).fix(fix).at(disk.place.clone()))
 }
 
+/// Whether some VMM has this file as a disk, as its lock shows. Where locks cannot be tested, one may.
+pub fn may_be_in_use(path: &Path) -> bool {
+    let is_locked = || {
+        Ok(disk_header::open(path, false)
+            .and_then(|file| sys::is_locked(&file))
+            .unwrap_or(true))
+    };
+    // A VMM has no locks in the middle of a reboot.
+    soon(is_locked).unwrap_or(true)
+}
+
 /// Finds a disk that the guest would take for a seed, beside the one that we give it. If the guest
 /// may have written that label itself, it is only a warning.
 pub(crate) fn check_not_a_seed(
@@ -189,21 +200,30 @@ fn check_base(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
         }
         return Ok(());
     };
-    if let Some(base) = &storage.base
-        && is_same_file(backing_file, base)
-    {
-        Header::of_base(base)?;
+    let message = format!(
+        "{name} has the backing file {}, which the manifest does not name as its `base`",
+        backing_file.display()
+    );
+    let trust_it = format!("if you trust it, write `base: {}`", backing_file.display());
+    let Some(base) = &storage.base else {
+        return Err(Error::invalid(message).fix(trust_it));
+    };
+    let base_header = Header::of_base(base)?;
+    if is_same_file(backing_file, base) {
         return Ok(());
     }
-    let backing_file = backing_file.display();
-    let message = format!(
-        "{name} has the backing file {backing_file}, which the manifest does not name as its `base`"
-    );
-    let mut fix = format!("if you trust it, write `base: {backing_file}`");
-    if storage.base.is_some() {
-        fix.push_str("; to start afresh on the new base, move the disk away");
+    let mut fixes = Vec::new();
+    if backing_file.exists() {
+        fixes.push(trust_it);
     }
-    Err(Error::invalid(message).fix(fix))
+    fixes.push("to lose the disk's data and start afresh on `base`, move the disk away".to_owned());
+    fixes.push(format!(
+        "if `base` is the same image, moved or copied: qemu-img rebase -u -F {} -b {} {}",
+        base_header.format.name(),
+        shell_quote(&base.to_string_lossy()),
+        shell_quote(&path.to_string_lossy())
+    ));
+    Err(Error::invalid(message).fix(fixes.join("; ")))
 }
 
 pub(super) fn is_same_file(one: &Path, other: &Path) -> bool {

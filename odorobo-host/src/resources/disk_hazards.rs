@@ -119,7 +119,8 @@ pub(crate) fn accepted_writer(base: &Path, leniency: &mut Leniency) -> Option<Di
 /// Finds internal snapshots in a writable qcow2 disk. The VMM does not know of them, and writes into
 /// the clusters that they share with the disk.
 pub(crate) fn internal_snapshots(path: &Path, leniency: &mut Leniency) -> Option<Diagnostic> {
-    let count = Header::of_disk(path, DiskFormat::Qcow2).ok()?.snapshots;
+    let snapshots = Header::of_disk(path, DiskFormat::Qcow2).ok()?.snapshots;
+    let count = snapshots.len();
     if count == 0 {
         return None;
     }
@@ -134,8 +135,11 @@ pub(crate) fn internal_snapshots(path: &Path, leniency: &mut Leniency) -> Option
          then remove each: qemu-img snapshot -d NAME {quoted}"
     );
     let error = Diagnostic::error(message).fix(fix);
-    let path = path.to_owned();
-    if leniency.accepts(Hazard::InternalSnapshots { path, count }) {
+    let is_accepted = |taken| {
+        let path = path.to_owned();
+        leniency.accepts(Hazard::InternalSnapshot { path, taken })
+    };
+    if snapshots.into_iter().all(is_accepted) {
         return Some(error.into_warning());
     }
     Some(error)

@@ -30,6 +30,7 @@ const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
 /// The bit among a qcow2 image's incompatible features that says its data is in another file.
 const QCOW2_EXTERNAL_DATA: u64 = 1 << 2;
 const QCOW2_MAX_BACKING_NAME: u64 = 1023;
+const QCOW2_MAX_SNAPSHOTS: u64 = 65536;
 
 /// What an image's first bytes say that it is.
 #[derive(Debug)]
@@ -40,8 +41,8 @@ pub struct Header {
     pub size: u64,
     /// The image that a qcow2 overlay lies on.
     pub backing_file: Option<PathBuf>,
-    /// How many internal snapshots a qcow2 image has.
-    pub snapshots: u64,
+    /// When each internal snapshot of a qcow2 image was taken, as its seconds and nanoseconds.
+    pub snapshots: Vec<u64>,
 }
 
 /// A format that a file's first bytes show.
@@ -146,7 +147,7 @@ impl Header {
             format: DiskFormat::Raw,
             size,
             backing_file: None,
-            snapshots: 0,
+            snapshots: Vec::new(),
         })
     }
 
@@ -155,7 +156,8 @@ impl Header {
         let backing_name_offset = big_endian(&start[8..16]);
         let backing_name_length = big_endian(&start[16..20]).min(QCOW2_MAX_BACKING_NAME);
         let size = big_endian(&start[24..32]);
-        let snapshots = big_endian(&start[60..64]);
+        let snapshot_count = big_endian(&start[60..64]);
+        let snapshot_table = big_endian(&start[64..72]);
         let incompatible_features = big_endian(&start[72..80]);
 
         if version >= 3 && incompatible_features & QCOW2_EXTERNAL_DATA != 0 {
@@ -176,9 +178,25 @@ impl Header {
             format: DiskFormat::Qcow2,
             size,
             backing_file,
-            snapshots,
+            snapshots: snapshot_times(file, snapshot_table, snapshot_count)
+                .cannot_at("read the snapshots in", path)?,
         })
     }
+}
+
+fn snapshot_times(file: &File, table: u64, count: u64) -> io::Result<Vec<u64>> {
+    let mut times = Vec::new();
+    let mut offset = table;
+    for _ in 0..count.min(QCOW2_MAX_SNAPSHOTS) {
+        let mut entry = [0; 40];
+        file.read_exact_at(&mut entry, offset)?;
+        times.push(big_endian(&entry[16..24]));
+        // Extra data, the id and the name follow, and are padded to eight bytes.
+        let rest =
+            big_endian(&entry[36..40]) + big_endian(&entry[12..14]) + big_endian(&entry[14..16]);
+        offset += (entry.len() as u64 + rest).next_multiple_of(8);
+    }
+    Ok(times)
 }
 
 fn big_endian(bytes: &[u8]) -> u64 {

@@ -69,35 +69,36 @@ pub(crate) fn check_base(
     context: &VmContext<'_>,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Option<BaseContent>> {
-    let known = context
+    let known = match context
         .known_disk(&disk.path)
-        .or_else(|| with_same_id(disk, context));
+        .or_else(|| with_same_id(disk, context))
+    {
+        Some(known) => Some(known.clone()),
+        None => as_another_vm_knows_it(&disk.path, context)?,
+    };
     let Some(KnownBase {
         path: earlier_path,
         content: Some(earlier),
-    }) = known.and_then(|known| known.base.as_ref())
+    }) = known.and_then(|known| known.base)
     else {
         return Ok(None);
     };
     if is_to_be_created(disk) {
         return Ok(None);
     }
-    let now = base_content(base, Some(*earlier), context)?;
+    let now = base_content(base, Some(earlier), context)?;
     if now.digest == earlier.digest {
         return Ok(Some(now));
     }
 
     let overlay = disk.path.display();
-    if files::is_same_path(base, earlier_path) {
+    if files::is_same_path(base, &earlier_path) {
         let message = format!(
             "the base image {} has changed since {overlay} was last used, which would corrupt it",
             base.display()
         );
-        let fix = format!(
-            "put the earlier image back, or move the overlay away to start afresh; if the overlay \
-             does fit this image, `ch-odorobo rm {}` forgets the earlier one",
-            context.id
-        );
+        let fix = "put the earlier image back, or move the overlay away to start afresh; if the overlay \
+             does fit this image, `ch-odorobo rm` the VM that last used it";
         return Err(Error::conflict(message).fix(fix).at(disk.place.clone()));
     }
     // The overlay's own header names the new base, so the user has rebased or replaced it.
@@ -109,6 +110,28 @@ pub(crate) fn check_base(
     let fix = "nothing, if it is a new overlay or `qemu-img rebase` ran without -u";
     warnings.push(Diagnostic::warning(message).fix(fix).at(disk.place.clone()));
     Ok(Some(now))
+}
+
+/// A disk is new to a VM whose id has changed, while the earlier VM still knows it.
+fn as_another_vm_knows_it(path: &Path, context: &VmContext<'_>) -> Result<Option<KnownDisk>> {
+    let records = context.registry.candidates(Role::Writer, path)?;
+    let mut disks = records.flat_map(|record| record.disks());
+    Ok(disks.find(|disk| files::is_same_path(&disk.path, path)))
+}
+
+/// Warns if a writable disk is another file than at the last start, as after a `mv` over it.
+pub(crate) fn warn_if_replaced(now: &KnownDisk, context: &VmContext<'_>) -> Option<Diagnostic> {
+    let earlier = context.known_disk(&now.path)?.location.as_ref()?;
+    let location = now.location.as_ref()?;
+    if now.read_only || location.filesystem != earlier.filesystem || location.inode == earlier.inode
+    {
+        return None;
+    }
+    let message = format!(
+        "{} is another file than at this VM's last start",
+        now.path.display()
+    );
+    Some(Diagnostic::warning(message).fix("nothing, if you have restored or converted it"))
 }
 
 /// What a base holds now. A VM that shares it may already have read it as it is.
@@ -131,24 +154,48 @@ pub(crate) fn base_content(
 
 /// Says that a disk has been created, and whether it takes the place of one that the VM had.
 pub(crate) fn announce_creation(disk: &DiskImage, context: &VmContext<'_>) -> Diagnostic {
+    let created = format!("created {}", describe_new(disk));
+    match replacement(disk, &created, context) {
+        Some(warning) => warning,
+        None => Diagnostic::note(created).at(disk.place.clone()),
+    }
+}
+
+/// Warns if the next start will create a disk in the place of one that the VM had.
+pub(crate) fn foretell_replacement(
+    disk: &DiskImage,
+    context: &VmContext<'_>,
+) -> Option<Diagnostic> {
+    if !is_to_be_created(disk) {
+        return None;
+    }
+    replacement(
+        disk,
+        &format!("the next start creates {}", describe_new(disk)),
+        context,
+    )
+}
+
+fn describe_new(disk: &DiskImage) -> String {
     let path = disk.path.display();
-    let created = match &disk.storage.base {
-        Some(base) => format!("created {path} as a new overlay on {}", base.display()),
-        None => format!("created {path} as a new, empty disk"),
-    };
-    let announcement = if context.known_disk(&disk.path).is_some() {
-        Diagnostic::warning(format!("the disk that this VM had is gone; {created}"))
-            .fix("if that is not meant, stop the VM and put the disk back")
-    } else if let Some(earlier) = with_same_id(disk, context) {
-        let earlier = earlier.path.display();
-        Diagnostic::warning(format!(
-            "{created}, in place of {earlier}, which is untouched"
-        ))
-        .fix("if that is not meant, stop the VM and correct `uri`")
+    match &disk.storage.base {
+        Some(base) => format!("{path} as a new overlay on {}", base.display()),
+        None => format!("{path} as a new, empty disk"),
+    }
+}
+
+fn replacement(disk: &DiskImage, creation: &str, context: &VmContext<'_>) -> Option<Diagnostic> {
+    let warning = if context.known_disk(&disk.path).is_some() {
+        Diagnostic::warning(format!("the disk that this VM had is gone; {creation}"))
+            .fix("if that is not meant, put the disk back while the VM is stopped")
     } else {
-        Diagnostic::note(created)
+        let earlier = with_same_id(disk, context)?.path.display();
+        Diagnostic::warning(format!(
+            "{creation}, in place of {earlier}, which is untouched"
+        ))
+        .fix("if that is not meant, correct `uri`")
     };
-    announcement.at(disk.place.clone())
+    Some(warning.at(disk.place.clone()))
 }
 
 fn with_same_id<'a>(disk: &DiskImage, context: &VmContext<'a>) -> Option<&'a KnownDisk> {

@@ -24,6 +24,7 @@ pub mod tap;
 mod tap_links;
 mod tap_settings;
 
+pub use disk::may_be_in_use;
 pub use disk_creation::qemu_img;
 pub use disk_unmet::unmet_fields;
 pub use leftover::{Leftover, remove_all_of};

@@ -10,6 +10,7 @@ use rustix::io::Errno;
 
 use super::folder;
 use super::leftover::Leftover;
+use super::presence::STOP_UNREGISTERED;
 use super::reservation::{CanonicalPaths, Reservation};
 use super::resource::{Holdings, Resource, VmContext};
 use crate::files;
@@ -53,8 +54,7 @@ impl Resource for RuntimeFiles<'_> {
         if !reservation.take(&default_api)? {
             let socket = default_api.display();
             let message = format!("the socket {socket} is in use, so this VM is already running");
-            let fix = "`ch-odorobo stop` stops it, if this state folder knows it";
-            return Err(Error::conflict(message).fix(fix));
+            return Err(Error::conflict(message).fix(STOP_UNREGISTERED));
         }
         for path in self.sockets.paths().filter(|path| *path != default_api) {
             if let Some(folder) = path.parent()

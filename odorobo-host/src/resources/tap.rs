@@ -38,6 +38,8 @@ pub enum TapFault {
     Gone,
     /// It is down, or is not on its bridge or in its VLAN.
     Disconnected,
+    /// It is on its bridge, and that is down.
+    BridgeDown,
 }
 
 /// Looks at the tap of a running VM.
@@ -49,16 +51,20 @@ pub fn inspect(tap: &Tap) -> Result<Option<TapFault>> {
     let Some(bridge) = &tap.bridge else {
         return Ok(None);
     };
-    let is_on_bridge =
-        look_up(&netlink, bridge)?.is_some_and(|bridge| link.bridge == Some(bridge.index));
-    let mut is_connected = is_on_bridge && link.is_up;
+    let Some(bridge) = look_up(&netlink, bridge)? else {
+        return Ok(Some(TapFault::Disconnected));
+    };
+    let mut is_connected = link.bridge == Some(bridge.index) && link.is_up;
     if is_connected && let Some(vlan) = tap.vlan {
         let vlans = netlink
             .vlans_of(link.index)
             .map_err(|error| tap_error("inspect", &tap.name, error))?;
         is_connected = vlans.contains(&PortVlan::untagged(vlan));
     }
-    Ok((!is_connected).then_some(TapFault::Disconnected))
+    if !is_connected {
+        return Ok(Some(TapFault::Disconnected));
+    }
+    Ok((!bridge.is_up).then_some(TapFault::BridgeDown))
 }
 
 /// Puts the tap of a running VM back on its bridge.

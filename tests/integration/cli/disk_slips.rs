@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         a_base_and_its_writer_never_run_together,
         a_copy_with_a_new_id_is_told_whose_disk_it_has,
         a_base_is_judged_by_its_content,
+        a_folder_moves_with_its_overlay_by_the_command_given,
         an_overlay_made_anew_fits_its_new_base_even_if_the_start_fails,
         internal_snapshots_are_refused_with_commands_that_work,
         what_a_guest_writes_decides_no_start,
@@ -40,7 +41,14 @@ fn a_new_disk_is_always_announced() {
     assert_has!(start(), "note: vm.yaml:6:13: ", "/one as a new, empty disk");
     assert_eq!(start(), "");
 
+    host.command("sh -c").arg("cp one copy; mv copy one").ok();
+    assert_has!(start(), "/one is another file than at this VM's last start");
+
     fs::remove_file(host.path("one")).unwrap();
+    assert_has!(
+        host.cli("apply vm.yaml").ok(),
+        "is gone; the next start creates"
+    );
     assert_has!(
         start(),
         "warning: ",
@@ -54,6 +62,8 @@ fn a_new_disk_is_always_announced() {
     );
     host.edit("vm.yaml", "1MiB", "2MiB");
     assert_has!(start(), "`size` is 2097152 bytes", "qemu-img resize");
+    host.edit("vm.yaml", "}]", "}, {id: b, uri: bin/../two}]");
+    assert_has!(host.register("vm").fails(), "is given for two disks");
 }
 
 fn a_disk_is_not_created_while_its_filesystem_is_away() {
@@ -177,8 +187,31 @@ fn a_base_is_judged_by_its_content() {
         "its next start would be refused"
     );
 
+    host.manifest("new-id", OVERLAY);
+    assert_has!(host.register("new-id").fails(), "/base has changed since ");
+
+    shell("rm base");
+    assert_has!(host.register("vm").fails(), "cannot open the base image");
     shell("cp kept base");
     host.register("vm").ok();
+}
+
+fn a_folder_moves_with_its_overlay_by_the_command_given() {
+    let host = Host::idle();
+    host.manifest("vm", &format!("boot: {{kernel: ../tiny.elf}}\n{OVERLAY}"));
+    host.write("old/vm.yaml", host.read("vm.yaml"));
+    host.write("old/base", vec![7; 1 << 20]);
+    host.register("old/vm").ok();
+    fs::rename(host.path("old"), host.path("new")).unwrap();
+
+    let start = || host.register("new/vm").arg("--odorobo-adopt");
+    let said = start().fails();
+    let (_, command) = said.split_once("moved or copied: ").unwrap();
+    host.command(command).ok();
+    assert_eq!(start().exits(0).stderr, "");
+    host.command("qemu-io new/overlay -c")
+        .arg("read -P 7 0 4k")
+        .ok();
 }
 
 fn an_overlay_made_anew_fits_its_new_base_even_if_the_start_fails() {

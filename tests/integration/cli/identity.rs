@@ -112,17 +112,14 @@ fn a_moved_copied_or_piped_manifest_is_the_same_vm() {
         host.read("vm.yaml").replace("../disk", "../bin/../disk"),
     );
     let _vmm = host.start("a/vm", "");
-    assert_eq!(
+    assert_has!(
         host.cli("apply b/vm.yaml").exits(0).text(),
-        "vm is up to date\n"
+        "vm is up to date\nnote: b/vm.yaml: this is now the manifest of vm"
     );
 
     // The VMM's paths do not pass through the folder that is gone.
     fs::rename(host.path("a"), host.path("c")).unwrap();
-    assert_eq!(
-        host.cli("apply c/vm.yaml").exits(0).text(),
-        "vm is up to date\n"
-    );
+    assert_eq!(host.cli("apply c/vm.yaml").ok(), "vm is up to date\n");
     host.order("vm", "vm.reboot");
 
     let piped = host.read("vm.yaml").replace("../", "");

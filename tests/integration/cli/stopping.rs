@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         force_needs_no_runtime_folder,
         force_signals_the_vmm_and_not_the_listener_on_its_socket,
         a_vm_is_still_known_after_its_state_folder_is_restored,
+        a_vm_without_a_valid_record_can_be_stopped,
         a_detached_vm_holds_none_of_the_callers_descriptors;
         [Native]
         force_needs_no_room_in_the_listen_queue,
@@ -118,6 +119,27 @@ pub fn state_folder_is_restored(host: &Host) {
 
 fn a_vm_is_still_known_after_its_state_folder_is_restored() {
     state_folder_is_restored(&Host::idle());
+}
+
+fn a_vm_without_a_valid_record_can_be_stopped() {
+    let host = Host::idle();
+    host.manifest("vm", VM);
+    for damage in [
+        "rm -r state",
+        "truncate -s 9 state/registry/vms/*/record.json",
+    ] {
+        let mut vmm = host.start("vm", "");
+        host.command("sh -c").arg(damage).ok();
+        for command in ["apply vm.yaml", "stop --force vm.yaml"] {
+            assert_has!(
+                host.cli(command).fails(),
+                "stop --adopt` it by its manifest"
+            );
+        }
+        assert!(!vmm.has_ended());
+        host.cli("stop --force --adopt vm.yaml").ok();
+        assert!(vmm.has_ended());
+    }
 }
 
 fn a_detached_vm_holds_none_of_the_callers_descriptors() {

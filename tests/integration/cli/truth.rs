@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         new_metadata_takes_effect_at_once,
         a_new_size_or_base_is_reported_until_the_disk_has_it,
         a_disk_that_goes_from_under_a_vm_is_reported,
+        a_deleted_socket_is_reported,
         a_broken_seed_link_is_put_right,
         an_unplugged_seed_is_plugged_in_again,
         a_vmm_without_a_vm_is_reported,
@@ -115,12 +116,21 @@ fn a_disk_that_goes_from_under_a_vm_is_reported() {
     fs::rename(host.path("disk"), host.path("moved")).unwrap();
     assert_has!(
         host.cli("apply vm.yaml").exits(3).text(),
-        "has been moved or deleted"
+        "has been moved or deleted",
+        "do not stop"
     );
     fs::copy(host.path("moved"), host.path("disk")).unwrap();
     assert_has!(host.cli("doctor vm").run().text(), "has been replaced");
     fs::rename(host.path("moved"), host.path("disk")).unwrap();
     assert_up_to_date(&host);
+}
+
+fn a_deleted_socket_is_reported() {
+    let host = Host::idle();
+    host.manifest("vm", "vsock: {}");
+    let _vmm = host.start("vm", "");
+    fs::remove_file(host.socket("vm", "vsock")).unwrap();
+    assert_all_report(&host, "vsock.sock is gone");
 }
 
 /// The vmm tier runs this with the real VMM too.
@@ -207,9 +217,14 @@ fn a_tap_is_put_back_on_a_new_bridge() {
         host.cli("apply vm.yaml").exits(3).text(),
         "the bridge br0 does not exist"
     );
-    ip("link add name br0 up type bridge");
+    ip("link add name br0 type bridge");
     assert_all_report(&host, "the tap port is not connected to the bridge br0");
-    assert_has!(host.cli("apply vm.yaml").ok(), "repaired: the tap port");
+    assert_has!(
+        host.cli("apply vm.yaml").exits(3).text(),
+        "repaired: the tap port",
+        "br0 is down"
+    );
+    ip("link set br0 up");
     assert_has!(ip("link show port"), "master br0");
     assert_up_to_date(&host);
 

@@ -66,6 +66,8 @@ fn snapshots_that_a_vm_has_run_with_stay_accepted() {
     host.register("vm").ok();
     host.command("qemu-img snapshot -c second disk").ok();
     assert_has!(host.register("vm").fails(), "internal snapshots (2)");
+    host.command("qemu-img snapshot -d first disk").ok();
+    assert_has!(host.register("vm").fails(), "internal snapshots (1)");
 }
 
 fn a_changed_manifest_is_held_to_the_new_rules() {
@@ -157,6 +159,13 @@ fn an_old_vm_is_protected_before_its_next_start() {
         assert_has!(host.register("writer").fails(), "the VM old (");
         host.register("other").ok();
     }
+    host.command("sh -c")
+        .arg("cp overlay copy; mv copy overlay")
+        .ok();
+    assert_has!(
+        host.cli("apply old.yaml").exits(3).text(),
+        "has been replaced"
+    );
 }
 
 fn an_old_vm_starts_from_a_read_only_state_folder() {

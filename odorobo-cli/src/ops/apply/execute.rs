@@ -6,7 +6,7 @@ use odorobo_host::identity::{self, Adopt};
 use odorobo_host::launch::PlannedLaunch;
 use odorobo_host::manifest_file::Sources;
 use odorobo_host::registry::{Applied, Record, Registry};
-use odorobo_host::resources::unmet_fields;
+use odorobo_host::resources::{presence, unmet_fields};
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::diff::Change;
 use odorobo_model::spec::Spec;
@@ -39,6 +39,9 @@ pub fn apply(
     let registry = Registry::open(&dirs)?;
     let vm = observe::observe(&registry, spec.id)?;
     let record = vm.as_ref().map(|vm| &vm.machine.record);
+    if record.is_none() {
+        presence::check_not_unregistered(spec.id, &registry, &dirs)?;
+    }
     identity::check(&spec, record, options.adopt, &registry, warnings)?;
     let mut planned = observe::plan(spec, vm.as_ref(), &dirs)?;
     warnings.extend_from_slice(&planned.plan.warnings);
@@ -52,9 +55,8 @@ pub fn apply(
         vm.entry.check_owner()?;
     }
 
-    let failed_repairs = repair::repair(&mut vm, &planned.spec, &mut outcome)?;
+    repair::repair(&mut vm, &planned.spec, &mut outcome)?;
     compare(&vm, &mut planned, &mut outcome)?;
-    outcome.restart_required.extend(failed_repairs);
 
     let mut record = applied_record(&vm, &planned.spec, options, &outcome);
     record.findings.sources = sources;
@@ -100,8 +102,9 @@ fn look_ahead(
     outcome: &mut Outcome,
     warnings: &mut Vec<Diagnostic>,
 ) {
-    if let Err(error) = planned.rehearse(record, env, warnings) {
-        outcome.start_obstacles = error.into_diagnostics();
+    match planned.rehearse(record, env, warnings) {
+        Ok(replacements) => outcome.notes.extend(replacements),
+        Err(error) => outcome.start_obstacles = error.into_diagnostics(),
     }
     for image in &planned.plan.resources.disks {
         outcome.not_applied.extend(unmet_fields(image, record));
@@ -118,8 +121,12 @@ fn compare(vm: &LockedVm<'_>, planned: &mut PlannedLaunch, outcome: &mut Outcome
     if changes.contains(&Change::StageSeed) {
         outcome.action = Action::Stage;
     }
-    outcome.restart_required = restarts::describe(&changes, vm.vmm.info().is_some());
-    outcome.notes = remarks::edits_without_effect(&changes, &planned.spec);
+    outcome
+        .restart_required
+        .extend(restarts::describe(&changes, vm.vmm.info().is_some()));
+    outcome
+        .notes
+        .extend(remarks::edits_without_effect(&changes, &planned.spec));
     Ok(())
 }
 
@@ -180,6 +187,7 @@ fn execute(
     outcome: &mut Outcome,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<()> {
+    warnings.extend(identity::note_of_new_file(&spec, &vm.machine.record));
     if outcome.action == Action::Stage
         && let Some(seed) = spec.take_seed()
     {

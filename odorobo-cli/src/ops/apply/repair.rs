@@ -2,7 +2,7 @@
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::resources::tap;
-use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::plan::seed_disk;
 use odorobo_model::seed::Seed;
 use odorobo_model::spec::Spec;
@@ -10,48 +10,67 @@ use odorobo_model::spec::Spec;
 use super::observe::{API_SECONDS, LockedVm};
 use super::outcome::Outcome;
 use super::restarts::Restart;
-use crate::machine::{Fault, Machine};
+use crate::machine::{Fault, Machine, Remedy};
 
-/// Repairs the faults that can be repaired, and adds them to `outcome`. Returns the others.
-pub fn repair(vm: &mut LockedVm<'_>, spec: &Spec, outcome: &mut Outcome) -> Result<Vec<Restart>> {
+/// Repairs the faults that can be repaired, and adds each fault to `outcome`.
+pub fn repair(vm: &mut LockedVm<'_>, spec: &Spec, outcome: &mut Outcome) -> Result<()> {
     let mut faults = vm.machine.faults(&vm.vmm, &vm.seeds)?;
-    faults.extend(vm.machine.disk_faults(&vm.vmm));
-    let mut left = Vec::new();
-    for fault in &faults {
-        let mut text = fault.to_string();
-        if fault.is_repairable() {
-            let repaired = if outcome.dry_run {
-                Ok(())
-            } else {
-                repair_one(fault, &vm.machine, spec)
-            };
-            match repaired {
-                Ok(()) => {
-                    outcome.repaired.push(text);
-                    continue;
-                }
-                Err(error) => text = format!("{text}; {}", error.cause()),
-            }
+    let is_repairable = |fault: &Fault| matches!(fault.remedy(), Remedy::Apply);
+    if !outcome.dry_run && faults.iter().any(is_repairable) {
+        for fault in &faults {
+            repair_one(fault, &vm.machine, spec, outcome);
         }
-        left.push(Restart::new(fault.part(), text));
-    }
-    if !faults.is_empty() && !outcome.dry_run {
+        // A repair may have brought another fault to light.
         vm.look_again()?;
+        faults = vm.machine.faults(&vm.vmm, &vm.seeds)?;
+        faults.retain(|fault| !is_repairable(fault));
     }
-    Ok(left)
+
+    faults.extend(vm.machine.disk_faults(&vm.vmm));
+    for fault in faults {
+        let text = fault.to_string();
+        match fault.remedy() {
+            Remedy::Apply => outcome.repaired.push(text),
+            Remedy::Restart(part) => outcome.restart_required.push(Restart::new(part, text)),
+            Remedy::ByHand(steps) => outcome.not_applied.push(Diagnostic::error(text).fix(steps)),
+        }
+    }
+    Ok(())
 }
 
-fn repair_one(fault: &Fault, machine: &Machine, spec: &Spec) -> Result<()> {
+fn repair_one(fault: &Fault, machine: &Machine, spec: &Spec, outcome: &mut Outcome) {
     let seed = || {
         spec.seed
             .clone()
             .ok_or_else(|| Error::invalid("the manifest has no seed"))
     };
-    match fault {
-        Fault::SeedLinkBroken => machine.seed_slot().stage(seed()?),
-        Fault::SeedUnplugged => replug_seed(machine, seed()?),
-        Fault::TapDisconnected(tap) => tap::reconnect(tap),
-        _ => Err(Error::host("only a restart puts that right")),
+    let (attempt, done) = match fault {
+        Fault::SeedLinkBroken => (
+            seed().and_then(|seed| machine.seed_slot().stage(seed)),
+            "the seed's link has been made anew".to_owned(),
+        ),
+        Fault::SeedUnplugged => (
+            seed().and_then(|seed| replug_seed(machine, seed)),
+            "the seed has been plugged in again".to_owned(),
+        ),
+        Fault::TapDisconnected(tap) => (
+            tap::reconnect(tap),
+            format!("the tap {} is back on its bridge", tap.name),
+        ),
+        _ => return,
+    };
+    let Err(error) = attempt else {
+        outcome.repaired.push(done);
+        return;
+    };
+    let text = format!("{fault}; {}", error.cause());
+    if matches!(fault, Fault::TapDisconnected(_)) {
+        let fix = "put that right, and `apply` again";
+        outcome.not_applied.push(Diagnostic::error(text).fix(fix));
+    } else {
+        outcome
+            .restart_required
+            .push(Restart::new("cloud_init", text));
     }
 }
 
