@@ -103,13 +103,11 @@ pub fn all(env: &Environment) -> Result<Vec<VmReport>> {
     let queue = Mutex::new(running);
     let next_running = || queue.lock().ok()?.pop();
     let drain_queue = || {
-        let mut reports = Vec::new();
+        let mut sightings = Vec::new();
         while let Some(id) = next_running() {
-            if let Some(report) = VmReport::of(&registry, id, env) {
-                reports.push(report);
-            }
+            sightings.extend(Sighting::of(&registry, id));
         }
-        reports
+        sightings
     };
 
     let mut reports = Vec::new();
@@ -126,41 +124,92 @@ pub fn all(env: &Environment) -> Result<Vec<VmReport>> {
                 .filter_map(|id| VmReport::of(&registry, id, env)),
         );
         // If spawning has failed, this thread drains the queue.
-        reports.extend(drain_queue());
+        let mut sightings = drain_queue();
         for worker in workers {
-            reports.extend(worker.join().unwrap_or_default());
+            sightings.extend(worker.join().unwrap_or_default());
         }
+        // This may read payloads. On one thread, they take the memory of one.
+        reports.extend(
+            sightings
+                .into_iter()
+                .map(|sighting| sighting.into_report(env)),
+        );
     });
     reports.sort_by_cached_key(|report| (report.name().map(str::to_owned), report.id));
     Ok(reports)
 }
 
-impl VmReport {
-    /// A fault becomes part of the report. Only an entry with no record, as a crash leaves it, has
-    /// no report.
-    pub fn of(registry: &Registry, id: VmId, env: &Environment) -> Option<Self> {
-        let mut report = Self {
+/// What the registry and the VMM say of one VM.
+struct Sighting {
+    id: VmId,
+    /// The error is that of a record that cannot be read.
+    found: Result<(Record, Result<VmmAnswer>)>,
+}
+
+struct VmmAnswer {
+    vmm: Vmm,
+    seeds: Seeds,
+    faults: Vec<Fault>,
+}
+
+impl Sighting {
+    /// Returns `None` for an entry with no record, as a crash leaves it.
+    fn of(registry: &Registry, id: VmId) -> Option<Self> {
+        let record = registry
+            .read(id)
+            .and_then(Stored::into_result)
+            .transpose()?;
+        let found = record.map(|record| {
+            let machine = Machine {
+                registry: registry.clone(),
+                record,
+            };
+            let answer = ask_vmm(&machine);
+            (machine.record, answer)
+        });
+        Some(Self { id, found })
+    }
+
+    fn into_report(self, env: &Environment) -> VmReport {
+        let mut report = VmReport {
             api_version: 1,
-            id,
+            id: self.id,
             desired: None,
             observed: Observation::default(),
         };
-        match registry.read(id) {
-            Ok(Stored::Absent) => return None,
-            Ok(Stored::Valid(record)) => {
-                let machine = Machine {
-                    registry: registry.clone(),
-                    record: *record,
-                };
-                report.observed = Observation::of(&machine, env);
+        match self.found {
+            Ok((record, answer)) => {
+                report.observed = Observation::of(&record, answer, env);
                 report.desired = Some(EffectiveDesired {
-                    metadata: machine.record.desired().metadata.clone(),
-                    ..machine.record.launched.manifest.desired
+                    metadata: record.desired().metadata.clone(),
+                    ..record.launched.manifest.desired
                 });
             }
-            Ok(Stored::Damaged(error)) | Err(error) => report.observed.fail(Status::Error, &error),
+            Err(error) => report.observed.fail(Status::Error, &error),
         }
-        Some(report)
+        report
+    }
+}
+
+fn ask_vmm(machine: &Machine) -> Result<VmmAnswer> {
+    let deadline = Deadline::in_seconds(ANSWER_SECONDS);
+    let ask = || -> Result<VmmAnswer> {
+        let vmm = machine.settled_vmm(deadline)?;
+        let seeds = machine.seeds(&vmm, deadline)?;
+        let faults = machine.faults(&vmm, &seeds)?;
+        Ok(VmmAnswer { vmm, seeds, faults })
+    };
+    // An `apply` or a `stop` may remove a seed while we look at it, so that gets a second look.
+    match ask() {
+        Ok(answer) if !answer.seeds.is_link_broken => Ok(answer),
+        Ok(_) | Err(_) => ask(),
+    }
+}
+
+impl VmReport {
+    /// A fault becomes part of the report. Only an entry with no record has no report.
+    pub fn of(registry: &Registry, id: VmId, env: &Environment) -> Option<Self> {
+        Some(Sighting::of(registry, id)?.into_report(env))
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -191,26 +240,11 @@ impl VmReport {
 }
 
 impl Observation {
-    fn of(machine: &Machine, env: &Environment) -> Self {
-        let mut observation = Self::from_record(&machine.record, env);
-        let deadline = Deadline::in_seconds(ANSWER_SECONDS);
-        let ask = || -> Result<(Vmm, Seeds, Vec<Fault>)> {
-            let vmm = machine.settled_vmm(deadline)?;
-            let seeds = machine.seeds(&vmm, deadline)?;
-            let faults = machine.faults(&vmm, &seeds)?;
-            Ok((vmm, seeds, faults))
-        };
-        // An `apply` or a `stop` may remove a seed while we look at it, so that gets a second look.
-        let mut answer = ask();
-        if !answer
-            .as_ref()
-            .is_ok_and(|(_, seeds, _)| !seeds.is_link_broken)
-        {
-            answer = ask();
-        }
+    fn of(record: &Record, answer: Result<VmmAnswer>, env: &Environment) -> Self {
+        let mut observation = Self::from_record(record, env);
         match answer {
-            Ok((vmm, seeds, faults)) => {
-                observation.add_vmm(&vmm, &seeds, &machine.record);
+            Ok(VmmAnswer { vmm, seeds, faults }) => {
+                observation.add_vmm(&vmm, &seeds, record);
                 observation.add_faults(&faults);
             }
             Err(error) => observation.fail(Status::Unknown, &error),
@@ -288,9 +322,6 @@ impl Observation {
 /// The seed of the VM's manifest as it is now, which may have none. This is `None` if the manifest
 /// cannot be read, or no longer describes this VM.
 fn current_seed(record: &Record, env: &Environment) -> Option<Option<Summary>> {
-    /// Payloads are large, so the threads of `list` read them one at a time.
-    static READING: Mutex<()> = Mutex::new(());
-
     let path = record.applied.manifest_path.as_deref()?;
     if record
         .findings
@@ -300,7 +331,6 @@ fn current_seed(record: &Record, env: &Environment) -> Option<Option<Summary>> {
     {
         return Some(record.applied.seed.clone());
     }
-    let _reading = READING.lock();
     let spec = manifest_file::load_again(path, Checks::ReadOnly, env).ok()?;
     (spec.id == record.id).then(|| spec.seed.map(|seed| seed.summary))
 }

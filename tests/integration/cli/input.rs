@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::rig::{Cmd, Host, Test};
+use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -20,9 +20,18 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// A command that may map no more memory than this.
-fn within_mebibytes(host: &Host, limit: usize, words: &str) -> Cmd {
-    host.command(&format!("prlimit --data={} {words}", limit << 20))
+/// Runs a command, and returns the most memory that it had, in MiB, and its output.
+fn peak_memory(host: &Host, words: &str) -> (usize, String) {
+    let script = "import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stderr=sys.stdout)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10, file=sys.stderr)";
+    let output = host
+        .command("/usr/bin/python3 -c")
+        .arg(script)
+        .words(words)
+        .exits(0);
+    let mebibytes = output.stderr.trim().parse().unwrap();
+    (mebibytes, String::from_utf8(output.stdout).unwrap())
 }
 
 fn long_keys_over_many_items_take_little_memory() {
@@ -30,10 +39,9 @@ fn long_keys_over_many_items_take_little_memory() {
     let open = format!("{{{}: ", "k".repeat(1000)).repeat(20);
     let nested = format!("{open}[{}]{}", "a,".repeat(90_000), "}".repeat(20));
     host.manifest("vm", &format!("placement: {nested}"));
-    assert_has!(
-        within_mebibytes(&host, 128, "ch-odorobo check vm.yaml").fails(),
-        "unknown field"
-    );
+    let (mebibytes, said) = peak_memory(&host, "ch-odorobo check vm.yaml");
+    assert_has!(said, "unknown field");
+    assert!(mebibytes < 64, "{mebibytes} MiB");
 }
 
 fn many_nics_give_short_messages() {
@@ -204,7 +212,9 @@ fn list_holds_one_payload_at_a_time_and_reads_only_those_that_changed() {
     assert!(!opened.contains("payload"), "{opened}");
 
     write_payload("b");
-    let listed = within_mebibytes(&host, 80, "ch-odorobo list --json").json();
+    let (mebibytes, json) = peak_memory(&host, "ch-odorobo list --json");
+    assert!(mebibytes < 64, "{mebibytes} MiB");
+    let listed: Value = serde_json::from_str(&json).unwrap();
     for vm in 0..VMS {
         let seed = &listed[vm]["observed"]["seed"];
         assert_eq!(seed["desired_is_current"], true);
