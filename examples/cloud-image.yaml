@@ -12,6 +12,6 @@ desired:
   cloud_init:
     user_data: |
       #cloud-config
-      packages: [qemu-guest-agent, nginx]
+      packages: [nginx]
   vsock:
-    agent: {setup: true}
+    agent: {builtin: true}

@@ -20,4 +20,4 @@ desired:
         - [systemd-run, socat, "VSOCK-LISTEN:7000,fork", "SYSTEM:echo Hello from $(hostname) at CID $SOCAT_SOCKADDR"]
     network_config: "config: disabled"
   vsock:
-    agent: {setup: true}
+    agent: {builtin: true}

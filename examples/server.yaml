@@ -17,7 +17,7 @@ desired:
     user_data:
       - |
         #cloud-config
-        packages: [qemu-guest-agent, nginx]
+        packages: [nginx]
       - {credential: odorobo.web01.password}
     network_config: |
       version: 2
@@ -27,5 +27,5 @@ desired:
           addresses: [192.0.2.11/24]
           routes: [{to: default, via: 192.0.2.1}]
   vsock:
-    agent: {setup: true}
+    agent: {builtin: true}
   vmm_args: [--watchdog]

@@ -1,11 +1,13 @@
 //! A client for the VMM's HTTP API. Each request has its own connection, and is bounded in size and
 //! time.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use odorobo_model::config::{Disk, VmConfig, VmInfo};
+use serde::Deserialize;
 
 use crate::deadline::Deadline;
 use crate::stream::Stream;
@@ -91,6 +93,22 @@ impl Display for Action {
     }
 }
 
+/// How many requests a guest has made of its disks at this boot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DiskRequests {
+    /// Those that read.
+    pub reads: u64,
+    /// Those that write.
+    pub writes: u64,
+}
+
+/// A device in the answer to `vm.counters`. Only a disk has these.
+#[derive(Deserialize)]
+struct Counters {
+    read_ops: Option<u64>,
+    write_ops: Option<u64>,
+}
+
 /// One VMM's API.
 #[derive(Clone, Copy)]
 pub struct Api<'a> {
@@ -115,6 +133,22 @@ impl Api<'_> {
         let json = serde_json::from_slice(&body).map_err(|error| ApiError::Broken(error.into()))?;
         let info = VmInfo::from_json(&json).ok_or(ApiError::Incomplete)?;
         Ok(Some(info))
+    }
+
+    /// Adds up the counters of the VM's disks. Returns `None` if it has no disk.
+    pub fn disk_requests(self) -> Result<Option<DiskRequests>, ApiError> {
+        let body = self.request("GET", "vm.counters", "")?;
+        let devices: BTreeMap<String, Counters> =
+            serde_json::from_slice(&body).map_err(|error| ApiError::Broken(error.into()))?;
+        let mut total: Option<DiskRequests> = None;
+        for device in devices.values() {
+            if let (Some(reads), Some(writes)) = (device.read_ops, device.write_ops) {
+                let total = total.get_or_insert_default();
+                total.reads = total.reads.saturating_add(reads);
+                total.writes = total.writes.saturating_add(writes);
+            }
+        }
+        Ok(total)
     }
 
     /// Creates the VM, without booting it.

@@ -8,8 +8,8 @@ use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest;
 
 use super::{
-    apply, check, connect, console, doctor, exec, generate, import, info, init, list, plan, rm,
-    run, seed, ssh, stop, wait,
+    apply, check, connect, console, cp, doctor, exec, generate, import, info, init, inventory,
+    list, plan, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, wait,
 };
 use crate::output;
 
@@ -61,6 +61,15 @@ enum Command {
     Exec(exec::Args),
     /// Log in to a guest over vsock
     Ssh(ssh::Args),
+    /// Copy files to or from a guest, through its agent
+    Cp(cp::Args),
+    /// Print stanzas with which ssh, scp and rsync reach guests
+    SshConfig(ssh_config::Args),
+    /// Print an Ansible inventory of this host's VMs
+    Inventory(inventory::Args),
+    /// Be the ProxyCommand of those stanzas
+    #[command(hide = true)]
+    SshProxy(ssh_proxy::Args),
     /// Join standard input and output to a guest's vsock port
     Connect(connect::Args),
     /// Attach to a guest's serial console
@@ -97,6 +106,10 @@ fn run(command: Command, env: &Environment) -> Result<ExitCode> {
         Command::Wait(args) => args.run(env),
         Command::Exec(args) => args.run(env),
         Command::Ssh(args) => args.run(env),
+        Command::Cp(args) => args.run(env),
+        Command::SshConfig(args) => args.run(env),
+        Command::Inventory(args) => args.run(env),
+        Command::SshProxy(args) => args.run(env),
         Command::Connect(args) => args.run(env),
         Command::Console(args) => args.run(env),
         Command::Doctor(args) => args.run(env),

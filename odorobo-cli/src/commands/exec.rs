@@ -4,24 +4,24 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use odorobo_host::env::Environment;
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diagnostic::Result;
 
 use super::shared::{AdoptFlag, find_running, parse_duration};
-use crate::ops::exec::exec;
+use crate::ops::exec::{Job, exec};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
-    /// Read standard input to its end, and give it to the command
+    /// Give standard input to the command
     #[arg(short = 'i', long)]
     stdin: bool,
     /// How long the command may take
     #[arg(long, default_value = "10m", value_parser = parse_duration)]
     timeout: Duration,
-    /// The program and its arguments, run as root with no shell. Output comes when it has ended
-    #[arg(last = true, required = true)]
+    /// The program and its arguments, run as root with no shell.
+    #[arg(trailing_var_arg = true, required = true)]
     command: Vec<String>,
     #[command(flatten)]
     adopt: AdoptFlag,
@@ -30,16 +30,16 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let machine = find_running(self.adopt.naming(&self.vm), env)?;
-        let result = exec(&machine, &self.command, self.stdin, self.timeout)?;
-        output::bytes(&result.stdout)?;
-        output::to_stderr(&result.stderr);
-        let code = result.code;
-        if result.truncated {
-            let message = format!(
-                "the agent cut the output short at 16 MiB; the command's exit code was {code}"
-            );
-            return Err(Error::guest(message).fix("use `ch-odorobo ssh` for large output"));
-        }
+        let job = Job {
+            command: &self.command,
+            pass_stdin: self.stdin,
+            timeout: self.timeout,
+        };
+        let code = exec(&machine, &job, &mut |stdout, stderr| {
+            let is_read = output::bytes_while_read(stdout)?;
+            output::to_stderr(stderr);
+            Ok(is_read)
+        })?;
         Ok(code.into())
     }
 }

@@ -8,7 +8,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Error, Result};
 
 use super::shared::{AdoptFlag, parse_duration};
-use crate::ops::ssh;
+use crate::ops::ssh::login;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -19,8 +19,8 @@ pub struct Args {
     /// How long to wait for a guest that is still booting
     #[arg(long, default_value = "5m", value_parser = parse_duration)]
     timeout: Duration,
-    /// Options for ssh, and a command
-    #[arg(last = true)]
+    /// A command. After --, options for ssh may come before it
+    #[arg(trailing_var_arg = true)]
     args: Vec<String>,
     #[command(flatten)]
     adopt: AdoptFlag,
@@ -30,9 +30,12 @@ impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let destination = self.adopt.naming(&self.destination);
         let (machine, user) =
-            output::with_warnings(|warnings| ssh::find(destination, env, warnings))?;
-        let mut command =
-            output::with_progress(|progress| ssh::command(&machine, user, self.timeout, progress))?;
+            output::with_warnings(|warnings| login::find(destination, env, warnings))?;
+        let mut command = output::with_warnings(|warnings| {
+            output::with_progress(|progress| {
+                login::command(&machine, user, self.timeout, progress, warnings)
+            })
+        })?;
         let error = command.args(self.args).exec();
         Err(Error::host(format!("cannot run ssh: {error}"))
             .fix("install the OpenSSH client")

@@ -6,7 +6,7 @@ use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Agent, Program, SMALL_REPLY};
+use super::agent::Agent;
 use super::excerpt::excerpt;
 
 /// Prints a line each for the state, the instance-id, and whether this is the first boot with that
@@ -89,14 +89,8 @@ struct Stage {
 }
 
 impl CloudInitStatus {
-    pub fn ask(agent: &Agent<'_>, deadline: Deadline) -> Result<Self> {
-        let shell = Program {
-            path: "/bin/sh",
-            arguments: &["-c".into(), SCRIPT.into()],
-            input: &[],
-        };
-        let output = agent.run(&shell, SMALL_REPLY, deadline.at_most_seconds(60))?;
-        Self::parse(&String::from_utf8_lossy(&output.stdout))
+    pub fn ask(agent: &Agent, deadline: Deadline) -> Result<Self> {
+        Self::parse(&agent.query(SCRIPT, deadline.at_most_seconds(60))?)
             .ok_or_else(|| Error::guest("cloud-init's status cannot be read"))
     }
 

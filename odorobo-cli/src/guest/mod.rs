@@ -2,5 +2,10 @@
 
 pub mod agent;
 pub mod cloud_init;
-mod excerpt;
+pub mod excerpt;
+pub mod host_keys;
+pub mod line;
+pub mod program;
+pub mod protocol;
+pub mod streamed;
 pub mod vsock;

@@ -1,38 +1,62 @@
 //! Opens a guest's vsock port through the VMM's Unix socket.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::stream::Stream;
 use odorobo_model::diagnostic::{Error, Result};
 
-pub const SSH_PORT: u32 = 22;
-
 /// The VMM's answer is `OK`, a port number and a line break, which fits in this.
 const MAX_ANSWER: usize = 32;
 
 /// How much an SSH server may send before its greeting.
-const MAX_BEFORE_GREETING: u64 = 8192;
+const MAX_BEFORE_GREETING: usize = 8192;
+
+/// Why a port cannot be opened.
+pub enum Unreachable {
+    /// The VMM does not listen on its socket.
+    NoSocket(io::Error),
+    /// The VMM has closed the connection, which is all that it says of a closed port.
+    Refused,
+    Failed(io::Error),
+}
+
+impl Unreachable {
+    pub fn into_error(self, socket: &Path, port: u32) -> Error {
+        match self {
+            Self::NoSocket(error) => Error::guest(format!(
+                "cannot reach vsock port {port} through {}: {error}",
+                socket.display()
+            ))
+            .fix("the socket exists once the guest has booted")
+            .caused_by(error),
+            Self::Refused => {
+                Error::guest(format!("nothing listens on the guest's vsock port {port}"))
+            }
+            Self::Failed(error) => Error::guest(format!(
+                "cannot connect to the guest's vsock port {port}: {error}"
+            ))
+            .caused_by(error),
+        }
+    }
+}
 
 pub fn connect(socket: &Path, port: u32, deadline: Deadline) -> Result<Stream> {
-    let mut stream = Stream::connect(socket, deadline).map_err(|error| {
-        Error::guest(format!(
-            "cannot reach vsock port {port} through {}: {error}",
-            socket.display()
-        ))
-        .fix("the socket exists once the guest has booted")
-        .caused_by(error)
+    open(socket, port, deadline).map_err(|cause| cause.into_error(socket, port))
+}
+
+/// As [`connect`], for a caller that acts on the cause of a failure.
+pub fn open(socket: &Path, port: u32, deadline: Deadline) -> Result<Stream, Unreachable> {
+    let mut stream = Stream::connect(socket, deadline).map_err(|error| match error.kind() {
+        ErrorKind::TimedOut => Unreachable::Failed(error),
+        _ => Unreachable::NoSocket(error),
     })?;
-    handshake(&mut stream, port).map_err(|error| {
-        let message = match error.kind() {
-            // The VMM reports a closed port only by closing the connection.
-            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-                format!("nothing listens on the guest's vsock port {port}")
-            }
-            _ => format!("cannot connect to the guest's vsock port {port}: {error}"),
-        };
-        Error::guest(message).caused_by(error)
+    handshake(&mut stream, port).map_err(|error| match error.kind() {
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+            Unreachable::Refused
+        }
+        _ => Unreachable::Failed(error),
     })?;
     Ok(stream)
 }
@@ -52,16 +76,23 @@ fn handshake(stream: &mut Stream, port: u32) -> io::Result<()> {
     Ok(())
 }
 
-/// Succeeds if an SSH server greets on its port.
-pub fn probe_ssh(socket: &Path, deadline: Deadline) -> Result<()> {
-    let fix =
-        "sshd listens there by itself from systemd 256; see docs/guest-images.md for older guests";
-    let stream =
-        connect(socket, SSH_PORT, deadline.at_most_seconds(30)).map_err(|error| error.fix(fix))?;
-    let mut lines = BufReader::new(stream.take(MAX_BEFORE_GREETING)).split(b'\n');
-    while let Some(Ok(line)) = lines.next() {
-        if line.starts_with(b"SSH-") {
-            return Ok(());
+/// A connection on which an SSH server has greeted.
+pub struct Greeted {
+    pub stream: Stream,
+    /// All that the server has sent.
+    pub received: Vec<u8>,
+}
+
+pub fn await_greeting(mut stream: Stream) -> Result<Greeted> {
+    let mut received = Vec::new();
+    let mut buffer = [0; 512];
+    while received.len() < MAX_BEFORE_GREETING
+        && let Ok(count @ 1..) = stream.read(&mut buffer)
+    {
+        received.extend_from_slice(&buffer[..count]);
+        let mut lines = received.split(|byte| *byte == b'\n');
+        if lines.any(|line| line.starts_with(b"SSH-")) {
+            return Ok(Greeted { stream, received });
         }
     }
     Err(Error::guest("sshd has not greeted"))

@@ -8,6 +8,7 @@ use odorobo_host::registry::{Record, Registry};
 use odorobo_host::resources::{Booted, SeedSlot, presence};
 use odorobo_model::config::{VmConfig, VmInfo, VmState};
 use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::manifest;
 
 use crate::guest::agent::Agent;
 
@@ -91,15 +92,21 @@ impl Machine {
             })
     }
 
-    pub fn agent(&self) -> Result<Agent<'_>> {
+    pub fn agent(&self) -> Result<Agent> {
         let Some(port) = self.agent_port() else {
             return Err(Error::guest(format!("{} has no guest agent", self.name()))
-                .fix("add `vsock: {agent: {setup: true}}` to its manifest, and restart it"));
+                .fix("add `vsock: {agent: {builtin: true}}` to its manifest, and run `ch-odorobo apply`"));
         };
         Ok(Agent {
-            socket: self.vsock_socket()?,
+            socket: self.vsock_socket()?.to_owned(),
             port,
+            folder: self.record.launched.folder.path().to_owned(),
         })
+    }
+
+    /// What the manifest that was last started or applied says of the agent.
+    pub fn declared_agent(&self) -> Option<manifest::Agent> {
+        self.record.desired().vsock.as_ref()?.agent
     }
 
     /// The port that the guest's agent listens on now. A new one that comes with a new seed is the

@@ -1,5 +1,6 @@
 //! A VM that the registry knows: finding it, and reaching its VMM and its guest.
 
+mod boot_signs;
 mod faults;
 mod handle;
 mod lookup;

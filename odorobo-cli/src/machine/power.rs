@@ -9,7 +9,7 @@ use odorobo_model::values::Arch;
 use super::handle::{Machine, Vmm};
 use super::process::VmmProcesses;
 use super::waiting::Progress;
-use crate::guest::agent::ShutdownMode;
+use crate::guest::protocol::ShutdownMode;
 
 /// A guest that is still booting misses a request to shut down, so it is asked again this often.
 const ASK_AGAIN_SECONDS: u64 = 10;

@@ -1,37 +1,162 @@
 //! Runs a program in a guest, through its agent.
 
+use std::io::{self, Read};
 use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::files;
 use odorobo_model::diagnostic::{Context, Error, Result};
+use signal_hook::consts::{SIGPIPE, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level;
 
-use crate::guest::agent::{LARGEST_REPLY, Output, Program};
+use super::interrupts;
+use crate::guest::agent::Agent;
+use crate::guest::line::Line;
+use crate::guest::program::Program;
+use crate::guest::protocol::{CHUNK, LARGEST_REPLY};
+use crate::guest::streamed::Streamed;
 use crate::machine::Machine;
 
+/// The most input that qemu-guest-agent is given.
 const MAX_INPUT: usize = 16 << 20;
 
-/// `command` is the program and its arguments. The timeout starts once the input has been read.
-pub fn exec(
-    machine: &Machine,
-    command: &[String],
-    pass_stdin: bool,
-    timeout: Duration,
-) -> Result<Output> {
+/// How long we outlive a signal, for the program to end. The responder kills it well within that.
+const GRACE_SECONDS: u64 = 15;
+
+const NO_LIMIT: &str = "`vsock: {agent: {builtin: true}}` and `ch-odorobo ssh` have no such limit";
+
+/// Takes the next standard output and standard error. Returns whether anyone still reads the former.
+pub type Printer<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
+
+pub struct Job<'a> {
+    /// The program and its arguments.
+    pub command: &'a [String],
+    pub pass_stdin: bool,
+    pub timeout: Duration,
+}
+
+/// Returns the program's exit code.
+pub fn exec(machine: &Machine, job: &Job<'_>, print: Printer<'_>) -> Result<u8> {
     let agent = machine.agent()?;
-    let mut input = Vec::new();
-    if pass_stdin {
-        input = files::read_bounded(Path::new("/dev/stdin"), MAX_INPUT)
-            .cannot("read standard input")?;
-    }
-    let Some((path, arguments)) = command.split_first() else {
+    let Some((path, arguments)) = job.command.split_first() else {
         return Err(Error::usage("a command is needed"));
     };
-    let program = Program {
-        path,
-        arguments,
-        input: &input,
-    };
-    agent.run(&program, LARGEST_REPLY, Deadline::after(timeout))
+    let program = Program { path, arguments };
+    let mut line = Line::new(&agent);
+    if !line.has_responder(Deadline::after(job.timeout))? {
+        return run_at_once(&agent, &program, job, print);
+    }
+
+    let deadline = Deadline::after(job.timeout);
+    let mut streamed = Streamed::new(line)?;
+    pass_signals_on(streamed.share())?;
+    streamed.start(&program, deadline)?;
+    let outcome = follow(&mut streamed, job.pass_stdin, deadline, print);
+    streamed.forget();
+    outcome
+}
+
+/// The timeout starts once the input has been read.
+fn run_at_once(
+    agent: &Agent,
+    program: &Program<'_>,
+    job: &Job<'_>,
+    print: Printer<'_>,
+) -> Result<u8> {
+    let mut input = Vec::new();
+    if job.pass_stdin {
+        input = match files::read_bounded(Path::new("/dev/stdin"), MAX_INPUT) {
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                let message = format!("cannot read standard input: {error}");
+                return Err(Error::invalid(message).fix(NO_LIMIT));
+            }
+            read => read.cannot("read standard input")?,
+        };
+    }
+    let output = agent.run(program, &input, LARGEST_REPLY, Deadline::after(job.timeout))?;
+    print(&output.stdout, &output.stderr)?;
+    if output.truncated {
+        let message = format!(
+            "the agent cut the output short at 16 MiB; the command's exit code was {}",
+            output.code
+        );
+        return Err(Error::guest(message).fix(NO_LIMIT));
+    }
+    Ok(output.code)
+}
+
+fn follow(
+    streamed: &mut Streamed,
+    pass_stdin: bool,
+    deadline: Deadline,
+    print: Printer<'_>,
+) -> Result<u8> {
+    let (sender, input_errors) = mpsc::channel();
+    if pass_stdin {
+        let mut feeder = streamed.share();
+        in_background(move || {
+            if let Err(error) = pass_input_on(&mut feeder, deadline) {
+                // The program must not take a part of its input for the whole.
+                let _ = sender.send(error);
+                let _ = feeder.stop(SIGTERM, deadline);
+            }
+        })?;
+    } else {
+        streamed.feed(&[], deadline)?;
+    }
+
+    loop {
+        let piece = streamed.poll(deadline)?;
+        let is_read = print(&piece.stdout, &piece.stderr)?;
+        if let Some(code) = piece.code {
+            return match input_errors.try_recv() {
+                Ok(error) => Err(error),
+                Err(_) => Ok(code),
+            };
+        }
+        if !is_read {
+            streamed.stop(SIGPIPE, deadline)?;
+        }
+    }
+}
+
+fn pass_input_on(feeder: &mut Streamed, deadline: Deadline) -> Result<()> {
+    let mut buffer = vec![0; CHUNK];
+    loop {
+        let size = io::stdin()
+            .read(&mut buffer)
+            .cannot("read standard input")?;
+        feeder.feed(&buffer[..size], deadline)?;
+        if size == 0 {
+            return Ok(());
+        }
+    }
+}
+
+/// The first SIGINT or SIGTERM goes to the program, whose last output we then still take. A second
+/// one ends this process at once.
+fn pass_signals_on(mut streamed: Streamed) -> Result<()> {
+    interrupts::catch_first()?;
+    let mut signals = Signals::new(interrupts::SIGNALS).cannot("catch signals")?;
+    in_background(move || {
+        let Some(signal) = signals.forever().next() else {
+            return;
+        };
+        let grace = Deadline::in_seconds(GRACE_SECONDS);
+        // The responder may not know of the program yet.
+        while streamed.stop(signal, grace).is_err() && grace.pause_ms(100) {}
+        grace.pause_ms(GRACE_SECONDS * 1000);
+        let _ = low_level::emulate_default_handler(signal);
+    })
+}
+
+fn in_background(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new()
+        .spawn(work)
+        .cannot("start a thread")?;
+    Ok(())
 }

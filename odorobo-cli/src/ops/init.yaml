@@ -24,6 +24,5 @@ desired:
       #cloud-config
       user:
         name: {user}
-      packages: [qemu-guest-agent]
   vsock:
-    agent: {{setup: true}}  # for `wait`, `exec` and graceful reboots
+    agent: {{builtin: true}}  # for `ssh`, `wait`, `exec`, `cp` and graceful reboots

@@ -4,10 +4,12 @@
 pub mod apply;
 pub mod check;
 pub mod console;
+pub mod cp;
 pub mod doctor;
 pub mod exec;
 pub mod import;
 pub mod init;
+mod interrupts;
 pub mod remove;
 pub mod seed;
 pub mod ssh;

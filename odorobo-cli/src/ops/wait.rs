@@ -1,26 +1,36 @@
 //! Waits until a guest's agent or sshd answers, or until its cloud-init has finished.
 
 use odorobo_host::deadline::Deadline;
-use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diagnostic::{Error, ErrorKind, Result};
+use odorobo_model::manifest::SSH_PORT;
 
 use crate::guest::cloud_init::{CloudInitStatus, State};
-use crate::guest::vsock;
+use crate::guest::vsock::{self, Greeted};
 use crate::machine::{Machine, Progress};
 
 pub fn for_agent(machine: &Machine, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
     let agent = machine.agent()?;
-    machine.wait_until("the agent", deadline, progress, || agent.ping(deadline))
+    machine
+        .wait_until("the agent", deadline, progress, || agent.ping(deadline))
+        .map_err(|error| explain(machine, error, "agent", machine.fix_for_agent()))
 }
 
-/// Returns whether sshd was not there at the first try.
-pub fn for_sshd(machine: &Machine, deadline: Deadline, progress: Progress<'_>) -> Result<bool> {
+/// Also returns whether sshd was not there at the first try.
+pub fn for_sshd(
+    machine: &Machine,
+    deadline: Deadline,
+    progress: Progress<'_>,
+) -> Result<(Greeted, bool)> {
     let socket = machine.vsock_socket()?;
     let mut tries = 0;
-    machine.wait_until("sshd", deadline, progress, || {
-        tries += 1;
-        vsock::probe_ssh(socket, deadline)
-    })?;
-    Ok(tries > 1)
+    let greeted = machine
+        .wait_until("sshd", deadline, progress, || {
+            tries += 1;
+            let stream = vsock::connect(socket, SSH_PORT, deadline.at_most_seconds(30))?;
+            vsock::await_greeting(stream)
+        })
+        .map_err(|error| explain(machine, error, "sshd", machine.fix_for_sshd()))?;
+    Ok((greeted, tries > 1))
 }
 
 /// Returns once cloud-init is no longer running, however it has ended.
@@ -30,8 +40,10 @@ pub fn for_cloud_init(
     progress: Progress<'_>,
 ) -> Result<CloudInitStatus> {
     let agent = machine.agent()?;
-    machine.wait_until("cloud-init", deadline, progress, || {
+    let mut has_answered = false;
+    let waited = machine.wait_until("cloud-init", deadline, progress, || {
         let status = CloudInitStatus::ask(&agent, deadline)?;
+        has_answered = true;
         if status.status != State::Running {
             return Ok(status);
         }
@@ -39,5 +51,23 @@ pub fn for_cloud_init(
             Some(stage) => Error::guest(format!("it is in the stage {stage}")),
             None => Error::guest("it is running"),
         })
-    })
+    });
+    if has_answered {
+        return waited;
+    }
+    waited.map_err(|error| explain(machine, error, "agent", machine.fix_for_agent()))
+}
+
+/// Adds to a timeout whether the guest has booted. `fix` is for one that has, and lacks `service`.
+fn explain(machine: &Machine, error: Error, service: &str, fix: &str) -> Error {
+    if error.kind() != ErrorKind::Timeout {
+        return error;
+    }
+    let sign = machine.boot_sign();
+    let mut message = format!("{}; {}", error.cause(), sign.describe());
+    if !sign.has_booted() {
+        return Error::timeout(message).fix(sign.fix()).caused_by(error);
+    }
+    message.push_str(&format!(", and no {service} has"));
+    Error::timeout(message).fix(fix).caused_by(error)
 }

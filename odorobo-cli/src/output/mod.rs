@@ -2,14 +2,16 @@
 //! terminal here.
 #![expect(clippy::disallowed_methods, reason = "this is the module that prints")]
 
+mod copy_bar;
 mod print;
 mod progress;
 mod raw_terminal;
 mod relay;
 
+pub use copy_bar::with_copy_bar;
 pub use print::{
-    bytes, cell, diagnostics, exit_code, is_terminal, json, line, lines, table, to_stderr,
-    with_warnings,
+    bytes, bytes_while_read, cell, diagnostics, exit_code, is_terminal, json, line, lines, table,
+    to_stderr, with_warnings,
 };
 pub use progress::with_progress;
 pub use raw_terminal::RawTerminal;

@@ -8,10 +8,16 @@ use odorobo_model::text::{printable, printable_json};
 
 /// Writes to standard output. It is no failure if the reader has left.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
+    bytes_while_read(bytes)?;
+    Ok(())
+}
+
+/// As [`bytes`], and returns false if the reader has left.
+pub fn bytes_while_read(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.cannot("write to standard output"),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).cannot("write to standard output"),
     }
 }
 

@@ -131,6 +131,12 @@ impl Acquisition<'_, '_> {
             .iter()
             .filter(|image| disk::is_to_be_created(image))
             .collect();
+        if let Some(earlier) = &self.launch.earlier_record {
+            let instance_id = self.launch.record.applied.instance_id();
+            if !new_disks.is_empty() || earlier.applied.instance_id() != instance_id {
+                context.registry.forget_host_keys(context.id);
+            }
+        }
         let record = before_creating(&new_disks, &self.launch.record, context);
         self.entry.commit(&record, self.warnings)?;
 

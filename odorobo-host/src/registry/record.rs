@@ -229,6 +229,11 @@ pub struct Applied {
 }
 
 impl Applied {
+    /// The instance-id of its seed.
+    pub fn instance_id(&self) -> Option<&str> {
+        self.seed.as_ref()?.instance_id.as_deref()
+    }
+
     /// What starting this spec records.
     pub fn of(spec: &Spec) -> Self {
         Self {

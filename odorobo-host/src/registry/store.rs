@@ -83,6 +83,12 @@ impl Registry {
         self.entry_folder(id).join("known_hosts")
     }
 
+    /// Forgets the host keys of a guest that is about to make new ones. If that fails, `ssh` refuses
+    /// the new ones and names the file, which is no reason to stop a start.
+    pub fn forget_host_keys(&self, id: VmId) {
+        let _ = files::remove(&self.known_hosts(id));
+    }
+
     /// Returns whether the registry has been created, and fails if its format is not ours.
     fn check_format(&self) -> Result<bool> {
         let path = self.root.join("format");

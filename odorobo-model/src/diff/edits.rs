@@ -219,14 +219,22 @@ impl Edits {
                 if only.setup {
                     self.0.push(Field::AgentSetup);
                 }
+                if only.builtin {
+                    self.0.push(Field::AgentBuiltin);
+                }
             }
             (None, None) => {}
         }
     }
 
     fn agent(&mut self, old: &Agent, new: &Agent) {
-        let Agent { port, setup } = old;
+        let Agent {
+            port,
+            setup,
+            builtin,
+        } = old;
         self.compare(port, &new.port, Field::AgentPort);
         self.compare(setup, &new.setup, Field::AgentSetup);
+        self.compare(builtin, &new.builtin, Field::AgentBuiltin);
     }
 }

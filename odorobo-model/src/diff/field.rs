@@ -66,6 +66,8 @@ pub enum Field {
     AgentPort,
     /// `vsock.agent.setup`.
     AgentSetup,
+    /// `vsock.agent.builtin`.
+    AgentBuiltin,
     /// `vmm_args`.
     VmmArgs,
 }
@@ -123,7 +125,8 @@ impl Field {
             | Self::InstanceId
             | Self::OnChange
             | Self::Filesystem
-            | Self::AgentSetup => Class::Reboot,
+            | Self::AgentSetup
+            | Self::AgentBuiltin => Class::Reboot,
 
             Self::Vcpus
             | Self::MaxVcpus

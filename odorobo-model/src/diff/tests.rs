@@ -27,7 +27,7 @@ desired:
   cloud_init: {user_data: '#!/u', vendor_data: '#!/v', network_config: 'version: 2', \
 ssh_authorized_keys: [k AAAA], instance_id: one, on_change: keep, apply_mode: manual, \
 filesystem: iso9660, unchecked: []}
-  vsock: {guest_cid: 42, socket: v.sock, agent: {port: 1024, setup: false}}
+  vsock: {guest_cid: 42, socket: v.sock, agent: {port: 1024, setup: false, builtin: false}}
   vmm_args: [--watchdog]
 ";
 
@@ -205,6 +205,12 @@ fn edits_of_every_field() -> Vec<(&'static str, &'static str, Field, Class)> {
         ("v.sock", "w.sock", Field::VsockSocket, Restart),
         ("1024", "1025", Field::AgentPort, Live),
         ("setup: false", "setup: true", Field::AgentSetup, Reboot),
+        (
+            "builtin: false",
+            "builtin: true",
+            Field::AgentBuiltin,
+            Reboot,
+        ),
         ("watchdog", "pvpanic", Field::VmmArgs, Restart),
     ]
 }

@@ -32,8 +32,8 @@ pub fn parse(bytes: &[u8], findings: &mut PartFindings<'_>) -> Option<Node> {
 
 /// Checks the cloud-configs of one seed. It must be given those of user-data first.
 pub struct CloudConfigChecker {
-    /// Whether vendor-data holds our script that starts the guest agent.
-    sets_up_agent: bool,
+    /// The field for which vendor-data holds our script that starts the guest agent.
+    agent_field: Option<&'static str>,
     /// The keys that had a list as their value in earlier parts, each with its seed file.
     earlier_lists: BTreeSet<(SeedFile, &'static str)>,
 }
@@ -41,7 +41,7 @@ pub struct CloudConfigChecker {
 impl CloudConfigChecker {
     pub fn new(desired: &Desired) -> Self {
         Self {
-            sets_up_agent: desired.agent().is_some_and(|agent| agent.setup),
+            agent_field: desired.agent().and_then(|agent| agent.started_by()),
             earlier_lists: BTreeSet::new(),
         }
     }
@@ -76,10 +76,13 @@ impl CloudConfigChecker {
                 lists.push((name, key.at));
             } else if matches!(name, "hostname" | "fqdn" | "password") {
                 check_is_text(value, findings);
-            } else if name == "vendor_data" && self.sets_up_agent && is_turned_off(value) {
+            } else if name == "vendor_data"
+                && let Some(field) = self.agent_field
+                && is_turned_off(value)
+            {
                 findings.warning(
                     key.at,
-                    "turns off vendor-data, and with it `vsock.agent.setup`",
+                    &format!("turns off vendor-data, and with it `{field}`"),
                     "remove one of the two",
                 );
             }

@@ -64,6 +64,7 @@ impl<'a> UserDataChecker<'a> {
             Kind::Boothook => self.tasks_of(part.file).add_every_boot("boothooks"),
             Kind::Ignition => {
                 check_ignition_can_mount_seed(self.desired, findings);
+                check_ignition_needs_no_responder(self.desired, findings);
                 self.tasks_of(part.file).ignition = true;
             }
             Kind::Jinja => {
@@ -140,6 +141,16 @@ fn check_ignition_can_mount_seed(desired: &Desired, findings: &mut PartFindings<
             PAYLOAD_START,
             "Afterburn, which Ignition images run, mounts only ISO 9660",
             "remove `filesystem: vfat`",
+        );
+    }
+}
+
+fn check_ignition_needs_no_responder(desired: &Desired, findings: &mut PartFindings<'_>) {
+    if desired.agent().is_some_and(|agent| agent.builtin) {
+        findings.warning(
+            PAYLOAD_START,
+            "is for Ignition, and only cloud-init starts `vsock.agent.builtin`",
+            "remove `builtin`, and have Ignition start qemu-guest-agent on vsock",
         );
     }
 }

@@ -11,7 +11,7 @@ use super::payload::Payload;
 use super::placement::{Operator, Placement};
 use super::root::{Boot, Compute, Desired};
 use super::storage::{DiskFormat, Storage};
-use super::vsock::{Agent, VSOCK_ID};
+use super::vsock::{Agent, SSH_PORT, VSOCK_ID};
 use crate::diagnostic::Diagnostic;
 use crate::text::MIB;
 use crate::values::StorageUri;
@@ -311,9 +311,25 @@ fn check_part_lists(cloud_init: &CloudInit, findings: &mut Findings<'_>) {
 }
 
 fn check_agent(agent: Agent, desired: &Desired, findings: &mut Findings<'_>) {
-    if agent.setup && desired.cloud_init.is_none() {
+    if agent.builtin && agent.setup {
         findings.error(
-            "vsock.agent.setup",
+            "vsock.agent.builtin",
+            "runs our own agent, and `setup` starts qemu-guest-agent on the same port",
+            "remove `setup`",
+        );
+    }
+    if agent.builtin && agent.port == SSH_PORT {
+        findings.error(
+            "vsock.agent.port",
+            "is the port that the builtin agent relays to sshd",
+            "use another, such as 1024",
+        );
+    }
+    if let Some(field) = agent.started_by()
+        && desired.cloud_init.is_none()
+    {
+        findings.error(
+            field,
             "works through cloud-init, and there is no seed",
             "add `cloud_init: {}`",
         );

@@ -9,6 +9,9 @@ use crate::values::Cid;
 /// The VMM's id for the vsock device.
 pub const VSOCK_ID: &str = "odorobo-vsock";
 
+/// The vsock port on which a guest offers SSH.
+pub const SSH_PORT: u32 = 22;
+
 /// A vsock device, through which the host reaches the guest without a network.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -19,7 +22,7 @@ pub struct Vsock {
     pub guest_cid: Option<Cid>,
     /// The host's end. The default is `vsock.sock` in the VM's runtime folder.
     pub socket: Option<PathBuf>,
-    /// Says that qemu-guest-agent listens on vsock in the guest.
+    /// Says that an agent listens on vsock in the guest.
     pub agent: Option<Agent>,
 }
 
@@ -33,9 +36,25 @@ pub struct Agent {
     #[serde(default = "default_agent_port")]
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub port: u32,
-    /// Adds a vendor-data part that starts the agent on that port at every boot.
+    /// Adds a vendor-data part that starts qemu-guest-agent on that port at every boot.
     #[serde(default)]
     pub setup: bool,
+    /// Adds a vendor-data part that runs our own agent there, which needs nothing but cloud-init.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub builtin: bool,
+}
+
+impl Agent {
+    /// The field that has the seed start the agent, if either does.
+    pub fn started_by(self) -> Option<&'static str> {
+        if self.builtin {
+            return Some("vsock.agent.builtin");
+        }
+        if self.setup {
+            return Some("vsock.agent.setup");
+        }
+        None
+    }
 }
 
 fn default_agent_port() -> u32 {

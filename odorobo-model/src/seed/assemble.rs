@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 
 use super::files::Seed;
 use super::parts::Part;
-use super::{meta_data, mime};
+use super::{agent, meta_data, mime};
 use crate::diagnostic::Diagnostic;
 use crate::manifest::{CloudInit, Desired, Origin, Secret, SeedFile};
 use crate::values::VmId;
 
 /// The header alone would draw a warning in the guest, and `cloud-init status` would then fail.
 const EMPTY_USER_DATA: &[u8] = b"#cloud-config\n{}\n";
-
-/// The script that starts the guest agent. It is a boothook, because the user's own `runcmd` or
-/// `bootcmd` would replace one of ours.
-const AGENT_BOOTHOOK: &str = include_str!("agent-boothook.sh");
 
 /// Assembles a VM's seed. If that adds an error to `findings`, the seed is incomplete.
 pub fn assemble(
@@ -26,8 +22,10 @@ pub fn assemble(
     findings: &mut Vec<Diagnostic>,
 ) -> Seed {
     let mut files = BTreeMap::new();
+    let boothook = desired.agent().and_then(agent::boothook);
+    let digested = boothook.as_ref().map(|boothook| boothook.digested.as_str());
     for file in SeedFile::ALL {
-        match contents_of(file, parts, desired) {
+        match contents_of(file, parts, digested) {
             Ok(Some(bytes)) => {
                 files.insert(file, bytes);
             }
@@ -50,14 +48,24 @@ pub fn assemble(
     files
         .entry(SeedFile::UserData)
         .or_insert_with(|| EMPTY_USER_DATA.to_vec().into());
-    Seed::new(files, cloud_init.filesystem, instance_id)
+    let mut seed = Seed::new(files, cloud_init.filesystem, instance_id);
+
+    // The digests have been taken, so the real script can now go in. An error was reported above.
+    let file = SeedFile::VendorData;
+    if let Some(boothook) = boothook
+        && seed.files.remove(&file).is_some()
+        && let Ok(Some(bytes)) = contents_of(file, parts, Some(&boothook.script))
+    {
+        seed.files.insert(file, bytes);
+    }
+    seed
 }
 
 /// The bytes of one seed file, or `None` if the manifest gives nothing for it.
 fn contents_of(
     file: SeedFile,
     parts: &[Part<'_>],
-    desired: &Desired,
+    agent_boothook: Option<&str>,
 ) -> Result<Option<Secret>, Diagnostic> {
     let mut bodies = Vec::new();
     let mut is_list = false;
@@ -68,22 +76,13 @@ fn contents_of(
         }
     }
     let boothook = match file {
-        SeedFile::VendorData => agent_boothook(desired),
+        SeedFile::VendorData => agent_boothook,
         _ => None,
     };
     if !is_list && boothook.is_none() {
         // There is at most one payload, and it goes into the seed as it is.
         return Ok(bodies.pop());
     }
-    let message = mime::join(&bodies, boothook.as_deref())?;
+    let message = mime::join(&bodies, boothook)?;
     Ok(Some(message.into()))
-}
-
-/// The script that starts the guest agent, if the manifest asks for one.
-fn agent_boothook(desired: &Desired) -> Option<String> {
-    let agent = desired.agent()?;
-    if !agent.setup {
-        return None;
-    }
-    Some(AGENT_BOOTHOOK.replace("@PORT@", &agent.port.to_string()))
 }

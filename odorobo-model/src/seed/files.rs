@@ -26,7 +26,7 @@ pub struct Summary {
     pub filesystem: Filesystem,
     /// The instance-id in meta-data. It is absent when the user's own meta-data has none.
     pub instance_id: Option<String>,
-    /// The size and digest of each file.
+    /// The size and digest of each file. For vendor-data they leave out the version of our own part.
     pub files: BTreeMap<SeedFile, FileSummary>,
     /// A short checksum for each piece of first-boot work. A seed that was not checked has none,
     /// and nor has one that the first release stored.

@@ -51,7 +51,7 @@ fn append_part(
     if kind == Some(Kind::Ignition) {
         return Err(
             Diagnostic::error("Ignition's JSON cannot be joined with other parts")
-                .fix("give it as the only payload, without `vsock.agent.setup`"),
+                .fix("give it as the only payload, without `vsock.agent.setup` or `builtin`"),
         );
     }
     message.extend(format!("\n--{boundary}\n").bytes());

@@ -1,8 +1,10 @@
 //! The cloud-init seed: the files in it, and the digests that identify it.
 //!
 //! [`read_parts`] reads the payloads that a manifest names, and [`assemble()`] makes the seed's
-//! files of them. The bytes of those files feed stored digests, so they must not change.
+//! files of them. The bytes of those files feed stored digests, so they must not change. The
+//! one exception is our own part of vendor-data, which digests leave out.
 
+mod agent;
 mod assemble;
 mod files;
 mod gzip;

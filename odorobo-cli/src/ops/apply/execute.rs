@@ -194,6 +194,9 @@ fn execute(
         vm.machine.seed_slot().stage(seed)?;
         outcome.seeds.staged = outcome.seeds.desired;
     }
+    if record.applied.instance_id() != vm.machine.record.applied.instance_id() {
+        vm.machine.registry.forget_host_keys(record.id);
+    }
     vm.entry.commit(record, warnings)?;
     if outcome.seeds.staged.is_some() {
         prune_seeds(&vm.machine)?;

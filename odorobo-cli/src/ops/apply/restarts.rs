@@ -95,7 +95,8 @@ fn section_of(field: &Field) -> Option<Section> {
         | Field::GuestCid
         | Field::VsockSocket
         | Field::AgentPort
-        | Field::AgentSetup => Some(Section::Vsock),
+        | Field::AgentSetup
+        | Field::AgentBuiltin => Some(Section::Vsock),
         Field::Start | Field::Firmware | Field::Kernel | Field::Initramfs | Field::Cmdline => {
             Some(Section::Boot)
         }

@@ -40,10 +40,7 @@ pub fn check_vm(
     let guest = match asked {
         Ok(guest) => guest,
         Err(error) => {
-            checks.push(Check::optional(
-                "guest",
-                Err(error.fix("look with `ch-odorobo console`")),
-            ));
+            checks.extend(without_agent(&machine, error));
             return Ok(checks);
         }
     };
@@ -54,6 +51,25 @@ pub fn check_vm(
         checks.push(first_boot(&guest));
     }
     Ok(checks)
+}
+
+/// Says whether a guest whose agent cannot be asked has booted at all.
+fn without_agent(machine: &Machine, error: Error) -> [Check; 2] {
+    let sign = machine.boot_sign();
+    let boot = if sign.has_booted() {
+        Check::ok("boot", sign.describe())
+    } else {
+        Check::warning("boot", sign.describe(), sign.fix())
+    };
+    let guest = if machine.agent_port().is_none() {
+        Check::optional("guest", Err(error))
+    } else if sign.has_booted() {
+        let detail = format!("no agent answers: {}", error.cause());
+        Check::warning("guest", detail, machine.fix_for_agent())
+    } else {
+        Check::warning("guest", error.cause(), "the guest must boot first")
+    };
+    [boot, guest]
 }
 
 fn status(report: &VmReport) -> Check {

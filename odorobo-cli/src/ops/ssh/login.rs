@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::files;
-use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
-use odorobo_model::manifest::USER_ANNOTATION;
-use odorobo_model::text::shell_quote;
-use odorobo_model::values::Digest;
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::manifest::{SSH_PORT, USER_ANNOTATION};
 
-use super::wait;
-use crate::guest::vsock::SSH_PORT;
+use super::known_hosts;
+use super::options::{self, SshOption};
 use crate::machine::{Machine, Named, Progress};
+use crate::ops::wait;
 
 /// Waits until the guest takes logins, and returns the `ssh` command for it.
 pub fn command(
@@ -21,22 +19,42 @@ pub fn command(
     given_user: Option<&str>,
     timeout: Duration,
     progress: Progress<'_>,
+    warnings: &mut Vec<Diagnostic>,
 ) -> Result<Command> {
-    let annotations = &machine.record.desired().metadata.annotations;
-    let user = given_user.or(annotations.get(USER_ANNOTATION).map(String::as_str));
     let deadline = Deadline::after(timeout);
-    let is_booting = wait::for_sshd(machine, deadline, progress)?;
+    let (_, sshd_is_new) = wait::for_sshd(machine, deadline, progress)?;
+    let from_agent = known_hosts::refresh(machine, progress, warnings)?;
+    let is_verified = from_agent.is_some();
+    let is_booting = from_agent.map_or(sshd_is_new, |answer| answer.is_booting);
 
-    let options = options(machine, user, deadline)?;
+    let flags = flags(machine, given_user, is_verified)?;
     let host = machine.record.id.to_string();
     if is_booting {
         machine.wait_until("logins", deadline, progress, || {
-            check_logins(&options, &host)
+            let checked = check_logins(&flags, &host);
+            // sshd can come up before cloud-init has replaced the keys of an earlier instance.
+            if is_verified {
+                known_hosts::refresh(machine, &mut |_| {}, &mut Vec::new())?;
+            }
+            checked
         })?;
     }
     let mut command = Command::new("ssh");
-    command.args(options).arg(host);
+    command.args(flags).arg(host);
     Ok(command)
+}
+
+fn flags(machine: &Machine, given_user: Option<&str>, is_verified: bool) -> Result<Vec<String>> {
+    let id = machine.record.id.to_string();
+    let proxy_arguments = ["connect", &id, &SSH_PORT.to_string()];
+    let options = options::for_machine(machine, &proxy_arguments, is_verified)?;
+    let mut flags: Vec<_> = options.iter().map(SshOption::flag).collect();
+
+    let annotations = &machine.record.desired().metadata.annotations;
+    if let Some(user) = given_user.or(annotations.get(USER_ANNOTATION).map(String::as_str)) {
+        flags.extend(["-l".to_owned(), user.to_owned()]);
+    }
+    Ok(flags)
 }
 
 /// Finds the VM and the user in `[USER@]VM`. A VM's name may hold an `@`, so the whole text is tried
@@ -57,42 +75,6 @@ pub fn find<'a>(
         return Ok((Machine::find_running(vm, env, warnings)?, Some(user)));
     }
     Ok((whole?, None))
-}
-
-fn options(machine: &Machine, user: Option<&str>, deadline: Deadline) -> Result<Vec<String>> {
-    let id = machine.record.id;
-    let known_hosts = machine.registry.known_hosts(id);
-    files::open_for_folders_owner(&known_hosts).cannot_at("create", &known_hosts)?;
-
-    // cloud-init makes new host keys for a new instance-id, and only then is a new key expected.
-    let vmm = machine.vmm(deadline.at_most_seconds(10))?;
-    let seeds = machine.seeds(&vmm, deadline.at_most_seconds(10))?;
-    let instance_id = seeds
-        .booted
-        .or(seeds.staged)
-        .and_then(|seed| seed.instance_id)
-        .unwrap_or_default();
-    let instance = Digest::of(instance_id.as_bytes()).short();
-
-    // ssh expands `%` in both of these paths.
-    let this_program = std::env::current_exe().cannot("find this program")?;
-    let proxy = shell_quote(&this_program.to_string_lossy()).replace('%', "%%");
-    let known_hosts = known_hosts
-        .to_string_lossy()
-        .replace('\\', r"\\")
-        .replace('"', "\\\"")
-        .replace('%', "%%");
-
-    let mut options = vec![
-        format!("-oProxyCommand={proxy} connect {id} {SSH_PORT}"),
-        format!("-oUserKnownHostsFile=\"{known_hosts}\""),
-        format!("-oHostKeyAlias={id}-{instance}"),
-        "-oStrictHostKeyChecking=accept-new".to_owned(),
-    ];
-    if let Some(user) = user {
-        options.extend(["-l".to_owned(), user.to_owned()]);
-    }
-    Ok(options)
 }
 
 /// Fails while the guest turns users away because it is booting, which it does for some seconds

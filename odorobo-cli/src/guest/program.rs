@@ -1,0 +1,134 @@
+//! Runs a program in a guest, and takes its output once it has ended. Both agents can do that.
+
+use odorobo_host::deadline::Deadline;
+use odorobo_model::diagnostic::{Error, Result};
+use serde::Deserialize;
+
+use super::agent::Agent;
+use super::line::Line;
+use super::protocol::{Base64, Failure, Request, SMALL_REPLY};
+
+/// The exit code for a program whose own does not fit in one, or is not known.
+const OTHER_CODE: u8 = 255;
+
+/// A program to run in the guest, as root and with no shell.
+pub struct Program<'a> {
+    pub path: &'a str,
+    pub arguments: &'a [String],
+}
+
+/// What a program has done.
+pub struct Output {
+    pub code: u8,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// Whether the agent has cut either stream short.
+    pub truncated: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Started {
+    pub pid: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(super) struct Status {
+    exited: bool,
+    exitcode: Option<i64>,
+    signal: Option<i64>,
+    out_data: Base64,
+    err_data: Base64,
+    out_truncated: bool,
+    err_truncated: bool,
+    /// How much of a poll's attachment is standard output. The rest is standard error.
+    pub stdout_size: usize,
+}
+
+impl Status {
+    /// The exit code as a shell gives it, which is 128 plus the signal for a program that was
+    /// killed. One that still runs has none.
+    pub fn code(&self) -> Option<u8> {
+        if !self.exited {
+            return None;
+        }
+        let of_signal = self.signal.map(|signal| signal.saturating_add(128));
+        let code = self.exitcode.or(of_signal);
+        let fitting = code.and_then(|code| u8::try_from(code).ok());
+        Some(fitting.unwrap_or(OTHER_CODE))
+    }
+}
+
+impl Agent {
+    /// Runs a shell script that prints little, if the agent is there at the first try.
+    pub fn query(&self, script: &str, deadline: Deadline) -> Result<String> {
+        self.ping(deadline)?;
+        let shell = Program {
+            path: "/bin/sh",
+            arguments: &["-c".into(), script.into()],
+        };
+        let output = self.run(&shell, &[], SMALL_REPLY, deadline)?;
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// Runs a program, and waits for it. `limit` bounds the reply that carries its output.
+    pub fn run(
+        &self,
+        program: &Program<'_>,
+        input: &[u8],
+        limit: u64,
+        deadline: Deadline,
+    ) -> Result<Output> {
+        let start = Request::GuestExec {
+            path: program.path,
+            arg: program.arguments,
+            capture_output: true,
+            input_data: Base64(input.to_vec()),
+        };
+        // This request is not repeated, since the program would then run twice.
+        let mut line = Line::new(self);
+        let started = line.call::<Started>(&start, &[], deadline.at_most_seconds(120));
+        let pid = started.map_err(|failure| self.error(failure))?.value.pid;
+
+        line.limit = limit;
+        let mut pause = 5;
+        while deadline.pause_ms(pause) && !deadline.has_passed() {
+            pause = (pause * 2).min(500);
+            let status: Status = line
+                .insist(&Request::GuestExecStatus { pid }, &[], deadline)
+                .map_err(|failure| lost(self, pid, failure, deadline))?
+                .value;
+            if let Some(code) = status.code() {
+                return Ok(Output {
+                    code,
+                    stdout: status.out_data.0,
+                    stderr: status.err_data.0,
+                    truncated: status.out_truncated || status.err_truncated,
+                });
+            }
+        }
+        Err(timed_out(pid))
+    }
+}
+
+/// The error for a program that has started, and can no longer be followed.
+pub(super) fn lost(agent: &Agent, pid: i64, failure: Failure, deadline: Deadline) -> Error {
+    if deadline.has_passed() {
+        return timed_out(pid);
+    }
+    let cause = agent.error(failure);
+    let message = format!(
+        "the command was started as the guest's process {pid}, and its outcome is not known: {}",
+        cause.cause()
+    );
+    Error::guest(message)
+        .fix("the guest may have rebooted or stopped; see what the command did before you run it again")
+        .caused_by(cause)
+}
+
+fn timed_out(pid: i64) -> Error {
+    let message = format!(
+        "the command did not end in time, and may still be running as the guest's process {pid}"
+    );
+    Error::timeout(message).fix("allow more with --timeout")
+}

@@ -1,0 +1,143 @@
+//! Runs a program through the responder, which passes its input and output on as they come.
+//!
+//! Every request may be repeated, so a dropped connection loses nothing and runs nothing twice.
+
+use odorobo_host::deadline::Deadline;
+use odorobo_model::diagnostic::{Context, Result};
+use rustix::rand::{GetRandomFlags, getrandom};
+use serde::de::IgnoredAny;
+
+use super::agent::Agent;
+use super::line::Line;
+use super::program::{Program, Started, Status, lost};
+use super::protocol::{Failure, Request};
+
+/// One thread's hold on the program.
+pub struct Streamed {
+    line: Line,
+    /// The name that we have given to this run.
+    id: String,
+    pid: i64,
+    /// How many polls and feeds of this hold have been answered.
+    polls: u64,
+    feeds: u64,
+}
+
+/// What a program has done since it was last polled.
+pub struct Piece {
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// Its exit code, once it has ended and all its output has been taken.
+    pub code: Option<u8>,
+}
+
+/// A name that nothing else in the guest has.
+pub fn random_name() -> Result<String> {
+    let mut random = [0; 16];
+    getrandom(&mut random, GetRandomFlags::empty()).cannot("draw a random name")?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(random)))
+}
+
+impl Streamed {
+    /// A hold on a program that is yet to be started.
+    pub fn new(line: Line) -> Result<Self> {
+        Ok(Self {
+            line,
+            id: random_name()?,
+            pid: 0,
+            polls: 0,
+            feeds: 0,
+        })
+    }
+
+    /// A hold on the same program, for another thread. One hold may poll, and one may feed.
+    pub fn share(&self) -> Self {
+        Self {
+            line: Line::new(self.agent()),
+            id: self.id.clone(),
+            pid: self.pid,
+            polls: 0,
+            feeds: 0,
+        }
+    }
+
+    pub fn start(&mut self, program: &Program<'_>, deadline: Deadline) -> Result<()> {
+        let request = Request::OdoroboStart {
+            id: &self.id,
+            path: program.path,
+            arg: program.arguments,
+        };
+        let started = self.line.insist::<Started>(&request, &[], deadline);
+        self.pid = started
+            .map_err(|failure| self.agent().error(failure))?
+            .value
+            .pid;
+        Ok(())
+    }
+
+    /// Waits a few seconds at most for output.
+    pub fn poll(&mut self, deadline: Deadline) -> Result<Piece> {
+        let request = Request::OdoroboPoll {
+            id: &self.id,
+            number: self.polls + 1,
+        };
+        let reply = self
+            .line
+            .insist::<Status>(&request, &[], deadline)
+            .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
+        self.polls += 1;
+
+        let mut stdout = reply.attachment;
+        if reply.value.stdout_size > stdout.len() {
+            return Err(self.agent().error(Failure::Malformed));
+        }
+        let stderr = stdout.split_off(reply.value.stdout_size);
+        Ok(Piece {
+            stdout,
+            stderr,
+            code: reply.value.code(),
+        })
+    }
+
+    /// Waits until the responder has taken this much more input. No bytes end the input.
+    pub fn feed(&mut self, input: &[u8], deadline: Deadline) -> Result<()> {
+        let request = Request::OdoroboFeed {
+            id: &self.id,
+            number: self.feeds + 1,
+        };
+        loop {
+            let is_taken = self
+                .line
+                .insist::<bool>(&request, input, deadline)
+                .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
+            if is_taken.value {
+                self.feeds += 1;
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sends a signal to the program and its children. They are killed if that does not end them.
+    pub fn stop(&mut self, signal: i32, deadline: Deadline) -> Result<()> {
+        let request = Request::OdoroboStop {
+            id: &self.id,
+            signal,
+        };
+        self.line
+            .insist::<IgnoredAny>(&request, &[], deadline)
+            .map_err(|failure| self.agent().error(failure))?;
+        Ok(())
+    }
+
+    /// Says that no more output is wanted. If this is lost, the responder notices later by itself.
+    pub fn forget(mut self) {
+        let request = Request::OdoroboForget { id: &self.id };
+        let _ = self
+            .line
+            .call::<IgnoredAny>(&request, &[], Deadline::in_seconds(2));
+    }
+
+    fn agent(&self) -> &Agent {
+        &self.line.agent
+    }
+}

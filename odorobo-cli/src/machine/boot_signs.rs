@@ -1,0 +1,144 @@
+//! Tells a guest that has not booted from one that only lacks a service, as far as the host can see.
+
+use std::time::{Duration, Instant};
+
+use odorobo_host::deadline::Deadline;
+use odorobo_model::config::VmState;
+use odorobo_model::manifest::SSH_PORT;
+
+use super::handle::Machine;
+use crate::guest::vsock::{self, Unreachable};
+
+/// A kernel refuses a closed port at once. The VMM does so for one that has not answered within
+/// two seconds.
+const KERNEL_ANSWERS_WITHIN: Duration = Duration::from_millis(1900);
+
+/// The best evidence of how far a guest has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BootSign {
+    NotStarted,
+    Paused,
+    SshdAnswers,
+    KernelAnswers,
+    /// Nothing answers on vsock, and the VMM has counted writes to the disks.
+    WroteToDisk,
+    /// The same with reads alone, as firmware makes them.
+    OnlyReadDisk,
+    /// The same with neither.
+    DisksUntouched,
+    /// Nothing answers on vsock, and there are no counts.
+    Silent,
+}
+
+impl BootSign {
+    /// Whether an operating system runs, for certain.
+    pub fn has_booted(self) -> bool {
+        matches!(self, Self::SshdAnswers | Self::KernelAnswers)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::NotStarted => "the VM is not booted: it was never started, or has powered off",
+            Self::Paused => "the VM is paused",
+            Self::SshdAnswers => "the guest has booted: its sshd answers on vsock",
+            Self::KernelAnswers => "the guest's kernel has booted: it answers on vsock",
+            Self::WroteToDisk => {
+                "the guest has written to its disks, and nothing answers on vsock: it has crashed, \
+                is still booting, or lacks the vsock driver"
+            }
+            Self::OnlyReadDisk => {
+                "the guest seems not to have booted: it has only read its disks, and nothing \
+                answers on vsock"
+            }
+            Self::DisksUntouched => {
+                "the guest has not booted: it has not read its disks, and nothing answers on vsock"
+            }
+            Self::Silent => "the guest shows no sign of having booted: nothing answers on vsock",
+        }
+    }
+
+    /// What to do about a guest that is not known to have booted.
+    pub fn fix(self) -> &'static str {
+        match self {
+            Self::NotStarted => "boot it with `ch-remote boot`, or stop it and start it again",
+            Self::Paused => "resume it with `ch-remote resume`",
+            Self::OnlyReadDisk | Self::DisksUntouched | Self::Silent => {
+                "give it time if it has just started; otherwise check `boot` and that the first \
+                disk is a UEFI image, and look with `ch-odorobo console`"
+            }
+            Self::SshdAnswers | Self::KernelAnswers | Self::WroteToDisk => {
+                "look with `ch-odorobo console`"
+            }
+        }
+    }
+}
+
+impl Machine {
+    /// Looks for some seconds at most.
+    pub fn boot_sign(&self) -> BootSign {
+        if let Ok(vmm) = self.vmm(Deadline::in_seconds(3)) {
+            if vmm.state() == Some(&VmState::Paused) {
+                return BootSign::Paused;
+            }
+            if vmm.is_up() && !vmm.has_guest() {
+                return BootSign::NotStarted;
+            }
+        }
+        if let Some(sign) = self.sign_on_vsock() {
+            return sign;
+        }
+        let Ok(api) = self.api(Deadline::in_seconds(3)) else {
+            return BootSign::Silent;
+        };
+        match api.disk_requests() {
+            Ok(Some(disks)) if disks.writes > 0 => BootSign::WroteToDisk,
+            Ok(Some(disks)) if disks.reads > 0 => BootSign::OnlyReadDisk,
+            Ok(Some(_)) => BootSign::DisksUntouched,
+            Ok(None) | Err(_) => BootSign::Silent,
+        }
+    }
+
+    fn sign_on_vsock(&self) -> Option<BootSign> {
+        let socket = self.vsock_socket().ok()?;
+        let started = Instant::now();
+        match vsock::open(socket, SSH_PORT, Deadline::in_seconds(3)) {
+            Ok(stream) => match vsock::await_greeting(stream) {
+                Ok(_) => Some(BootSign::SshdAnswers),
+                Err(_) => Some(BootSign::KernelAnswers),
+            },
+            Err(Unreachable::Refused) if started.elapsed() < KERNEL_ANSWERS_WITHIN => {
+                Some(BootSign::KernelAnswers)
+            }
+            Err(_) => None,
+        }
+    }
+
+    /// What to do about a guest that has booted, and whose agent does not answer.
+    pub fn fix_for_agent(&self) -> &'static str {
+        match self.declared_agent() {
+            Some(agent) if agent.builtin => {
+                "give it time if it is still booting; the builtin agent needs cloud-init with \
+                vendor-data on, and Python 3.9, and a guest that ran before `builtin` was set \
+                needs a reboot"
+            }
+            Some(agent) if agent.setup => {
+                "give it time if it is still booting; if the image lacks qemu-guest-agent, write \
+                `builtin: true` in place of `setup: true`"
+            }
+            _ => {
+                "the image must start an agent on that port by itself; with `vsock.agent.builtin: \
+                true` the seed brings one"
+            }
+        }
+    }
+
+    /// What to do about a guest that has booted, and whose sshd does not answer.
+    pub fn fix_for_sshd(&self) -> &'static str {
+        if self.declared_agent().is_some_and(|agent| agent.builtin) {
+            return "give it time if it is still booting; the image needs an sshd on TCP port 22, \
+                and cloud-init to start the builtin agent";
+        }
+        "give it time if it is still booting; few images put sshd on vsock by themselves, and \
+        `vsock.agent.builtin: true` does it for them"
+    }
+}
