@@ -40,8 +40,8 @@ impl BootSign {
         match self {
             Self::NotStarted => "the VM is not booted: it was never started, or has powered off",
             Self::Paused => "the VM is paused",
-            Self::SshdAnswers => "the guest has booted: its sshd answers on vsock",
-            Self::KernelAnswers => "the guest's kernel has booted: it answers on vsock",
+            Self::SshdAnswers => "the guest has booted, and its sshd runs",
+            Self::KernelAnswers => "the guest's kernel has booted, and has its vsock driver",
             Self::WroteToDisk => {
                 "the guest has written to its disks, and nothing answers on vsock: it has crashed, \
                 is still booting, or lacks the vsock driver"

@@ -68,6 +68,6 @@ fn explain(machine: &Machine, error: Error, service: &str, fix: &str) -> Error {
     if !sign.has_booted() {
         return Error::timeout(message).fix(sign.fix()).caused_by(error);
     }
-    message.push_str(&format!(", and no {service} has"));
+    message.push_str(&format!(", but no {service} answers"));
     Error::timeout(message).fix(fix).caused_by(error)
 }

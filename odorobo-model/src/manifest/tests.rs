@@ -291,6 +291,18 @@ fn each_rule_names_its_field() {
             "vsock: {agent: {setup: true}}",
             "agent.setup: works through cloud-init",
         ),
+        (
+            "vsock: {agent: {builtin: true}}",
+            "agent.builtin: works through cloud-init",
+        ),
+        (
+            "cloud_init: {}\nvsock: {agent: {builtin: true, setup: true}}",
+            "agent.builtin: runs our own agent",
+        ),
+        (
+            "cloud_init: {}\nvsock: {agent: {builtin: true, port: 22}}",
+            "agent.port: is the port that the builtin agent relays",
+        ),
         ("vsock: {}\nvsock: {}", "vm.yaml:7:3: this key is repeated"),
         (
             "placement: {affinity: [{strictness: required, affinity_type: agent, \

@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
 use super::Seed;
 use crate::manifest::SeedFile;
 use crate::testing::{ID, vm_from, vm_with};
@@ -117,6 +120,31 @@ fn reprovision_ties_the_instance_id_to_what_the_user_wrote() {
 
     let on_vfat = "user_data: '#!/a', filesystem: vfat";
     assert_eq!(id_with(on_vfat, "vsock: {agent: {setup: true}}"), original);
+    assert_eq!(
+        id_with(on_vfat, "vsock: {agent: {builtin: true}}"),
+        original
+    );
+}
+
+/// A release that changes these digests makes a reboot pending for every VM that has an agent. Those
+/// of `setup` are the first release's.
+#[test]
+fn the_digest_leaves_out_the_version_of_our_own_part() {
+    for (agent, digest, script) in [
+        ("setup: true", "bb88ef068a28", "env sh /run/odorobo-agent/start"),
+        ("setup: true, port: 9", "563d40fe9af0", "4294967295:9 "),
+        ("builtin: true", "D3", "def accept_forever"),
+        ("builtin: true, port: 9", "D4", "responder.py 9\n"),
+    ] {
+        let seed = seed_of(&format!("{{}}\nvsock: {{agent: {{{agent}}}}}"));
+        assert_eq!(seed.summary.digest.short(), digest, "{agent}");
+
+        let vendor_data = text_of(&seed, SeedFile::VendorData);
+        let (_, body) = vendor_data.split_once("odorobo-agent\"\n").unwrap();
+        let (body, _) = body.split_once("--").unwrap();
+        let body = BASE64.decode(body.replace('\n', "")).unwrap();
+        assert!(str::from_utf8(&body).unwrap().contains(script), "{agent}");
+    }
 }
 
 #[test]

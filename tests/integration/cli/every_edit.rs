@@ -103,6 +103,7 @@ fn edits() -> Vec<(&'static str, Value, Account)> {
         ("/vsock/socket", json!("other.sock"), Restart("vsock")),
         ("/vsock/agent/port", json!(9), Named),
         ("/vsock/agent/setup", json!(true), Seed),
+        ("/vsock/agent/builtin", json!(true), Seed),
         ("/vmm_args", json!(["--watchdog"]), Restart("vmm_args")),
     ]
 }

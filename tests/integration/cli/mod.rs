@@ -1,7 +1,6 @@
 //! The commands, with no guest. The stand-in for the VMM boots nothing, and independent programs
 //! read what the commands write.
 
-mod access;
 pub mod apply;
 mod check;
 pub mod disk_slips;
@@ -9,6 +8,7 @@ mod disks;
 mod every_edit;
 mod faults;
 mod front_end;
+mod guest_access;
 mod identity;
 mod input;
 mod inspect;
@@ -25,7 +25,7 @@ mod upgrade;
 pub fn tests() -> Vec<crate::rig::Test> {
     [
         faults::tests(),
-        access::tests(),
+        guest_access::tests(),
         apply::tests(),
         check::tests(),
         disk_slips::tests(),

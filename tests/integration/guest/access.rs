@@ -1,6 +1,7 @@
-//! Every way into a real guest that has no network.
+//! Every way into a real guest that has qemu-guest-agent, and no network.
 
 use super::payloads;
+use super::stock::steps;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, guests};
 
@@ -32,8 +33,10 @@ fn every_command_reaches_debian_and_its_cloud_init_agrees_with_check() {
     boot(&host);
     wait_and_doctor_report_the_failed_script(&host);
     exec_passes_on_the_streams_and_the_exit_code(&host);
+    steps::sixteen_callers_get_their_own_output(&host);
+    steps::cp_takes_a_tree_there_and_back(&host);
     the_guests_own_users_cannot_reach_the_agent(&host);
-    ssh_logs_in_and_remembers_the_host_key(&host);
+    ssh_takes_the_host_keys_from_the_agent(&host);
     assert_has!(
         host.cli("connect vm 9").fails(),
         "nothing listens on the guest's vsock port 9"
@@ -121,17 +124,25 @@ fn the_guests_own_users_cannot_reach_the_agent(host: &Host) {
     assert_eq!(connect_locally(), "connected\n");
 }
 
-fn ssh_logs_in_and_remembers_the_host_key(host: &Host) {
+fn ssh_takes_the_host_keys_from_the_agent(host: &Host) {
     let ssh = |script: &str| host.cli("ssh debian@vm -- -i .ssh/id_ed25519").arg(script);
-    assert_eq!(ssh("id -un; exit 5").exits(5).stdout, b"debian\n");
-    assert_eq!(
-        ssh("true").exits(0).stderr,
-        "",
-        "the host key is remembered"
-    );
+    // ssh warns of a key that it takes on trust.
+    assert_eq!(ssh("id -un; exit 5").exits(5).text(), "debian\n");
+    let new_key = "rm -f $key*; ssh-keygen -qt ed25519 -N '' -f $key";
     host.exec(
         "vm",
-        "rm /etc/ssh/ssh_host_*; ssh-keygen -qt ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key",
+        &format!("key=/etc/ssh/ssh_host_ed25519_key; {new_key}"),
+    );
+    assert_eq!(ssh("true").exits(0).stderr, "");
+
+    // Now sshd has a key that the agent does not find, as another server would.
+    host.exec(
+        "vm",
+        &format!(
+            "key=/root/other; {new_key}
+             echo HostKey $key >/root/other.conf
+             echo Include /root/other.conf >/etc/ssh/sshd_config.d/other.conf"
+        ),
     );
     assert_has!(
         ssh("true").exits(SSH_FAILED).stderr,

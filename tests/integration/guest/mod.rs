@@ -8,9 +8,11 @@ mod payloads;
 mod proxmox;
 pub mod resync;
 pub mod seed;
+pub mod stock;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
+        stock::tests(),
         package::tests(),
         proxmox::tests(),
         seed::tests(),

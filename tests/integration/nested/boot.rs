@@ -1,5 +1,6 @@
 //! Guests boot on the stock VMM.
 
+use crate::guest::stock::steps;
 use crate::guest::{four_files, resync, seed};
 use crate::rig::namespaces::{SERVER_ADDRESS, UPLINK, enter_network, serve};
 use crate::rig::{Host, Test, guests};
@@ -8,6 +9,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         [Nested, Debian, Native] debian_applies_its_seed_reboots_and_stops;
         [Nested, Debian] debian_applies_its_seed;
+        [Nested, Stock, Slow] a_stock_image_is_reached_through_the_builtin_agent;
+        [Nested, Native] wait_tells_a_guest_without_an_agent_from_one_that_did_not_boot;
         [Nested, Firmware, Native] uefi_boots_a_qcow2_overlay;
         [Nested, Native] passt_and_half_close_work_before_and_after_a_reboot;
         [Nested] busybox_reads_each_seed_and_answers;
@@ -37,6 +40,36 @@ fn debian_applies_its_seed() {
 /// `stop` also succeeds on a VM that has crashed, so its output is checked.
 fn stop_gracefully(host: &Host) {
     assert_has!(host.cli("stop 007 --timeout 20m").ok(), "007 has stopped");
+}
+
+fn a_stock_image_is_reached_through_the_builtin_agent() {
+    let host = Host::stock();
+    steps::start(&host, "stock-13", "", "{agent: {builtin: true}}");
+    host.await_cloud_init("vm");
+    steps::the_first_login_is_verified(&host);
+    steps::sixteen_callers_get_their_own_output(&host);
+    steps::exec_streams_and_is_interrupted(&host);
+    steps::cp_takes_a_tree_there_and_back(&host);
+    assert_has!(host.cli("stop vm --timeout 20m").ok(), "vm has stopped");
+}
+
+fn wait_tells_a_guest_without_an_agent_from_one_that_did_not_boot() {
+    let host = Host::stock();
+    let devices = "cloud_init: {}\nvsock: {agent: {}}";
+    host.manifest("busybox", &format!("{}{devices}", guests::busybox()));
+    let _vmm = host.start("busybox", "");
+    host.shell("busybox", "true");
+    assert_has!(
+        host.cli("wait busybox --timeout 5").fails(),
+        "the guest's kernel has booted"
+    );
+
+    // This guest halts after a few instructions.
+    host.manifest("tiny", devices);
+    let _vmm = host.start("tiny", "");
+    let sign = "the guest has not booted: it has not read its disks";
+    assert_has!(host.cli("wait tiny --timeout 5").fails(), sign);
+    assert_has!(host.cli("doctor tiny").ok(), sign);
 }
 
 fn uefi_boots_a_qcow2_overlay() {

@@ -2,7 +2,7 @@
 
 use std::env::consts::ARCH;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::capture::Capture;
@@ -37,26 +37,36 @@ pub fn build(kind: &str) -> PathBuf {
 
 /// The lines of a manifest that boot the busybox guest.
 pub fn busybox() -> String {
-    compute_and_boot("256MiB", "")
+    compute_and_boot(&build("busybox"), "256MiB", "")
 }
 
 /// The lines of a manifest that boot Debian, with its disk in `root.qcow2`. More of `storage` may
 /// follow.
 pub fn debian() -> String {
-    let image = build("debian").join("root.img").display().to_string();
+    with_disk(&build("debian"), &build("busybox"), "root=/dev/vda rw")
+}
+
+/// The same for a guest that resembles a stock cloud image, and has its own kernel and initramfs.
+pub fn stock(kind: &str, cmdline: &str) -> String {
+    let folder = build(kind).join(kind);
+    with_disk(&folder, &folder, &format!("root=LABEL=root rw {cmdline}"))
+}
+
+fn with_disk(image_folder: &Path, kernel_folder: &Path, cmdline: &str) -> String {
+    let image = image_folder.join("root.img").display().to_string();
     let disk = if is_in_outer_guest() {
         // An outer guest has its own copy of the image, which may be written to.
         format!("uri: {image}")
     } else {
         format!("uri: root.qcow2, base: {image}")
     };
-    let boot = compute_and_boot("768MiB", "root=/dev/vda rw");
+    let boot = compute_and_boot(kernel_folder, "768MiB", cmdline);
     format!("{boot}storage:\n  - {{id: root, {disk}}}\n")
 }
 
-/// The keys `compute` and `boot` of a manifest. All guests share one kernel and initramfs.
-fn compute_and_boot(memory: &str, cmdline: &str) -> String {
-    let folder = build("busybox").display().to_string();
+/// The keys `compute` and `boot` of a manifest, for the kernel and the initramfs in a folder.
+fn compute_and_boot(folder: &Path, memory: &str, cmdline: &str) -> String {
+    let folder = folder.display();
     let console = match ARCH {
         "aarch64" => "ttyAMA0",
         "riscv64" => "hvc0",

@@ -19,6 +19,7 @@ mod process_tree;
 mod random;
 pub mod readers;
 mod runner;
+pub mod sample_tree;
 pub mod terminal;
 mod test;
 pub mod tiny_guest;

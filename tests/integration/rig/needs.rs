@@ -16,6 +16,10 @@ pub enum Need {
     OwnKernel,
     /// The Debian guest, which takes long to build and to boot for another architecture.
     Debian,
+    /// Guests that take too long for CI, so that only `scripts/test --all` runs the test.
+    Slow,
+    /// The guest `stock-13`, which an outer guest is then given.
+    Stock,
     /// UEFI firmware for the VMM.
     Firmware,
     /// The Proxmox samples, which are not part of the repository.
@@ -32,7 +36,8 @@ impl Need {
             Self::Vmm => check_vmm().or_else(check_native).or_else(check_kvm),
             Self::Nested => check_vmm().or_else(check_speed),
             Self::OwnKernel | Self::Native => check_native(),
-            Self::Debian => check_speed(),
+            Self::Debian | Self::Stock => check_speed(),
+            Self::Slow => check_all(),
             Self::Firmware => check_firmware(),
             Self::Samples => check_samples(),
             Self::Root => check_root(),
@@ -62,8 +67,15 @@ fn check_kvm() -> Option<String> {
 }
 
 fn check_speed() -> Option<String> {
-    if is_emulated() && std::env::var_os("ODOROBO_TEST_ALL").is_none() {
+    if is_emulated() && check_all().is_some() {
         return Some("it is slow under emulation; scripts/test --all runs it".into());
+    }
+    None
+}
+
+fn check_all() -> Option<String> {
+    if std::env::var_os("ODOROBO_TEST_ALL").is_none() {
+        return Some("it is slow; scripts/test --all runs it".into());
     }
     None
 }

@@ -64,6 +64,11 @@ fn fill_kit(test: &Test, kit: &Path) {
     if test.needs.contains(&Need::Debian) {
         copy_image("debian", "root.img");
     }
+    if test.needs.contains(&Need::Stock) {
+        for name in ["stock-13/kernel", "stock-13/initramfs", "stock-13/root.img"] {
+            copy_image("stock-13", name);
+        }
+    }
     if test.needs.contains(&Need::Firmware) {
         copy_image("cloud", "cloud.qcow2");
         copy(&installed_firmware().unwrap(), &kit.join("firmware"));

@@ -4,19 +4,17 @@
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::inspect::vm_id;
-use super::mock;
+use super::vm::{exec_agent, printing_agent, start_vm};
+use crate::cli::inspect::vm_id;
+use crate::cli::mock;
 use crate::rig::terminal::Terminal;
-use crate::rig::{Host, Process, Test, eventually};
+use crate::rig::{Host, Test, eventually};
 
 pub fn tests() -> Vec<Test> {
     tests![[]
@@ -33,39 +31,12 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Starts a VM that ignores its power button. Returns its host, its VMM and its vsock socket.
-fn start_vm(flags: &str) -> (Host, Process, PathBuf) {
-    let mut host = Host::idle();
-    host.set_env("ODOROBO_STAND_IN", "deaf");
-    host.manifest("vm", "cloud_init: {user_data: '#!/a'}\nvsock: {agent: {}}");
-    let vmm = host.start("vm", flags);
-    let socket = host.socket("vm", "vsock");
-    (host, vmm, socket)
-}
-
 /// Keeps a connection busy without ever completing a reply.
 fn send_spaces_forever(mut client: &UnixStream) -> io::Result<()> {
     loop {
         client.write_all(b" ")?;
         std::thread::sleep(Duration::from_millis(100));
     }
-}
-
-/// An agent that starts any program as process 7, and answers every other request with `status`.
-fn exec_agent(socket: &Path, status: Value) -> mock::Peer {
-    mock::agent(socket, move |request, mut client| {
-        if request["execute"] == "guest-exec" {
-            writeln!(client, "{}", json!({"return": {"pid": 7}}))
-        } else {
-            writeln!(client, "{}", json!({"return": status}))
-        }
-    })
-}
-
-/// An agent on which every program succeeds and prints `text`.
-fn printing_agent(socket: &Path, text: &str) -> mock::Peer {
-    let status = json!({"exited": true, "exitcode": 0, "out-data": STANDARD.encode(text)});
-    exec_agent(socket, status)
 }
 
 fn connect_keeps_early_bytes_and_passes_half_close_both_ways() {
@@ -301,10 +272,7 @@ fn ssh_is_given_our_proxy_and_known_hosts() {
     host.set_env("ODOROBO_STATE_DIR", host.path("100% \"odd\" state"));
     host.manifest("vm", "vsock: {}");
     let _vmm = host.start("vm", "");
-    let _peer = mock::serve(&host.socket("vm", "vsock"), |mut client| {
-        mock::read_handshake(&client)?;
-        client.write_all(b"OK 1\nhello\nSSH-2.0-mock\r\n")
-    });
+    let _peer = mock::sshd(&host.socket("vm", "vsock"));
     let id = vm_id(&host, "vm");
     // With `-G`, ssh prints the options as it understood them, and does not connect.
     assert_has!(

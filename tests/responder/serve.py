@@ -1,0 +1,51 @@
+"""Serves the real responder on a Unix socket, as a VMM would offer it. No vsock is opened.
+
+    serve.py SOCKET [N]
+
+With N, every Nth reply is not sent, and its connection is closed instead.
+"""
+
+import itertools
+import os
+import socket
+import sys
+
+import responder
+
+# The "guest" is this machine.
+responder.SHUTDOWN_PROGRAMS.clear()
+responder.GRACE_SECONDS = 0.5
+
+drop_every = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+replies = itertools.count(1)
+programs = responder.Programs()
+
+
+class Client(responder.Client):
+    def send(self, message, attachment=b""):
+        if drop_every and next(replies) % drop_every == 0:
+            raise ConnectionResetError
+        super().send(message, attachment)
+
+
+def serve(connection):
+    while connection.recv(1) not in (b"\n", b""):
+        pass
+    connection.sendall(b"OK 1\n")
+    Client(connection, programs).serve()
+
+
+class FromHost:
+    """A listener whose every peer has the host's CID."""
+
+    def __init__(self, path):
+        self.listener = socket.socket(socket.AF_UNIX)
+        self.listener.bind(path + ".new")
+        self.listener.listen(256)
+        os.rename(path + ".new", path)
+
+    def accept(self):
+        return self.listener.accept()[0], (responder.HOST_CID, 0)
+
+
+responder.accept_forever(FromHost(sys.argv[1]), serve)
