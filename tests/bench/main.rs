@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
+mod copy;
 mod memory;
 mod registry;
 mod report;
@@ -20,12 +21,13 @@ use setup::Bench;
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 6] = [
     ("seed", seed::measure),
     ("restart", restart::measure),
     ("allocate", scale::measure_first_start),
     ("scale", scale::measure_list_and_check),
     ("memory", memory::measure),
+    ("copy", copy::measure),
 ];
 
 fn main() {

@@ -131,10 +131,14 @@ fn reprovision_ties_the_instance_id_to_what_the_user_wrote() {
 #[test]
 fn the_digest_leaves_out_the_version_of_our_own_part() {
     for (agent, digest, script) in [
-        ("setup: true", "bb88ef068a28", "env sh /run/odorobo-agent/start"),
+        (
+            "setup: true",
+            "bb88ef068a28",
+            "env sh /run/odorobo-agent/start",
+        ),
         ("setup: true, port: 9", "563d40fe9af0", "4294967295:9 "),
-        ("builtin: true", "D3", "def accept_forever"),
-        ("builtin: true, port: 9", "D4", "responder.py 9\n"),
+        ("builtin: true", "f521124a2e16", "def accept_forever"),
+        ("builtin: true, port: 9", "43882b8224e5", "responder.py 9\n"),
     ] {
         let seed = seed_of(&format!("{{}}\nvsock: {{agent: {{{agent}}}}}"));
         assert_eq!(seed.summary.digest.short(), digest, "{agent}");
