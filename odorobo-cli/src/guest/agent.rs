@@ -83,6 +83,11 @@ impl Agent {
             Failure::Refused(reason) => {
                 Error::guest(format!("the agent refused: {}", excerpt(&reason)))
             }
+            Failure::Broken(error) if error.kind() == io::ErrorKind::TimedOut => {
+                failed(&error.to_string())
+                    .fix("the guest may be busy, paused or hung; `ch-odorobo doctor` looks at it")
+                    .caused_by(error)
+            }
             Failure::Broken(error) => failed(&error.to_string()).caused_by(error),
             Failure::Malformed => failed("its reply is malformed"),
             Failure::TooLarge(limit) => {

@@ -62,7 +62,8 @@ impl Status {
 impl Agent {
     /// Runs a shell script that prints little, if the agent is there at the first try.
     pub fn query(&self, script: &str, deadline: Deadline) -> Result<String> {
-        self.ping(deadline)?;
+        self.connect(deadline)
+            .map_err(|failure| self.error(failure))?;
         let shell = Program {
             path: "/bin/sh",
             arguments: &["-c".into(), script.into()],

@@ -120,6 +120,9 @@ pub enum Request<'a> {
         id: &'a str,
         signal: i32,
     },
+    OdoroboCloseStdout {
+        id: &'a str,
+    },
     OdoroboForget {
         id: &'a str,
     },

@@ -129,6 +129,15 @@ impl Streamed {
         Ok(())
     }
 
+    /// Has the program find that nobody reads its standard output.
+    pub fn close_stdout(&mut self, deadline: Deadline) -> Result<()> {
+        let request = Request::OdoroboCloseStdout { id: &self.id };
+        self.line
+            .insist::<IgnoredAny>(&request, &[], deadline)
+            .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
+        Ok(())
+    }
+
     /// Says that no more output is wanted. If this is lost, the responder notices later by itself.
     pub fn forget(mut self) {
         let request = Request::OdoroboForget { id: &self.id };

@@ -36,6 +36,11 @@ impl BootSign {
         matches!(self, Self::SshdAnswers | Self::KernelAnswers)
     }
 
+    /// Whether it rests on silence alone, which says nothing of a VM without a vsock device.
+    pub fn is_only_silence(self) -> bool {
+        matches!(self, Self::WroteToDisk | Self::Silent)
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::NotStarted => "the VM is not booted: it was never started, or has powered off",
@@ -46,13 +51,8 @@ impl BootSign {
                 "the guest has written to its disks, and nothing answers on vsock: it has crashed, \
                 is still booting, or lacks the vsock driver"
             }
-            Self::OnlyReadDisk => {
-                "the guest seems not to have booted: it has only read its disks, and nothing \
-                answers on vsock"
-            }
-            Self::DisksUntouched => {
-                "the guest has not booted: it has not read its disks, and nothing answers on vsock"
-            }
+            Self::OnlyReadDisk => "the guest seems not to have booted: it has only read its disks",
+            Self::DisksUntouched => "the guest has not booted: it has not read its disks",
             Self::Silent => "the guest shows no sign of having booted: nothing answers on vsock",
         }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::files;
 use odorobo_model::diagnostic::{Context, Error, Result};
-use signal_hook::consts::{SIGPIPE, SIGTERM};
+use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 
@@ -119,7 +119,7 @@ fn follow(
             };
         }
         if !is_read {
-            streamed.stop(SIGPIPE, deadline)?;
+            streamed.close_stdout(deadline)?;
         }
     }
 }

@@ -54,8 +54,11 @@ pub fn check_vm(
 }
 
 /// Says whether a guest whose agent cannot be asked has booted at all.
-fn without_agent(machine: &Machine, error: Error) -> [Check; 2] {
+fn without_agent(machine: &Machine, error: Error) -> Vec<Check> {
     let sign = machine.boot_sign();
+    if machine.vsock_socket().is_err() && sign.is_only_silence() {
+        return vec![Check::optional("guest", Err(error))];
+    }
     let boot = if sign.has_booted() {
         Check::ok("boot", sign.describe())
     } else {
@@ -69,7 +72,7 @@ fn without_agent(machine: &Machine, error: Error) -> [Check; 2] {
     } else {
         Check::warning("guest", error.cause(), "the guest must boot first")
     };
-    [boot, guest]
+    vec![boot, guest]
 }
 
 fn status(report: &VmReport) -> Check {

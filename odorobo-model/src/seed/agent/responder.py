@@ -81,6 +81,7 @@ class Output:
     def __init__(self) -> None:
         self.data = bytearray()
         self.is_truncated = False
+        self.is_wanted = True
 
 
 class Program:
@@ -131,7 +132,7 @@ class Program:
     def read_output(self, pipe: IO[bytes] | None, output: Output) -> None:
         assert pipe is not None
         with pipe:
-            while piece := pipe.read(PIECE):
+            while output.is_wanted and (piece := pipe.read(PIECE)):
                 with self.changed:
                     self.keep(piece, output)
                     self.changed.notify_all()
@@ -492,6 +493,10 @@ class Client:
         in_background(self.programs.find(arguments["id"]).stop, signal.Signals(arguments["signal"]))
         return Reply({})
 
+    def close_stdout(self, arguments: Arguments) -> Reply:
+        self.programs.find(arguments["id"]).stdout.is_wanted = False
+        return Reply({})
+
     def forget(self, arguments: Arguments) -> Reply:
         meant = self.programs.find(arguments["id"])
         self.programs.forget_all(lambda program: program is meant)
@@ -568,6 +573,7 @@ COMMANDS: dict[str, Callable[[Client, Arguments], Reply | None]] = {
     "odorobo-feed": Client.feed,
     "odorobo-poll": Client.poll,
     "odorobo-stop": Client.stop,
+    "odorobo-close-stdout": Client.close_stdout,
     "odorobo-forget": Client.forget,
     "odorobo-resolve": Client.resolve,
     "odorobo-list": Client.list_folder,

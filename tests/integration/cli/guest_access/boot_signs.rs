@@ -57,4 +57,10 @@ fn a_silent_guest_is_not_blamed_on_its_agent() {
     host.order("vm", "vm.shutdown");
     let said = host.cli("wait vm --timeout 1").fails();
     assert_has!(said, "the VM is not booted");
+
+    host.manifest("deaf", "cloud_init: {}");
+    let _vmm = host.start("deaf", "");
+    let said = host.cli("doctor deaf").ok();
+    assert_has!(said, "has no guest agent");
+    assert!(!said.contains("nothing answers"), "{said}");
 }

@@ -201,6 +201,11 @@ fn a_reader_that_leaves_ends_the_program() {
     exec.0.stdout = None;
     assert_eq!(exec.wait().code(), Some(141));
     assert!(!is_alive(&pid));
+
+    // As in a pipeline here, only a program that writes is ended.
+    let (mut exec, _) = start_script(&host, "", "yes; exit 4");
+    exec.0.stdout = None;
+    assert_eq!(exec.wait().code(), Some(4));
 }
 
 fn a_timeout_leaves_the_program_running() {

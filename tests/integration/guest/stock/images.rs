@@ -75,12 +75,21 @@ fn enforcing_selinux_takes_either_agent() {
     // Debian's policy stops the generator that would enable cloud-init.
     let cmdline = "security=selinux enforcing=1 systemd.wants=cloud-init.target";
     let host = start_and_reach("stock-selinux", cmdline);
-    assert_eq!(host.exec("vm", "getenforce"), "Enforcing");
+    assert_is_unconfined(&host);
     take_port_22_from_systemd(&host);
     change_to_qemu_ga(&host);
-    assert_eq!(host.exec("vm", "getenforce"), "Enforcing");
+    assert_is_unconfined(&host);
     steps::cp_takes_a_tree_there_and_back(&host);
     steps::stop_is_graceful(&host);
+}
+
+/// Debian's policy runs services that it does not know in the unconfined domain `initrc_t`.
+fn assert_is_unconfined(host: &Host) {
+    assert_has!(
+        host.exec("vm", "getenforce; id -Z"),
+        "Enforcing\n",
+        ":initrc_t:"
+    );
 }
 
 fn a_new_disk_is_no_attack_without_an_agent() {

@@ -23,11 +23,11 @@ except ConnectionError:
 pub fn start(host: &Host, kind: &str, cmdline: &str, vsock: &str) {
     let key = host.ssh_key();
     let image = guests::stock(kind, cmdline);
-    // An RSA key would only take long to make under emulation.
+    // An RSA key would only take long to make under emulation, and our images have no locales.
     let lines = format!(
         r##"{image}cloud_init:
   ssh_authorized_keys: [{key}]
-  user_data: "#cloud-config\nssh_genkeytypes: [ed25519]"
+  user_data: "#cloud-config\nssh_genkeytypes: [ed25519]\nlocale: false"
 vsock: {vsock}"##
     );
     host.manifest("vm", &lines);
