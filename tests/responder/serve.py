@@ -7,6 +7,7 @@ With N, every Nth reply is not sent, and its connection is closed instead.
 
 import itertools
 import os
+import signal
 import socket
 import sys
 
@@ -48,4 +49,5 @@ class FromHost:
         return self.listener.accept()[0], (responder.HOST_CID, 0)
 
 
+signal.signal(signal.SIGTERM, responder.remove_drafts_and_end)
 responder.accept_forever(FromHost(sys.argv[1]), serve)

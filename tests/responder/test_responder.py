@@ -162,10 +162,21 @@ class ResponderTest(unittest.TestCase):
         for name in "ab":
             self.assertIn("return", self.host.call("odorobo-start", id=name, path="cat"))
         refusal = self.host.call("odorobo-start", id="c", path="cat")["error"]
-        self.assertIn("2 programs are running", refusal["desc"])
-        for name in "ab":
-            self.host.call("odorobo-forget", id=name)
+        self.assertIn("its limit of 2 programs", refusal["desc"])
         self.assertEqual(self.host.run("true")["exitcode"], 0)
+
+        # A program that has ended gives up its place, although nobody has taken its output.
+        self.patch("KEEP_IF_FULL_SECONDS", 0)
+        self.assertIn("error", self.host.call("odorobo-start", id="c", path="cat"))
+        self.host.call("odorobo-feed", id="a", number=1)
+        eventually(lambda: "return" in self.host.call("odorobo-start", id="c", path="cat"))
+        for name in "bc":
+            self.assertIn("return", self.host.call("odorobo-forget", id=name))
+
+    def test_a_program_has_roots_environment_and_not_the_units(self):
+        with mock.patch.dict(os.environ, {"HOME": "", "JOURNAL_STREAM": "1:2", "LANG": "C"}):
+            status = self.host.run("echo $HOME:$JOURNAL_STREAM:$LANG")
+        self.assertEqual(base64.b64decode(status["out-data"]), b"/root::C\n")
 
     def test_clients_beyond_the_limit_wait_their_turn(self):
         self.patch("MAX_CLIENTS", 1)

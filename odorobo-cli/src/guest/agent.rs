@@ -88,7 +88,9 @@ impl Agent {
                     .fix("the guest may be busy, paused or hung; `ch-odorobo doctor` looks at it")
                     .caused_by(error)
             }
-            Failure::Broken(error) => failed(&error.to_string()).caused_by(error),
+            Failure::Broken(error) => failed(&error.to_string())
+                .fix("the guest may have rebooted, or its agent restarted; `ch-odorobo wait` waits for it")
+                .caused_by(error),
             Failure::Malformed => failed("its reply is malformed"),
             Failure::TooLarge(limit) => {
                 failed(&format!("its reply is larger than {} MiB", limit >> 20))

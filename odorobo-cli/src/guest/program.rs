@@ -89,7 +89,10 @@ impl Agent {
         // This request is not repeated, since the program would then run twice.
         let mut line = Line::new(self);
         let started = line.call::<Started>(&start, &[], deadline.at_most_seconds(120));
-        let pid = started.map_err(|failure| self.error(failure))?.value.pid;
+        let pid = started
+            .map_err(|failure| not_started(self, program, failure))?
+            .value
+            .pid;
 
         line.limit = limit;
         let mut pause = 5;
@@ -112,6 +115,15 @@ impl Agent {
     }
 }
 
+pub(super) fn not_started(agent: &Agent, program: &Program<'_>, failure: Failure) -> Error {
+    let is_command_line = matches!(failure, Failure::Refused(_)) && program.path.contains(' ');
+    let error = agent.error(failure);
+    if is_command_line {
+        return error.fix("there is no shell: give the words apart, or put `sh -c` before them");
+    }
+    error
+}
+
 /// The error for a program that has started, and can no longer be followed.
 pub(super) fn lost(agent: &Agent, pid: i64, failure: Failure, deadline: Deadline) -> Error {
     if deadline.has_passed() {
@@ -123,7 +135,7 @@ pub(super) fn lost(agent: &Agent, pid: i64, failure: Failure, deadline: Deadline
         cause.cause()
     );
     Error::guest(message)
-        .fix("the guest may have rebooted or stopped; see what the command did before you run it again")
+        .fix("the VM has stopped or rebooted, or its agent has restarted; see what the command did before you run it again")
         .caused_by(cause)
 }
 
@@ -131,5 +143,8 @@ fn timed_out(pid: i64) -> Error {
     let message = format!(
         "the command did not end in time, and may still be running as the guest's process {pid}"
     );
-    Error::timeout(message).fix("allow more with --timeout")
+    Error::timeout(message).fix(
+        "allow more with --timeout; a child that is to run on in the background needs its output \
+        redirected",
+    )
 }

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::agent::Agent;
 use super::line::Line;
-use super::program::{Program, Started, Status, lost};
+use super::program::{Program, Started, Status, lost, not_started};
 use super::protocol::{Failure, Request};
 
 /// One thread's hold on the program.
@@ -69,7 +69,7 @@ impl Streamed {
         };
         let started = self.line.insist::<Started>(&request, &[], deadline);
         self.pid = started
-            .map_err(|failure| self.agent().error(failure))?
+            .map_err(|failure| not_started(self.agent(), program, failure))?
             .value
             .pid;
         Ok(())

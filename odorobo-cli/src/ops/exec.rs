@@ -137,11 +137,11 @@ fn pass_input_on(feeder: &mut Streamed, deadline: Deadline) -> Result<()> {
     }
 }
 
-/// The first SIGINT or SIGTERM goes to the program, whose last output we then still take. A second
+/// The first signal that would end us goes to the program, whose last output we then still take. A second
 /// one ends this process at once.
 fn pass_signals_on(mut streamed: Streamed) -> Result<()> {
     interrupts::catch_first()?;
-    let mut signals = Signals::new(interrupts::SIGNALS).cannot("catch signals")?;
+    let mut signals = Signals::new(interrupts::signals()).cannot("catch signals")?;
     in_background(move || {
         let Some(signal) = signals.forever().next() else {
             return;

@@ -52,7 +52,7 @@ pub fn for_cloud_init(
             None => Error::guest("it is running"),
         })
     });
-    if has_answered {
+    if has_answered || (waited.is_err() && agent.ping(Deadline::in_seconds(3)).is_ok()) {
         return waited;
     }
     waited.map_err(|error| explain(machine, error, "agent", machine.fix_for_agent()))

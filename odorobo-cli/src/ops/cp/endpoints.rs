@@ -23,6 +23,14 @@ impl<'a> Endpoints<'a> {
         if source.is_empty() || target.is_empty() {
             return Err(Error::usage("a path is empty").fix("write . for the current folder"));
         }
+        for path in [source, target] {
+            if names_stream(path.as_ref()) {
+                let message = format!("{} is a stream, and cp copies files", path.display());
+                return Err(Error::usage(message).fix(
+                    "use `ch-odorobo exec VM cat PATH`, or `ch-odorobo exec VM --stdin tee PATH`",
+                ));
+            }
+        }
         match (in_guest(source), in_guest(target)) {
             (None, Some((vm, path))) => Ok(Self {
                 vm,
@@ -42,6 +50,18 @@ impl<'a> Endpoints<'a> {
                 .fix("copy by way of this host; write ./ before a file here that has a colon")),
         }
     }
+}
+
+/// Such a path may lead to a regular file, which a copy would then replace under its writer.
+fn names_stream(path: &Path) -> bool {
+    let streams = [
+        "/dev/stdin",
+        "/dev/stdout",
+        "/dev/stderr",
+        "/dev/fd",
+        "/proc/self/fd",
+    ];
+    path == Path::new("-") || streams.iter().any(|stream| path.starts_with(stream))
 }
 
 /// As for scp, a colon after a slash is part of a file's name. A manifest's path is the exception.

@@ -64,8 +64,11 @@ impl Tree for Local {
         let Some(metadata) = if_present(path.metadata()).map_err(failed)? else {
             return Ok(None);
         };
-        // A pipe that is reached through /proc has no path.
-        let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if !metadata.is_file() && !metadata.is_dir() {
+            // It will be refused, and a pipe that is reached through /proc has no path.
+            return Ok(Some(entry(path.to_owned(), &metadata)));
+        }
+        let real = path.canonicalize().map_err(failed)?;
         Ok(Some(entry(real, &metadata)))
     }
 

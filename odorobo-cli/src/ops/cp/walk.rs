@@ -86,7 +86,13 @@ impl Walk<'_> {
         let shown = self.source.describe(from);
         let found = self.source.resolve(from);
         let Some(entry) = found.map_err(|error| cannot("read", &shown, error))? else {
-            return Err(Error::not_found(format!("{shown} does not exist")));
+            let error = Error::not_found(format!("{shown} does not exist"));
+            if shown.contains(['*', '?']) {
+                return Err(
+                    error.fix("no wildcard is expanded in a guest; copy the folder with -r")
+                );
+            }
+            return Err(error);
         };
         match entry.kind() {
             FileType::RegularFile => self.bytes_found = entry.size,
@@ -116,6 +122,9 @@ impl Walk<'_> {
             self.copied.target = self.target.describe(&to);
             return Ok(to);
         };
+        if !matches!(existing.kind(), FileType::RegularFile | FileType::Directory) {
+            return Err(self.cannot_write(to, Error::conflict("it exists, and is not a file")));
+        }
         if existing.kind() == FileType::Directory
             && let Some(name) = own_name(from)
         {

@@ -55,6 +55,15 @@ pub fn check_vm(
 
 /// Says whether a guest whose agent cannot be asked has booted at all.
 fn without_agent(machine: &Machine, error: Error) -> Vec<Check> {
+    if let Ok(agent) = machine.agent()
+        && agent.ping(Deadline::in_seconds(3)).is_ok()
+    {
+        // The agent is there, and has failed at this question.
+        return vec![Check::optional(
+            "guest",
+            Err(error.fix("look with `ch-odorobo console`")),
+        )];
+    }
     let sign = machine.boot_sign();
     if machine.vsock_socket().is_err() && sign.is_only_silence() {
         return vec![Check::optional("guest", Err(error))];

@@ -75,6 +75,11 @@ pub fn describe(
     machines.sort_by_cached_key(|machine| (machine.name().to_owned(), machine.record.id));
     machines.dedup_by_key(|machine| machine.record.id);
 
+    if machines.is_empty() {
+        let warning = Diagnostic::warning("there is no VM to list");
+        warnings.push(warning.fix("a VM is known once `ch-odorobo run` has started it"));
+    }
+
     let mut hosts = Vec::new();
     for machine in &machines {
         let is_unique = name_counts.get(machine.name()) == Some(&1);

@@ -24,7 +24,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple
 
 PROTOCOL_VERSION = 1
 HOST_CID = 2
@@ -49,6 +49,12 @@ POLL_SECONDS = 5.0
 GRACE_SECONDS = 5.0
 # How long a program's output is kept for a client that has gone.
 KEEP_SECONDS = 120.0
+# The same, when the place of a program that has ended is needed.
+KEEP_IF_FULL_SECONDS = 5.0
+
+# What systemd tells its units about themselves.
+UNIT_VARIABLES = ("INVOCATION_ID", "JOURNAL_STREAM", "MEMORY_PRESSURE_", "SYSTEMD_")
+ROOT_VARIABLES = {"HOME": "/root", "USER": "root", "LOGNAME": "root"}
 
 Arguments = dict[str, Any]
 
@@ -75,6 +81,11 @@ def to_base64(data: bytes | bytearray) -> str:
 # Programs
 
 
+def environment_for_programs() -> dict[str, str]:
+    kept = {name: text for name, text in os.environ.items() if not name.startswith(UNIT_VARIABLES)}
+    return {**kept, **ROOT_VARIABLES}
+
+
 class Output:
     """What a program has written to one stream, and the host has yet to take."""
 
@@ -99,6 +110,7 @@ class Program:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
+                env=environment_for_programs(),
                 start_new_session=True,
             )
         except OSError as error:
@@ -241,8 +253,14 @@ class Program:
             self.watchers += change
             self.last_seen = time.monotonic()
 
+    def is_left_for(self, seconds: float) -> bool:
+        return self.watchers == 0 and time.monotonic() - self.last_seen > seconds
+
     def is_abandoned(self) -> bool:
-        return self.watchers == 0 and time.monotonic() - self.last_seen > KEEP_SECONDS
+        return self.is_left_for(KEEP_SECONDS)
+
+    def can_make_room(self) -> bool:
+        return self.is_collected or (self.has_ended and self.is_left_for(KEEP_IF_FULL_SECONDS))
 
     def forget(self) -> None:
         """Leaves the program running, with no more input, and discards its output."""
@@ -266,13 +284,19 @@ class Programs:
             if stream_id is not None and stream_id in self.by_key:
                 # The client has missed the first reply.
                 return self.by_key[stream_id]
-            if len(self.by_key) >= MAX_PROGRAMS:
-                self.forget_all(lambda program: program.is_collected)
-            if len(self.by_key) >= MAX_PROGRAMS:
-                raise RefusedError(f"{MAX_PROGRAMS} programs are running, which is its limit")
-            program = Program(arguments, is_streamed=stream_id is not None)
+            is_streamed = stream_id is not None
+            if self.is_full(is_streamed):
+                self.forget_all(Program.can_make_room)
+            if self.is_full(is_streamed):
+                raise RefusedError(f"it has its limit of {MAX_PROGRAMS} programs; try again later")
+            program = Program(arguments, is_streamed)
             self.by_key[stream_id or program.process.pid] = program
             return program
+
+    def is_full(self, is_streamed: bool) -> bool:
+        """Each kind has its own limit, so that long streams keep no short query out."""
+        kinds = [program.is_streamed for program in self.by_key.values()]
+        return kinds.count(is_streamed) >= MAX_PROGRAMS
 
     def find(self, key: str | int) -> Program:
         with self.lock:
@@ -339,11 +363,14 @@ def file_to_replace(path: bytes) -> os.stat_result | None:
 class Draft:
     """A file that gets its name only once it is complete."""
 
+    unfinished: ClassVar[set[bytes]] = set()
+
     def __init__(self, path: bytes) -> None:
         self.path = path
         self.replaced = file_to_replace(path)
         descriptor, self.name = tempfile.mkstemp(prefix=b".odorobo-", dir=os.path.dirname(path))
         self.file = open(descriptor, "wb")  # noqa: SIM115
+        Draft.unfinished.add(self.name)
 
     def finish(self, mode: int) -> None:
         descriptor = self.file.fileno()
@@ -358,12 +385,23 @@ class Draft:
             os.fchmod(descriptor, mode)
         self.file.close()
         os.rename(self.name, self.path)
+        Draft.unfinished.discard(self.name)
 
     def discard(self) -> None:
         with contextlib.suppress(OSError):
             self.file.close()
         with contextlib.suppress(OSError):
             os.unlink(self.name)
+        Draft.unfinished.discard(self.name)
+
+
+def remove_drafts_and_end(number: int, _frame: object) -> None:
+    """Handles the signal with which the guest's shutdown ends us."""
+    for name in Draft.unfinished.copy():
+        with contextlib.suppress(OSError):
+            os.unlink(name)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 # Clients
@@ -478,6 +516,7 @@ class Client:
 
     def start(self, arguments: Arguments) -> Reply:
         program = self.programs.start(arguments, stream_id=str(arguments["id"]))
+        self.watch(program)
         return Reply({"pid": program.process.pid})
 
     def feed(self, arguments: Arguments) -> Reply:
@@ -667,6 +706,7 @@ def main() -> None:
     # The transport may be built in, and then there need not even be a modprobe.
     with contextlib.suppress(OSError):
         subprocess.call(["modprobe", "--quiet", "vmw_vsock_virtio_transport"])
+    signal.signal(signal.SIGTERM, remove_drafts_and_end)
     programs = Programs()
     in_background(programs.sweep_forever)
     relay = in_background(serve_ssh_port)

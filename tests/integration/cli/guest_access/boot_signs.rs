@@ -1,6 +1,6 @@
 //! `wait` and `doctor` tell a guest that has not booted from one that has no agent.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use super::vm::start_vm;
 use crate::cli::mock;
@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
     tests![[]
         a_booted_guest_lacks_an_agent,
         a_silent_guest_is_not_blamed_on_its_agent,
+        an_agent_that_refuses_is_not_called_absent,
     ]
 }
 
@@ -63,4 +64,20 @@ fn a_silent_guest_is_not_blamed_on_its_agent() {
     let said = host.cli("doctor deaf").ok();
     assert_has!(said, "has no guest agent");
     assert!(!said.contains("nothing answers"), "{said}");
+}
+
+fn an_agent_that_refuses_is_not_called_absent() {
+    let (host, _vmm, socket) = start_vm("");
+    let _peer = mock::agent(&socket, |_, mut client| {
+        writeln!(
+            client,
+            r#"{{"error": {{"desc": "guest-exec is disabled"}}}}"#
+        )
+    });
+    let said = assert_all_say(
+        &host,
+        "the agent refused: guest-exec is disabled",
+        &["cloud-init"],
+    );
+    assert!(!said.contains("no agent answers"), "{said}");
 }

@@ -107,7 +107,7 @@ fn a_mistake_is_named_and_changes_nothing() {
     let (host, _processes) = with_responder();
     shell(
         &host,
-        "mkdir dir; echo a >file; cd guest; mkdir -p dir in/file; echo b >file; mkfifo pipe",
+        "mkdir dir; echo a >file; cd guest; mkdir -p dir in/file; echo b >file; mkfifo pipe; ln -s /proc/self/fd/1 to-stdout",
     )
     .ok();
     let list = || shell(&host, "find dir file guest -printf '%p %y %s\n'").ok();
@@ -116,6 +116,10 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("file other", 2, "neither path is in a guest"),
         ("$G/a $G/b", 2, "both paths are in a guest"),
         ("'' $G", 2, "a path is empty"),
+        ("$G/file -", 2, "- is a stream"),
+        ("$G/file /dev/fd/5 5>>file", 2, "is a stream"),
+        ("$G/file guest/to-stdout", 1, "it exists, and is not a file"),
+        ("\"$G/fi*\" .", 1, "no wildcard is expanded"),
         ("file vn:/a", 1, "did you mean vm?"),
         ("file me@$G", 1, "leave the user out"),
         ("absent $G", 1, "absent does not exist"),
@@ -160,17 +164,33 @@ fn a_broken_copy_leaves_the_old_file() {
 }
 
 fn ctrl_c_ends_a_copy_with_a_bar_and_leaves_nothing() {
-    let (host, _processes) = with_responder();
+    let (host, [_vmm, mut responder]) = with_responder();
     shell(&host, "truncate -s 1T large guest/large").ok();
-    for arguments in ["large $G/new", "$G/large new"] {
-        let cp = shell(&host, &format!("exec ch-odorobo cp {arguments}"));
+    for (arguments, signal) in [
+        ("large $G/new", Signal::INT),
+        ("$G/large new", Signal::INT),
+        ("$G/large new", Signal::HUP),
+    ] {
+        let cp = shell(
+            &host,
+            &format!("exec env --default-signal ch-odorobo cp {arguments}"),
+        );
         let mut terminal = Terminal::run(cp.env("TERM", "xterm"));
         terminal.await_text("/1.00 TiB");
-        terminal.process.signal(Signal::INT);
+        terminal.process.signal(signal);
         assert_eq!(terminal.process.wait().code(), Some(1));
         terminal.await_text("the copy was interrupted");
         eventually("the draft is gone", || drafts(&host).is_empty());
     }
+
+    // This is how a reboot of the guest ends the responder.
+    let mut cp = shell(&host, "exec ch-odorobo cp large $G/new 2>said").spawn();
+    eventually("there is a draft", || !drafts(&host).is_empty());
+    responder.signal(Signal::TERM);
+    responder.wait();
+    assert_eq!(cp.wait().code(), Some(1));
+    assert_has!(host.read("said"), "the guest may have rebooted");
+    assert_eq!(drafts(&host), "");
     assert!(!host.path("new").exists() && !host.path("guest/new").exists());
 }
 

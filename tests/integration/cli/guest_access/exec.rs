@@ -24,6 +24,7 @@ pub fn tests() -> Vec<Test> {
         streams_pass_as_they_come,
         streams_have_no_limit,
         a_signal_ends_the_program_and_its_children,
+        a_hang_up_is_left_alone_under_nohup,
         a_reader_that_leaves_ends_the_program,
         a_timeout_leaves_the_program_running,
         a_restarted_responder_and_unreadable_input_are_errors,
@@ -195,6 +196,26 @@ fn a_signal_ends_the_program_and_its_children() {
     }
 }
 
+fn a_hang_up_is_left_alone_under_nohup() {
+    let (host, _processes) = with_responder();
+    let script = "touch started; until [ -e go ]; do sleep 0.1; done";
+    let start = |words: &str| {
+        host.command("rm -f started").ok();
+        let exec = host
+            .command(words)
+            .words("ch-odorobo exec vm sh -c")
+            .arg(script)
+            .spawn();
+        eventually("the program runs", || host.path("started").exists());
+        exec.signal(Signal::HUP);
+        exec
+    };
+    let mut ignoring = start("env --ignore-signal=HUP");
+    assert_eq!(start("env --default-signal").wait().code(), Some(129));
+    host.write("go", "");
+    assert_eq!(ignoring.wait().code(), Some(0));
+}
+
 fn a_reader_that_leaves_ends_the_program() {
     let (host, _processes) = with_responder();
     let (mut exec, pid) = start_script(&host, "", "echo $$; exec yes");
@@ -247,6 +268,10 @@ fn a_command_needs_no_dashes() {
     ] {
         assert_eq!(host.cli("exec").words(words).ok(), expected);
     }
+    assert_has!(
+        host.cli("exec vm").arg("ls -l").fails(),
+        "there is no shell"
+    );
     host.cli("exec vm").exits(2);
     host.cli("exec vm --timout 3 true").exits(2);
 }
