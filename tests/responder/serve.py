@@ -30,10 +30,18 @@ class Client(responder.Client):
 
 
 def serve(connection):
-    while connection.recv(1) not in (b"\n", b""):
-        pass
+    with connection.makefile("rb", buffering=0) as unbuffered:
+        port = int(unbuffered.readline().split()[1])
     connection.sendall(b"OK 1\n")
-    Client(connection, programs).serve()
+    # Port 22 is held by a program that hangs up.
+    if port != responder.SSH_PORT:
+        Client(connection, programs).serve()
+
+
+def greet_forever(sshd):
+    while True:
+        with sshd.accept()[0] as client:
+            client.sendall(b"SSH-2.0-behind-the-agent\r\n")
 
 
 class FromHost:
@@ -49,5 +57,8 @@ class FromHost:
         return self.listener.accept()[0], (responder.HOST_CID, 0)
 
 
+sshd = socket.create_server(("127.0.0.1", 0))
+responder.SSHD_ADDRESS = sshd.getsockname()
+responder.in_background(greet_forever, sshd)
 signal.signal(signal.SIGTERM, responder.remove_drafts_and_end)
 responder.accept_forever(FromHost(sys.argv[1]), serve)

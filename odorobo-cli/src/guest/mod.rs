@@ -7,5 +7,6 @@ pub mod host_keys;
 pub mod line;
 pub mod program;
 pub mod protocol;
+pub mod sshd;
 pub mod streamed;
 pub mod vsock;

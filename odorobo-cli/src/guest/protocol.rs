@@ -103,6 +103,7 @@ pub enum Request<'a> {
     },
 
     // Only the responder knows these.
+    OdoroboSsh {},
     OdoroboStart {
         id: &'a str,
         path: &'a str,
@@ -243,6 +244,12 @@ impl Connection {
             connection.turn = None;
         }
         Ok(connection)
+    }
+
+    /// The stream, and what has been read from it beyond the last reply.
+    pub fn into_stream(self) -> (Stream, Vec<u8>) {
+        let unread = self.stream.buffer().to_vec();
+        (self.stream.into_inner(), unread)
     }
 
     pub fn set_deadline(&mut self, deadline: Deadline) {

@@ -10,9 +10,6 @@ use odorobo_model::diagnostic::{Error, Result};
 /// The VMM's answer is `OK`, a port number and a line break, which fits in this.
 const MAX_ANSWER: usize = 32;
 
-/// How much an SSH server may send before its greeting.
-const MAX_BEFORE_GREETING: usize = 8192;
-
 /// Why a port cannot be opened.
 pub enum Unreachable {
     /// The VMM does not listen on its socket.
@@ -74,26 +71,4 @@ fn handshake(stream: &mut Stream, port: u32) -> io::Result<()> {
         return Err(io::Error::other("a malformed answer"));
     }
     Ok(())
-}
-
-/// A connection on which an SSH server has greeted.
-pub struct Greeted {
-    pub stream: Stream,
-    /// All that the server has sent.
-    pub received: Vec<u8>,
-}
-
-pub fn await_greeting(mut stream: Stream) -> Result<Greeted> {
-    let mut received = Vec::new();
-    let mut buffer = [0; 512];
-    while received.len() < MAX_BEFORE_GREETING
-        && let Ok(count @ 1..) = stream.read(&mut buffer)
-    {
-        received.extend_from_slice(&buffer[..count]);
-        let mut lines = received.split(|byte| *byte == b'\n');
-        if lines.any(|line| line.starts_with(b"SSH-")) {
-            return Ok(Greeted { stream, received });
-        }
-    }
-    Err(Error::guest("sshd has not greeted"))
 }

@@ -7,6 +7,7 @@ use odorobo_model::config::VmState;
 use odorobo_model::manifest::SSH_PORT;
 
 use super::handle::Machine;
+use crate::guest::sshd;
 use crate::guest::vsock::{self, Unreachable};
 
 /// A kernel refuses a closed port at once. The VMM does so for one that has not answered within
@@ -102,7 +103,7 @@ impl Machine {
         let socket = self.vsock_socket().ok()?;
         let started = Instant::now();
         match vsock::open(socket, SSH_PORT, Deadline::in_seconds(3)) {
-            Ok(stream) => match vsock::await_greeting(stream) {
+            Ok(stream) => match sshd::await_greeting(stream, Vec::new()) {
                 Ok(_) => Some(BootSign::SshdAnswers),
                 Err(_) => Some(BootSign::KernelAnswers),
             },
@@ -134,7 +135,7 @@ impl Machine {
 
     /// What to do about a guest that has booted, and whose sshd does not answer.
     pub fn fix_for_sshd(&self) -> &'static str {
-        if self.declared_agent().is_some_and(|agent| agent.builtin) {
+        if self.has_builtin_agent() {
             return "give it time if it is still booting; the image needs an sshd on TCP port 22, \
                 and cloud-init to start the builtin agent";
         }

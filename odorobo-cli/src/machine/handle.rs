@@ -109,6 +109,10 @@ impl Machine {
         self.record.desired().vsock.as_ref()?.agent
     }
 
+    pub fn has_builtin_agent(&self) -> bool {
+        self.declared_agent().is_some_and(|agent| agent.builtin)
+    }
+
     /// The port that the guest's agent listens on now. A new one that comes with a new seed is the
     /// guest's only once it has booted with that.
     pub fn agent_port(&self) -> Option<u32> {

@@ -2,10 +2,9 @@
 
 use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::{Error, ErrorKind, Result};
-use odorobo_model::manifest::SSH_PORT;
 
 use crate::guest::cloud_init::{CloudInitStatus, State};
-use crate::guest::vsock::{self, Greeted};
+use crate::guest::sshd::{self, Greeted};
 use crate::machine::{Machine, Progress};
 
 pub fn for_agent(machine: &Machine, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
@@ -22,12 +21,12 @@ pub fn for_sshd(
     progress: Progress<'_>,
 ) -> Result<(Greeted, bool)> {
     let socket = machine.vsock_socket()?;
+    let responder = machine.agent().ok().filter(|_| machine.has_builtin_agent());
     let mut tries = 0;
     let greeted = machine
         .wait_until("sshd", deadline, progress, || {
             tries += 1;
-            let stream = vsock::connect(socket, SSH_PORT, deadline.at_most_seconds(30))?;
-            vsock::await_greeting(stream)
+            sshd::connect(socket, responder.as_ref(), deadline)
         })
         .map_err(|error| explain(machine, error, "sshd", machine.fix_for_sshd()))?;
     Ok((greeted, tries > 1))

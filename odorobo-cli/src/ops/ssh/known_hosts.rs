@@ -84,8 +84,7 @@ fn instance_digest(machine: &Machine) -> Result<String> {
 fn ask_agent(machine: &Machine, is_first_login: bool, progress: Progress<'_>) -> Result<HostKeys> {
     let agent = machine.agent()?;
     let deadline = Deadline::in_seconds(AGENT_SECONDS);
-    let is_builtin = machine.declared_agent().is_some_and(|agent| agent.builtin);
-    if is_builtin && is_first_login {
+    if machine.has_builtin_agent() && is_first_login {
         return machine.wait_until("its host keys", deadline, progress, || {
             HostKeys::ask(&agent, deadline)
         });

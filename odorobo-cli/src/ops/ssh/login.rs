@@ -1,4 +1,4 @@
-//! Prepares the host's `ssh` to log in to a guest, with `ch-odorobo connect` as its proxy.
+//! Prepares the host's `ssh` to log in to a guest, with this program as its proxy.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -22,13 +22,21 @@ pub fn command(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Command> {
     let deadline = Deadline::after(timeout);
-    let (_, sshd_is_new) = wait::for_sshd(machine, deadline, progress)?;
+    let (greeted, sshd_is_new) = wait::for_sshd(machine, deadline, progress)?;
+    let host = machine.record.id.to_string();
+    let proxy: &[&str] = if greeted.is_through_agent {
+        &["ssh-proxy", &host]
+    } else {
+        &["connect", &host, &SSH_PORT.to_string()]
+    };
+    drop(greeted);
+
     let from_agent = known_hosts::refresh(machine, progress, warnings)?;
     let is_verified = from_agent.is_some();
     let is_booting = from_agent.map_or(sshd_is_new, |answer| answer.is_booting);
 
-    let flags = flags(machine, given_user, is_verified)?;
-    let host = machine.record.id.to_string();
+    let options = options::for_machine(machine, proxy, is_verified)?;
+    let flags = flags(machine, given_user, &options);
     if is_booting {
         machine.wait_until("logins", deadline, progress, || {
             let checked = check_logins(&flags, &host);
@@ -44,17 +52,14 @@ pub fn command(
     Ok(command)
 }
 
-fn flags(machine: &Machine, given_user: Option<&str>, is_verified: bool) -> Result<Vec<String>> {
-    let id = machine.record.id.to_string();
-    let proxy_arguments = ["connect", &id, &SSH_PORT.to_string()];
-    let options = options::for_machine(machine, &proxy_arguments, is_verified)?;
+fn flags(machine: &Machine, given_user: Option<&str>, options: &[SshOption]) -> Vec<String> {
     let mut flags: Vec<_> = options.iter().map(SshOption::flag).collect();
 
     let annotations = &machine.record.desired().metadata.annotations;
     if let Some(user) = given_user.or(annotations.get(USER_ANNOTATION).map(String::as_str)) {
         flags.extend(["-l".to_owned(), user.to_owned()]);
     }
-    Ok(flags)
+    flags
 }
 
 /// Finds the VM and the user in `[USER@]VM`. A VM's name may hold an `@`, so the whole text is tried

@@ -6,7 +6,7 @@ use odorobo_model::diagnostic::{Diagnostic, Result};
 
 use super::known_hosts;
 use crate::guest::host_keys::HostKeys;
-use crate::guest::vsock::Greeted;
+use crate::guest::sshd::Greeted;
 use crate::machine::Machine;
 use crate::ops::wait;
 

@@ -404,6 +404,43 @@ def remove_drafts_and_end(number: int, _frame: object) -> None:
     signal.raise_signal(number)
 
 
+# sshd
+
+relay_numbers = itertools.count()
+
+
+def connect_to_sshd() -> socket.socket:
+    # sshd shuts out an address for a while after failed logins, or after probes that try none. So
+    # each connection has a loopback address of its own.
+    number = next(relay_numbers)
+    source = f"127.22.{number // 250 % 250}.{number % 250 + 1}"
+    sshd = socket.create_connection(SSHD_ADDRESS, source_address=(source, 0))
+    sshd.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return sshd
+
+
+def relay(host: socket.socket, sshd: socket.socket) -> None:
+    upstream = in_background(pass_on, host, sshd)
+    pass_on(sshd, host)
+    # sshd has closed the connection, so nothing that the host still sends is wanted.
+    with contextlib.suppress(OSError):
+        host.shutdown(socket.SHUT_RDWR)
+    upstream.join()
+
+
+def pass_on(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(PIECE):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
+
+
+def relay_to_sshd(host: socket.socket) -> None:
+    with connect_to_sshd() as sshd:
+        relay(host, sshd)
+
+
 # Clients
 
 
@@ -512,6 +549,13 @@ class Client:
     def exec_status(self, arguments: Arguments) -> Reply:
         return Reply(self.programs.find(arguments["pid"]).status())
 
+    # sshd
+
+    def become_relay(self, _arguments: Arguments) -> None:
+        with connect_to_sshd() as sshd:
+            self.send({"return": {}})
+            relay(self.connection, sshd)
+
     # Streamed programs
 
     def start(self, arguments: Arguments) -> Reply:
@@ -608,6 +652,7 @@ COMMANDS: dict[str, Callable[[Client, Arguments], Reply | None]] = {
     "guest-shutdown": Client.shut_down,
     "guest-exec": Client.exec,
     "guest-exec-status": Client.exec_status,
+    "odorobo-ssh": Client.become_relay,
     "odorobo-start": Client.start,
     "odorobo-feed": Client.feed,
     "odorobo-poll": Client.poll,
@@ -626,31 +671,6 @@ COMMANDS: dict[str, Callable[[Client, Arguments], Reply | None]] = {
 
 
 # Ports
-
-relay_numbers = itertools.count()
-
-
-def relay_to_sshd(host: socket.socket) -> None:
-    # sshd shuts out an address for a while after failed logins, or after probes that try none. So
-    # each connection has a loopback address of its own.
-    number = next(relay_numbers)
-    source = f"127.22.{number // 250 % 250}.{number % 250 + 1}"
-    with socket.create_connection(SSHD_ADDRESS, source_address=(source, 0)) as sshd:
-        sshd.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        upstream = in_background(pass_on, host, sshd)
-        pass_on(sshd, host)
-        # sshd has closed the connection, so nothing that the host still sends is wanted.
-        with contextlib.suppress(OSError):
-            host.shutdown(socket.SHUT_RDWR)
-        upstream.join()
-
-
-def pass_on(source: socket.socket, sink: socket.socket) -> None:
-    with contextlib.suppress(OSError):
-        while data := source.recv(PIECE):
-            sink.sendall(data)
-    with contextlib.suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
 
 
 def accept_forever(listener: socket.socket, serve: Callable[[socket.socket], None]) -> None:
@@ -709,9 +729,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, remove_drafts_and_end)
     programs = Programs()
     in_background(programs.sweep_forever)
-    relay = in_background(serve_ssh_port)
+    ssh_port = in_background(serve_ssh_port)
     serve_port(int(sys.argv[1]), lambda connection: Client(connection, programs).serve())
-    relay.join()
+    ssh_port.join()
 
 
 if __name__ == "__main__":

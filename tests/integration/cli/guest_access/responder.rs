@@ -1,10 +1,10 @@
 //! The responder's own tests, and how the seed brings it.
 
-use super::vm::python;
+use super::vm::{python, serve_responder};
 use crate::rig::{Host, Test, readers, repository};
 
 pub fn tests() -> Vec<Test> {
-    tests![[] its_own_tests_pass, the_seed_holds_its_source_as_it_is]
+    tests![[] its_own_tests_pass, it_leads_to_sshd_when_port_22_does_not, the_seed_holds_its_source_as_it_is]
 }
 
 fn its_own_tests_pass() {
@@ -13,6 +13,18 @@ fn its_own_tests_pass() {
     let said = unittest.arg(repository().join("tests/responder")).exits(0);
     assert_has!(said.stderr, "\nOK\n");
     assert!(!said.stderr.contains("Ran 0 tests"), "{}", said.stderr);
+}
+
+fn it_leads_to_sshd_when_port_22_does_not() {
+    let host = Host::idle();
+    host.manifest("vm", "cloud_init: {}\nvsock: {agent: {builtin: true}}");
+    let _vmm = host.start("vm", "");
+    // This keeps the responder from reading the host keys of this machine.
+    host.script("ssh-keygen", "true");
+    let _responder = serve_responder(&host, &host.socket("vm", "vsock"), 0);
+    assert_has!(host.cli("wait vm --for ssh").ok(), "sshd answers");
+    let said = host.cli("ssh vm -- -v true").exits(255).stderr;
+    assert_has!(said, "remote software version behind-the-agent");
 }
 
 /// Prints the first part of the MIME message on standard input.
