@@ -21,8 +21,10 @@ const MAX_FILE: usize = 1 << 20;
 /// The file's first line has this, and the digest of the instance-id that its keys belong to.
 const HEADING: &str = "# instance ";
 
-/// How long the agent may take to give the keys.
-const AGENT_SECONDS: u64 = 60;
+/// How long the agent may take to give the keys. If some are remembered, a stuck agent is not to
+/// hold a login up for long.
+const FIRST_LOGIN_SECONDS: u64 = 60;
+const LATER_LOGIN_SECONDS: u64 = 15;
 
 /// The name under which the file has the VM's keys. ssh looks it up in lower case.
 pub fn alias(id: VmId) -> String {
@@ -83,8 +85,11 @@ fn instance_digest(machine: &Machine) -> Result<String> {
 /// qemu-guest-agent may not even be installed.
 fn ask_agent(machine: &Machine, is_first_login: bool, progress: Progress<'_>) -> Result<HostKeys> {
     let agent = machine.agent()?;
-    let deadline = Deadline::in_seconds(AGENT_SECONDS);
-    if machine.has_builtin_agent() && is_first_login {
+    if !is_first_login {
+        return HostKeys::ask(&agent, Deadline::in_seconds(LATER_LOGIN_SECONDS));
+    }
+    let deadline = Deadline::in_seconds(FIRST_LOGIN_SECONDS);
+    if machine.has_builtin_agent() {
         return machine.wait_until("its host keys", deadline, progress, || {
             HostKeys::ask(&agent, deadline)
         });

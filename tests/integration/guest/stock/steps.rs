@@ -175,6 +175,14 @@ pub fn restart_the_agent(host: &Host, script: &str) {
 }
 
 pub fn ssh_goes_through_the_relay(host: &Host) {
+    eventually("the responder has port 22", || {
+        let listeners = host.exec("vm", "ss --vsock --listening --processes");
+        listeners
+            .lines()
+            .any(|line| line.contains("*:22 ") && line.contains("python"))
+    });
+    let options = host.cli("ssh vm -- -G").ok();
+    assert_has!(options, "ch-odorobo connect ");
     let ssh = host.cli("ssh vm -- -i .ssh/id_ed25519 printenv SSH_CLIENT");
     assert!(ssh.ok().starts_with("127.22."));
 }
