@@ -12,14 +12,17 @@ use super::excerpt::excerpt;
 use super::protocol::{Connection, Failure, Request, SMALL_REPLY, ShutdownMode};
 use super::vsock;
 
+/// How long an agent has to accept us, once it is our turn.
+const CONNECT_SECONDS: u64 = 60;
+
 #[derive(Clone)]
 pub struct Agent {
     /// The VMM's vsock socket.
     pub socket: PathBuf,
     pub port: u32,
     /// The VM's runtime folder. qemu-guest-agent serves one client at a time and turns most others
-    /// away, so our processes take turns by a lock on it.
-    pub folder: PathBuf,
+    /// away, so our processes take turns by a lock on it. The builtin agent needs none.
+    pub turn_lock: Option<PathBuf>,
 }
 
 impl Agent {
@@ -47,6 +50,7 @@ impl Agent {
 
     pub(super) fn connect(&self, deadline: Deadline) -> Result<Connection, Failure> {
         let turn = self.await_turn(deadline)?;
+        let deadline = deadline.at_most_seconds(CONNECT_SECONDS);
         let stream =
             vsock::open(&self.socket, self.port, deadline).map_err(Failure::Unreachable)?;
         Connection::open(stream, turn)
@@ -54,7 +58,7 @@ impl Agent {
 
     /// Where the folder cannot be locked, we go ahead without a turn.
     fn await_turn(&self, deadline: Deadline) -> io::Result<Option<File>> {
-        let Ok(folder) = File::open(&self.folder) else {
+        let Some(Ok(folder)) = self.turn_lock.as_ref().map(File::open) else {
             return Ok(None);
         };
         loop {

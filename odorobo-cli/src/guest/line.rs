@@ -1,5 +1,7 @@
 //! A series of requests to an agent, over as many connections as that takes.
 
+use std::time::Instant;
+
 use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::Result;
 use serde::de::DeserializeOwned;
@@ -40,7 +42,7 @@ impl Line {
     /// Connects, and returns whether the agent is our responder.
     pub fn has_responder(&mut self, deadline: Deadline) -> Result<bool> {
         let connection = self
-            .take_connection(deadline.at_most_seconds(TRY_SECONDS))
+            .take_connection(deadline)
             .map_err(|failure| self.agent.error(failure))?;
         let is_responder = connection.is_responder;
         self.keep(connection);
@@ -77,7 +79,8 @@ impl Line {
                 Err(failure) => failure,
             };
             let may_recover = match &failure {
-                Failure::Broken(_) | Failure::Unreachable(Unreachable::Failed(_)) => true,
+                Failure::Broken(_)
+                | Failure::Unreachable(Unreachable::Failed(_) | Unreachable::RefusedLate) => true,
                 Failure::Unreachable(Unreachable::Refused) => {
                     let limit = gone_too_long.get_or_insert(Deadline::in_seconds(GONE_SECONDS));
                     !limit.has_passed()
@@ -97,15 +100,20 @@ impl Line {
         if let Some(connection) = self.connection.take() {
             return Ok(connection);
         }
-        let mut busy_too_long = None;
+        let mut first_refusal = None;
         loop {
-            let failure = match self.agent.connect(deadline) {
-                Err(failure @ Failure::Unreachable(Unreachable::Refused)) => failure,
+            let (failure, seconds) = match self.agent.connect(deadline) {
+                Err(failure @ Failure::Unreachable(Unreachable::Refused)) => {
+                    (failure, BUSY_SECONDS)
+                }
+                Err(failure @ Failure::Unreachable(Unreachable::RefusedLate)) => {
+                    (failure, TRY_SECONDS)
+                }
                 connected => return connected,
             };
-            let limit = busy_too_long.get_or_insert(deadline.at_most_seconds(BUSY_SECONDS));
-            limit.pause_ms(100);
-            if limit.has_passed() {
+            deadline.pause_ms(100);
+            let waited = first_refusal.get_or_insert_with(Instant::now).elapsed();
+            if waited.as_secs() >= seconds || deadline.has_passed() {
                 return Err(failure);
             }
         }

@@ -88,7 +88,7 @@ impl Agent {
         };
         // This request is not repeated, since the program would then run twice.
         let mut line = Line::new(self);
-        let started = line.call::<Started>(&start, &[], deadline.at_most_seconds(120));
+        let started = line.call::<Started>(&start, &[], deadline);
         let pid = started
             .map_err(|failure| not_started(self, program, failure))?
             .value

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::stream::Stream;
@@ -10,12 +11,17 @@ use odorobo_model::diagnostic::{Error, Result};
 /// The VMM's answer is `OK`, a port number and a line break, which fits in this.
 const MAX_ANSWER: usize = 32;
 
+/// The VMM gives a guest two seconds to answer.
+const LATE: Duration = Duration::from_millis(1900);
+
 /// Why a port cannot be opened.
 pub enum Unreachable {
     /// The VMM does not listen on its socket.
     NoSocket(io::Error),
     /// The VMM has closed the connection, which is all that it says of a closed port.
     Refused,
+    /// It has done so late, as it also does when the guest's kernel has not answered.
+    RefusedLate,
     Failed(io::Error),
 }
 
@@ -28,7 +34,7 @@ impl Unreachable {
             ))
             .fix("the socket exists once the guest has booted")
             .caused_by(error),
-            Self::Refused => {
+            Self::Refused | Self::RefusedLate => {
                 Error::guest(format!("nothing listens on the guest's vsock port {port}"))
             }
             Self::Failed(error) => Error::guest(format!(
@@ -49,9 +55,14 @@ pub fn open(socket: &Path, port: u32, deadline: Deadline) -> Result<Stream, Unre
         ErrorKind::TimedOut => Unreachable::Failed(error),
         _ => Unreachable::NoSocket(error),
     })?;
+    let started = Instant::now();
     handshake(&mut stream, port).map_err(|error| match error.kind() {
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-            Unreachable::Refused
+            if started.elapsed() < LATE {
+                Unreachable::Refused
+            } else {
+                Unreachable::RefusedLate
+            }
         }
         _ => Unreachable::Failed(error),
     })?;

@@ -1,7 +1,5 @@
 //! Tells a guest that has not booted from one that only lacks a service, as far as the host can see.
 
-use std::time::{Duration, Instant};
-
 use odorobo_host::deadline::Deadline;
 use odorobo_model::config::VmState;
 use odorobo_model::manifest::SSH_PORT;
@@ -9,10 +7,6 @@ use odorobo_model::manifest::SSH_PORT;
 use super::handle::Machine;
 use crate::guest::sshd;
 use crate::guest::vsock::{self, Unreachable};
-
-/// A kernel refuses a closed port at once. The VMM does so for one that has not answered within
-/// two seconds.
-const KERNEL_ANSWERS_WITHIN: Duration = Duration::from_millis(1900);
 
 /// The best evidence of how far a guest has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,15 +95,12 @@ impl Machine {
 
     fn sign_on_vsock(&self) -> Option<BootSign> {
         let socket = self.vsock_socket().ok()?;
-        let started = Instant::now();
         match vsock::open(socket, SSH_PORT, Deadline::in_seconds(3)) {
             Ok(stream) => match sshd::await_greeting(stream, Vec::new()) {
                 Ok(_) => Some(BootSign::SshdAnswers),
                 Err(_) => Some(BootSign::KernelAnswers),
             },
-            Err(Unreachable::Refused) if started.elapsed() < KERNEL_ANSWERS_WITHIN => {
-                Some(BootSign::KernelAnswers)
-            }
+            Err(Unreachable::Refused) => Some(BootSign::KernelAnswers),
             Err(_) => None,
         }
     }

@@ -97,10 +97,11 @@ impl Machine {
             return Err(Error::guest(format!("{} has no guest agent", self.name()))
                 .fix("add `vsock: {agent: {builtin: true}}` to its manifest, and run `ch-odorobo apply`"));
         };
+        let folder = self.record.launched.folder.path();
         Ok(Agent {
             socket: self.vsock_socket()?.to_owned(),
             port,
-            folder: self.record.launched.folder.path().to_owned(),
+            turn_lock: (!self.has_builtin_agent()).then(|| folder.to_owned()),
         })
     }
 

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixListener;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -19,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         sixteen_callers_run_at_once_on_the_responder,
         sixteen_callers_take_turns_at_an_agent_that_serves_one,
         a_dropped_poll_is_repeated_and_a_dropped_start_is_not,
+        a_guest_that_is_too_busy_to_accept_is_tried_again,
         the_output_is_kept_whatever_the_exit_code,
         dropped_replies_of_the_responder_lose_and_repeat_nothing,
         streams_pass_as_they_come,
@@ -126,6 +128,23 @@ fn a_dropped_poll_is_repeated_and_a_dropped_start_is_not() {
     let (code, said, _) = run_with(json!([started, null, forgotten]));
     assert_eq!(code, Some(1));
     assert_has!(said, "process 7, and its outcome is not known");
+}
+
+/// The VMM closes a connection that the guest has not accepted within two seconds.
+fn a_guest_that_is_too_busy_to_accept_is_tried_again() {
+    let (host, _vmm, socket) = start_vm("");
+    let connections = AtomicUsize::new(0);
+    let _peer = mock::serve(&socket, move |client| {
+        if connections.fetch_add(1, Ordering::SeqCst) < 3 {
+            std::thread::sleep(Duration::from_secs(2));
+            return Ok(());
+        }
+        mock::be_agent(&client, |_, mut client| {
+            let reply = json!({"pid": 7, "exited": true, "exitcode": 3});
+            writeln!(client, "{}", json!({"return": reply}))
+        })
+    });
+    host.cli("exec vm a").exits(3);
 }
 
 fn the_output_is_kept_whatever_the_exit_code() {
