@@ -19,12 +19,9 @@ other=$?
 echo "report: $(cat /etc/greeting), seed $seed, other $other." >/dev/kmsg
 "#;
 
-const UNIT: &str = "\
-[Service]
-ExecStart=/bin/sh /etc/report
-[Install]
-WantedBy=multi-user.target
-";
+/// The kernel's command line starts this. To enable it would take systemd's presets, which an image
+/// with an empty machine id does not apply.
+const UNIT: &str = "[Service]\nExecStart=/bin/sh /etc/report\n";
 
 fn ignition_applies_and_validates_the_seed() {
     let file = |path: &str, text: &str| {
@@ -34,13 +31,13 @@ fn ignition_applies_and_validates_the_seed() {
     let config = json!({
         "ignition": {"version": "3.3.0"},
         "storage": {"files": [file("/etc/greeting", "hello"), file("/etc/report", REPORT)]},
-        "systemd": {"units": [{"name": "report.service", "enabled": true, "contents": UNIT}]},
+        "systemd": {"units": [{"name": "report.service", "contents": UNIT}]},
     });
     let host = Host::qemu();
     host.write("config.ign", config.to_string());
     let image = guests::stock(
         "stock-ignition",
-        "ignition.firstboot ignition.platform.id=ibmcloud loglevel=5",
+        "ignition.firstboot ignition.platform.id=ibmcloud systemd.wants=report.service loglevel=5",
     );
     host.manifest(
         "vm",
