@@ -5,13 +5,17 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
-use odorobo_host::files::if_present;
+use odorobo_host::files::{if_present, is_same_path};
+use odorobo_host::registry::{Record, Registry, Role};
 use odorobo_model::diagnostic::{Error, Result};
 
 use super::tree::{Chunk, Chunks, DRAFT_PREFIX, Entry, Tree};
 use crate::guest::protocol::CHUNK;
 
-pub struct Local;
+pub struct Local<'a> {
+    /// It knows which files are disks.
+    pub registry: &'a Registry,
+}
 
 fn failed(error: io::Error) -> Error {
     Error::host(error.to_string()).caused_by(error)
@@ -25,15 +29,10 @@ fn entry(name: PathBuf, metadata: &Metadata) -> Entry {
     }
 }
 
-/// The regular file at this path, if there is one. Only that or a link may be replaced.
-fn file_to_replace(path: &Path) -> Result<Option<Metadata>> {
-    match if_present(path.symlink_metadata()).map_err(failed)? {
-        Some(metadata) if metadata.is_file() => Ok(Some(metadata)),
-        Some(metadata) if !metadata.is_symlink() => {
-            Err(Error::conflict("it exists, and is not a file"))
-        }
-        _ => Ok(None),
-    }
+fn has_as_disk(vm: &Record, path: &Path) -> bool {
+    let disks = vm.disks();
+    let mut files = disks.iter().flat_map(|disk| disk.files());
+    files.any(|(file, _)| is_same_path(file, path))
 }
 
 /// Makes something beside `path`, which is removed again unless it is given that name.
@@ -55,7 +54,32 @@ fn if_permitted(result: io::Result<()>) -> Result<()> {
     }
 }
 
-impl Tree for Local {
+impl Local<'_> {
+    /// The regular file at this path, if there is one. Only that or a link may be replaced.
+    fn file_to_replace(&self, path: &Path) -> Result<Option<Metadata>> {
+        let Some(metadata) = if_present(path.symlink_metadata()).map_err(failed)? else {
+            return Ok(None);
+        };
+        if !metadata.is_file() && !metadata.is_symlink() {
+            return Err(Error::conflict("it exists, and is not a file"));
+        }
+        self.refuse_disk(path)?;
+        Ok(metadata.is_file().then_some(metadata))
+    }
+
+    fn refuse_disk(&self, path: &Path) -> Result<()> {
+        for role in [Role::Writer, Role::Reader] {
+            let mut vms = self.registry.candidates(role, path)?;
+            if let Some(vm) = vms.find(|vm| has_as_disk(vm, path)) {
+                let message = format!("the VM {} has it as a disk or a base", vm.name);
+                return Err(Error::conflict(message).fix("copy to another place"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Tree for Local<'_> {
     fn describe(&self, path: &Path) -> String {
         path.display().to_string()
     }
@@ -101,7 +125,7 @@ impl Tree for Local {
     }
 
     fn write(&mut self, file: &Path, mode: u32, mut chunks: Chunks<'_>) -> Result<()> {
-        let replaced = file_to_replace(file)?;
+        let replaced = self.file_to_replace(file)?;
         let create = |path: &Path| {
             odorobo_host::files::private_file()
                 .create_new(true)
@@ -128,7 +152,7 @@ impl Tree for Local {
     }
 
     fn make_link(&mut self, link: &Path, target: &Path) -> Result<()> {
-        file_to_replace(link)?;
+        self.file_to_replace(link)?;
         let draft = draft_for(link, |path| symlink(target, path))?;
         draft.persist(link).map_err(|error| failed(error.error))
     }

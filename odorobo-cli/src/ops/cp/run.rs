@@ -29,12 +29,15 @@ pub fn copy(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Copied> {
     let mut guest = guest_tree(machine, job.timeout)?;
+    let mut local = Local {
+        registry: &machine.registry,
+    };
     let is_interrupted = interrupts::catch_first()?;
     let endpoints = job.endpoints;
     let (source, target): (&mut dyn Tree, &mut dyn Tree) = if endpoints.is_to_guest {
-        (&mut Local, guest.as_mut())
+        (&mut local, guest.as_mut())
     } else {
-        (guest.as_mut(), &mut Local)
+        (guest.as_mut(), &mut local)
     };
     let walk = Walk {
         source,

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         a_tree_goes_there_and_back_unchanged,
         the_target_is_chosen_as_cp_chooses_it,
         a_mistake_is_named_and_changes_nothing,
+        a_disk_or_a_base_is_never_replaced,
         a_broken_copy_leaves_the_old_file,
         ctrl_c_ends_a_copy_with_a_bar_and_leaves_nothing,
         names_from_a_guest_stay_in_the_target_folder;
@@ -138,6 +139,30 @@ fn a_mistake_is_named_and_changes_nothing() {
         let output = shell(&host, &format!("ch-odorobo cp {arguments}")).exits(code);
         assert_has!(output.stderr, expected);
         assert_eq!(list(), before, "{arguments}");
+    }
+}
+
+fn a_disk_or_a_base_is_never_replaced() {
+    let (host, _processes) = with_responder();
+    shell(&host, "truncate -s 1M base.raw; ln -s db.qcow2 link").ok();
+    host.manifest("db", "storage: [{id: a, uri: db.qcow2, base: base.raw}]");
+    let _vmm = host.start("db", "");
+    let set_up = "
+        cd guest; mkdir files links
+        echo new | tee file files/db.qcow2; ln -s absent links/base.raw";
+    shell(&host, set_up).ok();
+    let sums = || host.command("sha256sum db.qcow2 base.raw").ok();
+    let before = sums();
+    for arguments in [
+        "$G/file db.qcow2",
+        "$G/file base.raw",
+        "$G/file link",
+        "-r $G/files/. .",
+        "-r $G/links/. .",
+    ] {
+        let said = shell(&host, &format!("ch-odorobo cp {arguments}")).fails();
+        assert_has!(said, "the VM db has it as a disk or a base");
+        assert_eq!(sums(), before, "{arguments}");
     }
 }
 
