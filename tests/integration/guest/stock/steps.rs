@@ -187,7 +187,12 @@ pub fn ssh_goes_through_the_relay(host: &Host) {
     assert!(ssh.ok().starts_with("127.22."));
 }
 
+/// A guest that has shut down in order has emptied its filesystem's journal.
 pub fn stop_is_graceful(host: &Host) {
     host.cli("stop vm --timeout 20m").ok();
-    assert_has!(host.read("console.log"), "Power down");
+    host.command("qemu-img convert -O raw root.qcow2 root.raw")
+        .ok();
+    let superblock = host.command("dumpe2fs -h root.raw").ok();
+    assert_has!(superblock, "has_journal");
+    assert!(!superblock.contains("needs_recovery"), "{superblock}");
 }
