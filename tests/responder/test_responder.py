@@ -5,6 +5,7 @@ The test `cli::guest_access::responder::its_own_tests_pass` runs these. No vsock
 
 import base64
 import errno
+import itertools
 import json
 import os
 import queue
@@ -24,6 +25,10 @@ def eventually(holds):
     while not holds():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
+
+
+def is_full(output):
+    return len(output.data) > responder.CHUNK - responder.PIECE
 
 
 class Listener:
@@ -137,11 +142,24 @@ class ResponderTest(unittest.TestCase):
         self.assertEqual([status["out-truncated"], status["err-truncated"]], [True, False])
         self.assertEqual(status["exitcode"], 3)
 
-    def test_a_streamed_program_waits_for_its_reader_until_it_is_abandoned(self):
+    def test_a_slow_reader_loses_no_output(self):
+        size = 10 * responder.CHUNK
+        self.host.call("odorobo-start", id="a", path="head", arg=["-c", str(size), "/dev/zero"])
+        program = self.programs.find("a")
+        received = 0
+        for number in itertools.count(1):
+            eventually(lambda: is_full(program.stdout) or program.has_ended)
+            reply = self.host.call("odorobo-poll", id="a", number=number)
+            received += len(reply["attachment"])
+            if reply["return"]["exited"]:
+                break
+        self.assertEqual(received, size)
+
+    def test_a_streamed_program_is_kept_until_it_is_abandoned(self):
         self.host.call("odorobo-start", id="a", path="head", arg=["-c", "50000000", "/dev/zero"])
         self.host.call("odorobo-poll", id="a", number=1)
         program = self.programs.find("a")
-        eventually(lambda: len(program.stdout.data) > responder.CHUNK - responder.PIECE)
+        eventually(lambda: is_full(program.stdout))
 
         self.patch("KEEP_SECONDS", 0)
         self.programs.forget_all(responder.Program.is_abandoned)
