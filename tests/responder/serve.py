@@ -60,5 +60,8 @@ class FromHost:
 sshd = socket.create_server(("127.0.0.1", 0))
 responder.SSHD_ADDRESS = sshd.getsockname()
 responder.in_background(greet_forever, sshd)
-signal.signal(signal.SIGTERM, responder.remove_drafts_and_end)
+# Whatever starts the responder may have it ignore signals. Its programs must still get them.
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+responder.set_up_signals()
 responder.accept_forever(FromHost(sys.argv[1]), serve)

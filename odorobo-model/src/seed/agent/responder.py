@@ -722,11 +722,18 @@ def serve_ssh_port() -> None:
     serve_port(SSH_PORT, relay_to_sshd)
 
 
+def set_up_signals() -> None:
+    # A shell's `&` or nohup has us ignore these, and every program would inherit that.
+    for number in [signal.SIGHUP, signal.SIGINT, signal.SIGQUIT]:
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, remove_drafts_and_end)
+
+
 def main() -> None:
     # The transport may be built in, and then there need not even be a modprobe.
     with contextlib.suppress(OSError):
         subprocess.call(["modprobe", "--quiet", "vmw_vsock_virtio_transport"])
-    signal.signal(signal.SIGTERM, remove_drafts_and_end)
+    set_up_signals()
     programs = Programs()
     in_background(programs.sweep_forever)
     ssh_port = in_background(serve_ssh_port)
