@@ -5,8 +5,8 @@
 //! interface; `odorobo-ext` is.
 //!
 //! Each module uses only the modules before it: [`sys`], [`files`], [`filesystem`], [`volume`],
-//! [`vmm_lock`], [`deadline`], [`stream`], [`env`], [`manifest_file`], [`seed_image`], [`firmware`],
-//! [`registry`], [`api`], [`resources`], [`identity`], [`launch`].
+//! [`vmm_lock`], [`deadline`], [`stream`], [`env`], [`seed_image`], [`firmware`], [`registry`],
+//! [`manifest_file`], [`api`], [`resources`], [`identity`], [`launch`].
 //!
 //! [`env`]: mod@env
 

@@ -1,64 +1,56 @@
 //! Reads a manifest, and the payloads that it names, from this host's files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Mutex;
 
 use odorobo_model::diagnostic::{Context, Error, Result};
-use odorobo_model::manifest::Origin;
+use odorobo_model::manifest::{self, Manifest, Origin};
 use odorobo_model::seed::{PayloadReader, ReadFile};
-use odorobo_model::spec::{Checks, Spec};
-use odorobo_model::values::Digest;
-use serde::{Deserialize, Serialize};
+use odorobo_model::spec::{Checks, Reading, SeedHistory, Spec};
+use odorobo_model::values::VmId;
 
 use crate::env::Environment;
 use crate::files;
+use crate::registry::{Record, Registry, Source, Sources, Stored};
 
 /// The limit on a manifest, which leaves room for a payload of the largest size written inline.
 const MAX_MANIFEST: usize = 40 << 20;
 
-/// The files that a spec was read from, by which to tell without reading them that it still holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sources(Vec<Source>);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Source {
-    path: PathBuf,
-    stamp: Digest,
-}
-
-impl Source {
-    fn of(path: &Path) -> Option<Self> {
-        if !files::is_regular(path).ok()? {
-            return None;
-        }
-        Some(Self {
-            path: path.to_owned(),
-            stamp: files::stamp(&path.metadata().ok()?),
-        })
-    }
-}
-
-impl Sources {
-    /// Whether each file is as it was when it was read.
-    pub fn are_unchanged(&self) -> bool {
-        let mut sources = self.0.iter();
-        sources.all(|source| Source::of(&source.path).as_ref() == Some(source))
-    }
-}
-
 /// Reads the manifest at `path`, or standard input for `-`.
 pub fn load(path: &Path, checks: Checks, env: &Environment) -> Result<Spec> {
-    load_through(&files::read_bounded, path, checks, env)
+    load_through(
+        &files::read_bounded,
+        path,
+        checks,
+        &|id| history_in(env, id),
+        env,
+    )
 }
 
 /// Reads a manifest that the user has not named to this command. Pipes and devices are not read.
 pub fn load_again(path: &Path, checks: Checks, env: &Environment) -> Result<Spec> {
-    load_through(&files::read_regular, path, checks, env)
+    load_through(
+        &files::read_regular,
+        path,
+        checks,
+        &|id| history_in(env, id),
+        env,
+    )
 }
 
-/// Reads and checks a manifest that is to be started or applied. It has no sources if a part of it
-/// came from a pipe or a credential, which the next command may not find.
+/// Reads and checks a manifest that is to be applied. It has no sources if a part of it came from a
+/// pipe or a credential, which the next command may not find.
 pub fn load_with_sources(path: &Path, env: &Environment) -> Result<(Spec, Option<Sources>)> {
+    load_to_record(path, Checks::All, &|id| history_in(env, id), env)
+}
+
+/// As [`load_with_sources`], for a caller that looks the VM's history up itself.
+pub(crate) fn load_to_record(
+    path: &Path,
+    checks: Checks,
+    history: &dyn Fn(VmId) -> SeedHistory,
+    env: &Environment,
+) -> Result<(Spec, Option<Sources>)> {
     let sources = Mutex::new(Vec::new());
     let stamp_and_read = |path: &Path, limit| {
         let is_credential = env.credentials.as_deref() == path.parent();
@@ -71,7 +63,7 @@ pub fn load_with_sources(path: &Path, env: &Environment) -> Result<(Spec, Option
         }
         files::read_bounded(path, limit)
     };
-    let spec = load_through(&stamp_and_read, path, Checks::All, env)?;
+    let spec = load_through(&stamp_and_read, path, checks, history, env)?;
     let sources: Option<Vec<Source>> = sources
         .into_inner()
         .unwrap_or_default()
@@ -80,13 +72,41 @@ pub fn load_with_sources(path: &Path, env: &Environment) -> Result<(Spec, Option
     Ok((spec, sources.map(Sources)))
 }
 
+/// Without a record that can be read, a VM has no history.
+fn history_in(env: &Environment, id: VmId) -> SeedHistory {
+    let registry = env.dirs().and_then(|dirs| Registry::open(&dirs));
+    let stored = registry.and_then(|registry| registry.read(id)).ok();
+    let record = stored.as_ref().and_then(Stored::valid);
+    record.map(Record::seed_history).unwrap_or_default()
+}
+
 fn load_through(
     read_file: &ReadFile<'_>,
     path: &Path,
     checks: Checks,
+    history: &dyn Fn(VmId) -> SeedHistory,
     env: &Environment,
 ) -> Result<Spec> {
-    let origin = origin_of(path, env)?;
+    let (manifest, origin) = parse(read_file, path, env)?;
+    let reader = PayloadReader {
+        read_file,
+        credentials: env.credentials.as_deref(),
+    };
+    let reading = Reading {
+        checks,
+        reader: &reader,
+        history,
+    };
+    Spec::from_manifest(manifest, origin, reading)
+}
+
+/// Reads the manifest itself, and none of its payloads.
+pub(crate) fn parse(
+    read_file: &ReadFile<'_>,
+    path: &Path,
+    env: &Environment,
+) -> Result<(Manifest, Origin)> {
+    let mut origin = origin_of(path, env)?;
     let source = match &origin.path {
         Some(file) => file,
         None if path == Path::new("-") => Path::new("/dev/stdin"),
@@ -95,11 +115,8 @@ fn load_through(
     let bytes = read_file(source, MAX_MANIFEST)
         .cannot(format_args!("read the manifest {}", origin.name))
         .map_err(|error| error.fix("name a YAML or JSON manifest; `ch-odorobo init` writes one"))?;
-    let reader = PayloadReader {
-        read_file,
-        credentials: env.credentials.as_deref(),
-    };
-    Spec::from_bytes(bytes, origin, checks, &reader)
+    let manifest = manifest::parse(bytes, &mut origin)?;
+    Ok((manifest, origin))
 }
 
 /// A file's relative paths start in its own folder, past any links. A pipe's start in the current

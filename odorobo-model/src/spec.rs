@@ -1,15 +1,16 @@
 //! From a manifest's bytes to a [`Spec`]: parsed, validated, and with its seed assembled.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::diagnostic::{Diagnostic, Error, Result};
-use crate::lint::{self, CloudInitTasks};
-use crate::manifest::{self, Agent, Desired, DiskFormat, Origin, SeedFile, nic_keys};
-use crate::seed::{self, FileSummary, PayloadReader, PublicKeys, Seed};
+use crate::diagnostic::{Diagnostic, Error, Result, Severity};
+use crate::lint::{self, Checked, CloudInitTasks, Scope};
+use crate::manifest::{self, Agent, Desired, DiskFormat, Manifest, Origin, SeedFile, nic_keys};
+use crate::seed::{self, FileSummary, PayloadReader, PublicKeys, Seed, Summary};
 use crate::values::{Digest, Mac, StorageUri, VmId};
 
 /// Whether a manifest's payloads are read, and whether they are checked.
@@ -17,12 +18,35 @@ use crate::values::{Digest, Mac, StorageUri, VmId};
 pub enum Checks {
     /// Read the payloads, and check them.
     All,
+    /// As `All`, but user-data and vendor-data are not checked again in a seed that the VM has
+    /// started with. The spec then has no tasks.
+    Changed,
     /// As `All`, but a missing file or credential is passed over. The seed is then incomplete.
     AllowMissing,
     /// Read the payloads, and do not check them.
     ReadOnly,
     /// Do not read the payloads. The spec then has no seed.
     ManifestOnly,
+}
+
+/// What a VM has already started with. No fault in such a seed keeps it from starting again.
+#[derive(Default)]
+pub struct SeedHistory {
+    /// The seeds that this host has given it.
+    pub seeds: Vec<Summary>,
+    /// Whether its guest has booted elsewhere or earlier, and is now to go on here.
+    pub is_resumed: bool,
+}
+
+/// How a manifest's payloads are come by.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    /// How far they are read and checked.
+    pub checks: Checks,
+    /// Reads their files.
+    pub reader: &'a PayloadReader<'a>,
+    /// Looks a VM's history up. It is called only where that matters.
+    pub history: &'a dyn Fn(VmId) -> SeedHistory,
 }
 
 /// A manifest's `desired` as it takes effect.
@@ -57,7 +81,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Reads a manifest. The payload files that it names are read through `reader`.
+    /// Reads the manifest of a VM that has no history. Its payload files are read through `reader`.
     pub fn from_bytes(
         bytes: Vec<u8>,
         mut origin: Origin,
@@ -65,6 +89,17 @@ impl Spec {
         reader: &PayloadReader<'_>,
     ) -> Result<Self> {
         let manifest = manifest::parse(bytes, &mut origin)?;
+        let reading = Reading {
+            checks,
+            reader,
+            history: &|_| SeedHistory::default(),
+        };
+        Self::from_manifest(manifest, origin, reading)
+    }
+
+    /// Validates a manifest that has been parsed, and assembles its seed.
+    pub fn from_manifest(manifest: Manifest, origin: Origin, reading: Reading<'_>) -> Result<Self> {
+        let Reading { checks, reader, .. } = reading;
         let mut desired = manifest.desired;
         let id = match manifest.id {
             Some(id) => id,
@@ -86,17 +121,24 @@ impl Spec {
             let payloads =
                 seed::read_parts(cloud_init, &origin, reader, allow_missing, &mut findings);
             let parts = &payloads.parts;
-            let is_checked = checks != Checks::ReadOnly;
-            if is_checked {
-                tasks = lint::check(parts, &desired, &mut findings);
+            let mut assembly_errors = Vec::new();
+            let mut assembled = seed::assemble(
+                id,
+                &desired,
+                cloud_init,
+                parts,
+                &origin,
+                &mut assembly_errors,
+            );
+            if checks != Checks::ReadOnly {
+                let check = |scope| lint::check(&payloads, &desired, cloud_init, &origin, scope);
+                let checked = check_seed(id, &mut assembled.summary, reading, check);
+                findings.extend(checked.findings);
+                tasks = checked.tasks;
                 public_keys = PublicKeys::of_lines(&cloud_init.ssh_authorized_keys);
                 public_keys.add_from(parts);
             }
-            let mut assembled =
-                seed::assemble(id, &desired, cloud_init, parts, &origin, &mut findings);
-            if is_checked {
-                assembled.summary.first_boot = Some(lint::first_boot_checksums(&tasks));
-            }
+            findings.extend(assembly_errors);
             seed = Some(assembled);
             missing = payloads.missing;
         }
@@ -140,6 +182,44 @@ impl Spec {
         self.tasks.clear();
         self.seed.take()
     }
+}
+
+/// Runs `check` as far as the seed needs it, and fills in its checksums of first-boot work.
+fn check_seed(
+    id: VmId,
+    seed: &mut Summary,
+    reading: Reading<'_>,
+    check: impl Fn(Scope) -> Checked,
+) -> Checked {
+    let history = LazyCell::new(|| (reading.history)(id));
+    let digest = seed.digest;
+    let earlier_use = || {
+        history
+            .seeds
+            .iter()
+            .find(|earlier| earlier.digest == digest)
+    };
+
+    if reading.checks == Checks::Changed {
+        seed.first_boot = earlier_use().and_then(|earlier| earlier.first_boot.clone());
+    }
+    let mut checked = match seed.first_boot {
+        Some(_) => check(Scope::WithoutUserData),
+        None => check(Scope::All),
+    };
+    if seed.first_boot.is_none() {
+        seed.first_boot = Some(lint::first_boot_checksums(&checked.tasks));
+    }
+
+    for finding in &mut checked.findings {
+        if finding.is_error() && (history.is_resumed || earlier_use().is_some()) {
+            finding.severity = Severity::Warning;
+            finding
+                .message
+                .push_str("; this passes only because the VM has started with it");
+        }
+    }
+    checked
 }
 
 /// A manifest as it takes effect, which is what the registry stores and `info` shows.

@@ -11,13 +11,16 @@ use odorobo_host::launch::gather_facts;
 use odorobo_host::{files, manifest_file};
 use odorobo_model::clashes::Claims;
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
-use odorobo_model::lint::CloudConfigKeys;
+use odorobo_model::lint::{CloudConfigKeys, OtherReader};
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::spec::{Checks, Spec};
 
 const IGNITION_NOTE: &str = "this is an Ignition config, which cloud-init ignores. \
     Images built for the kubevirt (Ignition 2.24 or later), proxmoxve or ibmcloud platforms \
     read it from this seed";
+
+const TALOS_NOTE: &str = "this is a Talos machine config, which cloud-init ignores. \
+    Talos images built for the nocloud platform read it from this seed";
 
 /// What was found in one manifest.
 #[derive(Default)]
@@ -102,8 +105,10 @@ fn notes(spec: &Spec) -> Vec<String> {
     for field in &spec.missing {
         notes.push(format!("{field} is not here, and was not checked"));
     }
-    if spec.tasks.values().any(|tasks| tasks.ignition) {
-        notes.push(IGNITION_NOTE.to_owned());
+    match spec.tasks.values().find_map(|tasks| tasks.other_reader) {
+        Some(OtherReader::Ignition) => notes.push(IGNITION_NOTE.to_owned()),
+        Some(OtherReader::Talos) => notes.push(TALOS_NOTE.to_owned()),
+        None => {}
     }
     notes
 }

@@ -6,7 +6,8 @@ use std::thread;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::manifest_file::{self, Sources};
+use odorobo_host::manifest_file;
+use odorobo_host::registry::Sources;
 use odorobo_host::registry::{Record, Registry, Stored};
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};

@@ -25,10 +25,24 @@ pub fn prepare(
     env: &Environment,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Launch> {
-    let mut planned = PlannedLaunch::new(request, terminal, env, warnings)?;
+    let planned = PlannedLaunch::new(request, terminal, env, warnings)?;
+    prepare_planned(planned, request, env, warnings)
+}
+
+/// As [`prepare`], from a plan that has been made.
+pub(super) fn prepare_planned(
+    mut planned: PlannedLaunch,
+    request: &Request,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Launch> {
     let registry = planned.registry.clone();
     let id = planned.spec.id;
-    let mut reviewed = review(&planned, request, registry.read(id)?.valid().cloned(), env)?;
+    let record = match planned.record_if_read.take() {
+        Some(record) => Some(record),
+        None => registry.read(id)?.valid().cloned(),
+    };
+    let mut reviewed = review(&planned, request, record, env)?;
     let mut entry = registry.lock(id)?;
     if entry.stored().valid() != reviewed.earlier.as_ref() {
         // Another command has changed the VM meanwhile, perhaps from another file.

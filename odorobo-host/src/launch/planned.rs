@@ -1,17 +1,17 @@
 //! Reads all that a plan depends on, and makes the plan. Nothing here changes the host.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::plan::{HostFacts, Mode, Plan, StartOptions};
-use odorobo_model::spec::Spec;
+use odorobo_model::spec::{Checks, Spec};
 use odorobo_model::values::{Arch, Cid};
 
 use super::command_line::Request;
 use super::snapshot;
 use crate::env::{Dirs, Environment};
-use crate::manifest_file::Sources;
-use crate::registry::{KnownDisk, Registry};
+use crate::registry::{KnownDisk, Record, Registry, Sources};
 use crate::resources::{SeedSlot, VmContext};
 use crate::{firmware, manifest_file, sys, volume};
 
@@ -23,6 +23,8 @@ pub struct PlannedLaunch {
     pub spec: Spec,
     /// The registry that the VM is to be in.
     pub registry: Registry,
+    /// The VM's record, if planning has had to read it.
+    pub(super) record_if_read: Option<Record>,
     pub(super) sources: Option<Sources>,
     pub(super) facts: HostFacts,
 }
@@ -37,9 +39,26 @@ impl PlannedLaunch {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         let dirs = env.dirs()?;
-        let (spec, sources) = manifest_file::load_with_sources(&request.manifest, env)?;
-        let mut planned = Self::of_spec(spec, &request.options, &dirs, terminal)?;
+        let registry = Registry::open(&dirs)?;
+        let options = &request.options;
+
+        let record = OnceCell::new();
+        let history = |id| {
+            let stored = registry.read(id).ok();
+            let valid = stored.and_then(|stored| stored.into_result().ok()?);
+            let mut history = valid.as_ref().map(Record::seed_history).unwrap_or_default();
+            history.is_resumed =
+                options.incoming.is_some() || options.stock_flags.restore.is_some();
+            if let Some(valid) = valid {
+                record.get_or_init(|| valid);
+            }
+            history
+        };
+        let (spec, sources) =
+            manifest_file::load_to_record(&request.manifest, Checks::Changed, &history, env)?;
+        let mut planned = Self::in_registry(spec, options, &dirs, terminal, registry)?;
         planned.sources = sources;
+        planned.record_if_read = record.into_inner();
         let Self {
             plan,
             spec,
@@ -64,11 +83,22 @@ impl PlannedLaunch {
         dirs: &Dirs,
         terminal: bool,
     ) -> Result<Self> {
+        Self::in_registry(spec, options, dirs, terminal, Registry::open(dirs)?)
+    }
+
+    fn in_registry(
+        spec: Spec,
+        options: &StartOptions,
+        dirs: &Dirs,
+        terminal: bool,
+        registry: Registry,
+    ) -> Result<Self> {
         let facts = gather_facts(&spec, dirs, terminal);
         Ok(Self {
             plan: Plan::new(&spec, options, &facts)?,
             spec,
-            registry: Registry::open(dirs)?,
+            registry,
+            record_if_read: None,
             sources: None,
             facts,
         })

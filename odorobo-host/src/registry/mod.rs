@@ -25,6 +25,7 @@ mod hazard;
 mod index;
 mod known_disk;
 mod record;
+mod sources;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -36,4 +37,6 @@ pub use hazard::{Hazard, Leniency};
 pub use index::Role;
 pub use known_disk::{BaseContent, DiskUse, KnownBase, KnownDisk, Location};
 pub use record::{Applied, Findings, Launched, Record};
+pub(crate) use sources::Source;
+pub use sources::Sources;
 pub use store::Registry;

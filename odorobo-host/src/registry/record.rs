@@ -7,13 +7,13 @@ use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::plan::{Sockets, VmFolder};
 use odorobo_model::seed::{PublicKeys, Summary};
-use odorobo_model::spec::{EffectiveDesired, EffectiveManifest, Spec, change_paths};
+use odorobo_model::spec::{EffectiveDesired, EffectiveManifest, SeedHistory, Spec, change_paths};
 use odorobo_model::values::{Cid, VmId};
 use serde::{Deserialize, Serialize};
 
 use super::hazard::{Hazard, Leniency};
 use super::known_disk::KnownDisk;
-use crate::manifest_file::Sources;
+use super::sources::Sources;
 use crate::{files, volume};
 
 /// What the registry knows about one VM. It holds no payload, only digests.
@@ -107,6 +107,15 @@ impl Record {
         match &self.launched.manifest.desired.cloud_init {
             Some(cloud_init) => PublicKeys::of_lines(&cloud_init.ssh_authorized_keys),
             None => PublicKeys::default(),
+        }
+    }
+
+    /// The seed of the last start, and any that has been applied since.
+    pub fn seed_history(&self) -> SeedHistory {
+        let seeds = [&self.launched.seed, &self.applied.seed];
+        SeedHistory {
+            seeds: seeds.into_iter().flatten().cloned().collect(),
+            is_resumed: false,
         }
     }
 

@@ -1,19 +1,21 @@
-//! Checks the top-level keys of cloud-configs: each by itself, and against those of earlier parts.
+//! Checks cloud-configs: each against our table, and its lists against those of earlier parts.
 
 use std::collections::BTreeSet;
 
+use super::conform::{Checker, suggestion};
 use super::findings::{PAYLOAD_START, PartFindings};
-use super::guest_yaml::{self, check_is_text};
-use super::keys;
+use super::guest_yaml;
+use super::modules::{self, When};
 use super::tasks::CloudInitTasks;
 use crate::diagnostic::Position;
 use crate::manifest::{Desired, SeedFile};
-use crate::text::closest;
 use crate::yaml::{Dialect, Node};
 
 /// Returns a cloud-config's top-level mapping, or `None` after reporting why it has none.
-pub fn parse(bytes: &[u8], findings: &mut PartFindings<'_>) -> Option<Node> {
-    let root = guest_yaml::parse(bytes, Dialect::GuestOutline, findings)?;
+///
+/// Its long lists are cut short. The items that they lose have been checked.
+pub fn parse(bytes: &[u8], findings: &mut PartFindings<'_, '_>) -> Option<Node> {
+    let root = guest_yaml::parse_every_item(bytes, Dialect::GuestOutline, findings, check_item)?;
     if root.entries().is_some() {
         return Some(root);
     }
@@ -28,6 +30,18 @@ pub fn parse(bytes: &[u8], findings: &mut PartFindings<'_>) -> Option<Node> {
         fix,
     );
     None
+}
+
+fn check_item(list: &str, item: &Node, findings: &mut PartFindings<'_, '_>) {
+    if let Some(known) = modules::find(list) {
+        Checker::new(&[known.name], known.module.effects(), findings)
+            .check_item_of(item, &known.key.shape);
+    }
+}
+
+/// Whether a cloud-config says itself how it is merged with those before it.
+pub fn says_how_to_merge(root: &Node) -> bool {
+    root.get("merge_how").is_some() || root.get("merge_type").is_some()
 }
 
 /// Checks the cloud-configs of one seed. It must be given those of user-data first.
@@ -46,39 +60,37 @@ impl CloudConfigChecker {
         }
     }
 
-    /// Checks one cloud-config of `file`, and adds what it asks for to `tasks`.
-    ///
-    /// Returns those of its keys that cloud-init knows.
+    /// Checks one cloud-config of `file`. `is_merged` says whether it has its own way of merging.
     pub fn check(
         &mut self,
         root: &Node,
         file: SeedFile,
-        tasks: &mut CloudInitTasks,
-        findings: &mut PartFindings<'_>,
-    ) -> Vec<&'static str> {
-        let mut known_keys = Vec::new();
+        is_merged: bool,
+        findings: &mut PartFindings<'_, '_>,
+    ) {
+        let has_apt = root.get("apt").is_some_and(|apt| !apt.is_null());
         let mut lists = Vec::new();
         for (key, value) in root.entries().unwrap_or_default() {
-            let Some(name) = keys::find(key.text().unwrap_or_default()) else {
+            let Some(known) = modules::find(key.text().unwrap_or_default()) else {
                 warn_of_unknown_key(key, findings);
                 continue;
             };
-            known_keys.push(name);
-            if keys::acts_at_every_boot(name) {
-                tasks.add_every_boot(name);
-            } else if keys::acts_at_first_boot(name) {
-                tasks.add_first_boot(name, value.checksum);
+            if has_apt && known.is_legacy_apt() {
+                let cause = format!(
+                    "`{}` is deprecated, and has no effect beside `apt`",
+                    known.name
+                );
+                findings.warning(key.at, &cause, "move it below `apt`");
+                continue;
             }
+            Checker::new(&[known.name], known.module.effects(), findings)
+                .check_entry(key, value, known.key);
 
-            if name == "ssh_deletekeys" {
-                tasks.deletes_host_keys = value.boolean();
-            } else if value.items().is_some() {
-                lists.push((name, key.at));
-            } else if matches!(name, "hostname" | "fqdn" | "password") {
-                check_is_text(value, findings);
-            } else if name == "vendor_data"
+            if value.items().is_some() && !matches!(known.name, "merge_how" | "merge_type") {
+                lists.push((known.name, key.at));
+            } else if known.name == "vendor_data"
                 && let Some(field) = self.agent_field
-                && is_turned_off(value)
+                && turns_off_vendor_data(root)
             {
                 findings.warning(
                     key.at,
@@ -87,19 +99,17 @@ impl CloudConfigChecker {
                 );
             }
         }
-        self.check_lists(root, file, &lists, findings);
-        known_keys
+        self.check_lists(file, is_merged, &lists, findings);
     }
 
     /// Warns where two parts have a list under the same key. By default, cloud-init keeps only one.
     fn check_lists(
         &mut self,
-        root: &Node,
         file: SeedFile,
+        is_merged: bool,
         lists: &[(&'static str, Position)],
-        findings: &mut PartFindings<'_>,
+        findings: &mut PartFindings<'_, '_>,
     ) {
-        let says_how_to_merge = root.get("merge_how").is_some() || root.get("merge_type").is_some();
         for &(name, at) in lists {
             if file == SeedFile::VendorData && self.has_earlier_list(SeedFile::UserData, name) {
                 findings.warning(
@@ -107,7 +117,7 @@ impl CloudConfigChecker {
                     &format!("user-data's `{name}` replaces this list"),
                     "use a script or a boothook here",
                 );
-            } else if !says_how_to_merge && self.has_earlier_list(file, name) {
+            } else if !is_merged && self.has_earlier_list(file, name) {
                 findings.warning(
                     at,
                     &format!("this list replaces the `{name}` of an earlier part"),
@@ -126,11 +136,34 @@ impl CloudConfigChecker {
     }
 }
 
-fn is_turned_off(settings: &Node) -> bool {
-    settings.get("enabled").and_then(Node::boolean) == Some(false)
+/// Adds what a cloud-config asks for to `tasks`. Returns those of its keys that cloud-init knows.
+pub fn add_tasks(root: &Node, tasks: &mut CloudInitTasks) -> Vec<&'static str> {
+    let mut known_keys = Vec::new();
+    for (key, value) in root.entries().unwrap_or_default() {
+        let Some(known) = modules::find(key.text().unwrap_or_default()) else {
+            continue;
+        };
+        known_keys.push(known.name);
+        match known.module.when {
+            When::EveryBoot => tasks.add_every_boot(known.name),
+            When::FirstBoot => tasks.add_first_boot(known.name, value.checksum),
+            When::Varies => {}
+        }
+        if known.name == "ssh_deletekeys" {
+            tasks.deletes_host_keys = value.boolean();
+        }
+    }
+    known_keys
 }
 
-fn warn_of_unknown_key(key: &Node, findings: &mut PartFindings<'_>) {
+pub fn turns_off_vendor_data(root: &Node) -> bool {
+    let enabled = root
+        .get("vendor_data")
+        .and_then(|settings| settings.get("enabled"));
+    enabled.and_then(Node::boolean) == Some(false)
+}
+
+fn warn_of_unknown_key(key: &Node, findings: &mut PartFindings<'_, '_>) {
     // Finding a suggestion is slow, and a large payload may be all unknown keys.
     if findings.is_full() {
         return;
@@ -138,10 +171,8 @@ fn warn_of_unknown_key(key: &Node, findings: &mut PartFindings<'_>) {
     let name = key.text().unwrap_or_default();
     let fix = if name == "network" {
         "put network settings in `network_config`".to_owned()
-    } else if let Some(meant) = closest(name, keys::all()) {
-        format!("did you mean `{meant}`?")
     } else {
-        "check its spelling and its indentation".to_owned()
+        suggestion(name, modules::keys())
     };
     findings.warning(
         key.at,

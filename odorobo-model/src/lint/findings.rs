@@ -1,34 +1,129 @@
-//! Collects the errors and warnings about one payload.
+//! Collects the errors and warnings about a seed's payloads, and gives each its place.
 
 use crate::diagnostic::{Diagnostic, Position};
-use crate::seed::Part;
+use crate::seed::{InnerPosition, Part};
 
 /// The position for a finding about a payload as a whole.
 pub const PAYLOAD_START: Position = Position { line: 1, column: 1 };
 
-/// Once a manifest has this many findings, further warnings are dropped. Errors never are.
+/// How many warnings are kept, and how many errors.
 const MAX_FINDINGS: usize = 50;
 
-/// Adds findings about one payload to those of its manifest. Positions are within the payload.
-pub struct PartFindings<'a> {
-    part: &'a Part<'a>,
-    all: &'a mut Vec<Diagnostic>,
+/// What has been found so far.
+#[derive(Default)]
+pub struct Findings {
+    diagnostics: Vec<Diagnostic>,
+    warnings: usize,
+    errors: usize,
 }
 
-impl<'a> PartFindings<'a> {
-    pub fn new(part: &'a Part<'a>, all: &'a mut Vec<Diagnostic>) -> Self {
-        Self { part, all }
+impl Findings {
+    /// Adds findings about the text that `locator` stands for.
+    pub fn about<'part>(&mut self, locator: Locator<'part>) -> PartFindings<'part, '_> {
+        PartFindings { locator, all: self }
+    }
+
+    pub fn add(&mut self, finding: Diagnostic) {
+        let count = if finding.is_error() {
+            &mut self.errors
+        } else {
+            &mut self.warnings
+        };
+        *count += 1;
+        if *count <= MAX_FINDINGS {
+            self.diagnostics.push(finding);
+        }
+    }
+
+    pub fn into_diagnostics(mut self) -> Vec<Diagnostic> {
+        if self.warnings > MAX_FINDINGS || self.errors > MAX_FINDINGS {
+            let note = Diagnostic::note("the payloads have more faults than are shown");
+            self.diagnostics
+                .push(note.fix("mend these, and check again"));
+        }
+        self.diagnostics
+    }
+}
+
+/// Says where a text lies: it is a payload, or a part within one.
+#[derive(Clone, Copy)]
+pub struct Locator<'part> {
+    part: &'part Part<'part>,
+    is_inner: bool,
+    /// Where the encoded part starts that holds the text, if one does.
+    encoded_at: Option<Position>,
+    /// Where the text starts, in the payload or in what that part decodes to.
+    start: Position,
+}
+
+impl<'part> Locator<'part> {
+    pub fn of(part: &'part Part<'part>) -> Self {
+        Self {
+            part,
+            is_inner: false,
+            encoded_at: None,
+            start: PAYLOAD_START,
+        }
+    }
+
+    /// The locator of a part that lies within this text.
+    pub fn enter(mut self, position: InnerPosition) -> Self {
+        self.is_inner = true;
+        match position {
+            InnerPosition::Verbatim(at) => self.start = self.shift(at),
+            InnerPosition::Encoded(at) => {
+                self.encoded_at = self.encoded_at.or(Some(self.shift(at)));
+                self.start = PAYLOAD_START;
+            }
+        }
+        self
+    }
+
+    fn shift(self, at: Position) -> Position {
+        Position {
+            line: (self.start.line + at.line).saturating_sub(1),
+            column: (self.start.column + at.column).saturating_sub(1),
+        }
+    }
+
+    fn place(self, at: Position, mut finding: Diagnostic) -> Diagnostic {
+        let at = self.shift(at);
+        let Some(part_start) = self.encoded_at else {
+            return finding.at(self.part.place(at));
+        };
+        let Position { line, column } = at;
+        let lead = format!("in this part, once decoded, at {line}:{column}: ");
+        finding.message.insert_str(0, &lead);
+        finding.at(self.part.place(part_start))
+    }
+}
+
+/// Adds findings about one text. Positions are within that text.
+pub struct PartFindings<'part, 'all> {
+    pub locator: Locator<'part>,
+    all: &'all mut Findings,
+}
+
+impl<'part> PartFindings<'part, '_> {
+    /// Adds findings about a part within this text.
+    pub fn enter(&mut self, position: InnerPosition) -> PartFindings<'part, '_> {
+        self.all.about(self.locator.enter(position))
     }
 
     /// Whether further warnings are dropped.
     pub fn is_full(&self) -> bool {
-        self.all.len() >= MAX_FINDINGS
+        self.all.warnings > MAX_FINDINGS
+    }
+
+    /// Whether further errors are dropped.
+    pub fn is_full_of_errors(&self) -> bool {
+        self.all.errors > MAX_FINDINGS
     }
 
     pub fn warning(&mut self, at: Position, cause: &str, fix: &str) {
         if !self.is_full() {
             let warning = Diagnostic::warning(cause).fix(fix);
-            self.all.push(warning.at(self.part.place(at)));
+            self.all.add(self.locator.place(at, warning));
         }
     }
 
@@ -37,11 +132,16 @@ impl<'a> PartFindings<'a> {
     }
 
     /// Adds an error. Its fix also says how to turn the checks off, in case they are wrong.
+    ///
+    /// Within a message or an archive it is only a warning, since the guest still uses the other
+    /// parts.
     pub fn add_error(&mut self, at: Position, mut error: Diagnostic) {
-        if let Some(fix) = &mut error.fix {
-            let field = self.part.file.field();
+        if self.locator.is_inner {
+            error = error.into_warning();
+        } else if let Some(fix) = &mut error.fix {
+            let field = self.locator.part.file.field();
             fix.push_str(&format!(" (`unchecked: [{field}]` passes it as it is)"));
         }
-        self.all.push(error.at(self.part.place(at)));
+        self.all.add(self.locator.place(at, error));
     }
 }

@@ -8,9 +8,20 @@ use crate::text::{is_utf16, line_of};
 use crate::yaml::{self, Dialect, Node};
 
 /// Returns the payload's root node, or `None` after reporting why it does not parse.
-pub fn parse(bytes: &[u8], dialect: Dialect, findings: &mut PartFindings<'_>) -> Option<Node> {
+pub fn parse(bytes: &[u8], dialect: Dialect, findings: &mut PartFindings<'_, '_>) -> Option<Node> {
+    parse_every_item(bytes, dialect, findings, |_, _, _| {})
+}
+
+/// As [`parse`]. `check_item` is given each item that an outline leaves out, with its list's key.
+pub fn parse_every_item<'a>(
+    bytes: &[u8],
+    dialect: Dialect,
+    findings: &mut PartFindings<'a, '_>,
+    check_item: impl Fn(&str, &Node, &mut PartFindings<'a, '_>),
+) -> Option<Node> {
     let text = as_utf8(bytes, findings)?;
-    let document = match yaml::parse(text, dialect) {
+    let mut on_dropped_item = |key: &str, item: &Node| check_item(key, item, findings);
+    let document = match yaml::parse_every_item(text, dialect, &mut on_dropped_item) {
         Ok(document) => document,
         Err(error) => {
             findings.error(error.at, &error.cause, error.fix);
@@ -38,7 +49,7 @@ pub fn parse(bytes: &[u8], dialect: Dialect, findings: &mut PartFindings<'_>) ->
 pub fn parse_refusing_templates(
     bytes: &[u8],
     dialect: Dialect,
-    findings: &mut PartFindings<'_>,
+    findings: &mut PartFindings<'_, '_>,
 ) -> Option<Node> {
     if classify(bytes) == Some(Kind::Jinja) {
         findings.error(
@@ -51,7 +62,7 @@ pub fn parse_refusing_templates(
     parse(bytes, dialect, findings)
 }
 
-fn as_utf8<'a>(bytes: &'a [u8], findings: &mut PartFindings<'_>) -> Option<&'a str> {
+fn as_utf8<'a>(bytes: &'a [u8], findings: &mut PartFindings<'_, '_>) -> Option<&'a str> {
     let line = match str::from_utf8(bytes) {
         // ASCII text in UTF-16 is valid UTF-8 too, with a NUL beside each character.
         Ok(_) if is_utf16(bytes) => 1,
@@ -60,28 +71,4 @@ fn as_utf8<'a>(bytes: &'a [u8], findings: &mut PartFindings<'_>) -> Option<&'a s
     };
     findings.add_error(Position { line, column: 1 }, explain_encoding(bytes));
     None
-}
-
-/// Warns if PyYAML would read a value that must be text as a boolean, a number or a date.
-pub fn check_is_text(node: &Node, findings: &mut PartFindings<'_>) {
-    let Some(text) = node.plain() else {
-        return;
-    };
-    if node.boolean().is_some() || is_number(text) || is_date(text) {
-        findings.warning(
-            node.at,
-            "the guest does not read this as text",
-            "put it in quotes",
-        );
-    }
-}
-
-fn is_number(text: &str) -> bool {
-    // Rust also reads `inf`, `nan` and `1e5` as numbers, and PyYAML does not.
-    text.replace('_', "").parse::<f64>().is_ok() && !text.contains(char::is_alphabetic)
-}
-
-fn is_date(text: &str) -> bool {
-    let numbers = text.split('-').filter(|piece| piece.parse::<u16>().is_ok());
-    text.len() == "YYYY-MM-DD".len() && numbers.count() == 3
 }

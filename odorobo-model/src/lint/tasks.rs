@@ -17,12 +17,23 @@ pub struct CloudInitTasks {
     pub first_boot: BTreeMap<&'static str, u32>,
     /// The value of `ssh_deletekeys`, where it is set.
     pub deletes_host_keys: Option<bool>,
-    /// Whether there are parts that we do not look into, such as templates.
+    /// Whether there are parts whose work is not listed here, such as templates.
     pub opaque: bool,
-    /// Whether the file is meant for Ignition, and not for cloud-init.
-    pub ignition: bool,
+    /// Whether it keeps cloud-init from using vendor-data.
+    pub turns_off_vendor_data: bool,
+    /// The program that the file is meant for, if that is not cloud-init.
+    pub other_reader: Option<OtherReader>,
     /// The parts that are cloud-configs.
     pub configs: Vec<CloudConfigKeys>,
+}
+
+/// A program that reads the seed in place of cloud-init.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtherReader {
+    /// Ignition, as in Fedora CoreOS and Flatcar.
+    Ignition,
+    /// Talos Linux.
+    Talos,
 }
 
 /// A cloud-config that parsed. It is kept so that cloud-init's own validator can check it too.

@@ -4,30 +4,49 @@ use std::collections::BTreeMap;
 
 use super::cloud_config::{self, CloudConfigChecker};
 use super::findings::{PAYLOAD_START, PartFindings};
-use super::guest_yaml;
 use super::ignored::explain_unknown_kind;
-use super::tasks::{CloudConfigKeys, CloudInitTasks};
+use super::merged::Merged;
+use super::tasks::{CloudConfigKeys, CloudInitTasks, OtherReader};
+use super::{containers, jinja, other_readers, scripts};
 use crate::diagnostic::Diagnostic;
-use crate::manifest::{Desired, Filesystem, Secret, SeedFile};
-use crate::seed::{self, Kind, MAX_PAYLOAD, Part};
-use crate::yaml::Dialect;
+use crate::manifest::{Desired, Secret, SeedFile};
+use crate::seed::{self, InnerPart, InnerPosition, Kind, MAX_PAYLOAD, Part};
+use crate::yaml::Node;
 
 /// Checks the parts of one seed in order, and gathers what they ask cloud-init to do.
-pub struct UserDataChecker<'a> {
-    desired: &'a Desired,
+pub struct UserDataChecker<'part> {
+    desired: &'part Desired,
     cloud_configs: CloudConfigChecker,
-    tasks: BTreeMap<SeedFile, CloudInitTasks>,
+    pub merged: Merged<'part>,
+    pub tasks: BTreeMap<SeedFile, CloudInitTasks>,
     /// How many more bytes the parts of each file may unpack to.
     bytes_left: BTreeMap<SeedFile, usize>,
+    /// The same for all parts within messages.
+    inner_bytes_left: Option<usize>,
+    /// Whether there has been a part that teaches cloud-init further MIME types.
+    has_part_handler: bool,
 }
 
-impl<'a> UserDataChecker<'a> {
-    pub fn new(desired: &'a Desired) -> Self {
+/// A payload or a part within one, once it is unpacked.
+#[derive(Clone, Copy)]
+struct Content<'a> {
+    bytes: &'a [u8],
+    kind: Kind,
+    file: SeedFile,
+    /// Whether a MIME header says how it is merged with the parts before it.
+    says_how_to_merge: bool,
+}
+
+impl<'part> UserDataChecker<'part> {
+    pub fn new(desired: &'part Desired) -> Self {
         Self {
             desired,
             cloud_configs: CloudConfigChecker::new(desired),
+            merged: Merged::default(),
             tasks: BTreeMap::new(),
             bytes_left: BTreeMap::new(),
+            inner_bytes_left: Some(MAX_PAYLOAD),
+            has_part_handler: false,
         }
     }
 
@@ -35,12 +54,11 @@ impl<'a> UserDataChecker<'a> {
         self.tasks.entry(file).or_default()
     }
 
-    pub fn into_tasks(self) -> BTreeMap<SeedFile, CloudInitTasks> {
-        self.tasks
-    }
-
-    pub fn check(&mut self, part: &Part<'_>, findings: &mut PartFindings<'_>) {
-        let bytes = match self.unpack(part) {
+    pub fn check(&mut self, part: &Part<'_>, findings: &mut PartFindings<'part, '_>) {
+        if part.bytes.is_empty() {
+            return;
+        }
+        let bytes = match self.unpack(&part.bytes, part.file) {
             Ok(bytes) => bytes,
             Err(error) => {
                 findings.add_error(PAYLOAD_START, error);
@@ -51,67 +69,193 @@ impl<'a> UserDataChecker<'a> {
             findings.add_error(PAYLOAD_START, explain_unknown_kind(&bytes));
             return;
         };
-        if kind != Kind::Mime && !part.in_list {
+        if kind != Kind::Mime && kind != Kind::Talos && !part.in_list {
             check_not_taken_for_mime(&bytes, findings);
         }
+        let content = Content {
+            bytes: &bytes,
+            kind,
+            file: part.file,
+            says_how_to_merge: false,
+        };
+        let mut root = None;
         match kind {
-            Kind::CloudConfig => self.check_cloud_config(part, bytes, findings),
-            Kind::Script => {
-                check_header_comes_first(&bytes, findings);
-                self.tasks_of(part.file)
-                    .add_first_boot("scripts", crc32fast::hash(&bytes));
+            Kind::Ignition => other_readers::check_ignition(self.desired, findings),
+            Kind::Talos => other_readers::check_talos(part, self.desired, findings),
+            Kind::Mime | Kind::Archive => self.check_container(content, part.in_list, findings),
+            _ => root = self.check_content(content, findings),
+        }
+        self.add_tasks(part, bytes, kind, root.as_ref());
+    }
+
+    /// `root` is that of a cloud-config that has parsed.
+    fn add_tasks(&mut self, part: &Part<'_>, bytes: Secret, kind: Kind, root: Option<&Node>) {
+        let tasks = self.tasks_of(part.file);
+        match kind {
+            Kind::CloudConfig => {
+                if let Some(root) = root {
+                    let keys = cloud_config::add_tasks(root, tasks);
+                    let place = part.place(PAYLOAD_START);
+                    tasks.configs.push(CloudConfigKeys { place, bytes, keys });
+                }
             }
-            Kind::Boothook => self.tasks_of(part.file).add_every_boot("boothooks"),
-            Kind::Ignition => {
-                check_ignition_can_mount_seed(self.desired, findings);
-                check_ignition_needs_no_responder(self.desired, findings);
-                self.tasks_of(part.file).ignition = true;
-            }
-            Kind::Jinja => {
-                check_header_comes_first(&bytes, findings);
-                self.tasks_of(part.file).opaque = true;
-            }
-            Kind::Archive => {
-                check_archive(&bytes, findings);
-                self.tasks_of(part.file).opaque = true;
-            }
-            Kind::Mime => {
-                check_multipart(&bytes, findings);
-                self.tasks_of(part.file).opaque = true;
-            }
-            Kind::JsonPatch | Kind::Include | Kind::IncludeOnce | Kind::PartHandler => {
-                self.tasks_of(part.file).opaque = true;
-            }
+            Kind::Script => tasks.add_first_boot("scripts", crc32fast::hash(&bytes)),
+            Kind::Boothook => tasks.add_every_boot("boothooks"),
+            Kind::Ignition => tasks.other_reader = Some(OtherReader::Ignition),
+            Kind::Talos => tasks.other_reader = Some(OtherReader::Talos),
+            _ => tasks.opaque = true,
         }
     }
 
-    fn unpack(&mut self, part: &Part<'_>) -> Result<Secret, Diagnostic> {
-        let bytes_left = self.bytes_left.entry(part.file).or_insert(MAX_PAYLOAD);
-        let bytes = seed::unpack(&part.bytes, *bytes_left)?;
+    fn unpack(&mut self, packed: &Secret, file: SeedFile) -> Result<Secret, Diagnostic> {
+        let bytes_left = self.bytes_left.entry(file).or_insert(MAX_PAYLOAD);
+        let bytes = seed::unpack(packed, *bytes_left)?;
         *bytes_left = bytes_left.saturating_sub(bytes.len());
         Ok(bytes)
     }
 
+    /// After one inner part has failed, no more are unpacked. Each could cost as much again.
+    fn unpack_inner(
+        &mut self,
+        packed: &[u8],
+        findings: &mut PartFindings<'_, '_>,
+    ) -> Option<Secret> {
+        let bytes_left = self.inner_bytes_left.take()?;
+        match seed::unpack(&packed.to_vec().into(), bytes_left) {
+            Ok(bytes) => {
+                self.inner_bytes_left = Some(bytes_left.saturating_sub(bytes.len()));
+                Some(bytes)
+            }
+            Err(error) => {
+                findings.add_error(PAYLOAD_START, error);
+                None
+            }
+        }
+    }
+
+    /// Checks what has no parts of its own. Returns the root of a cloud-config that has parsed.
+    fn check_content(
+        &mut self,
+        content: Content<'_>,
+        findings: &mut PartFindings<'part, '_>,
+    ) -> Option<Node> {
+        let bytes = content.bytes;
+        match content.kind {
+            Kind::CloudConfig => return self.check_cloud_config(content, findings),
+            Kind::Script => {
+                scripts::check_script(bytes, findings);
+                jinja::check_text(bytes, findings);
+            }
+            Kind::Boothook => {
+                scripts::check_boothook(bytes, findings);
+                jinja::check_text(bytes, findings);
+            }
+            Kind::Jinja => {
+                scripts::check_header_comes_first(bytes, findings);
+                let second_line = bytes
+                    .split(|&byte| byte == b'\n')
+                    .nth(1)
+                    .unwrap_or_default();
+                self.merged.is_incomplete |= !second_line.starts_with(b"#!");
+            }
+            Kind::PartHandler => self.has_part_handler = true,
+            _ => self.merged.is_incomplete = true,
+        }
+        None
+    }
+
     fn check_cloud_config(
         &mut self,
-        part: &Part<'_>,
-        bytes: Secret,
-        findings: &mut PartFindings<'_>,
+        content: Content<'_>,
+        findings: &mut PartFindings<'part, '_>,
+    ) -> Option<Node> {
+        let has_jinja = jinja::check_text(content.bytes, findings);
+        let root = cloud_config::parse(content.bytes, findings)?;
+        if root.get("machine").is_some() && seed::is_talos(content.bytes) {
+            other_readers::warn_of_talos_with_header(findings);
+            return None;
+        }
+        if !has_jinja {
+            jinja::check_values(&root, findings);
+        }
+        let is_merged = content.says_how_to_merge || cloud_config::says_how_to_merge(&root);
+        self.cloud_configs
+            .check(&root, content.file, is_merged, findings);
+        self.merged
+            .add(&root, content.file, is_merged, findings.locator);
+        self.tasks_of(content.file).turns_off_vendor_data |=
+            cloud_config::turns_off_vendor_data(&root);
+        Some(root)
+    }
+
+    /// `is_renamed` says whether we give the parts new names if theirs clash.
+    fn check_container(
+        &mut self,
+        content: Content<'_>,
+        is_renamed: bool,
+        findings: &mut PartFindings<'part, '_>,
     ) {
-        let Some(root) = cloud_config::parse(&bytes, findings) else {
+        let Some(parts) = containers::open(content.bytes, content.kind, findings) else {
+            self.merged.is_incomplete = true;
             return;
         };
-        let tasks = self.tasks.entry(part.file).or_default();
-        let keys = self.cloud_configs.check(&root, part.file, tasks, findings);
-        tasks.configs.push(CloudConfigKeys {
-            place: part.place(PAYLOAD_START),
+        if !(is_renamed && content.kind == Kind::Mime) {
+            containers::check_names(&parts, findings);
+        }
+        for part in &parts {
+            self.check_inner_part(part, content, findings);
+        }
+    }
+
+    fn check_inner_part(
+        &mut self,
+        part: &InnerPart<'_>,
+        container: Content<'_>,
+        findings: &mut PartFindings<'part, '_>,
+    ) {
+        let mut position = part.position;
+        let mut unpacked = None;
+        if part.is_compressed() {
+            let (InnerPosition::Verbatim(start) | InnerPosition::Encoded(start)) = position;
+            position = InnerPosition::Encoded(start);
+            unpacked = self.unpack_inner(&part.body, &mut findings.enter(position));
+            if unpacked.is_none() {
+                return;
+            }
+        }
+        let bytes = unpacked.as_deref().unwrap_or(&part.body);
+        let findings = &mut findings.enter(position);
+
+        let Some(kind) = part.kind(bytes) else {
+            if !self.has_part_handler && !bytes.trim_ascii().is_empty() {
+                warn_of_unknown_type(findings);
+            }
+            return;
+        };
+        let content = Content {
             bytes,
-            keys,
-        });
+            kind,
+            file: container.file,
+            says_how_to_merge: part.says_how_to_merge,
+        };
+        // cloud-init opens an archive within a message, and none within an archive.
+        if kind == Kind::Archive && container.kind == Kind::Mime {
+            self.check_container(content, false, findings);
+        } else {
+            self.check_content(content, findings);
+        }
     }
 }
 
-fn check_not_taken_for_mime(bytes: &[u8], findings: &mut PartFindings<'_>) {
+fn warn_of_unknown_type(findings: &mut PartFindings<'_, '_>) {
+    findings.warning(
+        PAYLOAD_START,
+        "this part has neither a type nor a header that cloud-init knows, so it is ignored",
+        "give it the type `text/cloud-config` or `text/x-shellscript`",
+    );
+}
+
+fn check_not_taken_for_mime(bytes: &[u8], findings: &mut PartFindings<'_, '_>) {
     if seed::mentions_mime(bytes) && !bytes.is_ascii() {
         findings.warning(
             PAYLOAD_START,
@@ -120,83 +264,4 @@ fn check_not_taken_for_mime(bytes: &[u8], findings: &mut PartFindings<'_>) {
             "give it as a list of one part",
         );
     }
-}
-
-/// cloud-init finds a header after blank space, but a script or a template then fails to run.
-fn check_header_comes_first(bytes: &[u8], findings: &mut PartFindings<'_>) {
-    if !bytes.starts_with(b"#") {
-        findings.error(
-            PAYLOAD_START,
-            "has blank space above its header, so it would not run",
-            "remove the space",
-        );
-    }
-}
-
-fn check_ignition_can_mount_seed(desired: &Desired, findings: &mut PartFindings<'_>) {
-    if let Some(cloud_init) = &desired.cloud_init
-        && cloud_init.filesystem == Filesystem::Vfat
-    {
-        findings.warning(
-            PAYLOAD_START,
-            "Afterburn, which Ignition images run, mounts only ISO 9660",
-            "remove `filesystem: vfat`",
-        );
-    }
-}
-
-fn check_ignition_needs_no_responder(desired: &Desired, findings: &mut PartFindings<'_>) {
-    if desired.agent().is_some_and(|agent| agent.builtin) {
-        findings.warning(
-            PAYLOAD_START,
-            "is for Ignition, and only cloud-init starts `vsock.agent.builtin`",
-            "remove `builtin`, and have Ignition start qemu-guest-agent on vsock",
-        );
-    }
-}
-
-fn check_archive(bytes: &[u8], findings: &mut PartFindings<'_>) {
-    if let Some(root) = guest_yaml::parse(bytes, Dialect::GuestOutline, findings)
-        && root.items().is_none()
-    {
-        findings.error(
-            PAYLOAD_START,
-            "an archive is a list of parts, and this is not",
-            "start each part with `- type:`",
-        );
-    }
-}
-
-fn check_multipart(message: &[u8], findings: &mut PartFindings<'_>) {
-    let headers = seed::mime_headers(message);
-    if !headers.to_ascii_lowercase().contains("multipart/") {
-        return;
-    }
-    if let Some(boundary) = boundary_in(&headers)
-        && has_part(message, boundary)
-    {
-        return;
-    }
-    findings.error(
-        PAYLOAD_START,
-        "no part starts with this message's boundary, so cloud-init would find none",
-        "give the parts as a list, and they are joined for you",
-    );
-}
-
-/// The value of the `boundary` parameter, which may be in quotes.
-fn boundary_in(headers: &str) -> Option<&str> {
-    const PARAMETER: &str = "boundary=";
-    let start = headers.to_ascii_lowercase().find(PARAMETER)? + PARAMETER.len();
-    let value = &headers[start..];
-    match value.strip_prefix('"') {
-        Some(quoted) => quoted.split('"').next(),
-        None => value.split([';', '\r', '\n']).next(),
-    }
-}
-
-fn has_part(message: &[u8], boundary: &str) -> bool {
-    let delimiter = format!("--{}", boundary.trim_end());
-    let mut lines = message.split(|&byte| byte == b'\n');
-    lines.any(|line| line.trim_ascii_end() == delimiter.as_bytes())
 }

@@ -7,7 +7,7 @@ use crate::diagnostic::{Place, Position};
 use crate::yaml::{Node, Style, Value, field_path, item_path};
 
 /// Where a manifest came from. Once it is parsed, this also knows the position of each field.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Origin {
     /// What messages call the file.
     pub name: String,
@@ -18,7 +18,7 @@ pub struct Origin {
     fields: HashMap<String, FieldPosition>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct FieldPosition {
     /// Where the value starts. For text after `|`, that is its first line that is not blank.
     start: Position,

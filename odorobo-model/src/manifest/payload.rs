@@ -112,7 +112,7 @@ impl<'de> Visitor<'de> for PayloadVisitor {
 
 impl_json_schema!(Source, {
     "oneOf": [
-        {"type": "string", "minLength": 1},
+        {"type": "string"},
         {
             "type": "object",
             "properties": {"file": {"type": "string"}},

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::files::Seed;
+use super::part_names::Names;
 use super::parts::Part;
 use super::{agent, meta_data, mime};
 use crate::diagnostic::Diagnostic;
@@ -25,7 +26,7 @@ pub fn assemble(
     let boothook = desired.agent().and_then(agent::boothook);
     let digested = boothook.as_ref().map(|boothook| boothook.digested.as_str());
     for file in SeedFile::ALL {
-        match contents_of(file, parts, digested) {
+        match contents_of(file, parts, digested, Names::ByIndex) {
             Ok(Some(bytes)) => {
                 files.insert(file, bytes);
             }
@@ -50,15 +51,31 @@ pub fn assemble(
         .or_insert_with(|| EMPTY_USER_DATA.to_vec().into());
     let mut seed = Seed::new(files, cloud_init.filesystem, instance_id);
 
-    // The digests have been taken, so the real script can now go in. An error was reported above.
-    let file = SeedFile::VendorData;
-    if let Some(boothook) = boothook
-        && seed.files.remove(&file).is_some()
-        && let Ok(Some(bytes)) = contents_of(file, parts, Some(&boothook.script))
-    {
-        seed.files.insert(file, bytes);
+    // The digests have been taken, so the real script and names can now go in.
+    let script = boothook.as_ref().map(|boothook| boothook.script.as_str());
+    for file in [SeedFile::UserData, SeedFile::VendorData] {
+        let has_boothook = file == SeedFile::VendorData && boothook.is_some();
+        let names = Names::needed_for(&bodies_to_join(file, parts, has_boothook), has_boothook);
+        // An error was reported above.
+        if (has_boothook || names == Names::Unique)
+            && seed.files.remove(&file).is_some()
+            && let Ok(Some(bytes)) = contents_of(file, parts, script, names)
+        {
+            seed.files.insert(file, bytes);
+        }
     }
     seed
+}
+
+/// The payloads of a file that is to be a MIME message of ours. Any other file has none.
+fn bodies_to_join(file: SeedFile, parts: &[Part<'_>], has_boothook: bool) -> Vec<Secret> {
+    let mut bodies = Vec::new();
+    for part in parts {
+        if part.file == file && (part.in_list || has_boothook) && !part.bytes.is_empty() {
+            bodies.push(part.bytes.clone());
+        }
+    }
+    bodies
 }
 
 /// The bytes of one seed file, or `None` if the manifest gives nothing for it.
@@ -66,23 +83,18 @@ fn contents_of(
     file: SeedFile,
     parts: &[Part<'_>],
     agent_boothook: Option<&str>,
+    names: Names,
 ) -> Result<Option<Secret>, Diagnostic> {
-    let mut bodies = Vec::new();
-    let mut is_list = false;
-    for part in parts {
-        if part.file == file {
-            bodies.push(part.bytes.clone());
-            is_list = part.in_list;
-        }
-    }
     let boothook = match file {
         SeedFile::VendorData => agent_boothook,
         _ => None,
     };
-    if !is_list && boothook.is_none() {
+    let bodies = bodies_to_join(file, parts, boothook.is_some());
+    if bodies.is_empty() && boothook.is_none() {
         // There is at most one payload, and it goes into the seed as it is.
-        return Ok(bodies.pop());
+        let payload = parts.iter().find(|part| part.file == file);
+        return Ok(payload.map(|part| part.bytes.clone()));
     }
-    let message = mime::join(&bodies, boothook)?;
+    let message = mime::join(&bodies, boothook, names)?;
     Ok(Some(message.into()))
 }

@@ -10,6 +10,13 @@ const MAX_MIME_HEADER_BYTES: usize = 64 * 1024;
 /// This is more than the longest of [`HEADERS`].
 const MAX_HEADER_BYTES: usize = 32;
 
+/// The MIME types of scripts that say how often they run.
+const SCHEDULED_SCRIPT_TYPES: [&str; 3] = [
+    "text/x-shellscript-per-boot",
+    "text/x-shellscript-per-instance",
+    "text/x-shellscript-per-once",
+];
+
 /// The format of user-data or vendor-data, or of one part of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -35,6 +42,8 @@ pub enum Kind {
     Mime,
     /// The JSON of Ignition, which some images run in place of cloud-init, on the same disk.
     Ignition,
+    /// A machine config of Talos Linux, which reads the same disk too.
+    Talos,
 }
 
 /// The text that a payload starts with, and the kind that this makes it. The first match counts,
@@ -64,8 +73,17 @@ impl Kind {
             Self::IncludeOnce => Some("text/x-include-once-url"),
             Self::PartHandler => Some("text/part-handler"),
             Self::Jinja => Some("text/jinja2"),
-            Self::Mime | Self::Ignition => None,
+            Self::Mime | Self::Ignition | Self::Talos => None,
         }
+    }
+
+    /// The kind that cloud-init takes a part of this MIME type for, if it knows the type.
+    pub fn of_content_type(content_type: &str) -> Option<Self> {
+        if SCHEDULED_SCRIPT_TYPES.contains(&content_type) {
+            return Some(Self::Script);
+        }
+        let mut kinds = HEADERS.into_iter().map(|(_, kind)| kind);
+        kinds.find(|kind| kind.content_type() == Some(content_type))
     }
 }
 
@@ -82,6 +100,9 @@ pub fn classify(bytes: &[u8]) -> Option<Kind> {
     }
     if is_ignition(bytes) {
         return Some(Kind::Ignition);
+    }
+    if is_talos(bytes) {
+        return Some(Kind::Talos);
     }
     None
 }
@@ -133,4 +154,28 @@ fn is_ignition(bytes: &[u8]) -> bool {
     }
     bytes.trim_ascii_start().starts_with(b"{")
         && serde_json::from_slice::<IgnitionConfig>(bytes).is_ok()
+}
+
+/// Whether the payload has the top-level keys of one of Talos's documents. It may hold several
+/// documents, which our YAML reader refuses, so YAML is judged by its lines.
+pub fn is_talos(bytes: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct MachineConfig {
+        version: String,
+        #[serde(rename = "machine")]
+        _machine: IgnoredAny,
+    }
+    if let Ok(config) = serde_json::from_slice::<MachineConfig>(bytes) {
+        return config.version == "v1alpha1";
+    }
+
+    let text = str::from_utf8(bytes).unwrap_or_default();
+    let value_of = |key: &str| text.lines().find_map(|line| line.strip_prefix(key));
+    let is_v1alpha1 = |key: &str| {
+        let word = value_of(key).and_then(|value| value.split_whitespace().next());
+        word.is_some_and(|word| word.trim_matches(['"', '\'']) == "v1alpha1")
+    };
+    let is_machine_config = is_v1alpha1("version:") && value_of("machine:").is_some();
+    let is_other_document = is_v1alpha1("apiVersion:") && value_of("kind:").is_some();
+    is_machine_config || is_other_document
 }

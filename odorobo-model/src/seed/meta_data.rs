@@ -8,6 +8,8 @@ use crate::yaml::{self, Dialect};
 
 /// The longest text that a host name may have between two dots.
 const MAX_LABEL_CHARS: usize = 63;
+/// How much of the user's own instance-id is stored and shown.
+const MAX_INSTANCE_ID_CHARS: usize = 256;
 
 /// The instance-id for generated meta-data.
 ///
@@ -41,7 +43,8 @@ pub fn read_instance_id(meta_data: &[u8]) -> Option<String> {
     if instance_id.is_null() {
         return None;
     }
-    instance_id.text().map(str::to_owned)
+    let text = instance_id.text()?;
+    Some(text.chars().take(MAX_INSTANCE_ID_CHARS).collect())
 }
 
 /// Writes meta-data. Every string is quoted, or the guest would read `no` as a boolean.

@@ -4,8 +4,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::gzip::unpack;
+use super::inner::{InnerPart, inner_parts};
 use super::kind::{Kind, classify};
 use super::limit::MAX_PAYLOAD;
+use super::part_names::{Names, UniqueNames, numbered};
 use crate::diagnostic::Diagnostic;
 use crate::manifest::Secret;
 use crate::values::Digest;
@@ -14,7 +16,11 @@ use crate::values::Digest;
 const BYTES_PER_LINE: usize = 57;
 
 /// Joins the agent's boothook, if there is one, and then the user's parts.
-pub fn join(parts: &[Secret], agent_boothook: Option<&str>) -> Result<Vec<u8>, Diagnostic> {
+pub fn join(
+    parts: &[Secret],
+    agent_boothook: Option<&str>,
+    names: Names,
+) -> Result<Vec<u8>, Diagnostic> {
     // The boundary comes from the parts, so that the same parts always give the same message.
     let digest = Digest::of_parts(parts.iter().map(|part| &part[..]));
     let boundary = format!("=_{}", digest.short());
@@ -30,15 +36,59 @@ pub fn join(parts: &[Secret], agent_boothook: Option<&str>) -> Result<Vec<u8>, D
             boothook.as_bytes(),
         )?;
     }
+    let mut unique_names = UniqueNames::after(usize::from(agent_boothook.is_some()));
     let mut bytes_left = MAX_PAYLOAD;
     for (index, part) in parts.iter().enumerate() {
         let unpacked = unpack(part, bytes_left)?;
         bytes_left = bytes_left.saturating_sub(unpacked.len());
-        let file_name = format!("part-{:03}", index + 1);
-        append_part(&mut message, &boundary, &file_name, &unpacked)?;
+        match names {
+            Names::ByIndex => {
+                append_part(&mut message, &boundary, &numbered(index + 1), &unpacked)?
+            }
+            Names::Unique => append_renamed(&mut message, &boundary, &mut unique_names, &unpacked)?,
+        }
     }
     message.extend(format!("\n--{boundary}--\n").bytes());
     Ok(message)
+}
+
+/// Appends a part under a name that no other has. A MIME message is taken apart for that.
+fn append_renamed(
+    message: &mut Vec<u8>,
+    boundary: &str,
+    names: &mut UniqueNames,
+    body: &[u8],
+) -> Result<(), Diagnostic> {
+    let prefix = names.next_prefix(body);
+    let inner = match classify(body) {
+        Some(Kind::Mime) => inner_parts(body, Kind::Mime),
+        _ => None,
+    };
+    let Some(inner) = inner else {
+        return append_part(message, boundary, &format!("{prefix}-item"), body);
+    };
+    for (part, name) in inner.iter().zip(UniqueNames::within(&prefix, &inner)) {
+        message.extend(format!("\n--{boundary}\n").bytes());
+        append_inner_part(message, part, name.as_deref());
+    }
+    Ok(())
+}
+
+/// Appends a part of the user's own message as it was written, but for any new name.
+fn append_inner_part(message: &mut Vec<u8>, part: &InnerPart<'_>, new_name: Option<&str>) {
+    let (Some(name), Ok((headers, body_start))) = (new_name, mailparse::parse_headers(part.source))
+    else {
+        message.extend_from_slice(part.source);
+        return;
+    };
+    for header in headers {
+        let key = header.get_key_raw();
+        if !key.eq_ignore_ascii_case(b"content-disposition") {
+            message.extend([key, b": ", header.get_value_raw(), b"\n"].concat());
+        }
+    }
+    message.extend(format!("Content-Disposition: attachment; filename=\"{name}\"\n\n").bytes());
+    message.extend_from_slice(&part.source[body_start..]);
 }
 
 fn append_part(

@@ -1,17 +1,20 @@
 //! The cloud-init seed: the files in it, and the digests that identify it.
 //!
 //! [`read_parts`] reads the payloads that a manifest names, and [`assemble()`] makes the seed's
-//! files of them. The bytes of those files feed stored digests, so they must not change. The
-//! one exception is our own part of vendor-data, which digests leave out.
+//! files of them. The bytes of those files feed stored digests, so they must not change.
+//! Digests leave out two things that may: our own part of vendor-data, and new names for parts
+//! whose names clash.
 
 mod agent;
 mod assemble;
 mod files;
 mod gzip;
+mod inner;
 mod kind;
 mod limit;
 mod meta_data;
 mod mime;
+mod part_names;
 mod parts;
 mod public_keys;
 mod reader;
@@ -21,7 +24,8 @@ mod tests;
 pub use assemble::assemble;
 pub use files::{FileSummary, Seed, Summary};
 pub(crate) use gzip::{is_gzip, unpack};
-pub(crate) use kind::{HEADERS, lowercase_start, mentions_mime, mime_headers};
+pub(crate) use inner::{InnerPart, InnerPosition, MAX_INNER_PARTS, inner_parts};
+pub(crate) use kind::{HEADERS, is_talos, lowercase_start, mentions_mime, mime_headers};
 pub use kind::{Kind, classify};
 pub use limit::MAX_PAYLOAD;
 pub use parts::{Part, Payloads, read_parts};

@@ -68,7 +68,9 @@ pub fn read_parts<'a>(
             } else {
                 file.field_path()
             };
-            match reader.read(source, origin, bytes_left) {
+            let may_be_blank = file != SeedFile::UserData && !in_list;
+            let read = reader.read(source, origin, bytes_left);
+            match read.and_then(|(bytes, path)| Ok((unless_blank(bytes, may_be_blank)?, path))) {
                 Ok((bytes, path)) => {
                     bytes_left -= bytes.len();
                     payloads.parts.push(Part {
@@ -93,4 +95,18 @@ pub fn read_parts<'a>(
         }
     }
     payloads
+}
+
+/// cloud-init's own how-to makes empty files beside user-data. Blank user-data is more likely a
+/// secret that was never filled in.
+fn unless_blank(bytes: Secret, may_be_blank: bool) -> Result<Secret, ReadError> {
+    if !bytes.trim_ascii().is_empty() {
+        return Ok(bytes);
+    }
+    if may_be_blank {
+        // cloud-init warns of vendor-data that has only blanks, and not of one that is empty.
+        return Ok(Vec::new().into());
+    }
+    let error = Diagnostic::error("is blank").fix("fill it in, or remove the field");
+    Err(ReadError::Unusable(error))
 }

@@ -96,10 +96,6 @@ impl PayloadReader<'_> {
                 (bytes, Some(path))
             }
         };
-        if bytes.trim_ascii().is_empty() {
-            let error = Diagnostic::error("is blank").fix("fill it in, or remove the field");
-            return Err(ReadError::Unusable(error));
-        }
         Ok((bytes, path))
     }
 

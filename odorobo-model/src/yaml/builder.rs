@@ -7,7 +7,9 @@ use std::sync::Arc;
 use crc32fast::Hasher;
 use granit_parser::{Event, ScalarStyle, Tag};
 
-use super::document::{Dialect, Document, ParseError};
+use super::document::{
+    Dialect, Document, OUTLINE_ITEMS, OUTLINE_SCALAR_BYTES, OnDroppedItem, ParseError,
+};
 use super::limits::{Extent, Usage};
 use super::node::{Node, Style, Value};
 use super::pyyaml;
@@ -15,8 +17,6 @@ use crate::diagnostic::Position;
 
 /// How many repeated keys are noted, and how many numeric MAC addresses.
 const MAX_NOTED: usize = 20;
-/// How many characters of a scalar an outline keeps.
-const MAX_OUTLINE_CHARS: usize = 256;
 /// The anchor id that the parser gives a node without an anchor.
 const NO_ANCHOR: usize = 0;
 
@@ -47,8 +47,9 @@ impl OpenCollection {
 }
 
 /// Takes the parser's events in order, and makes a [`Document`] of them.
-pub struct TreeBuilder {
+pub struct TreeBuilder<'a> {
     dialect: Dialect,
+    on_dropped_item: OnDroppedItem<'a>,
     document: Document,
     document_has_started: bool,
     /// The collections around the next node, outermost first.
@@ -60,8 +61,8 @@ pub struct TreeBuilder {
     stored_at_last_anchor: usize,
 }
 
-impl TreeBuilder {
-    pub fn new(dialect: Dialect) -> Self {
+impl<'a> TreeBuilder<'a> {
+    pub fn new(dialect: Dialect, on_dropped_item: OnDroppedItem<'a>) -> Self {
         let null = Node {
             at: Position { line: 1, column: 1 },
             value: Value::Scalar(Arc::default(), Style::Plain),
@@ -69,6 +70,7 @@ impl TreeBuilder {
         };
         Self {
             dialect,
+            on_dropped_item,
             document: Document {
                 root: null,
                 duplicates: Vec::new(),
@@ -171,8 +173,8 @@ impl TreeBuilder {
         let mut checksum = Hasher::new_with_initial(u32::from(style == Style::Plain));
         checksum.update(text.as_bytes());
 
-        let kept = if self.dialect == Dialect::GuestOutline && text.len() > MAX_OUTLINE_CHARS {
-            text.chars().take(MAX_OUTLINE_CHARS).collect()
+        let kept = if self.dialect == Dialect::GuestOutline && text.len() > OUTLINE_SCALAR_BYTES {
+            text.chars().take(OUTLINE_SCALAR_BYTES).collect()
         } else {
             text.into_owned()
         };
@@ -261,13 +263,27 @@ impl TreeBuilder {
         parent.extent.add_child(extent);
         // A CRC over CRCs in their own byte order would let an edit in one child cancel another's.
         parent.checksum.update(&node.checksum.to_be_bytes());
-        if parent.kind == CollectionKind::List && self.dialect == Dialect::GuestOutline {
-            // An outline drops the item, so its nodes no longer count as stored.
-            self.usage.stored_nodes = parent.stored_at_start.max(self.stored_at_last_anchor);
-        } else {
+        if parent.kind == CollectionKind::Map || self.dialect != Dialect::GuestOutline {
             parent.children.push(node);
+            return Ok(());
         }
+        // In an outline, the items of lists count only towards the limit on all nodes.
+        self.usage.stored_nodes = parent.stored_at_start.max(self.stored_at_last_anchor);
+        self.add_item_to_outline(node);
         Ok(())
+    }
+
+    fn add_item_to_outline(&mut self, item: Node) {
+        match self.open.as_mut_slice() {
+            [root, list]
+                if root.kind == CollectionKind::Map && list.children.len() >= OUTLINE_ITEMS =>
+            {
+                let key = root.children.last().and_then(Node::text);
+                (self.on_dropped_item)(key.unwrap_or_default(), &item);
+            }
+            [.., list] => list.children.push(item),
+            [] => {}
+        }
     }
 
     /// Pairs keys with values, notes repeated keys, and carries out `<<` merges.

@@ -10,10 +10,19 @@ pub enum Dialect {
     Manifest,
     /// For files that cloud-init reads: what its parser, PyYAML, refuses is refused too.
     Guest,
-    /// As `Guest`, but lists are left empty and long scalars are cut short, so that a large
-    /// payload costs little memory.
+    /// As `Guest`, but long scalars are cut short, and so are long lists at the top level. A large
+    /// payload then costs little memory.
     GuestOutline,
 }
+
+/// How many bytes of a scalar an outline keeps, at least. The longest SSH key fits.
+pub const OUTLINE_SCALAR_BYTES: usize = 8192;
+
+/// How many items of a top-level list an outline keeps.
+pub const OUTLINE_ITEMS: usize = 1000;
+
+/// Is shown each item that an outline leaves out of a top-level list, with the list's key.
+pub type OnDroppedItem<'a> = &'a mut dyn FnMut(&str, &Node);
 
 /// A parsed text.
 pub struct Document {

@@ -7,9 +7,9 @@ use crate::diagnostic::Position;
 use crate::text::MIB;
 
 const MAX_DEPTH: usize = 64;
-/// The most nodes that may be in memory at one time.
+/// The most nodes in a text. In an outline, it is the most outside lists.
 pub const MAX_STORED_NODES: usize = 100_000;
-/// The most nodes in an outline, which does not store the items of its lists.
+/// The most nodes in an outline, with the items of its lists.
 const MAX_OUTLINE_NODES: usize = 1_500_000;
 /// The most text in all scalars together.
 const MAX_TEXT_BYTES: usize = 64 * MIB;
@@ -51,7 +51,7 @@ impl Extent {
 pub struct Usage {
     nodes: usize,
     text_bytes: usize,
-    /// The nodes that are in memory now. An alias counts as one.
+    /// The nodes that count towards [`MAX_STORED_NODES`]. An alias counts as one.
     pub stored_nodes: usize,
 }
 

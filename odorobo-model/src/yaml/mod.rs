@@ -7,12 +7,16 @@
 mod builder;
 mod decode;
 mod document;
+mod guest_type;
 mod limits;
 mod node;
 mod parse;
 mod pyyaml;
 
 pub use decode::{UnsupportedFields, decode};
-pub use document::{Dialect, Document, ParseError};
+pub use document::{
+    Dialect, Document, OUTLINE_ITEMS, OUTLINE_SCALAR_BYTES, OnDroppedItem, ParseError,
+};
+pub use guest_type::GuestType;
 pub use node::{Node, Style, Value, field_path, item_path};
-pub use parse::parse;
+pub use parse::{parse, parse_every_item};

@@ -3,7 +3,7 @@
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError};
 
 use super::builder::TreeBuilder;
-use super::document::{Dialect, Document, ParseError};
+use super::document::{Dialect, Document, OnDroppedItem, ParseError};
 use super::limits;
 use super::pyyaml::{self, TabChecker};
 use crate::diagnostic::Position;
@@ -12,13 +12,22 @@ const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// Parses one YAML or JSON document.
 pub fn parse(text: &str, dialect: Dialect) -> Result<Document, ParseError> {
+    parse_every_item(text, dialect, &mut |_, _| {})
+}
+
+/// As [`parse`], for a caller that must also see the items that an outline leaves out.
+pub fn parse_every_item(
+    text: &str,
+    dialect: Dialect,
+    on_dropped_item: OnDroppedItem<'_>,
+) -> Result<Document, ParseError> {
     let mut tab_checker = None;
     if dialect != Dialect::Manifest {
         pyyaml::check_characters(text)?;
         tab_checker = Some(TabChecker::new(text));
     }
 
-    let mut builder = TreeBuilder::new(dialect);
+    let mut builder = TreeBuilder::new(dialect, on_dropped_item);
     for parsed in Parser::new_from_str(text) {
         let (mut event, span) = parsed.map_err(|error| explain_syntax_error(&error, text))?;
         if let Event::Scalar { value, style, .. } = &mut event {

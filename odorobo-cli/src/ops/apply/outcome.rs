@@ -102,8 +102,14 @@ impl SeedEdit {
             return BTreeSet::new();
         };
         let names = before.keys().chain(after.keys()).map(String::as_str);
+        // Earlier releases stored `chef` and `zypper` as first-boot work.
+        let is_for_every_boot = |name: &str| {
+            self.tasks
+                .values()
+                .any(|tasks| tasks.every_boot.contains(&name))
+        };
         names
-            .filter(|name| before.get(*name) != after.get(*name))
+            .filter(|name| before.get(*name) != after.get(*name) && !is_for_every_boot(name))
             .collect()
     }
 }

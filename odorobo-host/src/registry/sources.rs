@@ -1,0 +1,38 @@
+//! The files that a VM's manifest was last read from.
+
+use std::path::{Path, PathBuf};
+
+use odorobo_model::values::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+
+/// The files that a spec was read from, by which to tell without reading them that it still holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sources(pub(crate) Vec<Source>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Source {
+    path: PathBuf,
+    stamp: Digest,
+}
+
+impl Source {
+    pub fn of(path: &Path) -> Option<Self> {
+        if !files::is_regular(path).ok()? {
+            return None;
+        }
+        Some(Self {
+            path: path.to_owned(),
+            stamp: files::stamp(&path.metadata().ok()?),
+        })
+    }
+}
+
+impl Sources {
+    /// Whether each file is as it was when it was read.
+    pub fn are_unchanged(&self) -> bool {
+        let mut sources = self.0.iter();
+        sources.all(|source| Source::of(&source.path).as_ref() == Some(source))
+    }
+}

@@ -1,0 +1,235 @@
+//! Checks a value against its [`Shape`], at every depth.
+//!
+//! A finding names a key by the path through our tables, such as `users[].sudo`. A key that the user
+//! has chosen stands there as `*`.
+
+use super::findings::PartFindings;
+use super::mismatch;
+use super::shape::{Effect, Fault, Key, KeyStatus, Shape};
+use crate::diagnostic::Position;
+use crate::text::closest;
+use crate::yaml::Node;
+
+const SCHEMA_ERROR: &str = "cloud-init reports a schema error, and ends degraded";
+const DEPRECATION: &str = "cloud-init still applies it, but logs that, and may end degraded";
+/// Only network-config has faults that are fatal.
+const FATAL: &str = "cloud-init cannot parse the file, and sets up no network";
+
+/// What faults bring about in one file, or below one key. Each is a clause that can follow "so".
+#[derive(Clone, Copy)]
+pub struct Effects {
+    pub of_unknown_key: &'static str,
+    pub of_wrong_value: &'static str,
+}
+
+/// Walks a value and its shape together.
+pub struct Checker<'a, 'part, 'all> {
+    findings: &'a mut PartFindings<'part, 'all>,
+    effects: Effects,
+    path: Vec<&'static str>,
+}
+
+impl<'a, 'part, 'all> Checker<'a, 'part, 'all> {
+    /// A checker for values at `path`, where `[]` stands for the items of a list.
+    pub fn new(
+        path: &[&'static str],
+        effects: Effects,
+        findings: &'a mut PartFindings<'part, 'all>,
+    ) -> Self {
+        Self {
+            findings,
+            effects,
+            path: path.to_vec(),
+        }
+    }
+
+    pub fn check(&mut self, node: &Node, shape: &Shape) {
+        self.check_value(node, shape, false);
+    }
+
+    /// Checks a key that has been found in the table, and its value.
+    pub fn check_entry(&mut self, name: &Node, value: &Node, key: &Key) {
+        if let KeyStatus::Deprecated(fix) = key.status {
+            let cause = format!("{} is deprecated: {DEPRECATION}", self.subject());
+            self.findings.warning(name.at, &cause, fix);
+        }
+        self.check(value, &key.shape);
+    }
+
+    /// Checks one item of a list that has the shape `list`.
+    pub fn check_item_of(&mut self, item: &Node, list: &Shape) {
+        match list {
+            Shape::List(shape) => self.below("[]", |checker| checker.check(item, shape)),
+            Shape::Either(shapes) => {
+                for shape in *shapes {
+                    self.check_item_of(item, shape);
+                }
+            }
+            Shape::NotEmpty(shape) | Shape::Ruled(_, shape) => self.check_item_of(item, shape),
+            _ => {}
+        }
+    }
+
+    fn check_value(&mut self, node: &Node, shape: &Shape, is_fatal: bool) {
+        match shape {
+            Shape::Fatal(shape) => self.check_value(node, shape, true),
+            Shape::Ruled(rule, shape) => match rule(node) {
+                Some(fault) => self.report_fault(&fault),
+                None => self.check_value(node, shape, is_fatal),
+            },
+            _ if !shape.admits(node) => self.report_mismatch(node, shape, is_fatal),
+            _ => self.check_content(node, shape, is_fatal),
+        }
+    }
+
+    /// Goes on with a value that has the shape's type.
+    fn check_content(&mut self, node: &Node, shape: &Shape, is_fatal: bool) {
+        match shape {
+            Shape::List(_) => {
+                for item in node.items().unwrap_or_default() {
+                    self.check_item_of(item, shape);
+                }
+            }
+            Shape::Named(shape) => {
+                for (_name, value) in node.entries().unwrap_or_default() {
+                    self.below("*", |checker| checker.check(value, shape));
+                }
+            }
+            Shape::Mapping(keys) => self.check_mapping(node, &[keys], is_fatal, false),
+            Shape::Grouped(groups) => self.check_mapping(node, groups, is_fatal, false),
+            Shape::Exact(keys) => self.check_mapping(node, &[keys], is_fatal, true),
+            Shape::Either(shapes) => {
+                if let Some(shape) = shapes.iter().find(|shape| shape.admits(node)) {
+                    self.check_value(node, shape, is_fatal);
+                }
+            }
+            Shape::NotEmpty(_) if is_empty(node) => {
+                let cause = format!("{} has nothing in it, so {SCHEMA_ERROR}", self.subject());
+                self.findings
+                    .warning(node.at, &cause, "fill it in, or remove it");
+            }
+            Shape::NotEmpty(shape) => self.check_value(node, shape, is_fatal),
+            Shape::Deprecated(shape, fix) => {
+                let subject = self.subject();
+                let cause = format!("this form of {subject} is deprecated: {DEPRECATION}");
+                self.findings.warning(node.at, &cause, fix);
+                self.check(node, shape);
+            }
+            Shape::OffSchema(shape, fix) => {
+                let subject = self.subject();
+                let cause = format!("{subject} can work as it is written, but {SCHEMA_ERROR}");
+                self.findings.warning(node.at, &cause, fix);
+                self.check(node, shape);
+            }
+            _ => {}
+        }
+    }
+
+    fn check_mapping(&mut self, node: &Node, groups: &[&[Key]], is_fatal: bool, is_exact: bool) {
+        let keys = || groups.iter().copied().flatten();
+        for (name, value) in node.entries().unwrap_or_default() {
+            let text = name.text().unwrap_or_default();
+            let found = keys().find_map(|key| Some((key.find(text)?, key)));
+            match found.map(|(own_name, key)| (own_name, key, key.status)) {
+                Some((_, _, KeyStatus::Mistaken(fix))) => self.report_unknown(name, fix, is_exact),
+                Some((own_name, key, _)) => {
+                    self.below(own_name, |checker| checker.check_entry(name, value, key));
+                }
+                // Finding a suggestion is slow, and a large payload may be all unknown keys.
+                None if self.drops(is_exact) => {}
+                None => self.report_unknown(name, &suggestion(text, keys()), is_exact),
+            }
+        }
+
+        let required = keys().filter(|key| key.status == KeyStatus::Required);
+        for name in required.flat_map(Key::names) {
+            if node.get(name).is_none() {
+                let cause = format!("{} lacks `{name}`", self.subject());
+                self.report(
+                    node.at,
+                    &cause,
+                    "add it, or check its indentation",
+                    is_fatal,
+                );
+            }
+        }
+    }
+
+    fn report_unknown(&mut self, name: &Node, fix: &str, is_fatal: bool) {
+        let cause = format!("{} has no such key", self.subject());
+        if is_fatal {
+            self.report(name.at, &cause, fix, true);
+        } else {
+            let effect = self.effects.of_unknown_key;
+            self.findings
+                .warning(name.at, &format!("{cause}, so {effect}"), fix);
+        }
+    }
+
+    fn report_mismatch(&mut self, node: &Node, shape: &Shape, is_fatal: bool) {
+        if !self.drops(is_fatal) {
+            let (cause, fix) = mismatch::explain(node, shape, &self.subject());
+            self.report(node.at, &cause, &fix, is_fatal);
+        }
+    }
+
+    pub fn report_fault(&mut self, fault: &Fault) {
+        let Fault { at, cause, fix, .. } = *fault;
+        match fault.effect {
+            Effect::Usual => self.report(at, cause, fix, false),
+            Effect::Fatal => self.report(at, cause, fix, true),
+            Effect::Known(effect) => {
+                self.findings
+                    .warning(at, &format!("{cause}, so {effect}"), fix)
+            }
+        }
+    }
+
+    fn report(&mut self, at: Position, cause: &str, fix: &str, is_fatal: bool) {
+        if is_fatal {
+            self.findings
+                .error(at, &format!("{cause}, so {FATAL}"), fix);
+        } else {
+            let effect = self.effects.of_wrong_value;
+            self.findings
+                .warning(at, &format!("{cause}, so {effect}"), fix);
+        }
+    }
+
+    /// Whether a finding would be dropped, because there are enough like it.
+    fn drops(&self, is_fatal: bool) -> bool {
+        if is_fatal {
+            self.findings.is_full_of_errors()
+        } else {
+            self.findings.is_full()
+        }
+    }
+
+    fn below(&mut self, step: &'static str, check: impl FnOnce(&mut Self)) {
+        self.path.push(step);
+        check(self);
+        self.path.pop();
+    }
+
+    /// What a message calls the value that is being checked.
+    fn subject(&self) -> String {
+        if self.path.is_empty() {
+            return "the top level".into();
+        }
+        format!("`{}`", self.path.join(".").replace(".[]", "[]"))
+    }
+}
+
+fn is_empty(node: &Node) -> bool {
+    node.items().is_some_and(<[_]>::is_empty) || node.entries().is_some_and(<[_]>::is_empty)
+}
+
+/// The fix for a key that is none of `keys`.
+pub fn suggestion<'a>(name: &str, keys: impl Iterator<Item = &'a Key>) -> String {
+    let current =
+        keys.filter(|key| matches!(key.status, KeyStatus::Optional | KeyStatus::Required));
+    match closest(name, current.flat_map(Key::names)) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => "check its spelling and its indentation".to_owned(),
+    }
+}

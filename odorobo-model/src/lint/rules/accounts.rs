@@ -1,0 +1,69 @@
+//! Rules for `users` and its entries.
+
+use crate::lint::shape::Fault;
+use crate::yaml::{GuestType, Node};
+
+/// A mapping with one of these keys is one user's entry, and not users by their names.
+const ENTRY_KEYS: [&str; 7] = [
+    "name",
+    "groups",
+    "shell",
+    "sudo",
+    "passwd",
+    "lock_passwd",
+    "ssh_authorized_keys",
+];
+
+/// For `users` itself.
+pub fn is_one_entry(users: &Node) -> Option<Fault> {
+    if !ENTRY_KEYS.iter().any(|key| users.get(key).is_some()) {
+        return None;
+    }
+    let cause = "`users` takes a list, and is a mapping";
+    let fault = Fault::new(users, cause, "start each user with `- name:`");
+    Some(fault.so("cloud-init takes its keys for the names of users, and this user is not made"))
+}
+
+/// For `users` as a mapping from names to settings.
+pub fn has_unusable_value(users: &Node) -> Option<Fault> {
+    let is_unusable = |value: &Node| value.is_null() || value.items().is_some();
+    let (name, _) = users
+        .entries()?
+        .iter()
+        .find(|(_, value)| is_unusable(value))?;
+    let cause = "`users` takes a list, and is a mapping in which this key has no settings";
+    let fault = Fault::new(name, cause, "start each user with `- name:`");
+    Some(fault.so("cloud-init makes no user, and installs no SSH key"))
+}
+
+/// For an item of `users`.
+pub fn lacks_name(entry: &Node) -> Option<Fault> {
+    entry.entries()?;
+    if entry.get("name").is_some() || entry.get("snapuser").is_some() {
+        return None;
+    }
+    let fix = "start it with `- name:`, and put no `-` before its other keys";
+    let fault = Fault::new(entry, "this entry of `users` has no `name`", fix);
+    Some(fault.so("its settings go to the image's default user"))
+}
+
+/// For one user's entry.
+pub fn has_keys_and_no_home(entry: &Node) -> Option<Fault> {
+    let is_true = |value: &&Node| GuestType::of(value) == GuestType::Boolean(true);
+    let no_home = setting(entry, "system").filter(is_true);
+    let no_home = no_home.or(setting(entry, "no_create_home").filter(is_true))?;
+    let keys = setting(entry, "ssh_authorized_keys").or(setting(entry, "ssh_import_id"))?;
+    if keys.items()?.is_empty() {
+        return None;
+    }
+    let cause = "this leaves the user without the home that SSH keys need";
+    let fault = Fault::new(no_home, cause, "remove it, or the keys");
+    Some(fault.so("cloud-init makes neither this user nor those after it"))
+}
+
+/// A setting in a user's entry, where cloud-init takes `-` for `_`.
+pub fn setting<'a>(entry: &'a Node, name: &str) -> Option<&'a Node> {
+    entry
+        .get(name)
+        .or_else(|| entry.get(&name.replace('_', "-")))
+}

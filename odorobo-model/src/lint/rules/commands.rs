@@ -1,0 +1,38 @@
+//! Rules for the items of `runcmd` and `bootcmd`.
+
+use crate::lint::shape::Fault;
+use crate::yaml::{GuestType, Node};
+
+/// cloud-init makes one script of the whole list, and gives up at the first item that it cannot use.
+pub fn is_not_a_command(item: &Node) -> Option<Fault> {
+    let cause = match GuestType::of(item) {
+        GuestType::Text | GuestType::List | GuestType::Null => return None,
+        GuestType::Mapping => "a colon before a space makes this line a mapping",
+        _ => "the guest does not read this line as text",
+    };
+    let fault = Fault::new(
+        item,
+        cause,
+        "put the whole line in quotes, or write it after `- |`",
+    );
+    Some(fault.so("no command in this list runs"))
+}
+
+/// In a command that is a list, cloud-init turns each word back into text, in Python's spelling.
+pub fn is_not_a_word(word: &Node) -> Option<Fault> {
+    let text = word.text().unwrap_or_default();
+    let keeps_its_spelling = match GuestType::of(word) {
+        GuestType::Text => return None,
+        GuestType::Integer => text
+            .parse::<i64>()
+            .is_ok_and(|number| number.to_string() == text),
+        _ => false,
+    };
+    let effect = if keeps_its_spelling {
+        "cloud-init runs the command, but reports a schema error"
+    } else {
+        "the command may get another word than this"
+    };
+    let cause = "the guest does not read this word as text";
+    Some(Fault::new(word, cause, "put it in quotes").so(effect))
+}

@@ -1,0 +1,159 @@
+//! The terms in which our tables describe what cloud-init takes.
+//!
+//! Wherever several names or words share a row, they are one string with spaces between them.
+
+use crate::diagnostic::Position;
+use crate::yaml::Node;
+
+/// What a value may be.
+pub enum Shape {
+    Any,
+    Null,
+    Text,
+    Boolean,
+    False,
+    Integer,
+    /// Text, a number or a boolean.
+    Scalar,
+    /// One of these words.
+    Word(&'static str),
+    /// A list whose items all have this shape.
+    List(&'static Shape),
+    /// A mapping with these keys, and no others.
+    Mapping(&'static [Key]),
+    /// The same, for keys that come in groups which several mappings share.
+    Grouped(&'static [&'static [Key]]),
+    /// As `Mapping`, where cloud-init fails on any other key.
+    Exact(&'static [Key]),
+    /// A mapping whose keys the user chooses, and whose values all have this shape.
+    Named(&'static Shape),
+    /// The first of these that the value has the type of.
+    Either(&'static [Shape]),
+    /// A list or a mapping that must have something in it.
+    NotEmpty(&'static Shape),
+    /// A form that still works, and what to write instead.
+    Deprecated(&'static Shape, &'static str),
+    /// A form that works although cloud-init's schema refuses it, and what to write instead.
+    OffSchema(&'static Shape, &'static str),
+    /// A value that must pass this rule first.
+    Ruled(Rule, &'static Shape),
+    /// A value on whose type and required keys cloud-init fails outright.
+    Fatal(&'static Shape),
+}
+
+/// A list of text.
+pub const TEXTS: Shape = Shape::List(&Shape::Text);
+/// A list of text that is not empty.
+pub const SOME_TEXTS: Shape = Shape::NotEmpty(&TEXTS);
+/// A mapping whose content we do not check.
+pub const ANY_MAPPING: Shape = Shape::Named(&Shape::Any);
+/// A list whose content we do not check.
+pub const ANY_LIST: Shape = Shape::List(&Shape::Any);
+
+/// One or more keys of a mapping.
+pub struct Key {
+    pub names: &'static str,
+    pub shape: Shape,
+    pub status: KeyStatus,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeyStatus {
+    Optional,
+    Required,
+    /// It still works. The text says what to write instead.
+    Deprecated(&'static str),
+    /// cloud-init does not know it, but people often write it. The text says what they mean.
+    Mistaken(&'static str),
+}
+
+pub const fn key(names: &'static str, shape: Shape) -> Key {
+    let status = KeyStatus::Optional;
+    Key {
+        names,
+        shape,
+        status,
+    }
+}
+
+pub const fn required(names: &'static str, shape: Shape) -> Key {
+    let status = KeyStatus::Required;
+    Key {
+        names,
+        shape,
+        status,
+    }
+}
+
+pub const fn deprecated(names: &'static str, shape: Shape, fix: &'static str) -> Key {
+    let status = KeyStatus::Deprecated(fix);
+    Key {
+        names,
+        shape,
+        status,
+    }
+}
+
+pub const fn mistaken(names: &'static str, fix: &'static str) -> Key {
+    let status = KeyStatus::Mistaken(fix);
+    Key {
+        names,
+        shape: Shape::Any,
+        status,
+    }
+}
+
+impl Key {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split_ascii_whitespace()
+    }
+
+    /// Our own copy of `name`, if this row has it. Unlike a payload's text, that may be shown.
+    pub fn find(&self, name: &str) -> Option<&'static str> {
+        self.names().find(|own| *own == name)
+    }
+}
+
+/// Looks for a fault that no type shows. It is also given values of the wrong type, and passes
+/// over those that it has nothing to say about.
+pub type Rule = fn(&Node) -> Option<Fault>;
+
+/// What a [`Rule`] has found.
+pub struct Fault {
+    pub at: Position,
+    pub cause: &'static str,
+    pub effect: Effect,
+    pub fix: &'static str,
+}
+
+/// What a fault brings about in the guest.
+pub enum Effect {
+    /// The same as any wrong value in this place.
+    Usual,
+    /// This, which is a clause that can follow "so".
+    Known(&'static str),
+    /// cloud-init cannot parse the file.
+    Fatal,
+}
+
+impl Fault {
+    /// A fault in `node`, with the usual effect.
+    pub fn new(node: &Node, cause: &'static str, fix: &'static str) -> Self {
+        Self {
+            at: node.at,
+            cause,
+            effect: Effect::Usual,
+            fix,
+        }
+    }
+
+    pub fn so(self, effect: &'static str) -> Self {
+        let effect = Effect::Known(effect);
+        Self { effect, ..self }
+    }
+
+    pub fn fatal(self) -> Self {
+        let effect = Effect::Fatal;
+        Self { effect, ..self }
+    }
+}

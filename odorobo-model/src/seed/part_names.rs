@@ -1,0 +1,129 @@
+//! The names of the parts that we join.
+//!
+//! cloud-init stores each script under the name of its part, and later runs them in the order of
+//! those names. So of two scripts with one name, only the last runs. It names a part that has no
+//! name by its number among all parts, which counts those within messages, archives and includes.
+
+use std::collections::HashSet;
+
+use super::gzip::unpack;
+use super::inner::{InnerPart, MAX_INNER_PARTS, inner_parts};
+use super::kind::{Kind, classify};
+use super::limit::MAX_PAYLOAD;
+use crate::manifest::Secret;
+
+/// How many characters of a part's own name stay in its new one.
+const MAX_OWN_NAME_CHARS: usize = 100;
+
+/// How the items of a list are named.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Names {
+    /// By their place in the list, while a MIME message keeps its own. Digests cover these.
+    ByIndex,
+    /// So that no two are the same, and the scripts still run in order.
+    Unique,
+}
+
+impl Names {
+    /// The names that these parts need, so that none of their scripts is lost.
+    pub fn needed_for(parts: &[Secret], has_boothook: bool) -> Self {
+        if parts.len() + usize::from(has_boothook) < 2 {
+            return Self::ByIndex;
+        }
+        let mut script_names = HashSet::new();
+        let mut count = usize::from(has_boothook);
+        let mut bytes_left = MAX_PAYLOAD;
+        for (index, part) in parts.iter().enumerate() {
+            let Ok(body) = unpack(part, bytes_left) else {
+                return Self::ByIndex;
+            };
+            bytes_left = bytes_left.saturating_sub(body.len());
+            for stored in stored_parts(&body, Some(numbered(index + 1))) {
+                count += 1;
+                let name = stored.name.unwrap_or_else(|| numbered(count));
+                if stored.may_be_script && !script_names.insert(name) {
+                    return Self::Unique;
+                }
+            }
+        }
+        Self::ByIndex
+    }
+}
+
+/// The name of the part with this number, in cloud-init's own form.
+pub fn numbered(number: usize) -> String {
+    format!("part-{number:03}")
+}
+
+/// One of the parts that an item of a list becomes in the guest.
+#[derive(Clone)]
+struct StoredPart {
+    name: Option<String>,
+    may_be_script: bool,
+}
+
+/// `own_name` is the name of the item, which counts unless it has parts of its own.
+fn stored_parts(body: &[u8], own_name: Option<String>) -> Vec<StoredPart> {
+    let kind = classify(body);
+    if matches!(kind, Some(Kind::Include | Kind::IncludeOnce)) {
+        let lines = body.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+        let urls = lines.filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+        let fetched = StoredPart {
+            name: None,
+            may_be_script: true,
+        };
+        return vec![fetched; urls.take(MAX_INNER_PARTS).count()];
+    }
+    let Some(inner) = kind.and_then(|kind| inner_parts(body, kind)) else {
+        return vec![StoredPart {
+            name: own_name,
+            may_be_script: matches!(kind, Some(Kind::Script | Kind::Jinja)),
+        }];
+    };
+    let stored = |part: &InnerPart<'_>| StoredPart {
+        name: part.stored_name(),
+        may_be_script: part.may_be_script(),
+    };
+    inner.iter().map(stored).collect()
+}
+
+/// Makes the names of [`Names::Unique`].
+pub struct UniqueNames {
+    /// How many parts the guest has found so far.
+    count: usize,
+}
+
+impl UniqueNames {
+    /// Starts after this many parts of our own.
+    pub fn after(count: usize) -> Self {
+        Self { count }
+    }
+
+    /// What the names within the next item start with. It is the name that the guest would give the
+    /// item's first part, so it sorts among the names that the guest does give.
+    pub fn next_prefix(&mut self, body: &[u8]) -> String {
+        let prefix = numbered(self.count + 1);
+        self.count += stored_parts(body, None).len().max(1);
+        prefix
+    }
+
+    /// A new name for each script of a message. They sort as their own names did.
+    pub fn within(prefix: &str, parts: &[InnerPart<'_>]) -> Vec<Option<String>> {
+        let mut taken = HashSet::new();
+        let mut names = Vec::new();
+        for (index, part) in parts.iter().enumerate() {
+            if !part.may_be_script() {
+                names.push(None);
+                continue;
+            }
+            let mut own_name = part.stored_name().unwrap_or_else(|| numbered(index + 1));
+            own_name.truncate(MAX_OWN_NAME_CHARS);
+            let mut name = format!("{prefix}-{own_name}");
+            while !taken.insert(name.clone()) {
+                name.push_str(&format!("-{:03}", index + 1));
+            }
+            names.push(Some(name));
+        }
+        names
+    }
+}
