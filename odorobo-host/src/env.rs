@@ -37,6 +37,7 @@ pub struct Environment {
     pub user: Option<String>,
     /// Whether standard input and output are both a terminal.
     pub at_terminal: bool,
+    temp_dir: Option<PathBuf>,
     xdg_state_home: Option<PathBuf>,
     xdg_runtime_dir: Option<PathBuf>,
     search_path: OsString,
@@ -104,6 +105,7 @@ impl Environment {
             home: path("HOME"),
             user: text("USER"),
             at_terminal: io::stdin().is_terminal() && io::stdout().is_terminal(),
+            temp_dir: path("TMPDIR"),
             xdg_state_home: path("XDG_STATE_HOME"),
             xdg_runtime_dir: path("XDG_RUNTIME_DIR"),
             search_path: std::env::var_os("PATH").unwrap_or_default(),
@@ -150,6 +152,11 @@ impl Environment {
             dirs.agent_cids = file.clone();
         }
         Ok(dirs)
+    }
+
+    /// The folder for large temporary files. `/tmp` is often in memory, so it is not the default.
+    pub(crate) fn temp_folder(&self) -> Result<PathBuf> {
+        self.checked_folder(self.temp_dir.as_deref().unwrap_or(Path::new("/var/tmp")))
     }
 
     fn state_folder(&self) -> Result<PathBuf> {

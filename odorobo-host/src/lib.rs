@@ -6,7 +6,7 @@
 //!
 //! Each module uses only the modules before it: [`sys`], [`files`], [`filesystem`], [`volume`],
 //! [`vmm_lock`], [`deadline`], [`stream`], [`env`], [`seed_image`], [`firmware`], [`registry`],
-//! [`manifest_file`], [`api`], [`resources`], [`identity`], [`launch`].
+//! [`manifest_file`], [`api`], [`resources`], [`identity`], [`launch`], [`trial`].
 //!
 //! [`env`]: mod@env
 
@@ -24,5 +24,6 @@ pub mod resources;
 pub mod seed_image;
 pub mod stream;
 pub mod sys;
+pub mod trial;
 pub mod vmm_lock;
 pub mod volume;

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use libc::{c_int, off_t};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 
 /// Turns the -1 of a failed system call into its error.
 fn checked(result: c_int) -> io::Result<c_int> {
@@ -201,6 +201,17 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
     // SAFETY: between fork and exec the closure makes one system call. It neither allocates nor
     // locks.
     unsafe { command.pre_exec(leave_session) }
+}
+
+/// Has the kernel send the program SIGTERM when the thread that starts it ends, however it ends.
+pub fn ending_with_this_thread(command: &mut Command) -> &mut Command {
+    let ask_for_signal = || {
+        rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure makes one system call. It neither allocates nor
+    // locks.
+    unsafe { command.pre_exec(ask_for_signal) }
 }
 
 /// Keeps the program from inheriting what our own caller has left open, but for the standard three

@@ -5,7 +5,7 @@
 //!
 //! Each module uses only the modules before it: [`text`], [`diagnostic`], [`values`], [`release`],
 //! [`yaml`], [`manifest`], [`seed`], [`lint`], [`spec`], [`config`], [`plan`], [`clashes`],
-//! [`diff`].
+//! [`diff`], [`trial`].
 #![forbid(unsafe_code)]
 
 pub mod clashes;
@@ -23,6 +23,7 @@ mod testing;
 #[cfg(test)]
 mod testing_host;
 pub mod text;
+pub mod trial;
 pub mod values;
 pub mod yaml;
 

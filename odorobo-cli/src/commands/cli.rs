@@ -9,7 +9,7 @@ use odorobo_model::manifest;
 
 use super::{
     apply, check, connect, console, cp, doctor, exec, generate, import, info, init, inventory,
-    list, plan, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, wait,
+    list, plan, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, trial, wait,
 };
 use crate::output;
 
@@ -43,6 +43,8 @@ enum Command {
     Plan(plan::Args),
     /// Write a manifest's cloud-init seed as an image
     Seed(seed::Args),
+    /// Boot a throwaway copy of a VM, and exit with cloud-init's verdict or a command's
+    Try(trial::Args),
     /// Start a VM
     Run(run::Args),
     /// List this host's VMs
@@ -97,6 +99,7 @@ fn run(command: Command, env: &Environment) -> Result<ExitCode> {
         Command::Check(args) => args.run(env),
         Command::Plan(args) => args.run(env),
         Command::Seed(args) => args.run(env),
+        Command::Try(args) => args.run(env),
         Command::Run(args) => args.run(env),
         Command::List(args) => args.run(env),
         Command::Info(args) => args.run(env),

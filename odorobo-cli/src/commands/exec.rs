@@ -33,6 +33,7 @@ impl Args {
         let job = Job {
             command: &self.command,
             pass_stdin: self.stdin,
+            pass_signals: true,
             timeout: self.timeout,
         };
         let code = exec(&machine, &job, &mut |stdout, stderr| {

@@ -24,6 +24,7 @@ mod ssh;
 mod ssh_config;
 mod ssh_proxy;
 mod stop;
+mod trial;
 mod wait;
 
 pub use cli::main;

@@ -6,7 +6,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 
 use super::shared::AdoptFlag;
-use crate::ops::remove::remove;
+use crate::ops::remove::{Removed, remove};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -20,8 +20,13 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.adopt.naming(&self.vm);
-        let name = output::with_warnings(|warnings| remove(vm, env, warnings))?;
-        output::line(format!("removed {name}; its disks are untouched"))?;
+        let Removed { name, was_copy } =
+            output::with_warnings(|warnings| remove(vm, env, warnings))?;
+        if was_copy {
+            output::line(format!("removed the copy {name}, with its overlays"))?;
+        } else {
+            output::line(format!("removed {name}; its disks are untouched"))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

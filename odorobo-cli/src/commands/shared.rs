@@ -10,6 +10,7 @@ use odorobo_host::identity::Adopt;
 use odorobo_host::launch::Request;
 use odorobo_model::diagnostic::Result;
 
+use crate::guest::cloud_init::CloudInitStatus;
 use crate::machine::{Machine, Named};
 use crate::output;
 
@@ -72,6 +73,18 @@ pub fn succeeds_if(success: bool) -> ExitCode {
     } else {
         ExitCode::FAILURE
     }
+}
+
+/// How cloud-init has ended in this VM, with its errors and warnings.
+pub fn verdict_lines(vm: &str, status: &CloudInitStatus) -> Vec<String> {
+    let mut lines = vec![format!("{vm}: cloud-init: {}", status.status.name())];
+    for error in &status.errors {
+        lines.push(format!("  error: {error}"));
+    }
+    for warning in &status.warnings {
+        lines.push(format!("  warning: {warning}"));
+    }
+    lines
 }
 
 /// Parses a number of seconds, or a number with `ms`, `s`, `m`, `min` or `h`.

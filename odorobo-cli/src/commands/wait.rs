@@ -8,8 +8,8 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use serde_json::json;
 
-use super::shared::{AdoptFlag, find_running, parse_duration, succeeds_if};
-use crate::guest::cloud_init::{CloudInitStatus, State};
+use super::shared::{AdoptFlag, find_running, parse_duration, succeeds_if, verdict_lines};
+use crate::guest::cloud_init::CloudInitStatus;
 use crate::machine::Machine;
 use crate::ops::wait;
 use crate::output;
@@ -56,7 +56,7 @@ impl Args {
             }
             Goal::CloudInit => {
                 let status = output::with_progress(|progress| {
-                    wait::for_cloud_init(&machine, deadline, progress)
+                    wait::for_cloud_init(&machine, deadline, progress, |_| {})
                 })?;
                 self.print_cloud_init(&machine, &status)
             }
@@ -76,22 +76,8 @@ impl Args {
         if self.json {
             output::json(status)?;
         } else {
-            output::line(format!(
-                "{}: cloud-init: {}",
-                machine.name(),
-                status.status.name()
-            ))?;
-            for error in &status.errors {
-                output::line(format!("  error: {error}"))?;
-            }
-            for warning in &status.warnings {
-                output::line(format!("  warning: {warning}"))?;
-            }
+            output::lines(verdict_lines(machine.name(), status))?;
         }
-        Ok(succeeds_if(match status.status {
-            State::Done => true,
-            State::Degraded => !self.strict,
-            _ => false,
-        }))
+        Ok(succeeds_if(status.has_succeeded(self.strict)))
     }
 }

@@ -94,6 +94,11 @@ impl CloudInitStatus {
             .ok_or_else(|| Error::guest("cloud-init's status cannot be read"))
     }
 
+    /// Whether cloud-init has finished without errors, and under `strict` without warnings too.
+    pub fn has_succeeded(&self, strict: bool) -> bool {
+        self.status == State::Done || (self.status == State::Degraded && !strict)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let mut lines = text.splitn(4, '\n');
         let state = lines.next()?;

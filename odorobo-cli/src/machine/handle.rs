@@ -4,6 +4,7 @@ use std::path::Path;
 
 use odorobo_host::api::{Api, ApiError};
 use odorobo_host::deadline::Deadline;
+use odorobo_host::launch::Launch;
 use odorobo_host::registry::{Record, Registry};
 use odorobo_host::resources::{Booted, SeedSlot, presence};
 use odorobo_model::config::{VmConfig, VmInfo, VmState};
@@ -67,6 +68,14 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// The VM that this launch starts.
+    pub fn of_launch(launch: &Launch) -> Self {
+        Self {
+            registry: launch.registry.clone(),
+            record: launch.record.clone(),
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.record.name
     }

@@ -36,6 +36,8 @@ pub struct Job<'a> {
     /// The program and its arguments.
     pub command: &'a [String],
     pub pass_stdin: bool,
+    /// Whether a signal that would end us goes to the program. Otherwise the caller handles it.
+    pub pass_signals: bool,
     pub timeout: Duration,
 }
 
@@ -53,7 +55,9 @@ pub fn exec(machine: &Machine, job: &Job<'_>, print: Printer<'_>) -> Result<u8> 
 
     let deadline = Deadline::after(job.timeout);
     let mut streamed = Streamed::new(line)?;
-    pass_signals_on(streamed.share())?;
+    if job.pass_signals {
+        pass_signals_on(streamed.share())?;
+    }
     streamed.start(&program, deadline)?;
     let outcome = follow(&mut streamed, job.pass_stdin, deadline, print);
     streamed.forget();

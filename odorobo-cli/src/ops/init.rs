@@ -152,7 +152,7 @@ fn guest_user(env: &Environment) -> &str {
     "odorobo"
 }
 
-fn new_id() -> Result<VmId> {
+pub(super) fn new_id() -> Result<VmId> {
     let mut random = [0; 16];
     getrandom(&mut random, GetRandomFlags::empty()).cannot("draw a random id")?;
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();

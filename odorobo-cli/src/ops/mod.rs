@@ -16,4 +16,5 @@ pub mod ssh;
 pub mod start;
 pub mod status;
 pub mod stop;
+pub mod trial;
 pub mod wait;

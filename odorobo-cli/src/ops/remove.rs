@@ -1,38 +1,61 @@
-//! Releases a stopped VM's CID, seeds, sockets and taps. Its disks are never touched.
+//! Releases a stopped VM's CID, seeds, sockets and taps. Its disks are never touched, except for the
+//! overlays of a copy that `try` has kept.
 
-use odorobo_host::env::Environment;
+use odorobo_host::env::{Dirs, Environment};
 use odorobo_host::registry::Registry;
 use odorobo_host::resources::{self, presence};
+use odorobo_host::trial::TrialFolder;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::Sockets;
+use odorobo_model::values::VmId;
 
 use crate::machine::{self, Named};
 
-/// Removes the VM, even one whose record is damaged, and returns what a message should call it.
-pub fn remove(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<String> {
+/// A VM that has been removed.
+pub struct Removed {
+    /// What a message should call it.
+    pub name: String,
+    /// Whether it was a copy that `try` had kept.
+    pub was_copy: bool,
+}
+
+/// Removes the VM, even one whose record is damaged.
+pub fn remove(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Removed> {
     let dirs = env.dirs()?;
     let registry = Registry::open(&dirs)?;
     let id = machine::resolve(&registry, vm, env, warnings)?;
-    let name = registry.describe(id);
+    remove_from(&registry, id, &dirs)
+}
+
+pub(super) fn remove_from(registry: &Registry, id: VmId, dirs: &Dirs) -> Result<Removed> {
+    let mut removed = Removed {
+        name: registry.describe(id),
+        was_copy: false,
+    };
     let Some(entry) = registry.lock_existing(id)? else {
         // Another `rm` was faster.
-        return Ok(name);
+        return Ok(removed);
     };
-    let is_running = match entry.stored().valid() {
-        Some(record) => presence::is_running(&registry, record)?,
+    let record = entry.stored().valid();
+    let is_running = match record {
+        Some(record) => presence::is_running(registry, record)?,
         None => registry.is_leased(id)?,
     };
     if is_running {
-        return Err(Error::conflict(format!("{name} is running"))
+        return Err(Error::conflict(format!("{} is running", removed.name))
             .fix(format!("stop it first: ch-odorobo stop {id}")));
     }
-    match entry.stored().valid() {
+    match record {
         Some(record) => {
             resources::remove_all_of(id, &record.launched.folder, &record.launched.sockets)?
         }
         None => resources::remove_all_of(id, &dirs.vm_folder(id), &Sockets::default())?,
     }
+    if let Some(folder) = record.and_then(TrialFolder::of_kept) {
+        folder.remove()?;
+        removed.was_copy = true;
+    }
     // The entry goes last, so that an `rm` which fails can be run again.
     entry.remove()?;
-    Ok(name)
+    Ok(removed)
 }

@@ -2,7 +2,7 @@
 //! for.
 
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::launch::Launch;
@@ -34,42 +34,44 @@ pub fn detached(
     vmm: &VmmProgram,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Started> {
-    let log = launch.record.launched.folder.vmm_log();
-    let started = spawn_and_wait(launch, vmm, &log);
+    let started = spawn_and_wait(launch, vmm);
     if started.is_err() {
         launch.undo(warnings);
     }
     started
 }
 
-fn spawn_and_wait(launch: &Launch, vmm: &VmmProgram, log: &Path) -> Result<Started> {
-    let mut child = spawn(launch, vmm, log)?;
-    wait_for_vm(launch, &mut child).map_err(|error| {
-        // It may have ended by itself already.
-        let _ = child.kill();
-        let _ = child.wait();
-        error.followed_by(words_of_vmm(log))
-    })
+fn spawn_and_wait(launch: &Launch, vmm: &VmmProgram) -> Result<Started> {
+    let mut child = spawn(launch, vmm, vmm.command())?;
+    let machine = Machine::of_launch(launch);
+    launch
+        .create_vm(|| matches!(child.try_wait(), Ok(None)))
+        .and_then(|()| wait_for_vm(&machine, &launch.mode, &mut child))
+        .map_err(|error| give_up(&machine, &mut child, error))
 }
 
-fn spawn(launch: &Launch, vmm: &VmmProgram, log: &Path) -> Result<Child> {
+/// Runs `command`, which is that of `vmm`, in a session of its own and with its output in its log.
+pub(super) fn spawn(launch: &Launch, vmm: &VmmProgram, mut command: Command) -> Result<Child> {
+    let log = launch.record.launched.folder.vmm_log();
     let stderr = files::private_file()
         .truncate(true)
-        .open(log)
-        .cannot_at("create", log)?;
-    let stdout = stderr.try_clone().cannot_at("open", log)?;
-    let mut command = vmm.command();
+        .open(&log)
+        .cannot_at("create", &log)?;
+    let stdout = stderr.try_clone().cannot_at("open", &log)?;
     command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
     sys::in_new_session(&mut command);
     launch.spawn(command).map_err(|error| vmm.cannot_run(error))
 }
 
-fn wait_for_vm(launch: &Launch, child: &mut Child) -> Result<Started> {
-    launch.create_vm(|| matches!(child.try_wait(), Ok(None)))?;
-    let machine = Machine {
-        registry: launch.registry.clone(),
-        record: launch.record.clone(),
-    };
+/// Ends a VMM whose start has failed, and adds its own words to the error.
+pub(super) fn give_up(machine: &Machine, child: &mut Child, error: Error) -> Error {
+    // It may have ended by itself already.
+    let _ = child.kill();
+    let _ = child.wait();
+    error.followed_by(words_of_vmm(&machine.record.launched.folder.vmm_log()))
+}
+
+pub(super) fn wait_for_vm(machine: &Machine, mode: &Mode, child: &mut Child) -> Result<Started> {
     let deadline = Deadline::in_seconds(HALF_AN_HOUR);
     // If the API has no path, no answer will ever come.
     machine.api(deadline)?;
@@ -82,7 +84,7 @@ fn wait_for_vm(launch: &Launch, child: &mut Child) -> Result<Started> {
             )));
         }
         if let Ok(vmm) = machine.vmm(deadline)
-            && let Some(started) = outcome(&launch.mode, &vmm)
+            && let Some(started) = outcome(mode, &vmm)
         {
             return Ok(started);
         }

@@ -32,11 +32,13 @@ pub fn for_sshd(
     Ok((greeted, tries > 1))
 }
 
-/// Returns once cloud-init is no longer running, however it has ended.
+/// Returns once cloud-init is no longer running, however it has ended. `watch` is shown each status
+/// that the guest gives until then.
 pub fn for_cloud_init(
     machine: &Machine,
     deadline: Deadline,
     progress: Progress<'_>,
+    mut watch: impl FnMut(&CloudInitStatus),
 ) -> Result<CloudInitStatus> {
     let agent = machine.agent()?;
     let mut has_answered = false;
@@ -46,6 +48,7 @@ pub fn for_cloud_init(
         if status.status != State::Running {
             return Ok(status);
         }
+        watch(&status);
         Err(match status.stage {
             Some(stage) => Error::guest(format!("it is in the stage {stage}")),
             None => Error::guest("it is running"),

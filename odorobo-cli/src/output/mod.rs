@@ -10,8 +10,8 @@ mod relay;
 
 pub use copy_bar::with_copy_bar;
 pub use print::{
-    bytes, bytes_while_read, cell, diagnostics, exit_code, is_terminal, json, line, lines, table,
-    to_stderr, with_warnings,
+    bytes, bytes_while_read, cell, diagnostics, exit_code, is_terminal, json, line, lines,
+    lines_to_stderr, table, to_stderr, with_warnings,
 };
 pub use progress::with_progress;
 pub use raw_terminal::RawTerminal;

@@ -22,12 +22,20 @@ pub fn bytes_while_read(bytes: &[u8]) -> Result<bool> {
 }
 
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    bytes(text_of(lines).as_bytes())
+}
+
+pub fn lines_to_stderr(lines: impl IntoIterator<Item = impl AsRef<str>>) {
+    to_stderr(text_of(lines));
+}
+
+fn text_of(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut text = String::new();
     for line in lines {
         text.push_str(&printable(line.as_ref()));
         text.push('\n');
     }
-    bytes(text.as_bytes())
+    text
 }
 
 pub fn line(line: impl AsRef<str>) -> Result<()> {

@@ -30,7 +30,7 @@ pub fn prepare(
 }
 
 /// As [`prepare`], from a plan that has been made.
-pub(super) fn prepare_planned(
+pub(crate) fn prepare_planned(
     mut planned: PlannedLaunch,
     request: &Request,
     env: &Environment,

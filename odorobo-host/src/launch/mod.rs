@@ -19,6 +19,7 @@ mod review;
 mod snapshot;
 
 pub use acquire::prepare;
+pub(crate) use acquire::prepare_planned;
 pub use command_line::{Dispatch, Request, dispatch};
 pub use planned::{PlannedLaunch, gather_facts};
 pub use prepared::Launch;

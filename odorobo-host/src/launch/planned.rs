@@ -86,7 +86,7 @@ impl PlannedLaunch {
         Self::in_registry(spec, options, dirs, terminal, Registry::open(dirs)?)
     }
 
-    fn in_registry(
+    pub(crate) fn in_registry(
         spec: Spec,
         options: &StartOptions,
         dirs: &Dirs,

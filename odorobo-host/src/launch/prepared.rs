@@ -1,5 +1,6 @@
 //! A VM that is ready to start, and the ways to hand it to a VMM or to give it up.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
@@ -46,6 +47,11 @@ impl Launch {
             .collect();
         sys::without_callers_descriptors(&mut vmm, &named)?;
         self.complete(&mut vmm).spawn()
+    }
+
+    /// Has the VMM hold this file open too, and with it the file's locks.
+    pub(crate) fn hold(&mut self, file: File) {
+        self.holdings.descriptors.push(file.into());
     }
 
     /// Replaces this process with `vmm`. This returns only if that fails.

@@ -19,6 +19,9 @@ use crate::sys::{self, OfdLock};
 /// on a writable disk covers it too. A lock on the whole file would keep even QEMU's readers out.
 const NO_WRITERS_BYTE: i64 = 201;
 
+/// By a shared lock on this byte, QEMU's programs say that they write an image.
+const WRITING_BYTE: i64 = 101;
+
 const BLOCK_SIZE: usize = 1 << 20;
 
 /// The digest ends after this many blocks of data, so that no start takes many minutes.
@@ -32,8 +35,7 @@ fn open(base: &Path) -> Result<File> {
 /// takes no lock on a base itself.
 pub(crate) fn lock(base: &Path) -> Result<File> {
     let file = open(base)?;
-    // Where locks cannot be had, the registry still knows the other VMs.
-    if soon(|| Ok(sys::try_lock(&file, OfdLock::Shared(NO_WRITERS_BYTE)).unwrap_or(true)))? {
+    if keep_writers_out(&file)? {
         return Ok(file);
     }
     let message = format!(
@@ -41,6 +43,17 @@ pub(crate) fn lock(base: &Path) -> Result<File> {
         base.display()
     );
     Err(Error::conflict(message).fix("stop it; an overlay needs a base that nothing writes"))
+}
+
+/// Takes the lock of [`lock`] on an open image. Returns false if a VMM is writing it.
+pub(crate) fn keep_writers_out(image: &File) -> Result<bool> {
+    // Where locks cannot be had, the registry still knows the other VMs.
+    soon(|| Ok(sys::try_lock(image, OfdLock::Shared(NO_WRITERS_BYTE)).unwrap_or(true)))
+}
+
+/// Whether one of QEMU's programs is writing the image.
+pub(crate) fn is_written_by_qemu(image: &File) -> bool {
+    sys::is_byte_locked(image, WRITING_BYTE).unwrap_or(false)
 }
 
 /// Whether a VMM has the base as a writable disk.

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use odorobo_model::diagnostic::{Context, Error, Result};
-use odorobo_model::manifest::Storage;
+use odorobo_model::manifest::{DiskFormat, Storage};
+use odorobo_model::values::Size;
 use rustix::fs::{CWD, RenameFlags};
 
 use super::disk_header::Header;
@@ -23,24 +24,29 @@ pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
 
 /// Finds what would keep the disk from being created.
 pub(super) fn check(storage: &Storage, path: &Path, env: &Environment) -> Result<()> {
-    if let Some(base) = &storage.base {
-        let base_size = Header::of_base(base)?.size;
-        if storage.size.is_some_and(|size| size.bytes() < base_size) {
-            let fix = format!(
-                "make `size` at least {}MiB, or remove it",
-                base_size.div_ceil(1 << 20)
-            );
-            return Err(Error::invalid(
-                "`size` is smaller than the base image, and would cut it short",
-            )
-            .fix(fix));
-        }
-    }
+    check_base(storage)?;
     if !path.parent().is_some_and(Path::is_dir) {
         let message = format!("the folder of {} does not exist", path.display());
         return Err(Error::host(message).fix("create it"));
     }
     qemu_img(env)?;
+    Ok(())
+}
+
+/// Checks that the disk's base, if it has one, can be read and fits into it.
+pub(crate) fn check_base(storage: &Storage) -> Result<()> {
+    let Some(base) = &storage.base else {
+        return Ok(());
+    };
+    let base_size = Header::of_base(base)?.size;
+    if storage.size.is_some_and(|size| size.bytes() < base_size) {
+        let message = "`size` is smaller than the base image, and would cut it short";
+        let fix = format!(
+            "make `size` at least {}MiB, or remove it",
+            base_size.div_ceil(1 << 20)
+        );
+        return Err(Error::invalid(message).fix(fix));
+    }
     Ok(())
 }
 
@@ -64,22 +70,46 @@ fn write_draft(storage: &Storage, draft: &Path, env: &Environment) -> Result<()>
         .open(draft)
         .cannot_at("create", draft)?;
 
-    let mut command = Command::new(qemu_img(env)?);
-    command.args(["create", "-q", "-f", storage.format().name()]);
+    let mut backing = None;
     if let Some(base) = &storage.base {
-        let base_format = Header::of_base(base)?.format;
-        command.args(["-F", base_format.name(), "-b"]).arg(base);
+        backing = Some((base.as_path(), Header::of_base(base)?.format));
     }
-    command.arg(draft);
-    if let Some(size) = storage.size {
-        command.arg(size.bytes().to_string());
-    }
-    let output = command.output().cannot("run qemu-img")?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
-    }
+    let image = NewImage {
+        format: storage.format(),
+        backing,
+        size: storage.size,
+    };
+    image.write(draft, env)?;
     file.sync_all().cannot_at("sync", draft)
+}
+
+/// An image that holds no data of its own yet.
+pub(crate) struct NewImage<'a> {
+    pub format: DiskFormat,
+    /// The image that it lies on, with that one's format.
+    pub backing: Option<(&'a Path, DiskFormat)>,
+    /// The default is the size of the backing file.
+    pub size: Option<Size>,
+}
+
+impl NewImage<'_> {
+    pub fn write(&self, path: &Path, env: &Environment) -> Result<()> {
+        let mut command = Command::new(qemu_img(env)?);
+        command.args(["create", "-q", "-f", self.format.name()]);
+        if let Some((file, format)) = self.backing {
+            command.args(["-F", format.name(), "-b"]).arg(file);
+        }
+        command.arg(path);
+        if let Some(size) = self.size {
+            command.arg(size.bytes().to_string());
+        }
+        let output = command.output().cannot("run qemu-img")?;
+        if !output.status.success() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
+        }
+        Ok(())
+    }
 }
 
 fn put_in_place(draft: &Path, path: &Path) -> Result<()> {

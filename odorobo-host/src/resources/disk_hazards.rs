@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use odorobo_model::diagnostic::Diagnostic;
+use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::manifest::DiskFormat;
 use odorobo_model::text::shell_quote;
 
@@ -12,7 +12,7 @@ use super::disk_header::Header;
 use super::presence;
 use super::resource::VmContext;
 use crate::files;
-use crate::registry::{DiskUse, Hazard, Leniency, Record, Role};
+use crate::registry::{DiskUse, Hazard, Leniency, Record, Registry, Role};
 
 /// How many VMs that share one file are named.
 const MAX_NAMED: usize = 3;
@@ -58,6 +58,19 @@ pub(crate) fn other_users(
     findings.sort_by_key(|finding| !finding.is_error());
     findings.truncate(MAX_NAMED);
     findings
+}
+
+/// Finds a running VM that has this file as a writable disk. Its VMM's lock is not enough to go by,
+/// because it has none in the middle of a reboot.
+pub(crate) fn running_writer(path: &Path, registry: &Registry) -> Result<Option<Record>> {
+    for other in registry.candidates(Role::Writer, path)? {
+        if conflicting_use(&other, path, DiskUse::Base).is_some()
+            && presence::is_running(registry, &other)?
+        {
+            return Ok(Some(other));
+        }
+    }
+    Ok(None)
 }
 
 fn conflicting_use(other: &Record, path: &Path, own_use: DiskUse) -> Option<DiskUse> {

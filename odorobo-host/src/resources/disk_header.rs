@@ -112,7 +112,7 @@ impl Header {
         Ok(header)
     }
 
-    pub(super) fn read(file: &File, path: &Path) -> Result<Self> {
+    pub(crate) fn read(file: &File, path: &Path) -> Result<Self> {
         let start = read_start(file, path)?;
         match Magic::in_bytes(&start) {
             None => Self::of_raw(file, path),
@@ -132,7 +132,7 @@ impl Header {
     }
 
     /// Reads a disk in the format that its manifest gives. A raw one may hold any bytes.
-    pub(super) fn of_disk(path: &Path, format: DiskFormat) -> Result<Self> {
+    pub(crate) fn of_disk(path: &Path, format: DiskFormat) -> Result<Self> {
         let file = open(path, false).cannot_at("open the disk", path)?;
         match format {
             DiskFormat::Raw => Self::of_raw(&file, path),

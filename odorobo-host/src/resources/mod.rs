@@ -5,7 +5,7 @@
 
 pub(crate) mod base_image;
 pub(crate) mod disk;
-mod disk_creation;
+pub(crate) mod disk_creation;
 pub(crate) mod disk_hazards;
 pub mod disk_header;
 pub(crate) mod disk_history;

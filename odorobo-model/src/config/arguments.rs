@@ -153,7 +153,7 @@ impl VmConfig {
         descriptors
     }
 
-    fn from_flags(flags: Vec<Flag>) -> Self {
+    pub(super) fn from_flags(flags: Vec<Flag>) -> Self {
         let mut config = Self::default();
         for flag in flags {
             config.add_flag(flag);

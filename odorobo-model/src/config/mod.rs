@@ -9,6 +9,7 @@ mod events;
 mod flag;
 mod from_json;
 mod identity;
+mod isolation;
 mod json_schema;
 mod option_value;
 mod options;

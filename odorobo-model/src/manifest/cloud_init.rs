@@ -49,6 +49,22 @@ pub struct CloudInit<P = Payload> {
 }
 
 impl<P> CloudInit<P> {
+    /// What `cloud_init: {}` stands for.
+    pub fn empty() -> Self {
+        Self {
+            user_data: None,
+            meta_data: None,
+            vendor_data: None,
+            network_config: None,
+            ssh_authorized_keys: Vec::new(),
+            instance_id: None,
+            on_change: None,
+            apply_mode: ApplyMode::default(),
+            filesystem: Filesystem::default(),
+            unchecked: Vec::new(),
+        }
+    }
+
     /// The payload that is given for one of the seed's files.
     pub fn payload(&self, file: SeedFile) -> Option<&P> {
         match file {

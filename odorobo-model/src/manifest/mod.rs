@@ -35,7 +35,7 @@ pub use root::{Boot, Compute, Desired, Manifest, Metadata, USER_ANNOTATION};
 pub use rules::{check_rules, is_public_key};
 pub use secret::Secret;
 pub use storage::{DiskFormat, Storage};
-pub use vsock::{Agent, SSH_PORT, VSOCK_ID, Vsock};
+pub use vsock::{Agent, DEFAULT_AGENT_PORT, SSH_PORT, VSOCK_ID, Vsock};
 
 /// The JSON Schema of a manifest.
 #[cfg(feature = "schema")]

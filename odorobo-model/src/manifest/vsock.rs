@@ -12,6 +12,9 @@ pub const VSOCK_ID: &str = "odorobo-vsock";
 /// The vsock port on which a guest offers SSH.
 pub const SSH_PORT: u32 = 22;
 
+/// The vsock port of an agent for which the manifest gives none.
+pub const DEFAULT_AGENT_PORT: u32 = 1024;
+
 /// A vsock device, through which the host reaches the guest without a network.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -58,5 +61,5 @@ impl Agent {
 }
 
 fn default_agent_port() -> u32 {
-    1024
+    DEFAULT_AGENT_PORT
 }

@@ -1,0 +1,167 @@
+//! `try`: boots a throwaway copy of a VM, and exits with the verdict on it.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use odorobo_host::deadline::Deadline;
+use odorobo_host::env::Environment;
+use odorobo_host::trial::Lifetime;
+use odorobo_model::diagnostic::{Diagnostic, Result};
+use odorobo_model::text::shell_quote;
+use serde_json::json;
+
+use super::shared::{parse_duration, verdict_lines};
+use crate::guest::cloud_init::CloudInitStatus;
+use crate::machine::Machine;
+use crate::ops::exec::{Job, exec};
+use crate::ops::trial::Trial;
+use crate::ops::wait;
+use crate::output;
+
+const LATER_BOOT: &str = "cloud-init had booted on these disks with this instance-id before, \
+    so this verdict may not cover its first-boot work";
+const FIX_LATER_BOOT: &str = "if `meta_data` is your own, give it another instance-id";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The manifest, or - for standard input
+    file: PathBuf,
+    /// Leave the copy running, to look at
+    #[arg(long)]
+    keep: bool,
+    /// How long cloud-init may take, and how long the command may take after it
+    #[arg(long, default_value = "10m", value_parser = parse_duration)]
+    timeout: Duration,
+    /// Fail when cloud-init finishes degraded, too
+    #[arg(long)]
+    strict: bool,
+    /// Print the outcome as JSON, and the command's output on standard error
+    #[arg(long)]
+    json: bool,
+    /// A program to run in the copy once cloud-init has ended, as root with no shell
+    #[arg(last = true, value_name = "CMD")]
+    command: Vec<String>,
+}
+
+impl Args {
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let trial = Trial::new(env, output::diagnostics)?;
+        let outcome = self.boot_and_judge(&trial);
+        output::with_warnings(|warnings| trial.end(warnings));
+        outcome
+    }
+
+    fn boot_and_judge(&self, trial: &Trial<'_>) -> Result<ExitCode> {
+        let lifetime = if self.keep {
+            Lifetime::Kept
+        } else {
+            Lifetime::Command
+        };
+        let copy = output::with_warnings(|warnings| trial.start(&self.file, lifetime, warnings))?;
+        output::lines_to_stderr([format!("{}: booting", copy.name())]);
+        if self.keep {
+            output::diagnostics(&[note_on_kept(&copy)]);
+        }
+
+        let status = self.follow_cloud_init(&copy)?;
+        self.print_verdict(&copy, &status)?;
+        let command_code = self.run_command(&copy)?;
+        if self.json {
+            output::json(&json!({
+                "name": copy.name(),
+                "id": copy.record.id,
+                "kept": self.keep,
+                "cloud_init": status,
+                "command_exit_code": command_code,
+            }))?;
+        }
+        if !status.has_succeeded(self.strict) {
+            return Ok(ExitCode::FAILURE);
+        }
+        Ok(command_code.unwrap_or(0).into())
+    }
+
+    /// Prints a line for each stage, which suits the log of a CI job as well as a terminal.
+    fn follow_cloud_init(&self, copy: &Machine) -> Result<CloudInitStatus> {
+        let started = Instant::now();
+        let mut last_stage = None;
+        let mut errors_so_far = Vec::new();
+        let watch = |status: &CloudInitStatus| {
+            if let Some(stage) = &status.stage
+                && last_stage.as_ref() != Some(stage)
+            {
+                let seconds = started.elapsed().as_secs();
+                output::lines_to_stderr([format!(
+                    "{}: cloud-init: stage {stage} ({seconds} s)",
+                    copy.name()
+                )]);
+                last_stage = Some(stage.clone());
+            }
+            errors_so_far.clone_from(&status.errors);
+        };
+        let ended = wait::for_cloud_init(copy, Deadline::after(self.timeout), &mut |_| {}, watch);
+
+        ended.map_err(|error| {
+            let mut more = Vec::new();
+            for text in errors_so_far {
+                more.push(Diagnostic::error(format!("cloud-init: {text}")));
+            }
+            if !self.keep {
+                more.push(Diagnostic::note(
+                    "the copy is gone; with --keep it stays, to look at",
+                ));
+            }
+            error.followed_by(more)
+        })
+    }
+
+    /// Standard output is for the command or the JSON, where there is either.
+    fn print_verdict(&self, copy: &Machine, status: &CloudInitStatus) -> Result<()> {
+        let lines = verdict_lines(copy.name(), status);
+        if self.json || !self.command.is_empty() {
+            output::lines_to_stderr(lines);
+        } else {
+            output::lines(lines)?;
+        }
+        if !status.first_boot {
+            output::diagnostics(&[Diagnostic::warning(LATER_BOOT).fix(FIX_LATER_BOOT)]);
+        }
+        Ok(())
+    }
+
+    /// It runs after a failed cloud-init too, so that it can show the guest's logs.
+    fn run_command(&self, copy: &Machine) -> Result<Option<u8>> {
+        if self.command.is_empty() {
+            return Ok(None);
+        }
+        let job = Job {
+            command: &self.command,
+            pass_stdin: false,
+            pass_signals: false,
+            timeout: self.timeout,
+        };
+        let code = exec(copy, &job, &mut |stdout, stderr| {
+            let mut is_read = true;
+            if self.json {
+                output::to_stderr(stdout);
+            } else {
+                is_read = output::bytes_while_read(stdout)?;
+            }
+            output::to_stderr(stderr);
+            Ok(is_read)
+        })?;
+        Ok(Some(code))
+    }
+}
+
+fn note_on_kept(copy: &Machine) -> Diagnostic {
+    let name = shell_quote(copy.name());
+    Diagnostic::note(format!(
+        "the copy stays, and `exec`, `ssh` and `console` reach it as {name}. \
+         While it runs, nothing can write the real disks, so the real VM may not start"
+    ))
+    .fix(format!(
+        "to remove it: ch-odorobo stop --force {name} && ch-odorobo rm {name}"
+    ))
+}
