@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use crate::config::split_list;
+
 /// Proxmox takes no more than this many name servers from its node.
 const MAX_NODE_SERVERS: usize = 3;
 
@@ -28,8 +30,7 @@ impl Dns {
             };
             let is_indented = !line.starts_with(keyword);
             if keyword == "nameserver" {
-                let is_address = value.parse::<IpAddr>().is_ok();
-                if is_address && dns.servers.len() < MAX_NODE_SERVERS {
+                if is_server(value) && dns.servers.len() < MAX_NODE_SERVERS {
                     dns.servers.push(value.to_owned());
                 }
             } else if matches!(keyword, "search" | "domain") && !is_indented {
@@ -38,6 +39,26 @@ impl Dns {
         }
         dns
     }
+
+    /// The settings as a guest can use them, and whether a server was left out for that.
+    ///
+    /// Proxmox accepts lists with commas or semicolons, but passes each on as one item.
+    pub(crate) fn usable(&self) -> (Self, bool) {
+        let (servers, others): (Vec<_>, Vec<_>) = split_items(&self.servers)
+            .into_iter()
+            .partition(|server| is_server(server));
+        let domains = split_items(&self.domains);
+        (Self { servers, domains }, !others.is_empty())
+    }
+}
+
+fn split_items(lists: &[String]) -> Vec<String> {
+    let items = lists.iter().flat_map(|list| split_list(list));
+    items.map(str::to_owned).collect()
+}
+
+fn is_server(text: &str) -> bool {
+    text.parse::<IpAddr>().is_ok()
 }
 
 #[cfg(test)]

@@ -207,3 +207,17 @@ fn warn_of_changes(setting: &Setting, model: &str, nic: &Nic, report: &mut Impor
         );
     }
 }
+
+/// Warns of each NIC whose number is not in `named_by_cloud_init`. The guest names it after its slot.
+pub fn warn_of_new_names(keys: &Section, named_by_cloud_init: &[u32], report: &mut ImportReport) {
+    for (index, setting) in numbered_settings(keys) {
+        if !named_by_cloud_init.contains(&index) {
+            report.warn(
+                setting,
+                "the NIC's name in the guest changes, since cloud-init does not name it and it moves \
+                 to another PCI slot; settings for a name such as `ens18` then no longer apply",
+                "before the move, make the guest's network settings find the NIC by its MAC address",
+            );
+        }
+    }
+}

@@ -29,6 +29,7 @@ pub fn translate(
         }
         None => {
             cloud_init::report_without_drive(config, &keys, options, report);
+            nics::warn_of_new_names(&keys, &[], report);
             None
         }
     };

@@ -91,6 +91,8 @@ fn report_value_for_file(setting: &Setting, settings: &Settings, report: &mut Im
         && !settings.interfaces.iter().any(|nic| nic.index == index)
     {
         report.dropped(setting, "there is no NIC of this number");
+    } else if setting.is_blank() && ipconfig_index(&setting.key).is_none() {
+        report.dropped(setting, "its value is blank");
     } else {
         report.translated(setting, &format!("cloud_init.{}", file.field()));
     }

@@ -23,29 +23,38 @@ pub fn for_hash(settings: &Settings, node_dns: &Dns, generator: Generator) -> St
 }
 
 /// The network-config of the new seed, which is a NoCloud one whatever the old seed was.
-pub fn for_manifest(settings: &Settings, node_dns: &Dns) -> String {
-    let dns = settings.dns(node_dns);
-    NetworkConfig::generate(&settings.interfaces, &dns, Purpose::Manifest)
+pub fn for_manifest(settings: &Settings, dns: &Dns) -> String {
+    if settings.interfaces.is_empty() && dns.servers.is_empty() {
+        return "version: 1\nconfig: []\n".into();
+    }
+    NetworkConfig::generate(&settings.interfaces, dns, Purpose::Manifest)
 }
 
 /// Writes NoCloud's network-config, version 1.
-struct NetworkConfig {
+struct NetworkConfig<'a> {
     lines: Vec<String>,
     purpose: Purpose,
+    /// The search domains, if each subnet has to carry them.
+    subnet_domains: &'a [String],
 }
 
-impl NetworkConfig {
-    fn generate(interfaces: &[Interface], dns: &Dns, purpose: Purpose) -> String {
+impl<'a> NetworkConfig<'a> {
+    fn generate(interfaces: &[Interface], dns: &'a Dns, purpose: Purpose) -> String {
+        // Proxmox writes this entry even without a server, which cloud-init takes for a fault.
+        let has_dns_entry = purpose == Purpose::Hash || !dns.servers.is_empty();
         let mut config = Self {
             lines: vec!["version: 1".into(), "config:".into()],
             purpose,
+            subnet_domains: if has_dns_entry { &[] } else { &dns.domains },
         };
         for interface in interfaces {
             config.add_interface(interface);
         }
-        config.lines.push("    - type: nameserver".into());
-        config.add_dns_list("address", &dns.servers);
-        config.add_dns_list("search", &dns.domains);
+        if has_dns_entry {
+            config.lines.push("    - type: nameserver".into());
+            config.add_list("      ", "address", &dns.servers);
+            config.add_list("      ", "search", &dns.domains);
+        }
         config.lines.join("\n") + "\n"
     }
 
@@ -83,6 +92,7 @@ impl NetworkConfig {
             },
             Addressing::Static(fixed) => self.add_static_subnet(fixed, family),
         }
+        self.add_list("        ", "dns_search", self.subnet_domains);
     }
 
     fn add_static_subnet(&mut self, fixed: &StaticAddress, family: Family) {
@@ -111,13 +121,13 @@ impl NetworkConfig {
         self.lines.push(format!("        {name}: {value}"));
     }
 
-    fn add_dns_list(&mut self, name: &str, items: &[String]) {
+    fn add_list(&mut self, indent: &str, name: &str, items: &[String]) {
         if !items.is_empty() {
-            self.lines.push(format!("      {name}:"));
+            self.lines.push(format!("{indent}{name}:"));
         }
         for item in items {
             let item = self.quote(item);
-            self.lines.push(format!("      - {item}"));
+            self.lines.push(format!("{indent}- {item}"));
         }
     }
 

@@ -44,7 +44,7 @@ pub fn make_seed(
         builder.generate_user_data(keys);
     }
     if !settings.has_snippet(SeedFile::NetworkConfig) {
-        builder.generate_network_config();
+        builder.generate_network_config(keys);
     }
     if !builder.seed.payloads.contains_key(&SeedFile::MetaData) {
         builder.generate_meta_data_if_needed();
@@ -146,7 +146,7 @@ impl SeedBuilder<'_> {
         })
     }
 
-    fn generate_network_config(&mut self) {
+    fn generate_network_config(&mut self, keys: &Section) {
         let node_dns = self.sources.node_dns();
         // If there is no id, a blocker has already asked for the node's settings.
         if node_dns.is_none()
@@ -160,7 +160,16 @@ impl SeedBuilder<'_> {
                 "name the node's /etc/resolv.conf with --resolv-conf",
             );
         }
-        let text = network_data::for_manifest(self.settings, &node_dns.unwrap_or_default());
+        let (dns, lost_a_server) = self.settings.dns(&node_dns.unwrap_or_default()).usable();
+        if lost_a_server {
+            let line = keys.get("nameserver").map(|setting| setting.line);
+            self.report.warn(
+                Subject::new("nameserver", line),
+                "a name server that is not an IP address is left out of network-config",
+                "write its address",
+            );
+        }
+        let text = network_data::for_manifest(self.settings, &dns);
         self.seed
             .payloads
             .insert(SeedFile::NetworkConfig, vec![Part::Inline(text)]);

@@ -99,6 +99,13 @@ impl Settings {
         (settings, reader.invalid)
     }
 
+    /// Takes blank values for absent ones. Proxmox hashes them, but they mean nothing to a guest.
+    pub fn forget_blank_values(&mut self) {
+        for value in [&mut self.user, &mut self.password] {
+            value.take_if(|text| text.trim().is_empty());
+        }
+    }
+
     /// Whether the config came from `qm config`, which has hidden the password.
     pub fn is_password_masked(&self) -> bool {
         self.password.as_deref() == Some(MASKED_PASSWORD)

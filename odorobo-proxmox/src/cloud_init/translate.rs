@@ -1,10 +1,13 @@
 //! Runs the steps that turn the cloud-init keys into a seed.
 
+use odorobo_model::manifest::SeedFile;
+
 use super::seed::Seed;
 use super::settings::Settings;
 use super::sources::Sources;
 use super::{entries, instance_id, payloads};
 use crate::config::{Config, Section, Setting};
+use crate::nics;
 use crate::old_seed::SeedFormat;
 use crate::report::ImportReport;
 
@@ -23,6 +26,7 @@ pub fn translate(
         report.block_invalid(invalid.setting, &invalid.cause);
     }
     sources.unmask_password(&mut settings);
+    settings.forget_blank_values();
 
     report.translated(drive, "cloud_init; the old volume is not attached");
     if settings.format != SeedFormat::NoCloud {
@@ -37,6 +41,10 @@ pub fn translate(
     let instance_id = instance_id::find(config, sources, report);
     let seed = payloads::make_seed(instance_id, keys, &settings, sources, report);
     entries::report_keys(keys, &settings, report);
+    if !settings.has_snippet(SeedFile::NetworkConfig) {
+        let named: Vec<u32> = settings.interfaces.iter().map(|nic| nic.index).collect();
+        nics::warn_of_new_names(keys, &named, report);
+    }
     entries::report_special_section(&config.special_cloudinit, report);
     seed
 }

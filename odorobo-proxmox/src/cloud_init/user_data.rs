@@ -4,6 +4,7 @@ use odorobo_model::text::yaml_quote;
 
 use super::purpose::Purpose;
 use super::settings::Settings;
+use crate::config::split_list;
 use crate::version::Generator;
 
 /// The user-data that `generator` makes of these settings.
@@ -15,7 +16,7 @@ pub fn generate(settings: &Settings, generator: Generator, purpose: Purpose) -> 
         format!("hostname: {}", scalar(hostname(settings), purpose)),
         "manage_etc_hosts: true".into(),
     ];
-    if let Some(fqdn) = fqdn(settings, generator) {
+    if let Some(fqdn) = fqdn(settings, generator, purpose) {
         lines.push(format!("fqdn: {}", scalar(&fqdn, purpose)));
     }
     if let Some(user) = &settings.user {
@@ -64,12 +65,18 @@ fn hostname(settings: &Settings) -> &str {
     }
 }
 
-fn fqdn(settings: &Settings, generator: Generator) -> Option<String> {
+fn fqdn(settings: &Settings, generator: Generator, purpose: Purpose) -> Option<String> {
     let name = &settings.name;
     if name.contains('.') {
         return Some(name.clone());
     }
-    if let Some(domain) = &settings.searchdomain {
+    let domains = settings.searchdomain.as_deref();
+    let domain = match purpose {
+        // Proxmox appends the whole value, even if that is blank or a list.
+        Purpose::Hash => domains,
+        Purpose::Manifest => domains.and_then(|list| split_list(list).next()),
+    };
+    if let Some(domain) = domain {
         return Some(format!("{name}.{domain}"));
     }
     if generator == Generator::V7 {

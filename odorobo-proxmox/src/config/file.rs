@@ -6,15 +6,35 @@ use odorobo_model::text::percent_decode;
 
 use super::values::split_list;
 
+/// What Proxmox reads where a key is followed by blanks alone. It gets into a seed, and so into its id.
+const BLANK: &str = " ";
+
+/// The keys that may have a blank value. Proxmox skips any other line that has one.
+const KEYS_THAT_MAY_BE_BLANK: [&str; 6] = [
+    "cipassword",
+    "ciuser",
+    "ipconfig",
+    "nameserver",
+    "searchdomain",
+    "tags",
+];
+
 /// One `key: value` line.
 #[derive(Clone)]
 pub struct Setting {
     /// The key, such as `net0`.
     pub key: String,
-    /// The value, without the whitespace around it.
+    /// The value, without the whitespace around it. A value of blanks alone is one space.
     pub value: String,
     /// The line's number, counted from 1.
     pub line: usize,
+}
+
+impl Setting {
+    /// Whether the value is blanks alone, as Terraform's provider writes a setting that is not set.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.value == BLANK
+    }
 }
 
 /// The settings of one section, by key.
@@ -45,6 +65,8 @@ pub struct Config {
     pub(crate) other_sections: Vec<Header>,
     /// The settings of the main section whose key a later line sets again.
     pub(crate) replaced: Vec<Setting>,
+    /// The settings that Proxmox skips, because their value is blank.
+    pub(crate) skipped_blanks: Vec<Setting>,
 }
 
 /// A line such as `[before-upgrade]`, which opens a section.
@@ -124,7 +146,7 @@ impl Parser {
             self.add_comment(comment, line);
             return;
         }
-        match parse_setting(trimmed, line) {
+        match parse_setting(text.trim_end_matches('\r'), line) {
             Ok(setting) => self.add_setting(setting),
             Err(bad_line) => self.config.bad_lines.push(bad_line),
         }
@@ -163,6 +185,12 @@ impl Parser {
 
     fn add_setting(&mut self, setting: Setting) {
         let key = setting.key.clone();
+        if setting.is_blank() && !KEYS_THAT_MAY_BE_BLANK.contains(&stem(&key)) {
+            if key != "description" {
+                self.config.skipped_blanks.push(setting);
+            }
+            return;
+        }
         match self.section {
             SectionKind::Main => {
                 if key == "description" {
@@ -211,7 +239,7 @@ fn parse_setting(text: &str, line: usize) -> Result<Setting, BadLine> {
         });
     }
     let (key, value) = match text.split_once(':') {
-        Some((key, value)) if is_key(key) => (key, value.trim_ascii()),
+        Some((key, value)) if is_key(key) => (key, value),
         _ => {
             return Err(BadLine {
                 line,
@@ -220,13 +248,18 @@ fn parse_setting(text: &str, line: usize) -> Result<Setting, BadLine> {
             });
         }
     };
-    if value.is_empty() {
+    // An editor may have stripped the blanks. For these two keys that makes no difference.
+    if value.is_empty() && !matches!(key, "tags" | "description") {
         return Err(BadLine {
             line,
             cause: "this key has no value",
             fix: "give it one, or remove the line",
         });
     }
+    let value = match value.trim_ascii() {
+        "" => BLANK,
+        trimmed => trimmed,
+    };
     // Proxmox takes `cdrom` as another name for `ide2`.
     let key = if key == "cdrom" { "ide2" } else { key };
     Ok(Setting {
@@ -238,11 +271,16 @@ fn parse_setting(text: &str, line: usize) -> Result<Setting, BadLine> {
 
 /// A key is a lower-case letter, then any such letters, `_` and `-`, and then any digits.
 fn is_key(text: &str) -> bool {
-    let stem = text.trim_end_matches(|c: char| c.is_ascii_digit());
+    let stem = stem(text);
     stem.starts_with(|c: char| c.is_ascii_lowercase())
         && stem
             .chars()
             .all(|c| c.is_ascii_lowercase() || c == '_' || c == '-')
+}
+
+/// A key without its number, such as `net` for `net0`.
+fn stem(key: &str) -> &str {
+    key.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
 #[cfg(test)]

@@ -47,7 +47,7 @@ pub fn translate_description(
 ) -> Option<String> {
     let setting = keys.get("description")?;
     let password = match original.get("cipassword") {
-        Some(cipassword) => unquote(&cipassword.value),
+        Some(cipassword) => unquote(&cipassword.value).trim(),
         None => "",
     };
 

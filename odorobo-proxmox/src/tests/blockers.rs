@@ -88,3 +88,21 @@ fn seabios_blocks_until_uefi_is_assumed() {
     assert_eq!(with_ovmf.keys(Translated), ["bios"]);
     assert_eq!(with_ovmf.report.blockers(), 0);
 }
+
+#[test]
+fn a_value_of_blanks_alone_is_no_blocker() {
+    let plain = import("name: a").desired();
+    for line in [
+        "tags:  ",
+        "tags:\t\r",
+        "tags:",
+        "description: ",
+        "cores:  ",
+        "net0: ",
+        "novel: ",
+    ] {
+        let imported = import(&format!("name: a\n{line}\n"));
+        assert_eq!(imported.desired(), plain, "{line:?}");
+    }
+    assert_eq!(import("cores: 2\ncores: \n").keys(Dropped), ["cores"]);
+}

@@ -149,3 +149,68 @@ fn passwords_reach_private_files_alone() {
         assert!(!refused.report_text().contains("hunter"), "{more}");
     }
 }
+
+/// The generated network-config of a guest with this config, which must draw no finding.
+#[track_caller]
+fn network_config(config: &str) -> String {
+    let imported = import(config);
+    assert_eq!(imported.seed_warnings(), [""; 0]);
+    imported.network_config()
+}
+
+#[test]
+fn network_config_has_no_name_server_entry_without_an_address() {
+    for dns in ["", "nameserver:  ", "searchdomain: example.org"] {
+        let text = network_config(&with_drive(dns));
+        assert!(!text.contains("nameserver"), "{text}");
+    }
+    let only_domains = network_config(&with_drive("searchdomain: a.example,b.example"));
+    let expected = "  dns_search:\n        - \"a.example\"\n        - \"b.example\"\n";
+    assert!(only_domains.ends_with(expected), "{only_domains}");
+
+    let no_nic = network_config("ide2: thin:vm-7-cloudinit,media=cdrom");
+    assert_eq!(no_nic, "version: 1\nconfig: []\n");
+}
+
+#[test]
+fn each_name_server_is_one_address() {
+    let config = with_drive("nameserver: 192.0.2.1,192.0.2.2;dns.example ::1");
+    let expected = "address:\n      - \"192.0.2.1\"\n      - \"192.0.2.2\"\n      - \"::1\"\n";
+    assert!(network_config(&config).ends_with(expected));
+    let report = import(&config).report_text();
+    assert!(
+        report.contains("7.conf:5:1: nameserver: a name server that is not"),
+        "{report}"
+    );
+}
+
+#[test]
+fn blank_values_change_the_id_as_in_proxmox_but_not_the_payloads() {
+    let plain = import(&with_drive(""));
+    for key in ["ciuser", "cipassword", "searchdomain"] {
+        let blank = import(&with_drive(&format!("{key}:  \r\n")));
+        assert!(blank.keys(Dropped).contains(&key));
+        assert_ne!(blank.instance_id().unwrap(), plain.instance_id().unwrap());
+        assert_eq!(
+            blank.desired()["cloud_init"]["user_data"],
+            plain.desired()["cloud_init"]["user_data"]
+        );
+    }
+}
+
+#[test]
+fn a_nic_that_cloud_init_does_not_name_is_warned_of() {
+    let warned_nics = |config: &str| -> Vec<String> {
+        let report = import(config).report_text();
+        let lines = report
+            .lines()
+            .filter(|line| line.contains("name in the guest changes"));
+        lines
+            .map(|line| line.split(": ").nth(2).unwrap().to_owned())
+            .collect()
+    };
+    let second_nic = "net1: virtio=02:00:00:00:00:0B,bridge=br0";
+    assert_eq!(warned_nics(second_nic), ["net1"]);
+    assert_eq!(warned_nics(&with_drive(second_nic)), ["net1"]);
+    assert_eq!(warned_nics(&with_drive("")), [""; 0]);
+}

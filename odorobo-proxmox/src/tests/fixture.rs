@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use odorobo_model::manifest::Origin;
+use odorobo_model::manifest::{Origin, SeedFile};
 use odorobo_model::seed::PayloadReader;
 use odorobo_model::spec::{Checks, Spec, desired_json};
 use serde_json::Value;
@@ -89,13 +89,30 @@ impl Import {
 
     /// The manifest's `desired`, as its reader understands it. This panics if it is refused.
     pub fn desired(&self) -> Value {
+        desired_json(&self.spec().desired)
+    }
+
+    /// What `check` would say of the payloads in the manifest.
+    pub fn seed_warnings(&self) -> Vec<String> {
+        let warnings = self.spec().warnings;
+        let texts = warnings.iter().map(ToString::to_string);
+        texts.filter(|text| text.contains("cloud_init")).collect()
+    }
+
+    /// The network-config that the guest gets.
+    pub fn network_config(&self) -> String {
+        let seed = self.spec().seed.unwrap();
+        String::from_utf8(seed.files[&SeedFile::NetworkConfig].to_vec()).unwrap()
+    }
+
+    fn spec(&self) -> Spec {
         let spec = Spec::from_bytes(
             self.manifest().into(),
             Origin::new("manifest".into(), None, "/".into()),
             Checks::AllowMissing,
             &PayloadReader::NO_FILES,
         );
-        desired_json(&spec.unwrap().desired)
+        spec.unwrap()
     }
 
     /// The guest's instance-id, if it has a seed and the id was found.

@@ -3,7 +3,7 @@
 use crate::config::{Config, Section, is_name, split_list};
 use crate::report::{ImportReport, Subject};
 
-/// Reports on unreadable lines, repeated keys, pending edits, snapshots and unknown sections.
+/// Reports on unreadable and blank lines, repeated keys, pending edits, snapshots and unknown sections.
 ///
 /// `[special:cloudinit]` is not among them: the `cloud_init` module reports on it.
 pub fn report_other_lines(config: &Config, report: &mut ImportReport) {
@@ -17,6 +17,9 @@ pub fn report_other_lines(config: &Config, report: &mut ImportReport) {
             "a later line sets this key again, and wins",
             "keep one of the two",
         );
+    }
+    for setting in &config.skipped_blanks {
+        report.dropped(setting, "its value is blank, so Proxmox skips it too");
     }
     report_pending_edits(&config.pending, report);
     for header in &config.other_sections {
