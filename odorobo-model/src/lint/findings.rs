@@ -91,9 +91,11 @@ impl<'part> Locator<'part> {
         let Some(part_start) = self.encoded_at else {
             return finding.at(self.part.place(at));
         };
-        let Position { line, column } = at;
-        let lead = format!("in this part, once decoded, at {line}:{column}: ");
-        finding.message.insert_str(0, &lead);
+        if at != PAYLOAD_START {
+            let Position { line, column } = at;
+            let lead = format!("in this part, once decoded, at {line}:{column}: ");
+            finding.message.insert_str(0, &lead);
+        }
         finding.at(self.part.place(part_start))
     }
 }

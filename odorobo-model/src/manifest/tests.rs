@@ -282,7 +282,7 @@ fn each_rule_names_its_field() {
             "cloud_init: {network_config: ['version: 2']}",
             "network_config: cloud-init joins parts only",
         ),
-        ("cloud_init: {vendor_data: ' '}", "vendor_data: is blank"),
+        ("cloud_init: {user_data: ' '}", "user_data: is blank"),
         (
             "cloud_init: {user_data: {credential: ../x}}",
             "user_data: a credential has a name",

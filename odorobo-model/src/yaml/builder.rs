@@ -306,6 +306,10 @@ impl<'a> TreeBuilder<'a> {
             entries.push((key.clone(), value.clone()));
         }
 
+        if entries.len() > seen_keys.len() && self.dialect != Dialect::Manifest {
+            drop_shadowed(&mut entries);
+        }
+
         for (at, merged) in merges {
             // `<<` takes one mapping, or a list of them.
             let mappings = merged.items().unwrap_or(std::slice::from_ref(merged));
@@ -326,4 +330,12 @@ impl<'a> TreeBuilder<'a> {
         }
         Ok(entries)
     }
+}
+
+/// Keeps only the last entry for each key, as the guest does.
+fn drop_shadowed(entries: &mut Vec<(Node, Node)>) {
+    let mut later_keys = HashSet::new();
+    entries.reverse();
+    entries.retain(|(key, _)| later_keys.insert(key.text().map(str::to_owned)));
+    entries.reverse();
 }

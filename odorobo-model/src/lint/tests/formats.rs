@@ -1,61 +1,11 @@
-//! A test for each kind of mistake that users of similar tools report.
+//! Headers, encodings, and the kinds of payload.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
-
-use super::check_boot_hints;
-use crate::seed::PayloadReader;
-use crate::testing::{findings, findings_with, utf16_le};
+use super::support::{
+    assert_clean, assert_error, assert_one_finding, assert_warning, found_in, gzip,
+};
+use crate::lint::check_boot_hints;
+use crate::testing::{findings, utf16_le};
 use crate::text::MIB;
-
-/// What is found in `payload`, when it is the file `/F`. `other_field` goes into `cloud_init` too.
-fn found_in(field: &str, payload: impl AsRef<[u8]>, other_field: &str) -> String {
-    let payload = payload.as_ref();
-    let reader = PayloadReader {
-        read_file: &|_, _| Ok(payload.to_vec()),
-        credentials: None,
-    };
-    let lines = format!(
-        "networks:
-  - {{id: a, mac_address: '52:54:00:12:34:56'}}
-  - {{id: b, mac_address: '02:00:00:00:00:aa'}}
-cloud_init:
-  {field}: {{file: /F}}
-  {other_field}"
-    );
-    findings_with(&lines, &reader)
-}
-
-#[track_caller]
-fn assert_clean(field: &str, payload: impl AsRef<[u8]>) {
-    assert_eq!(found_in(field, payload, ""), "");
-}
-
-#[track_caller]
-fn assert_error(field: &str, payload: impl AsRef<[u8]>, expected: &str) {
-    assert_one_finding(&found_in(field, payload, ""), "error: ", expected);
-}
-
-#[track_caller]
-fn assert_warning(field: &str, payload: impl AsRef<[u8]>, expected: &str) {
-    assert_one_finding(&found_in(field, payload, ""), "warning: ", expected);
-}
-
-#[track_caller]
-fn assert_one_finding(found: &str, severity: &str, expected: &str) {
-    assert!(found.starts_with(severity), "{found}");
-    assert!(found.contains(expected), "{found}");
-    // One finding takes a line for its cause and a line for its fix.
-    assert_eq!(found.lines().count(), 2, "{found}");
-}
-
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes.as_ref()).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn a_header_that_is_missing_or_not_first_is_refused() {
@@ -183,65 +133,6 @@ fn a_body_must_have_the_shape_that_its_header_promises() {
 }
 
 #[test]
-fn a_list_that_another_replaces_draws_a_warning() {
-    let with_runcmd = r##""#cloud-config\nruncmd: [a]""##;
-    let vendor_data = "#cloud-config\nbootcmd: [b]\nruncmd: [b]";
-    let found = found_in(
-        "vendor_data",
-        vendor_data,
-        &format!("user_data: {with_runcmd}"),
-    );
-    assert_one_finding(
-        &found,
-        "warning: /F:3:1",
-        "user-data's `runcmd` replaces this list",
-    );
-
-    let found = findings(&format!(
-        "cloud_init: {{user_data: [{with_runcmd}, {with_runcmd}]}}"
-    ));
-    assert_one_finding(&found, "warning: ", "user_data[1]: this list replaces");
-}
-
-#[test]
-fn a_mac_address_must_be_text_that_matches_a_nic() {
-    let matching = |mac| format!("version: 2\nethernets:\n  a: {{match: {{macaddress: {mac}}}}}");
-    assert_clean("network_config", matching("'52:54:00:12:34:56'"));
-    assert_clean("network_config", matching("02:00:00:00:00:aa"));
-    for (mac, expected) in [
-        ("52:54:00:12:34:56", "/F:3:27"),
-        ("52:54:00:12:34:56", "as a base-60 number"),
-        ("02:00:00:00:00:AA", "in lower case"),
-        ("52:54:00:12:34:60", "no NIC in the manifest"),
-    ] {
-        assert_warning("network_config", matching(mac), expected);
-    }
-    let version_1 = "version: 1\nconfig: [{type: physical, mac_address: '02:00:00:00:00:01'}]";
-    assert_warning("network_config", version_1, "no NIC in the manifest");
-}
-
-#[test]
-fn network_config_needs_a_version_with_or_without_its_wrapper() {
-    for payload in [
-        "version: 2",
-        "network: {version: 2}",
-        "network: {version: 1, config: []}",
-        "network: {config: disabled}",
-    ] {
-        assert_clean("network_config", payload);
-    }
-    for (payload, expected) in [
-        ("version: '2'", "cannot use this version"),
-        ("network: {version: 3}", "cannot use this version"),
-        ("ethernets: {}", "has no `version`"),
-        ("[a]", "has no `version`"),
-        ("version: 1", "needs a `config` list"),
-    ] {
-        assert_error("network_config", payload, expected);
-    }
-}
-
-#[test]
 fn findings_in_an_inline_payload_are_placed_in_the_manifest() {
     let found = findings(
         "cloud_init:
@@ -250,7 +141,7 @@ fn findings_in_an_inline_payload_are_placed_in_the_manifest() {
     #cloud-config
     pakages: [a]
     runcmd: []
-    runcmd: []",
+    runcmd: [a]",
     );
     let warnings: Vec<&str> = found
         .lines()
@@ -303,4 +194,31 @@ fn boot_options_that_override_the_seed_draw_a_warning() {
         assert!(warning.message.contains(expected), "{warning}");
     }
     assert_eq!(check_boot_hints("ds=nocloud rds=x"), None);
+}
+
+#[test]
+fn the_empty_files_of_cloud_inits_how_to_are_taken() {
+    for empty in ["", "\n", "\u{feff}\r\n"] {
+        assert_clean("network_config", empty);
+        assert_clean("vendor_data", empty);
+        assert_warning("meta_data", empty, "has no instance-id");
+        assert_error("user_data", empty, "is blank");
+    }
+}
+
+#[test]
+fn a_talos_config_is_taken_only_alone_and_without_a_header() {
+    let machine = "version: v1alpha1\nmachine:\n  type: worker\n";
+    assert_clean("user_data", machine);
+    assert_clean(
+        "user_data",
+        format!("{machine}---\napiVersion: v1alpha1\nkind: HostnameConfig\n"),
+    );
+    assert_warning(
+        "user_data",
+        format!("#cloud-config\n{machine}"),
+        "Talos ignores",
+    );
+    assert_error("vendor_data", machine, "only as the whole of user-data");
+    assert_error("user_data", "version: v2\nmachine: {}\n", "has no header");
 }
