@@ -21,7 +21,7 @@ Version:        0.1.0
 Release:        2%{?dist}
 Summary:        Front end that gives Cloud Hypervisor Odorobo manifests
 # Ours, the crates' (LICENSE.dependencies lists them), and the statically linked C library's.
-License:        Apache-2.0 AND MIT AND LGPL-2.1-or-later
+License:        Apache-2.0 AND 0BSD AND MIT AND LGPL-2.1-or-later
 Source0:        %{name}-%{version}.tar.gz
 %if %{undefined programs}
 Source1:        %{name}-%{version}-vendor.tar.gz

@@ -106,7 +106,9 @@ fn an_undone_launch_leaves_no_entry_and_no_folder() {
 fn a_failure_has_a_kind_and_returns_the_warnings_before_it() {
     let host = Host::new();
     let doubtful = r##"cloud_init: {user_data: "#cloud-config\nnonsense: 1"}"##;
-    let _running = host.prepare("vm", doubtful, &mut Vec::new()).unwrap();
+    let _running = host
+        .prepare("vm", "cloud_init: {}", &mut Vec::new())
+        .unwrap();
 
     let mut warnings = Vec::new();
     let error = host.prepare("vm", doubtful, &mut warnings).unwrap_err();

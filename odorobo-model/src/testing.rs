@@ -56,7 +56,7 @@ pub fn assert_round_trips<T: Serialize + DeserializeOwned + PartialEq + Debug>(v
 }
 
 /// A manifest whose `desired` holds `lines` beside a name and a size. `lines` starts on line 6.
-fn manifest_with(lines: &str) -> String {
+pub fn manifest_with(lines: &str) -> String {
     let mut text = format!("api_version: 1\nid: {ID}\ndesired:\n");
     text.push_str("  metadata: {name: web01}\n  compute: {vcpus: 2, memory_bytes: 1G}\n");
     for line in lines.lines() {

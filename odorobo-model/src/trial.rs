@@ -191,3 +191,58 @@ pub fn disk_flags(real: &Plan, overlays: &[Overlay]) -> VmConfig {
     }
     flags
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::{self, Origin, SeedFile};
+    use crate::testing::{ID, manifest_with};
+
+    const COPY_ID: &str = "01J8ZQ4M7T3V9XKD2B6RN5WC0J";
+
+    fn real_and_copy(lines: &str) -> (Spec, Spec) {
+        let mut origin = Origin::new("vm.yaml".into(), None, "/vms".into());
+        let manifest = manifest::parse(manifest_with(lines).into(), &mut origin).unwrap();
+        let real = crate::testing::vm_with(lines).unwrap();
+        let id = COPY_ID.parse().unwrap();
+        let copy = copy_of(&real, manifest, id, &PayloadReader::NO_FILES).unwrap();
+        (real, copy)
+    }
+
+    #[test]
+    fn a_copy_has_the_real_host_name_and_an_identity_of_its_own() {
+        let (_, copy) = real_and_copy(&format!(
+            "cloud_init: {{instance_id: {ID}}}\nvsock: {{guest_cid: 9, socket: /real.sock}}"
+        ));
+        assert!(copy.desired.metadata.name.starts_with("web01-try-"));
+        let vsock = copy.desired.vsock.as_ref().unwrap();
+        assert_eq!((vsock.guest_cid, &vsock.socket), (None, &None));
+        assert!(copy.agent().unwrap().builtin);
+
+        let meta_data = &copy.seed.unwrap().files[&SeedFile::MetaData];
+        let expected = format!("instance-id: \"{COPY_ID}\"\nlocal-hostname: \"web01\"\n");
+        assert_eq!(str::from_utf8(meta_data).unwrap(), expected);
+    }
+
+    #[test]
+    fn only_user_networks_stay_and_they_forward_nothing() {
+        let (real, copy) = real_and_copy(
+            "networks: [{id: a, bridge: br0}, {id: b, user: true, forward: [{host: 2222, guest: 22}]}]",
+        );
+        let [nic] = &copy.desired.networks[..] else {
+            panic!("{:?}", copy.desired.networks);
+        };
+        assert!(nic.user && nic.forward.is_empty());
+        assert_eq!(nic.mac_address, real.desired.networks[1].mac_address);
+    }
+
+    #[test]
+    fn flags_that_reach_the_host_are_left_out_with_a_note() {
+        let (_, copy) = real_and_copy(
+            "vmm_args: [--watchdog, --net, tap=t, --serial, file=/log, --fs, 'tag=a,socket=/s']",
+        );
+        assert_eq!(copy.desired.vmm_args, ["--watchdog"]);
+        let note = &copy.warnings[0].message;
+        assert!(note.contains("without --fs, --net, --serial"), "{note}");
+    }
+}

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::trial::Lifetime;
-use odorobo_model::diagnostic::{Diagnostic, Result};
+use odorobo_model::diagnostic::{Diagnostic, ErrorKind, Result};
 use odorobo_model::text::shell_quote;
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use crate::guest::cloud_init::CloudInitStatus;
 use crate::machine::Machine;
 use crate::ops::exec::{Job, exec};
 use crate::ops::trial::Trial;
-use crate::ops::wait;
+use crate::ops::{start, wait};
 use crate::output;
 
 const LATER_BOOT: &str = "cloud-init had booted on these disks with this instance-id before, \
@@ -106,6 +106,9 @@ impl Args {
             let mut more = Vec::new();
             for text in errors_so_far {
                 more.push(Diagnostic::error(format!("cloud-init: {text}")));
+            }
+            if error.kind() == ErrorKind::Vmm {
+                more.extend(start::words_of_vmm(copy));
             }
             if !self.keep {
                 more.push(Diagnostic::note(

@@ -1,7 +1,6 @@
 //! Starts a prepared VM in the background, and waits until its VMM has done what it was started
 //! for.
 
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use odorobo_host::deadline::Deadline;
@@ -68,7 +67,7 @@ pub(super) fn give_up(machine: &Machine, child: &mut Child, error: Error) -> Err
     // It may have ended by itself already.
     let _ = child.kill();
     let _ = child.wait();
-    error.followed_by(words_of_vmm(&machine.record.launched.folder.vmm_log()))
+    error.followed_by(words_of_vmm(machine))
 }
 
 pub(super) fn wait_for_vm(machine: &Machine, mode: &Mode, child: &mut Child) -> Result<Started> {
@@ -107,8 +106,9 @@ fn outcome(mode: &Mode, vmm: &Vmm) -> Option<Started> {
 }
 
 /// The first lines that the VMM has printed, which say why it failed.
-fn words_of_vmm(log: &Path) -> Vec<Diagnostic> {
-    let bytes = files::read_bounded(log, MAX_LOG).unwrap_or_default();
+pub fn words_of_vmm(machine: &Machine) -> Vec<Diagnostic> {
+    let log = machine.record.launched.folder.vmm_log();
+    let bytes = files::read_bounded(&log, MAX_LOG).unwrap_or_default();
     String::from_utf8_lossy(&bytes)
         .lines()
         .map(str::trim)

@@ -127,3 +127,59 @@ impl UniqueNames {
         names
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::manifest::SeedFile;
+    use crate::seed::Seed;
+    use crate::testing::vm_with;
+
+    const SCRIPT: &str = "#!/bin/sh\nlast";
+
+    /// A MIME message with a script for each name. An empty name stands for none.
+    fn message(names: &[&str]) -> String {
+        let mut text = "Content-Type: multipart/mixed; boundary=b\nMIME-Version: 1.0\n".to_owned();
+        for name in names {
+            text.push_str("\n--b\nContent-Type: text/x-shellscript\n");
+            if !name.is_empty() {
+                text.push_str(&format!(
+                    "Content-Disposition: attachment; filename={name}\n"
+                ));
+            }
+            text.push_str("\n#!/bin/sh\n");
+        }
+        text + "\n--b--\n"
+    }
+
+    fn seed_of(items: &[&str]) -> Seed {
+        let vm = vm_with(&format!("cloud_init: {{user_data: {items:?}}}")).unwrap();
+        vm.seed.unwrap()
+    }
+
+    fn names_in(seed: &Seed) -> Vec<&str> {
+        let text = str::from_utf8(&seed.files[&SeedFile::UserData]).unwrap();
+        let names = text.lines().filter_map(|line| line.split_once("filename="));
+        names.map(|(_, name)| name.trim_matches('"')).collect()
+    }
+
+    #[test]
+    fn names_that_do_not_clash_stay() {
+        let seed = seed_of(&[&message(&["a", "b"]), SCRIPT]);
+        assert_eq!(names_in(&seed), ["a", "b", "part-002"]);
+    }
+
+    #[test]
+    fn after_a_clash_each_script_has_its_own_name_and_they_sort_as_the_list_does() {
+        for (first, second) in [
+            (message(&["", ""]), SCRIPT.to_owned()),
+            (message(&["part-001", "part-002"]), SCRIPT.to_owned()),
+            (message(&["a", "z"]), message(&["a"])),
+            (SCRIPT.to_owned(), message(&["part-001", "z"])),
+        ] {
+            let seed = seed_of(&[&first, &second]);
+            let names = names_in(&seed);
+            assert_eq!(names.len(), 3, "{names:?}");
+            assert!(names.is_sorted_by(|a, b| a < b), "{names:?}");
+        }
+    }
+}

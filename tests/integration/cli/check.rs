@@ -11,6 +11,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         []
         warnings_fail_only_a_strict_check_and_errors_a_start_too,
+        an_error_never_blocks_a_seed_that_the_vm_has_started_with,
+        empty_files_go_into_the_seed_as_they_are,
         missing_secrets_are_allowed_on_request,
         every_way_of_saving_a_manifest_gives_the_same_seed,
         an_installed_cloud_init_is_asked_and_not_quoted,
@@ -63,6 +65,43 @@ fn warnings_fail_only_a_strict_check_and_errors_a_start_too() {
         "proxmoxve"
     );
     host.cli("check").exits(2);
+}
+
+/// With `unchecked`, the first start takes what a release with fewer checks would have taken.
+fn an_error_never_blocks_a_seed_that_the_vm_has_started_with() {
+    let host = Host::idle();
+    host.write("network", "version: 2\nethernet: {}\n");
+    host.manifest("vm", "cloud_init: {network_config: {file: network}}");
+    assert_has!(host.register("vm").fails(), "did you mean `ethernets`?");
+    host.edit("vm.yaml", "}}", "}, unchecked: [network_config]}");
+    host.register("vm").ok();
+
+    host.edit("vm.yaml", ", unchecked: [network_config]", "");
+    let warning = "this passes only because the VM has started with it";
+    assert_has!(host.cli("run -d vm.yaml").exits(0).stderr, warning);
+    assert_has!(host.cli("apply vm.yaml").exits(0).text(), "up to date");
+
+    host.edit("network", "{}", "{a: {}}");
+    assert_has!(host.cli("apply vm.yaml").fails(), "network:2:1");
+    host.cli("stop --force vm").ok();
+    assert_has!(host.register("vm").fails(), "network:2:1");
+}
+
+fn empty_files_go_into_the_seed_as_they_are() {
+    let host = Host::idle();
+    host.write("empty", "");
+    for filesystem in ["iso9660", "vfat"] {
+        let payloads = "meta_data: {file: empty}, network_config: {file: empty}";
+        host.manifest(
+            "vm",
+            &format!("cloud_init: {{filesystem: {filesystem}, {payloads}}}"),
+        );
+        host.cli("seed vm.yaml -o seed").ok();
+        let files = readers::extract(&host.path("seed"));
+        assert_eq!(files["meta-data"], b"");
+        assert_eq!(files["network-config"], b"");
+        assert_eq!(files["user-data"], b"#cloud-config\n{}\n");
+    }
 }
 
 fn missing_secrets_are_allowed_on_request() {

@@ -143,7 +143,7 @@ fn a_payload_is_in_no_file_argument_or_output() {
     let runtime = tempfile::tempdir_in("/var/tmp").unwrap();
     host.set_env("ODOROBO_RUNTIME_DIR", runtime.path());
     let payloads = "  user_data: \"#cloud-config\\npassword: CANARY1\\nCANARY: 1\"\n  vendor_data: '#!/CANARY'\n  \
-                    meta_data: '{instance-id: a, b: CANARY}'\n  network_config: '{version: 2, b: CANARY}'";
+                    meta_data: '{instance-id: a, b: CANARY}'\n  network_config: '{version: 2, renderer: CANARY}'";
     host.manifest("vm", &format!("cloud_init:\n{payloads}\nvsock: {{}}"));
     let vmm = host.start("vm", "");
     host.edit("vm.yaml", "CANARY1", "CANARY2");

@@ -3,6 +3,7 @@
 
 pub mod apply;
 mod capabilities;
+pub mod cases;
 mod check;
 mod console;
 pub mod disk_slips;
@@ -24,6 +25,7 @@ mod registry;
 pub mod releases;
 mod seed;
 pub mod stopping;
+pub mod trial;
 pub mod truth;
 mod upgrade;
 
@@ -33,6 +35,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         guest_access::tests(),
         apply::tests(),
         capabilities::tests(),
+        cases::tests(),
         check::tests(),
         console::tests(),
         disk_slips::tests(),
@@ -50,6 +53,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         releases::tests(),
         seed::tests(),
         stopping::tests(),
+        trial::tests(),
         truth::tests(),
         upgrade::tests(),
     ]

@@ -4,6 +4,8 @@ mod access;
 pub mod dns;
 mod first_job;
 pub mod four_files;
+mod lock_outs;
+mod network_configs;
 mod package;
 mod payloads;
 mod proxmox;
@@ -14,6 +16,8 @@ pub mod stock;
 pub fn tests() -> Vec<crate::rig::Test> {
     [
         stock::tests(),
+        lock_outs::tests(),
+        network_configs::tests(),
         package::tests(),
         proxmox::tests(),
         seed::tests(),

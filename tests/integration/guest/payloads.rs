@@ -126,7 +126,7 @@ impl Verdict {
 
     fn agrees_with(&self, kind: Option<Kind>) -> bool {
         match kind {
-            None | Some(Kind::Ignition) => self.is_ignored(),
+            None | Some(Kind::Ignition | Kind::Talos) => self.is_ignored(),
             Some(Kind::Mime) => self.content_type == PART_TYPE,
             Some(kind) => kind.content_type() == Some(self.content_type.as_str()),
         }

@@ -10,7 +10,8 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// The placeholder for an SSH key in the fixtures.
-const FIXTURE_KEY: &str = "ssh-ed25519 AAAAC3Nza+fixture deploy";
+const FIXTURE_KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHslZ7a0QWEZei9jYQ0IxfES3KuIrbdRTDRcFhAUu+bB deploy";
 const DISK: &str = "images/310/vm-310-disk-0.qcow2";
 const BASE: &str = "images/9/base-9-disk-0.raw";
 

@@ -24,6 +24,8 @@ pub enum Need {
     Firmware,
     /// The Proxmox samples, which are not part of the repository.
     Samples,
+    /// The payloads with known verdicts, which are not part of the repository either.
+    Cases,
     Root,
     /// An x86_64 machine, and no qemu-user.
     Native,
@@ -40,6 +42,7 @@ impl Need {
             Self::Slow => check_all(),
             Self::Firmware => check_firmware(),
             Self::Samples => check_samples(),
+            Self::Cases => check_cases(),
             Self::Root => check_root(),
         }
     }
@@ -90,6 +93,13 @@ fn check_firmware() -> Option<String> {
 fn check_samples() -> Option<String> {
     if !crate::cli::proxmox::samples().is_dir() {
         return Some("ODOROBO_TEST_SAMPLES names no folder".into());
+    }
+    None
+}
+
+fn check_cases() -> Option<String> {
+    if !crate::cli::cases::folder().is_dir() {
+        return Some("ODOROBO_TEST_CASES names no folder".into());
     }
     None
 }

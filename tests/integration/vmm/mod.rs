@@ -5,6 +5,7 @@ mod life_cycle;
 mod replies;
 mod slips;
 mod stock_flags;
+mod trial;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
@@ -13,6 +14,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         replies::tests(),
         slips::tests(),
         stock_flags::tests(),
+        trial::tests(),
     ]
     .concat()
 }

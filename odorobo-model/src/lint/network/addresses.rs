@@ -6,6 +6,7 @@ use crate::lint::shape::Fault;
 use crate::yaml::Node;
 
 const FIX_ADDRESS: &str = "write an IPv4 or IPv6 address, then `/` and the length of its prefix";
+const NO_DESTINATION: &str = "this route has no destination";
 const NETPLAN_REFUSES: &str = "netplan refuses the whole file";
 
 /// What follows an address.
@@ -157,40 +158,46 @@ fn has_bad_netmask(mapping: &Node, address: &Node) -> Option<Fault> {
 }
 
 pub fn is_bad_v1_route(route: &Node) -> Option<Fault> {
-    is_bad_route(
-        route,
-        &["destination", "network"],
-        "gateway",
-        "add `destination`",
-    )
+    route.entries()?;
+    let Some(destination) = first_given(route, &["destination", "network"]) else {
+        return Some(Fault::new(route, NO_DESTINATION, "add `destination`").fatal());
+    };
+    has_bad_metric(route).or_else(|| has_bad_destination(route, destination, "gateway"))
 }
 
 pub fn is_bad_v2_route(route: &Node) -> Option<Fault> {
-    is_bad_route(
-        route,
-        &["to"],
-        "via",
-        "add `to`, with `default` or a network, and `via` with the gateway",
-    )
+    route.entries()?;
+    let Some(destination) = first_given(route, &["to"]) else {
+        let fix = "add `to` with a network, such as `0.0.0.0/0`, and `via` with the gateway";
+        return Some(Fault::new(route, NO_DESTINATION, fix).fatal());
+    };
+    if let Some(fault) = has_bad_metric(route) {
+        return Some(fault);
+    }
+    let fault = has_bad_destination(route, destination, "via")?;
+    // netplan does not look at a route's prefix, and needs no gateway for a default route.
+    let passes_netplan = match destination.text().unwrap_or_default().split_once('/') {
+        Some((address, _prefix)) => parse_address(address).is_some(),
+        None => destination.text() == Some("default") && route.get("via").is_none(),
+    };
+    if passes_netplan {
+        return Some(fault.so("on images without netplan cloud-init sets up no network"));
+    }
+    Some(fault)
 }
 
-fn is_bad_route(
-    route: &Node,
-    destination_keys: &[&str],
-    gateway_key: &str,
-    fix_if_none: &'static str,
-) -> Option<Fault> {
-    route.entries()?;
-    let Some(destination) = first_given(route, destination_keys) else {
-        return Some(Fault::new(route, "this route has no destination", fix_if_none).fatal());
-    };
-    if let Some(metric) = first_given(route, &["metric"])
-        && metric
-            .text()
-            .is_some_and(|text| !text.starts_with(|c: char| c.is_ascii_digit() || c == '-'))
+fn has_bad_metric(route: &Node) -> Option<Fault> {
+    let metric = first_given(route, &["metric"])?;
+    if metric
+        .text()?
+        .starts_with(|c: char| c.is_ascii_digit() || c == '-')
     {
-        return Some(Fault::new(metric, "this metric is not a number", "write its digits").fatal());
+        return None;
     }
+    Some(Fault::new(metric, "this metric is not a number", "write its digits").fatal())
+}
+
+fn has_bad_destination(route: &Node, destination: &Node, gateway_key: &str) -> Option<Fault> {
     if destination.text() != Some("default") {
         return match parse_network(destination) {
             Err(fault) => Some(fault),

@@ -73,7 +73,7 @@ const DEVICE_KEYS: &[Key] = &[
     key("link-local optional-addresses routing-policy", ANY_LIST),
     key("ra-overrides networkmanager", ANY_MAPPING),
     key("openvswitch", Any),
-    mistaken("gateway", "write `routes: [{to: default, via: ADDRESS}]`"),
+    mistaken("gateway", "write `routes: [{to: 0.0.0.0/0, via: ADDRESS}]`"),
     mistaken(
         "dns dns-nameservers dns_nameservers search",
         "write `nameservers: {addresses: [...], search: [...]}`",
@@ -175,7 +175,7 @@ const TOP_LEVEL: Shape = Exact(&[
     key("bonds", Fatal(&Named(&Ruled(is_not_a_device, &BOND)))),
     key("bridges", Fatal(&Named(&Ruled(is_not_a_device, &BRIDGE)))),
     key("vlans", Fatal(&Named(&Ruled(is_not_a_device, &VLAN)))),
-    key("wifis", ANY_MAPPING),
+    key("wifis", Fatal(&ANY_MAPPING)),
     key(
         "tunnels vrfs dummy-devices virtual-ethernets modems nm-devices openvswitch",
         Ruled(needs_netplan, &Any),

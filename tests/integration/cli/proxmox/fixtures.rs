@@ -3,7 +3,7 @@
 use crate::rig::{Cmd, Host};
 
 /// The `cipassword` in `310.conf`.
-pub const PASSWORD: &str = "$5$fixture$NotARealHashNotARealHashNotARealHash000000";
+pub const PASSWORD: &str = "$5$fixture$NotARealHashNotARealHashNotARealHash0000000";
 
 /// Gives the host the VM's config, its node's two configs, and in `old/` the two files that Proxmox
 /// hashes for the instance-id.
