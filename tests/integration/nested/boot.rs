@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         [Nested, Debian, Native] debian_applies_its_seed_reboots_and_stops;
         [Nested, Debian] debian_applies_its_seed;
         [Nested, Stock, Slow] a_stock_image_is_reached_through_the_builtin_agent;
+        [Nested, Debian, Native] try_boots_a_copy_and_writes_no_real_disk;
         [Nested, Native] wait_tells_a_guest_without_an_agent_from_one_that_did_not_boot;
         [Nested, Firmware, Native] uefi_boots_a_qcow2_overlay;
         [Nested, Native] passt_and_half_close_work_before_and_after_a_reboot;
@@ -53,6 +54,24 @@ fn a_stock_image_is_reached_through_the_builtin_agent() {
     steps::exec_streams_and_is_interrupted(&host);
     steps::cp_takes_a_tree_there_and_back(&host);
     assert_has!(host.cli("stop vm --timeout 20m").ok(), "vm has stopped");
+}
+
+/// The copy's disk has three layers: its own overlay, the real VM's overlay, and the base.
+fn try_boots_a_copy_and_writes_no_real_disk() {
+    let mut host = Host::stock();
+    host.set_env("TMPDIR", host.path(""));
+    let user_data = r##"cloud_init: {user_data: "#cloud-config\nruncmd: [echo tried >/note]"}"##;
+    host.manifest("vm", &format!("{}{user_data}", guests::debian()));
+    host.edit("vm.yaml", "uri: ", "uri: root.qcow2, base: ");
+    host.register("vm").ok();
+    let digest = || host.command("sha256sum root.qcow2").ok();
+    let before = digest();
+
+    let trial = host.cli("try vm.yaml --strict --timeout 40m -- sh -c");
+    let output = trial.arg("cat /note; sync; exit 5").exits(5);
+    assert_eq!(output.stdout, b"tried\n");
+    assert_has!(output.stderr, "cloud-init: done");
+    assert_eq!(digest(), before);
 }
 
 fn wait_tells_a_guest_without_an_agent_from_one_that_did_not_boot() {
