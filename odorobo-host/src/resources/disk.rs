@@ -65,7 +65,7 @@ pub(crate) fn check_unused(disk: &DiskImage) -> Result<()> {
         "the disk {} is in use by another process",
         disk.path.display()
     );
-    let fix = "stop the VM that has it, or give this one an overlay with `base`";
+    let fix = "stop the VM or the `try` that has it, or give this one an overlay with `base`";
     Err(Error::conflict(message).fix(fix).at(disk.place.clone()))
 }
 

@@ -122,7 +122,8 @@ impl CloudConfigChecker {
                     at,
                     &format!("this list replaces the `{name}` of an earlier part"),
                     "keep the list in one part, \
-                     or add `merge_how: list(append)+dict(recurse_array)+str()`",
+                     or add `merge_how: list(append)+dict(recurse_array)+str()`, \
+                     under which an earlier part's other values win",
                 );
             }
         }

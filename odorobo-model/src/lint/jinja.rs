@@ -1,10 +1,11 @@
-//! Finds a payload that is written as a template, and lacks the header that would make it one.
+//! Finds a payload that is written as a template, and lacks one of the two headers that it needs.
 //!
 //! Braces alone prove nothing, since a payload may carry templates for Ansible, Go or Prometheus. So
 //! only cloud-init's own variables count.
 
 use super::findings::PartFindings;
 use crate::diagnostic::Position;
+use crate::seed::classify;
 use crate::yaml::Node;
 
 const HEADER: &str = "## template: jinja";
@@ -37,7 +38,9 @@ pub fn check_text(bytes: &[u8], findings: &mut PartFindings<'_, '_>) -> bool {
         if line.contains("## template:") {
             return false;
         }
+        // `cloud-init query --format` takes the same variables.
         if !line.trim_start().starts_with('#')
+            && !line.contains("cloud-init query")
             && let Some(offset) = find_variable(line)
         {
             let cause = format!("this is jinja, and the payload is no template, {EFFECT}");
@@ -84,5 +87,18 @@ pub fn check_values(root: &Node, findings: &mut PartFindings<'_, '_>) {
             let cause = format!("this is jinja, and the payload is no template, {EFFECT}");
             findings.warning(value.at, &cause, &format!("fill it in, or {FIX}"));
         }
+    }
+}
+
+/// What a template gives must start with a header too. A tag in that place may give one.
+pub fn check_second_header(template: &[u8], findings: &mut PartFindings<'_, '_>) {
+    let mut halves = template.trim_ascii_start().splitn(2, |&byte| byte == b'\n');
+    let body = halves.nth(1).unwrap_or_default().trim_ascii_start();
+    if !body.is_empty() && !body.starts_with(b"{") && classify(body).is_none() {
+        findings.warning(
+            Position { line: 2, column: 1 },
+            "this template has no header of its own, so cloud-init ignores all that it gives",
+            "make `#cloud-config` or `#!/bin/sh` its second line",
+        );
     }
 }

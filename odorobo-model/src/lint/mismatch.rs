@@ -103,7 +103,7 @@ pub fn explain(node: &Node, shape: &Shape, subject: &str) -> (String, String) {
     }
 
     let fix = if node.is_null() {
-        "give it a value, or remove it".to_owned()
+        "give it a value, in quotes if that starts with `#`; or remove it".to_owned()
     } else if let Some(meant) = node.text().and_then(|text| closest(text, words)) {
         format!("did you mean `{meant}`?")
     } else {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::findings::Findings;
 use super::merged::Merged;
-use super::rules::files::OWNER_NOT_FOUND;
+use super::rules::files::STOPS_HERE;
 use crate::yaml::Node;
 
 /// The default users of well-known images. cloud-init makes those too.
@@ -50,9 +50,8 @@ pub fn check(merged: &Merged<'_>, findings: &mut Findings) {
             && let Some(names) = owner.text()
             && names.split(':').any(|name| new_names.contains(name.trim()))
         {
-            let cause = format!(
-                "this owner does not exist yet when the file is written, so {OWNER_NOT_FOUND}"
-            );
+            let cause =
+                format!("this owner does not exist yet when the file is written, so {STOPS_HERE}");
             findings.about(locator).warning(owner.at, &cause, FIX);
         } else if let Some(path) = file.get("path")
             && let Some(below_home) = path.text().and_then(|path| path.strip_prefix("/home/"))

@@ -152,6 +152,7 @@ impl<'part> UserDataChecker<'part> {
             }
             Kind::Jinja => {
                 scripts::check_header_comes_first(bytes, findings);
+                jinja::check_second_header(bytes, findings);
                 let second_line = bytes
                     .split(|&byte| byte == b'\n')
                     .nth(1)

@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         []
         warnings_fail_only_a_strict_check_and_errors_a_start_too,
         an_error_never_blocks_a_seed_that_the_vm_has_started_with,
+        only_a_restart_passes_over_unchanged_user_data,
         empty_files_go_into_the_seed_as_they_are,
         missing_secrets_are_allowed_on_request,
         every_way_of_saving_a_manifest_gives_the_same_seed,
@@ -85,6 +86,20 @@ fn an_error_never_blocks_a_seed_that_the_vm_has_started_with() {
     assert_has!(host.cli("apply vm.yaml").fails(), "network:2:1");
     host.cli("stop --force vm").ok();
     assert_has!(host.register("vm").fails(), "network:2:1");
+}
+
+fn only_a_restart_passes_over_unchanged_user_data() {
+    let host = Host::idle();
+    host.write("user-data", "#cloud-config\npackages: a\n");
+    host.manifest("vm", "cloud_init: {user_data: {file: user-data}}");
+    let warning = "`packages` takes a list";
+    assert_has!(host.register("vm").exits(0).stderr, warning);
+    assert_eq!(host.register("vm").exits(0).stderr, "");
+    assert_has!(host.cli("check vm.yaml").exits(0).stderr, warning);
+    assert_has!(host.cli("apply vm.yaml").exits(0).stderr, warning);
+
+    host.edit("user-data", ": a", ": b");
+    assert_has!(host.register("vm").exits(0).stderr, warning);
 }
 
 fn empty_files_go_into_the_seed_as_they_are() {

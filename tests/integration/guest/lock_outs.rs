@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         [Stock, Native] each_mistake_in_user_data_has_its_effect;
         [Slow, Native]
         users_as_a_mapping_and_a_network_in_meta_data_are_lost,
+        one_bad_item_loses_those_after_it,
         the_same_things_written_rightly_work;
     ]
 }
@@ -25,13 +26,18 @@ const HASH: &str = "$6$salt$egUxKNxDs8kPfh8iPMNcosMhb2eWah6d3R44JDm5Rj/j/XWR5E33
 const FUNCTIONS: &str = r#"
 takes_password() { echo secret | runuser -u nobody -- su "$1" -c true; }
 takes_key() { ssh -i /key -o BatchMode=yes -o StrictHostKeyChecking=no "$1@127.0.0.1" true; }
+can_sudo() { runuser -u "$1" -- sudo -n true; }
 exists() { getent passwd "$1"; }
 "#;
 
 const MISTAKES: &str = "\
 #cloud-config
 users:
-  - {name: right, hashed_passwd: HASH, lock_passwd: false, ssh_authorized_keys: [OWN_KEY]}
+  - name: right
+    hashed_passwd: HASH
+    lock_passwd: false
+    ssh_authorized_keys: [OWN_KEY]
+    sudo: ALL=(ALL) NOPASSWD:ALL
   - {name: locked, hashed_passwd: HASH}
   - {name: plain, passwd: secret, lock_passwd: false}
   - {name: placeholder, ssh_authorized_keys: ['${ssh_key}']}
@@ -39,6 +45,9 @@ users:
   - name: wrapped
     ssh_authorized_keys:
       - WRAPPED_KEY
+  - {name: nosudo, sudo: ALL=(ALL) NOPASSWD ALL}
+  - {name: noshell, shell: bash}
+  - {name: later}
 runcmd:
   - touch /ran
   - echo note: done
@@ -100,10 +109,14 @@ fn each_mistake_in_user_data_has_its_effect() {
         .arg("")
         .ok();
     host.write("boothook", "#cloud-boothook\ntouch /hooked\n");
-    let cloud_init = format!(
-        "{{ssh_authorized_keys: ['{}'], user_data: [{{file: user-data}}, {{file: boothook}}]}}",
-        host.read("other.pub").trim_end()
+    host.write(
+        "template",
+        "## template: jinja\nbootcmd: [touch /templated]\n",
     );
+    let cloud_init = json!({
+        "ssh_authorized_keys": [host.read("other.pub").trim_end()],
+        "user_data": [{"file": "user-data"}, {"file": "boothook"}, {"file": "template"}],
+    });
     let proofs = [
         (
             "this password stays locked",
@@ -123,6 +136,12 @@ fn each_mistake_in_user_data_has_its_effect() {
             "nobody can log in with the manifest's `ssh_authorized_keys`",
             "! exists debian && grep -q 'exit 142.*ssh-ed25519' /root/.ssh/authorized_keys",
         ),
+        (
+            "cannot use sudo",
+            "can_sudo right && exists nosudo && ! can_sudo nosudo",
+        ),
+        ("a shell's whole path", "! exists noshell && ! exists later"),
+        ("no header of its own", "[ ! -e /templated ]"),
         ("no command in this list runs", "[ ! -e /ran ]"),
         (
             "this owner does not exist yet",
@@ -133,7 +152,7 @@ fn each_mistake_in_user_data_has_its_effect() {
         ("this boothook has no `#!` line", "[ ! -e /hooked ]"),
     ];
     assert_has!(
-        prove(&host, &cloud_init, &proofs, 1),
+        prove(&host, &cloud_init.to_string(), &proofs, 1),
         "cloud-init: stage ",
         "cloud-init: failed",
         "write_files"
@@ -156,6 +175,33 @@ fn users_as_a_mapping_and_a_network_in_meta_data_are_lost() {
     ];
     let cloud_init = "{user_data: {file: user-data}, meta_data: {file: meta-data}}";
     prove(&host, cloud_init, &proofs, 0);
+}
+
+/// These cannot share a boot with the other mistakes that stop the same modules.
+fn one_bad_item_loses_those_after_it() {
+    let host = Host::qemu();
+    let mistakes = "\
+#cloud-config
+users: [first, {name: spaced, groups: sudo adm}, later]
+write_files: [{path: /first}, {path: /coded, encoding: b64, content: hello world}, {path: /later}]
+runcmd:
+  - touch /before
+  - echo 'a #b'
+  - touch /after
+";
+    write_user_data(&host, mistakes);
+    let proofs = [
+        (
+            "a space in it",
+            "exists first && ! exists spaced && ! exists later",
+        ),
+        (
+            "not whole base64",
+            "[ -e /first ] && [ ! -e /coded ] && [ ! -e /later ]",
+        ),
+        ("leaves a quote open", "[ -e /before ] && [ ! -e /after ]"),
+    ];
+    prove(&host, "{user_data: {file: user-data}}", &proofs, 1);
 }
 
 /// It also has a MIME message whose script has the name that we give to the list's next item.

@@ -18,16 +18,17 @@ const SSH_KEYS: Shape = NotEmpty(&List(&SSH_KEY));
 const USERS_SSH_KEYS: Shape = Either(&[SSH_KEYS, OffSchema(&SSH_KEY, USE_LIST)]);
 const HASH: Shape = Ruled(passwords::is_not_a_hash, &Text);
 const PLAIN_PASSWORD: Shape = Ruled(passwords::is_a_hash, &Text);
+const GROUP_NAMES: Shape = Ruled(accounts::has_space_in_name, &Text);
 const SUDO: Shape = Either(&[
     Text,
-    List(&Either(&[Text, Null])),
+    List(&Ruled(accounts::is_not_a_sudo_rule, &Either(&[Text, Null]))),
     Null,
     Deprecated(&False, "write `null`, or remove the key"),
 ]);
 
 const USER_KEYS: &[Key] = &[
     key(
-        "name snapuser gecos homedir shell inactive primary_group selinux_user",
+        "name snapuser gecos homedir inactive primary_group selinux_user",
         Text,
     ),
     key(
@@ -39,10 +40,15 @@ const USER_KEYS: &[Key] = &[
     key("plain_text_passwd", PLAIN_PASSWORD),
     key("ssh_authorized_keys", USERS_SSH_KEYS),
     key("ssh_import_id doas", SOME_TEXTS),
-    key("sudo", SUDO),
+    key("sudo", Ruled(accounts::is_not_a_sudo_rule, &SUDO)),
+    key("shell", Ruled(accounts::is_not_a_path, &Text)),
     key(
         "groups",
-        Either(&[Text, SOME_TEXTS, Deprecated(&ANY_MAPPING, USE_LIST)]),
+        Either(&[
+            GROUP_NAMES,
+            NotEmpty(&List(&GROUP_NAMES)),
+            Deprecated(&ANY_MAPPING, USE_LIST),
+        ]),
     ),
     key(
         "uid",

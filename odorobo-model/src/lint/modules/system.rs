@@ -153,7 +153,10 @@ pub const MODULES: &[Module] = &[
     Module {
         when: When::FirstBoot,
         risk: "files may be missing, or other than they are written",
-        keys: &[key("write_files", NotEmpty(&List(&FILE)))],
+        keys: &[key(
+            "write_files",
+            NotEmpty(&List(&Ruled(files::is_not_base64, &FILE))),
+        )],
     },
     Module {
         when: When::FirstBoot,

@@ -1,7 +1,10 @@
 //! Rules for `users` and its entries.
 
+use super::forms::text_of;
 use crate::lint::shape::Fault;
 use crate::yaml::{GuestType, Node};
+
+const NOT_MADE: &str = "cloud-init makes neither this user nor those after it";
 
 /// A mapping with one of these keys is one user's entry, and not users by their names.
 const ENTRY_KEYS: [&str; 7] = [
@@ -58,7 +61,52 @@ pub fn has_keys_and_no_home(entry: &Node) -> Option<Fault> {
     }
     let cause = "this leaves the user without the home that SSH keys need";
     let fault = Fault::new(no_home, cause, "remove it, or the keys");
-    Some(fault.so("cloud-init makes neither this user nor those after it"))
+    Some(fault.so(NOT_MADE))
+}
+
+/// For a user's `shell`. `useradd` also takes `*`, for a login into a chroot.
+pub fn is_not_a_path(shell: &Node) -> Option<Fault> {
+    let text = text_of(shell)?;
+    if text.is_empty() || text.starts_with(['/', '*']) {
+        return None;
+    }
+    let cause = "`useradd` takes only a shell's whole path";
+    Some(Fault::new(shell, cause, "write the path, from `/` on").so(NOT_MADE))
+}
+
+/// For a user's `groups`, or one item of it.
+pub fn has_space_in_name(groups: &Node) -> Option<Fault> {
+    let mut names = text_of(groups)?.split(',');
+    if !names.any(|name| name.trim().contains(' ')) {
+        return None;
+    }
+    let cause = "no group's name can have a space in it";
+    Some(Fault::new(groups, cause, "put commas between the names").so(NOT_MADE))
+}
+
+/// For a user's `sudo`, or one item of it. cloud-init writes it into sudoers after the user's name.
+pub fn is_not_a_sudo_rule(rule: &Node) -> Option<Fault> {
+    let fix = "write a rule without the user's name, such as `ALL=(ALL) NOPASSWD:ALL`";
+    let fault = Fault::new(rule, "this is not a rule that sudoers takes", fix);
+    match GuestType::of(rule) {
+        GuestType::Boolean(true) => {
+            Some(fault.so("this user cannot use sudo, and may get no SSH key"))
+        }
+        GuestType::Text if !is_sudo_rule(rule.text()?) => {
+            Some(fault.so("this user cannot use sudo"))
+        }
+        _ => None,
+    }
+}
+
+/// A rule has the form `HOSTS=COMMANDS`, and a tag among its commands ends in a colon.
+fn is_sudo_rule(text: &str) -> bool {
+    let Some((hosts, commands)) = text.split_once('=') else {
+        return text.is_empty();
+    };
+    let has_plain_hosts = hosts.split(',').all(|host| !host.trim().contains(' '));
+    let mut after_tags = commands.split("NOPASSWD").skip(1);
+    has_plain_hosts && after_tags.all(|rest| rest.trim_start().starts_with(':'))
 }
 
 /// A setting in a user's entry, where cloud-init takes `-` for `_`.

@@ -6,7 +6,8 @@ use crate::yaml::{GuestType, Node};
 /// cloud-init makes one script of the whole list, and gives up at the first item that it cannot use.
 pub fn is_not_a_command(item: &Node) -> Option<Fault> {
     let cause = match GuestType::of(item) {
-        GuestType::Text | GuestType::List | GuestType::Null => return None,
+        GuestType::Text => return has_lost_its_end(item),
+        GuestType::List | GuestType::Null => return None,
         GuestType::Mapping => "a colon before a space makes this line a mapping",
         _ => "the guest does not read this line as text",
     };
@@ -16,6 +17,40 @@ pub fn is_not_a_command(item: &Node) -> Option<Fault> {
         "put the whole line in quotes, or write it after `- |`",
     );
     Some(fault.so("no command in this list runs"))
+}
+
+/// Quotes within a line do not keep YAML from taking ` #` for the start of a comment.
+fn has_lost_its_end(line: &Node) -> Option<Fault> {
+    if !leaves_quote_open(line.plain()?) {
+        return None;
+    }
+    let cause = "this line leaves a quote open, as it does where ` #` starts a comment of YAML";
+    let fault = Fault::new(
+        line,
+        cause,
+        "close the quote, or write the line after `- |`",
+    );
+    Some(fault.so("the commands after it may not run"))
+}
+
+/// An apostrophe within a word does not count, since the line may be part of a here-document.
+fn leaves_quote_open(line: &str) -> bool {
+    let mut open_quote = None;
+    let mut previous = ' ';
+    let mut characters = line.chars();
+    while let Some(character) = characters.next() {
+        match (open_quote, character) {
+            (None | Some('"'), '\\') => {
+                characters.next();
+            }
+            (None, '\'') if previous.is_alphabetic() => return false,
+            (None, '"' | '\'') => open_quote = Some(character),
+            (Some(quote), _) if quote == character => open_quote = None,
+            _ => {}
+        }
+        previous = character;
+    }
+    open_quote.is_some()
 }
 
 /// In a command that is a list, cloud-init turns each word back into text, in Python's spelling.

@@ -1,14 +1,27 @@
 //! Rules for the entries of `write_files`.
 
+use super::forms::text_of;
 use crate::lint::shape::Fault;
 use crate::yaml::{GuestType, Node};
+
+/// A program that converts YAML writes these in decimal, and they then still mean the same.
+const USUAL_MODES: [u32; 9] = [
+    0o400, 0o440, 0o444, 0o600, 0o640, 0o644, 0o700, 0o750, 0o755,
+];
+
+const SET_WITH_ERROR: &str = "cloud-init sets it, but reports a schema error";
 
 pub fn has_wrong_base(permissions: &Node) -> Option<Fault> {
     let text = permissions.text()?;
     match GuestType::of(permissions) {
         GuestType::Integer if text.starts_with('0') => {
             let fault = Fault::new(permissions, "this mode is a number", "put it in quotes");
-            Some(fault.so("cloud-init sets it, but reports a schema error"))
+            Some(fault.so(SET_WITH_ERROR))
+        }
+        GuestType::Integer if text.parse().is_ok_and(|mode| USUAL_MODES.contains(&mode)) => {
+            let fix = "convert it to octal, as `printf %o` does, and put that in quotes";
+            let fault = Fault::new(permissions, "this mode is a decimal number", fix);
+            Some(fault.so(SET_WITH_ERROR))
         }
         GuestType::Integer => {
             let cause = "a mode without quotes or a leading zero is a decimal number";
@@ -29,8 +42,8 @@ fn is_octal(text: &str) -> bool {
     u32::from_str_radix(text.strip_prefix("0o").unwrap_or(text), 8).is_ok()
 }
 
-/// What follows when cloud-init cannot find a file's owner.
-pub const OWNER_NOT_FOUND: &str = "`write_files` fails here, and writes no later file";
+/// What follows when cloud-init cannot decode a file, or find its owner.
+pub const STOPS_HERE: &str = "`write_files` fails here, and writes no later file";
 
 pub fn has_numeric_id(owner: &Node) -> Option<Fault> {
     // `-1` leaves the user or the group as it is, and is no id.
@@ -39,5 +52,22 @@ pub fn has_numeric_id(owner: &Node) -> Option<Fault> {
         return None;
     }
     let cause = "cloud-init looks an owner up by name, and this is a number";
-    Some(Fault::new(owner, cause, "write USER:GROUP with their names").so(OWNER_NOT_FOUND))
+    Some(Fault::new(owner, cause, "write USER:GROUP with their names").so(STOPS_HERE))
+}
+
+/// For one entry. Python passes over what is not in the alphabet, and fails only on the length.
+pub fn is_not_base64(file: &Node) -> Option<Fault> {
+    let encoding = file.get("encoding")?.text()?;
+    if !encoding.ends_with("b64") && !encoding.ends_with("base64") {
+        return None;
+    }
+    let content = file.get("content")?;
+    let text = text_of(content)?;
+    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+    let digits = text.bytes().filter(is_digit).count();
+    if digits % 4 == 0 || text.contains('=') {
+        return None;
+    }
+    let fix = "write all that `base64` prints, or remove `encoding`";
+    Some(Fault::new(content, "this content is not whole base64", fix).so(STOPS_HERE))
 }

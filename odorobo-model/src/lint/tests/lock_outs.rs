@@ -139,6 +139,42 @@ fn users_must_be_a_list_of_named_entries() {
 }
 
 #[test]
+fn a_users_shell_groups_and_sudo_rule_must_be_what_the_guests_programs_take() {
+    assert_warns(&user_with("shell: bash"), "whole path");
+    assert_warns(&user_with("groups: sudo docker"), "put commas");
+    assert_warns(&user_with("groups: [sudo docker]"), "put commas");
+    for rule in [
+        "true",
+        "'true'",
+        "ALL=(ALL) NOPASSWD ALL",
+        "['ann ALL=ALL']",
+    ] {
+        assert_warns(&user_with(&format!("sudo: {rule}")), "sudoers");
+    }
+    assert_passes(&user_with(
+        "shell: /bin/sh, groups: 'a, b', sudo: ['ALL = (ALL:ALL) NOPASSWD : ALL', 'a, b=/bin/c d=e']",
+    ));
+}
+
+#[test]
+fn a_comment_must_not_cut_a_command_short() {
+    assert_warns("runcmd:\n- echo \"a #b\"", "leaves a quote open");
+    assert_warns("runcmd:\n- sed -e 's/a #b//' c", "leaves a quote open");
+    for line in [r#"echo "it's" 'a"b' \" # c"#, "it's in a here-document"] {
+        assert_passes(&format!("runcmd:\n- {line}"));
+    }
+}
+
+#[test]
+fn encoded_content_must_be_whole() {
+    let file =
+        |content: &str| format!("write_files: [{{path: /a, encoding: b64, content: {content}}}]");
+    assert_warns(&file("hello world"), "not whole base64");
+    assert_passes(&file("aGk="));
+    assert_passes(&file("\"aGlo\\naGlo\""));
+}
+
+#[test]
 fn a_command_must_be_text_or_a_list_of_words() {
     for key in ["runcmd", "bootcmd"] {
         assert_warns(
@@ -175,6 +211,7 @@ fn a_files_owner_must_exist_when_it_is_written() {
 fn permissions_must_be_octal_text() {
     let file = |mode: &str| format!("write_files: [{{path: /a, permissions: {mode}}}]");
     assert_warns(&file("644"), "decimal number");
+    assert_warns(&file("420"), "cloud-init sets it");
     assert_warns(&file("0644"), "cloud-init sets it");
     assert_warns(&file("rw-r--r--"), "default mode");
     for mode in ["'644'", "'0600'", "'0o600'"] {
@@ -190,7 +227,17 @@ fn jinja_needs_its_header() {
         "only on the first line",
     );
     assert_warning("user_data", "#!/bin/sh\n{% if ds.a %}", "is no template");
+    assert_warning(
+        "user_data",
+        "## template: jinja\nlocale: a",
+        "no header of its own",
+    );
+    assert_clean(
+        "user_data",
+        "## template: jinja\n{% set a = 1 %}\n#cloud-config",
+    );
     // These are templates for other programs.
+    assert_passes("runcmd: ['cloud-init query -f \"{{ v1.distro }}\"']");
     assert_passes("runcmd: [\"docker ps --format '{{.ID}}'\", 'echo {{ item }}']");
 }
 
