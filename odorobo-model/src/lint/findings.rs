@@ -32,15 +32,15 @@ impl Findings {
         *count += 1;
         if *count <= MAX_FINDINGS {
             self.diagnostics.push(finding);
+        } else if *count == MAX_FINDINGS + 1 {
+            let mut note = Diagnostic::note("the payloads have more faults than are shown")
+                .fix("mend these, and check again");
+            note.place = finding.place;
+            self.diagnostics.push(note);
         }
     }
 
-    pub fn into_diagnostics(mut self) -> Vec<Diagnostic> {
-        if self.warnings > MAX_FINDINGS || self.errors > MAX_FINDINGS {
-            let note = Diagnostic::note("the payloads have more faults than are shown");
-            self.diagnostics
-                .push(note.fix("mend these, and check again"));
-        }
+    pub fn into_diagnostics(self) -> Vec<Diagnostic> {
         self.diagnostics
     }
 }

@@ -105,5 +105,6 @@ fn a_long_list_is_checked_to_its_end_and_its_findings_are_capped() {
         "",
     );
     assert_eq!(found.matches("warning: ").count(), 50);
-    assert!(found.contains("more faults than are shown"), "{found}");
+    let note = ":3: desired.cloud_init.user_data: the payloads have more faults than are shown";
+    assert!(found.contains(note), "{found}");
 }
