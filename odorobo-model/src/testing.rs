@@ -41,6 +41,15 @@ pub fn utf16_be(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_be_bytes).collect()
 }
 
+/// A MIME message. Each part is its headers, a blank line, and its content.
+pub fn mime_message(parts: &[&str]) -> String {
+    let mut text = "Content-Type: multipart/mixed; boundary=b\nMIME-Version: 1.0\n".to_owned();
+    for part in parts {
+        text.push_str(&format!("\n--b\n{part}"));
+    }
+    text + "\n--b--\n"
+}
+
 /// Decodes well-formed YAML with our own decoder.
 pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     let document = yaml::parse(text, Dialect::Manifest).unwrap();

@@ -196,14 +196,14 @@ pub fn disk_flags(real: &Plan, overlays: &[Overlay]) -> VmConfig {
 mod tests {
     use super::*;
     use crate::manifest::{self, Origin, SeedFile};
-    use crate::testing::{ID, manifest_with};
+    use crate::testing::{ID, manifest_with, vm_with};
 
     const COPY_ID: &str = "01J8ZQ4M7T3V9XKD2B6RN5WC0J";
 
     fn real_and_copy(lines: &str) -> (Spec, Spec) {
         let mut origin = Origin::new("vm.yaml".into(), None, "/vms".into());
         let manifest = manifest::parse(manifest_with(lines).into(), &mut origin).unwrap();
-        let real = crate::testing::vm_with(lines).unwrap();
+        let real = vm_with(lines).unwrap();
         let id = COPY_ID.parse().unwrap();
         let copy = copy_of(&real, manifest, id, &PayloadReader::NO_FILES).unwrap();
         (real, copy)

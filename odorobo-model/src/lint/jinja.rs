@@ -90,7 +90,8 @@ pub fn check_values(root: &Node, findings: &mut PartFindings<'_, '_>) {
     }
 }
 
-/// What a template gives must start with a header too. A tag in that place may give one.
+/// Warns of a template with no header such as `#cloud-config` below its first line. One that has a
+/// jinja tag there passes, since the tag may produce the header.
 pub fn check_second_header(template: &[u8], findings: &mut PartFindings<'_, '_>) {
     let mut halves = template.trim_ascii_start().splitn(2, |&byte| byte == b'\n');
     let body = halves.nth(1).unwrap_or_default().trim_ascii_start();

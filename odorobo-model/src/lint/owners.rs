@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::findings::Findings;
 use super::merged::Merged;
-use super::rules::files::STOPS_HERE;
+use super::rules::files::NO_LATER_FILE;
 use crate::yaml::Node;
 
 /// The default users of well-known images. cloud-init makes those too.
@@ -50,8 +50,9 @@ pub fn check(merged: &Merged<'_>, findings: &mut Findings) {
             && let Some(names) = owner.text()
             && names.split(':').any(|name| new_names.contains(name.trim()))
         {
-            let cause =
-                format!("this owner does not exist yet when the file is written, so {STOPS_HERE}");
+            let cause = format!(
+                "this owner does not exist yet when the file is written, so {NO_LATER_FILE}"
+            );
             findings.about(locator).warning(owner.at, &cause, FIX);
         } else if let Some(path) = file.get("path")
             && let Some(below_home) = path.text().and_then(|path| path.strip_prefix("/home/"))

@@ -132,23 +132,24 @@ impl UniqueNames {
 mod tests {
     use crate::manifest::SeedFile;
     use crate::seed::Seed;
-    use crate::testing::vm_with;
+    use crate::testing::{mime_message, vm_with};
 
     const SCRIPT: &str = "#!/bin/sh\nlast";
 
     /// A MIME message with a script for each name. An empty name stands for none.
     fn message(names: &[&str]) -> String {
-        let mut text = "Content-Type: multipart/mixed; boundary=b\nMIME-Version: 1.0\n".to_owned();
-        for name in names {
-            text.push_str("\n--b\nContent-Type: text/x-shellscript\n");
-            if !name.is_empty() {
-                text.push_str(&format!(
-                    "Content-Disposition: attachment; filename={name}\n"
-                ));
-            }
-            text.push_str("\n#!/bin/sh\n");
+        let scripts: Vec<String> = names.iter().map(|name| script_part(name)).collect();
+        mime_message(&scripts.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    fn script_part(name: &str) -> String {
+        let mut headers = "Content-Type: text/x-shellscript\n".to_owned();
+        if !name.is_empty() {
+            headers.push_str(&format!(
+                "Content-Disposition: attachment; filename={name}\n"
+            ));
         }
-        text + "\n--b--\n"
+        headers + "\n#!/bin/sh\n"
     }
 
     fn seed_of(items: &[&str]) -> Seed {

@@ -1,12 +1,11 @@
 //! `check` on payloads whose verdicts are known, and which are kept outside the repository.
 
 use std::fs;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::rig::{Host, Test, repository};
+use crate::rig::{Host, Test, cases};
 
 pub fn tests() -> Vec<Test> {
     tests![[Cases]
@@ -15,15 +14,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-pub fn folder() -> PathBuf {
-    match std::env::var_os("ODOROBO_TEST_CASES") {
-        Some(folder) => folder.into(),
-        None => repository().join("../shared/cases"),
-    }
-}
-
 fn read(name: &str) -> String {
-    fs::read_to_string(folder().join(name)).unwrap()
+    fs::read_to_string(cases().join(name)).unwrap()
 }
 
 /// Writes a manifest that has `text` as its payload `role`, and returns the manifest's name.
@@ -59,13 +51,13 @@ fn verdict(findings: &[Value]) -> &'static str {
 
 fn each_kind_of_mistake_gets_its_verdict() {
     let host = Host::idle();
-    let cases: Map<String, Value> = serde_json::from_str(&read("expected.json")).unwrap();
-    assert!(!cases.is_empty());
-    for (file, case) in &cases {
+    let expected: Map<String, Value> = serde_json::from_str(&read("expected.json")).unwrap();
+    assert!(!expected.is_empty());
+    for (file, case) in &expected {
         let manifest = match case["role"].as_str().unwrap() {
             // The importer's own tests have these kinds.
             "proxmox" => continue,
-            "manifest" => folder().join(file).display().to_string(),
+            "manifest" => cases().join(file).display().to_string(),
             role => manifest_around(&host, "vm", role, &read(file)),
         };
         let findings = &check(&host, &[manifest])[0];
@@ -108,6 +100,7 @@ fn cloud_inits_own_faulty_cases_are_found_and_its_valid_ones_pass() {
             found += usize::from(verdict != "clean");
         }
     }
+    // If the manifest around each payload drew a warning, every faulty one would count as found.
     assert!(clean > faulty, "only {clean} valid files draw no warning");
     assert!(
         faulty > 0 && found * 10 >= faulty * 9,

@@ -3,7 +3,7 @@
 
 pub mod apply;
 mod capabilities;
-pub mod cases;
+mod cases;
 mod check;
 mod console;
 pub mod disk_slips;

@@ -34,7 +34,8 @@ cloud_init: {user_data: '#!/a'}
 vsock: {}
 storage: [{id: root, uri: root.qcow2, base: base.img}]";
 
-/// Runs the VMM with its vsock socket under another name, which leaves the real one to a mock.
+/// A script that runs the VMM beside it, with `aside.sock` for `vsock.sock` in its arguments. A mock
+/// can then listen on `vsock.sock` before `try` has connected to anything else there.
 const MOVE_VSOCK_ASIDE: &str =
     r#"exec bash -c 'exec "$0" "${@/vsock.sock/aside.sock}"' "${0%/*}/cloud-hypervisor" "$@""#;
 
@@ -80,7 +81,8 @@ fn temporary_folders(host: &Host) -> Vec<PathBuf> {
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
-/// Waits until the copy's VMM has booted, and returns the copy's runtime folder.
+/// Waits until the copy's VMM has booted, and returns the copy's runtime folder. It removes
+/// `aside.sock`, which `try` does not know of and so would leave behind.
 fn await_vmm(host: &Host) -> PathBuf {
     let mut found = None;
     eventually("the copy's VMM listens", || {
@@ -132,6 +134,7 @@ pub fn try_with_guest(host: &Host, words: &str, last_stage: Value) -> Option<i32
 fn the_exit_code_is_cloud_inits_verdict_or_else_the_commands() {
     let degraded = json!({"recoverable_errors": {"WARNING": ["it is odd"]}});
     let failed = json!({"errors": ["it broke"]});
+    // Each has the arguments, the last stage, the exit code, and a part of stdout and of stderr.
     let cases = [
         ("", json!({}), 0, "cloud-init: done", "booting"),
         ("", degraded.clone(), 0, "it is odd", "booting"),

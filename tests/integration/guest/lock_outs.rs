@@ -63,7 +63,7 @@ write_files:
 
 const NETWORK: &str = "{version: 2, dummy-devices: {dummy0: {addresses: [192.0.2.7/24]}}}";
 
-/// A warning, and a command that shows it to be true.
+/// Something that `try` must print, and a command that shows it to be true in the guest.
 type Proof = (&'static str, &'static str);
 
 /// Writes the file `user-data`, with the test's values for the words in capitals.
@@ -204,7 +204,8 @@ runcmd:
     prove(&host, "{user_data: {file: user-data}}", &proofs, 1);
 }
 
-/// It also has a MIME message whose script has the name that we give to the list's next item.
+/// This also has a clash of names: the message's second script and the list's second item would both
+/// be `part-002`. All three scripts must run, in order.
 fn the_same_things_written_rightly_work() {
     let host = Host::qemu();
     let rightly = "\

@@ -31,6 +31,7 @@ def parse_with_netplan(config):
 logging.disable()
 verdicts = []
 for text in json.loads(sys.argv[1]):
+    # Each parser gets its own copy, in case one changes it.
     by_cloud_init = passes(network_state.parse_net_config_data, yaml.safe_load(text))
     config = yaml.safe_load(text)
     by_netplan = passes(parse_with_netplan, config) if config["version"] == 2 else None

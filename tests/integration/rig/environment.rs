@@ -25,6 +25,24 @@ pub fn fixtures() -> PathBuf {
     repository().join("tests/integration/fixtures")
 }
 
+/// The folder with public Proxmox configs, and with the seeds that Proxmox's generator makes of them.
+pub fn samples() -> PathBuf {
+    shared_folder("ODOROBO_TEST_SAMPLES", "proxmox")
+}
+
+/// The folder with payloads whose verdicts are known.
+pub fn cases() -> PathBuf {
+    shared_folder("ODOROBO_TEST_CASES", "cases")
+}
+
+/// A folder of inputs that the repository does not hold. `variable` names another place for it.
+fn shared_folder(variable: &str, name: &str) -> PathBuf {
+    match var_os(variable) {
+        Some(folder) => folder.into(),
+        None => repository().join("../shared").join(name),
+    }
+}
+
 /// The folder with the programs under test.
 pub fn programs() -> PathBuf {
     match var_os("ODOROBO_TEST_PROGRAMS") {

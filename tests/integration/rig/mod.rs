@@ -28,7 +28,9 @@ mod wait;
 mod watchdog;
 
 pub use command::Cmd;
-pub use environment::{PROGRAM_NAMES, fixtures, is_recording, programs, repository};
+pub use environment::{
+    PROGRAM_NAMES, cases, fixtures, is_recording, programs, repository, samples,
+};
 pub use files::files_below;
 pub use host::Host;
 pub use needs::Need;

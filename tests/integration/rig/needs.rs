@@ -4,7 +4,7 @@ use std::env::consts::ARCH;
 
 use rustix::fs::{Access, access};
 
-use super::environment::{installed_firmware, installed_vmm, is_emulated};
+use super::environment::{cases, installed_firmware, installed_vmm, is_emulated, samples};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Need {
@@ -91,14 +91,14 @@ fn check_firmware() -> Option<String> {
 }
 
 fn check_samples() -> Option<String> {
-    if !crate::cli::proxmox::samples().is_dir() {
+    if !samples().is_dir() {
         return Some("ODOROBO_TEST_SAMPLES names no folder".into());
     }
     None
 }
 
 fn check_cases() -> Option<String> {
-    if !crate::cli::cases::folder().is_dir() {
+    if !cases().is_dir() {
         return Some("ODOROBO_TEST_CASES names no folder".into());
     }
     None

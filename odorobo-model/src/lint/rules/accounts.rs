@@ -4,7 +4,7 @@ use super::forms::text_of;
 use crate::lint::shape::Fault;
 use crate::yaml::{GuestType, Node};
 
-const NOT_MADE: &str = "cloud-init makes neither this user nor those after it";
+const USERS_NOT_MADE: &str = "cloud-init makes neither this user nor those after it";
 
 /// A mapping with one of these keys is one user's entry, and not users by their names.
 const ENTRY_KEYS: [&str; 7] = [
@@ -61,7 +61,7 @@ pub fn has_keys_and_no_home(entry: &Node) -> Option<Fault> {
     }
     let cause = "this leaves the user without the home that SSH keys need";
     let fault = Fault::new(no_home, cause, "remove it, or the keys");
-    Some(fault.so(NOT_MADE))
+    Some(fault.so(USERS_NOT_MADE))
 }
 
 /// For a user's `shell`. `useradd` also takes `*`, for a login into a chroot.
@@ -71,7 +71,7 @@ pub fn is_not_a_path(shell: &Node) -> Option<Fault> {
         return None;
     }
     let cause = "`useradd` takes only a shell's whole path";
-    Some(Fault::new(shell, cause, "write the path, from `/` on").so(NOT_MADE))
+    Some(Fault::new(shell, cause, "write the path, from `/` on").so(USERS_NOT_MADE))
 }
 
 /// For a user's `groups`, or one item of it.
@@ -81,7 +81,7 @@ pub fn has_space_in_name(groups: &Node) -> Option<Fault> {
         return None;
     }
     let cause = "no group's name can have a space in it";
-    Some(Fault::new(groups, cause, "put commas between the names").so(NOT_MADE))
+    Some(Fault::new(groups, cause, "put commas between the names").so(USERS_NOT_MADE))
 }
 
 /// For a user's `sudo`, or one item of it. cloud-init writes it into sudoers after the user's name.

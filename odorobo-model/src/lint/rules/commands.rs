@@ -6,7 +6,7 @@ use crate::yaml::{GuestType, Node};
 /// cloud-init makes one script of the whole list, and gives up at the first item that it cannot use.
 pub fn is_not_a_command(item: &Node) -> Option<Fault> {
     let cause = match GuestType::of(item) {
-        GuestType::Text => return has_lost_its_end(item),
+        GuestType::Text => return is_cut_by_comment(item),
         GuestType::List | GuestType::Null => return None,
         GuestType::Mapping => "a colon before a space makes this line a mapping",
         _ => "the guest does not read this line as text",
@@ -20,7 +20,7 @@ pub fn is_not_a_command(item: &Node) -> Option<Fault> {
 }
 
 /// Quotes within a line do not keep YAML from taking ` #` for the start of a comment.
-fn has_lost_its_end(line: &Node) -> Option<Fault> {
+fn is_cut_by_comment(line: &Node) -> Option<Fault> {
     if !leaves_quote_open(line.plain()?) {
         return None;
     }
@@ -33,7 +33,8 @@ fn has_lost_its_end(line: &Node) -> Option<Fault> {
     Some(fault.so("the commands after it may not run"))
 }
 
-/// An apostrophe within a word does not count, since the line may be part of a here-document.
+/// Whether a shell would find a quote that is not closed. A line with an apostrophe after a letter
+/// passes, since it may be prose within a here-document.
 fn leaves_quote_open(line: &str) -> bool {
     let mut open_quote = None;
     let mut previous = ' ';

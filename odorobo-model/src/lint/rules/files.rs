@@ -4,24 +4,25 @@ use super::forms::text_of;
 use crate::lint::shape::Fault;
 use crate::yaml::{GuestType, Node};
 
-/// A program that converts YAML writes these in decimal, and they then still mean the same.
+/// A program that rewrites YAML turns `0644` into `420`. The decimal form of one of these modes is
+/// taken for such a conversion, and not for a slip.
 const USUAL_MODES: [u32; 9] = [
     0o400, 0o440, 0o444, 0o600, 0o640, 0o644, 0o700, 0o750, 0o755,
 ];
 
-const SET_WITH_ERROR: &str = "cloud-init sets it, but reports a schema error";
+const MODE_IS_SET_WITH_ERROR: &str = "cloud-init sets it, but reports a schema error";
 
 pub fn has_wrong_base(permissions: &Node) -> Option<Fault> {
     let text = permissions.text()?;
     match GuestType::of(permissions) {
         GuestType::Integer if text.starts_with('0') => {
             let fault = Fault::new(permissions, "this mode is a number", "put it in quotes");
-            Some(fault.so(SET_WITH_ERROR))
+            Some(fault.so(MODE_IS_SET_WITH_ERROR))
         }
         GuestType::Integer if text.parse().is_ok_and(|mode| USUAL_MODES.contains(&mode)) => {
             let fix = "convert it to octal, as `printf %o` does, and put that in quotes";
             let fault = Fault::new(permissions, "this mode is a decimal number", fix);
-            Some(fault.so(SET_WITH_ERROR))
+            Some(fault.so(MODE_IS_SET_WITH_ERROR))
         }
         GuestType::Integer => {
             let cause = "a mode without quotes or a leading zero is a decimal number";
@@ -43,7 +44,7 @@ fn is_octal(text: &str) -> bool {
 }
 
 /// What follows when cloud-init cannot decode a file, or find its owner.
-pub const STOPS_HERE: &str = "`write_files` fails here, and writes no later file";
+pub const NO_LATER_FILE: &str = "`write_files` fails here, and writes no later file";
 
 pub fn has_numeric_id(owner: &Node) -> Option<Fault> {
     // `-1` leaves the user or the group as it is, and is no id.
@@ -52,10 +53,11 @@ pub fn has_numeric_id(owner: &Node) -> Option<Fault> {
         return None;
     }
     let cause = "cloud-init looks an owner up by name, and this is a number";
-    Some(Fault::new(owner, cause, "write USER:GROUP with their names").so(STOPS_HERE))
+    Some(Fault::new(owner, cause, "write USER:GROUP with their names").so(NO_LATER_FILE))
 }
 
-/// For one entry. Python passes over what is not in the alphabet, and fails only on the length.
+/// For one entry. cloud-init's decoder skips characters that are not base64, and fails only if the
+/// rest lacks the padding that its length needs.
 pub fn is_not_base64(file: &Node) -> Option<Fault> {
     let encoding = file.get("encoding")?.text()?;
     if !encoding.ends_with("b64") && !encoding.ends_with("base64") {
@@ -63,11 +65,11 @@ pub fn is_not_base64(file: &Node) -> Option<Fault> {
     }
     let content = file.get("content")?;
     let text = text_of(content)?;
-    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
-    let digits = text.bytes().filter(is_digit).count();
-    if digits % 4 == 0 || text.contains('=') {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+    let length = text.bytes().filter(is_base64).count();
+    if length % 4 == 0 || text.contains('=') {
         return None;
     }
     let fix = "write all that `base64` prints, or remove `encoding`";
-    Some(Fault::new(content, "this content is not whole base64", fix).so(STOPS_HERE))
+    Some(Fault::new(content, "this content is not whole base64", fix).so(NO_LATER_FILE))
 }

@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::support::{
-    KEY, assert_clean, assert_one_finding, assert_warning, config, found_in, gzip, message,
+    KEY, assert_clean, assert_one_finding, assert_warning, config, found_in, gzip,
 };
-use crate::testing::findings;
+use crate::testing::{findings, mime_message};
 
 #[test]
 fn a_list_that_another_replaces_draws_a_warning() {
@@ -31,7 +31,7 @@ fn a_list_that_another_replaces_draws_a_warning() {
 
 #[test]
 fn a_part_of_a_message_is_checked_where_it_lies() {
-    let mime = message(&["Content-Type: text/cloud-config\n\nlocale: a\npackages: b"]);
+    let mime = mime_message(&["Content-Type: text/cloud-config\n\nlocale: a\npackages: b"]);
     assert_warning(
         "user_data",
         &mime,
@@ -54,8 +54,8 @@ fn an_encoded_part_is_decoded_and_unpacked() {
         let encoded = BASE64.encode(bytes);
         let part =
             format!("Content-Type: {content_type}\nContent-Transfer-Encoding: base64\n\n{encoded}");
-        assert_warning("user_data", message(&[&part]), "/F:5:1");
-        assert_warning("user_data", message(&[&part]), "once decoded, at 2:11");
+        assert_warning("user_data", mime_message(&[&part]), "/F:5:1");
+        assert_warning("user_data", mime_message(&[&part]), "once decoded, at 2:11");
     }
 }
 
@@ -72,7 +72,7 @@ fn one_broken_part_does_not_stop_a_start() {
             "neither a type nor a header",
         ),
     ] {
-        assert_warning("user_data", message(&[part]), expected);
+        assert_warning("user_data", mime_message(&[part]), expected);
     }
 }
 
@@ -83,10 +83,10 @@ fn scripts_in_one_message_need_names_of_their_own() {
             "Content-Type: text/x-shellscript\nContent-Disposition: attachment; filename={name}\n\n#!/bin/sh"
         )
     };
-    assert_clean("user_data", message(&[&script("a"), &script("b")]));
+    assert_clean("user_data", mime_message(&[&script("a"), &script("b")]));
     assert_warning(
         "user_data",
-        message(&[&script("a"), &script("a")]),
+        mime_message(&[&script("a"), &script("a")]),
         "that one does not run",
     );
 }

@@ -63,12 +63,3 @@ pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 pub fn config(body: &str) -> String {
     format!("#cloud-config\n{body}\n")
 }
-
-/// A MIME message. Each part is its headers, a blank line, and its content.
-pub fn message(parts: &[&str]) -> String {
-    let mut text = "Content-Type: multipart/mixed; boundary=b\nMIME-Version: 1.0\n".to_owned();
-    for part in parts {
-        text.push_str(&format!("\n--b\n{part}"));
-    }
-    text + "\n--b--\n"
-}

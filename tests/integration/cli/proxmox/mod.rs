@@ -17,7 +17,6 @@ use self::odd_input::{
     a_damaged_seed_is_an_error_at_worst, bad_input_is_named_with_its_fix,
     files_as_editors_save_them_read_alike,
 };
-pub use self::real_configs::samples;
 use self::real_configs::{
     every_recorded_instance_id_is_reproduced, every_sample_gives_a_manifest_or_its_blockers,
 };

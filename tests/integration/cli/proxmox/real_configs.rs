@@ -1,21 +1,13 @@
 //! Imports of real Proxmox configs, which are kept outside the repository.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
 use super::command::{NODE, import, json_report, keys_with_outcome, seed_files};
 use crate::cli::inspect::has_extension;
-use crate::rig::{Host, files_below, repository};
-
-/// The folder with public configs, and with the seeds that Proxmox's generator makes of them.
-pub fn samples() -> PathBuf {
-    match std::env::var_os("ODOROBO_TEST_SAMPLES") {
-        Some(folder) => folder.into(),
-        None => repository().join("../shared/proxmox"),
-    }
-}
+use crate::rig::{Host, files_below, samples};
 
 fn read_sample(name: &str) -> String {
     fs::read_to_string(samples().join(name)).unwrap()
