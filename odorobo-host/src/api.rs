@@ -6,9 +6,10 @@ use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use odorobo_model::config::{Disk, VmConfig, VmInfo};
+use odorobo_model::config::{Disk, Nic, VmConfig, VmInfo};
 use odorobo_model::release::Release;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::deadline::Deadline;
 use crate::stream::Stream;
@@ -19,6 +20,8 @@ const MAX_BODY: usize = 16 << 20;
 const NOT_FOUND: u16 = 404;
 /// From v54 on, the status of a request that does not suit the VM's state. Before, that is 500.
 const WRONG_STATE: u16 = 409;
+/// The status of a request for vCPUs while the guest has yet to give up some.
+const TOO_MANY_REQUESTS: u16 = 429;
 
 /// Why a request to the VMM failed.
 #[derive(Debug)]
@@ -42,6 +45,11 @@ impl ApiError {
     /// Whether the VMM has taken the request, and has not answered by the deadline.
     pub fn is_timeout(&self) -> bool {
         matches!(self, Self::Broken(error) if error.kind() == ErrorKind::TimedOut)
+    }
+
+    /// Whether the VMM is still waiting for the guest to give up vCPUs.
+    pub fn awaits_vcpu_removal(&self) -> bool {
+        matches!(self, Self::Refused { status, .. } if *status == TOO_MANY_REQUESTS)
     }
 
     /// Whether the VMM says that the request does not suit the VM's state, as it does from v54 on.
@@ -185,8 +193,7 @@ impl Api<'_> {
 
     /// Creates the VM, without booting it.
     pub fn create(self, config: &VmConfig) -> Result<(), ApiError> {
-        self.request("PUT", "vm.create", &config.to_json().json.to_string())?;
-        Ok(())
+        self.put("vm.create", &config.to_json().json)
     }
 
     /// Plugs a disk into the VM.
@@ -195,17 +202,46 @@ impl Api<'_> {
             disks: vec![disk],
             ..VmConfig::default()
         };
-        self.request(
-            "PUT",
-            "vm.add-disk",
-            &config.to_json().json["disks"][0].to_string(),
-        )?;
-        Ok(())
+        self.put("vm.add-disk", &config.to_json().json["disks"][0])
+    }
+
+    /// Plugs a NIC into the VM.
+    pub fn add_nic(self, nic: Nic) -> Result<(), ApiError> {
+        let config = VmConfig {
+            nics: vec![nic],
+            ..VmConfig::default()
+        };
+        self.put("vm.add-net", &config.to_json().json["net"][0])
+    }
+
+    /// Asks the guest to eject a device. The VMM refuses to ask twice.
+    pub fn remove_device(self, id: &str) -> Result<(), ApiError> {
+        self.put("vm.remove-device", &json!({"id": id}))
+    }
+
+    /// Asks the guest to have this many vCPUs.
+    pub fn resize_vcpus(self, count: u32) -> Result<(), ApiError> {
+        self.put("vm.resize", &json!({"desired_vcpus": count}))
+    }
+
+    /// Asks the guest to have this much memory. The VMM refuses to ask for the same twice.
+    pub fn resize_memory(self, bytes: u64) -> Result<(), ApiError> {
+        self.put("vm.resize", &json!({"desired_ram": bytes}))
+    }
+
+    /// Sets a disk's size. The VMM cuts a raw file short if that is less than it has.
+    pub(crate) fn resize_disk(self, id: &str, bytes: u64) -> Result<(), ApiError> {
+        self.put("vm.resize-disk", &json!({"id": id, "desired_size": bytes}))
     }
 
     /// Has the VMM do something.
     pub fn send(self, action: Action) -> Result<(), ApiError> {
         self.request("PUT", &action.to_string(), "")?;
+        Ok(())
+    }
+
+    fn put(self, endpoint: &str, body: &Value) -> Result<(), ApiError> {
+        self.request("PUT", endpoint, &body.to_string())?;
         Ok(())
     }
 

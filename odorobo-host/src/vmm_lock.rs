@@ -3,6 +3,7 @@
 //! The lock itself belongs to an open file, so the kernel does not say who has it. The VMM's process
 //! therefore takes a second lock on the next byte, for which the kernel does.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
@@ -53,14 +54,39 @@ impl VmmLock {
     /// The id of the thread that runs the guest's first vCPU, which is another at every boot.
     /// Returns `None` if there is no guest, or if the VMM's process cannot be seen from here.
     pub fn first_vcpu_thread(&self) -> Option<u32> {
-        let file = File::open(&self.path).ok()?;
-        let pid = ProcessLock::holder(&file, self.offset + 1).ok()??;
-        let threads = PathBuf::from(format!("/proc/{}/task", pid.as_raw_nonzero()));
-        let is_first_vcpu = |thread: &String| {
-            fs::read(threads.join(thread).join("comm")).is_ok_and(|name| name == b"vcpu0\n")
-        };
+        let threads = self.process_folder()?.join("task");
+        let is_first_vcpu = |thread: &String| vcpu_of(&threads.join(thread)) == Some(0);
         let ids = files::names_in(&threads).ok()?;
         ids.into_iter().find(is_first_vcpu)?.parse().ok()
+    }
+
+    /// How many vCPUs the guest has. The thread of one that is removed ends when the guest has
+    /// ejected it. Returns `None` in the same cases as [`first_vcpu_thread`](Self::first_vcpu_thread).
+    pub fn vcpu_count(&self) -> Option<u32> {
+        let threads = self.process_folder()?.join("task");
+        let ids = files::names_in(&threads).ok()?;
+        // A thread that a vCPU's thread starts has the same name at first.
+        let vcpus: BTreeSet<u32> = ids
+            .iter()
+            .filter_map(|id| vcpu_of(&threads.join(id)))
+            .collect();
+        u32::try_from(vcpus.len()).ok().filter(|count| *count > 0)
+    }
+
+    /// The control groups of the VMM's process, as `/proc` lists them.
+    pub fn control_groups(&self) -> Option<String> {
+        fs::read_to_string(self.process_folder()?.join("cgroup")).ok()
+    }
+
+    /// The network namespace of the VMM's process, by its inode.
+    pub fn network_namespace(&self) -> Option<u64> {
+        Some(self.process_folder()?.join("ns/net").metadata().ok()?.ino())
+    }
+
+    fn process_folder(&self) -> Option<PathBuf> {
+        let file = File::open(&self.path).ok()?;
+        let pid = ProcessLock::holder(&file, self.offset + 1).ok()??;
+        Some(PathBuf::from(format!("/proc/{}", pid.as_raw_nonzero())))
     }
 
     /// A pidfd of each VMM that has inherited the lock. This finds an earlier release's VMM, and one
@@ -96,6 +122,12 @@ impl VmmLock {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         has_name && identity(descriptor).is_some_and(|open| Some(open) == identity(&self.path))
     }
+}
+
+/// The index of the vCPU that a thread runs. `thread` is its folder in `/proc`.
+fn vcpu_of(thread: &Path) -> Option<u32> {
+    let name = fs::read_to_string(thread.join("comm")).ok()?;
+    name.trim_end().strip_prefix("vcpu")?.parse().ok()
 }
 
 /// Opens the process, and then asks again whether it is the right one. Until it is open, its id

@@ -87,6 +87,7 @@ pub enum Behaviour {
     IommuKinds,
     FlatVmdk,
     CancelMigration,
+    HotplugWithoutFirmware,
 
     NeedsImageType,
     OffloadsOffByDefault,
@@ -180,6 +181,13 @@ const TABLE: &[Row] = &[
         releases: 54..=ONWARDS,
         archs: EVERY_ARCH,
         description: "cancelling a migration",
+    },
+    Row {
+        behaviour: Behaviour::HotplugWithoutFirmware,
+        kind: Kind::Ability,
+        releases: 54..=ONWARDS,
+        archs: &[Arch::Aarch64],
+        description: "hotplug without firmware",
     },
     Row {
         behaviour: Behaviour::NeedsImageType,

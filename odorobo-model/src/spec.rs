@@ -162,6 +162,22 @@ impl Spec {
         })
     }
 
+    /// The spec of a manifest that the registry has stored, as far as planning needs one.
+    pub fn of_stored(id: VmId, desired: EffectiveDesired, origin: Origin) -> Self {
+        Self {
+            id,
+            has_own_id: true,
+            desired,
+            declared_raw: BTreeSet::new(),
+            public_keys: PublicKeys::default(),
+            seed: None,
+            tasks: BTreeMap::new(),
+            missing: Vec::new(),
+            origin,
+            warnings: Vec::new(),
+        }
+    }
+
     /// The guest agent that the manifest declares.
     pub fn agent(&self) -> Option<Agent> {
         self.desired.agent()

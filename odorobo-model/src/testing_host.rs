@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::config::{VmConfig, VmInfo};
 use crate::diagnostic::Result;
-use crate::plan::{Firmware, HostFacts, VmFolder};
+use crate::plan::{Firmware, HostFacts, NicSlots, VmFolder};
 use crate::spec::Spec;
 use crate::values::{Arch, StorageUri};
 
@@ -25,6 +25,7 @@ pub fn facts_for(spec: &Spec) -> HostFacts {
         folder,
         disks,
         firmware: Some(Firmware::Found("/fw".into())),
+        nic_slots: NicSlots::new(),
     }
 }
 

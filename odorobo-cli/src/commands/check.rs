@@ -14,7 +14,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Manifests, or - for standard input
+    /// Manifests, registered VMs' names, or - for standard input
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Fail on warnings too
@@ -40,7 +40,7 @@ impl Args {
         let mut reports = Vec::new();
         for file in &self.files {
             let name = file.display().to_string();
-            let result = checker.check(file);
+            let result = checker.check_named(file);
             let passes = !result
                 .findings
                 .iter()

@@ -9,7 +9,7 @@ use odorobo_model::manifest;
 
 use super::{
     apply, check, connect, console, cp, doctor, exec, generate, import, info, init, inventory,
-    list, plan, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, trial, wait,
+    list, plan, restart, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, trial, wait,
 };
 use crate::output;
 
@@ -55,6 +55,8 @@ enum Command {
     Apply(apply::Args),
     /// Shut a VM down
     Stop(stop::Args),
+    /// Shut a VM down, and start it from its manifest
+    Restart(restart::Args),
     /// Release all that a stopped VM has on this host, but for its disks
     Rm(rm::Args),
     /// Wait until a guest is ready
@@ -105,6 +107,7 @@ fn run(command: Command, env: &Environment) -> Result<ExitCode> {
         Command::Info(args) => args.run(env),
         Command::Apply(args) => args.run(env),
         Command::Stop(args) => args.run(env),
+        Command::Restart(args) => args.run(env),
         Command::Rm(args) => args.run(env),
         Command::Wait(args) => args.run(env),
         Command::Exec(args) => args.run(env),

@@ -49,6 +49,9 @@ fn rows(report: &VmReport) -> Vec<[String; 2]> {
     if observed.reboot_required {
         status.push_str(", reboot required");
     }
+    if observed.restart_required {
+        status.push_str(", restart required");
+    }
     let mut desired_seed = cell(observed.seed.desired);
     if observed.seed.desired.is_some() && !observed.seed.desired_is_current {
         desired_seed.push_str(" (as last started or applied)");
@@ -67,7 +70,12 @@ fn rows(report: &VmReport) -> Vec<[String; 2]> {
         ("Staged seed", cell(observed.seed.staged)),
         ("Booted seed", cell(observed.seed.booted)),
     ];
+    let pending = observed
+        .pending
+        .iter()
+        .map(|edit| ("Pending", edit.summary()));
     rows.into_iter()
+        .chain(pending)
         .map(|(name, value)| [name.to_owned(), value])
         .collect()
 }

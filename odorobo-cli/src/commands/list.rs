@@ -40,6 +40,8 @@ impl Args {
             let mut rows = vec![COLUMNS.map(String::from)];
             rows.extend(reports.iter().map(row));
             output::table(&rows)?;
+            // Scripts read the table by its columns, so these go to standard error.
+            output::lines_to_stderr(reports.iter().filter_map(pending_line));
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -60,4 +62,24 @@ fn row(report: &VmReport) -> [String; 9] {
         cell(observed.instance_id.as_ref()),
         cell(observed.vsock_socket.as_ref().map(|path| path.display())),
     ]
+}
+
+/// What is pending, such as "web01: pending: live (cpus, memory), restart (boot)".
+fn pending_line(report: &VmReport) -> Option<String> {
+    let pending = &report.observed.pending;
+    let mut groups = Vec::new();
+    for edits in pending.chunk_by(|one, next| one.class == next.class) {
+        let mut parts: Vec<_> = edits.iter().map(|edit| edit.what).collect();
+        parts.sort_unstable();
+        parts.dedup();
+        groups.push(format!("{} ({})", edits[0].class, parts.join(", ")));
+    }
+    if groups.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "{}: pending: {}",
+        report.name()?,
+        groups.join(", ")
+    ))
 }

@@ -16,6 +16,7 @@ mod inventory;
 mod json_field;
 mod list;
 mod plan;
+mod restart;
 mod rm;
 mod run;
 mod seed;

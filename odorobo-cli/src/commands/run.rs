@@ -43,7 +43,8 @@ pub fn become_vmm(request: &Request, env: &Environment) -> Result<Infallible> {
     Err(vmm.cannot_run(error))
 }
 
-fn start_detached(request: &Request, env: &Environment) -> Result<()> {
+/// Starts the VM in the background, and says what it is doing.
+pub fn start_detached(request: &Request, env: &Environment) -> Result<()> {
     let vmm = VmmProgram::find(env)?;
     let at_terminal = false;
     let launch =

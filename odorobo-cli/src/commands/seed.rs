@@ -7,12 +7,13 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Error, Result};
 
 use super::shared::AdoptFlag;
+use crate::machine::manifest_of;
 use crate::ops::seed;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The manifest, or - for standard input
+    /// The manifest, a registered VM's name, or - for standard input
     file: PathBuf,
     /// The image to write, or - for standard output. Only an earlier seed is replaced
     #[arg(short, long, value_name = "IMAGE")]
@@ -23,9 +24,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let seed = output::with_warnings(|warnings| {
-            seed::load(&self.file, self.adopt.value(), env, warnings)
-        })?;
+        let file = manifest_of(self.file, env)?;
+        let seed =
+            output::with_warnings(|warnings| seed::load(&file, self.adopt.value(), env, warnings))?;
         let to_stdout = self.output == Path::new("-") || self.output == Path::new("/dev/stdout");
         if !to_stdout {
             seed::save(seed, &self.output)?;

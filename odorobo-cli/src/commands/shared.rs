@@ -11,14 +11,14 @@ use odorobo_host::launch::Request;
 use odorobo_model::diagnostic::Result;
 
 use crate::guest::cloud_init::CloudInitStatus;
-use crate::machine::{Machine, Named};
+use crate::machine::{Machine, Named, manifest_of};
 use crate::output;
 
 // A manifest and the flags beside it, as the front end takes them. This is no doc comment, because
 // clap would show one in place of the command's own description.
 #[derive(clap::Args)]
 pub struct StartArgs {
-    /// The manifest, or - for standard input
+    /// The manifest, a registered VM's name, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     adopt: AdoptFlag,
@@ -30,7 +30,7 @@ pub struct StartArgs {
 impl StartArgs {
     pub fn into_request(self, env: &Environment) -> Result<Request> {
         let mut manifest = OsString::from("--odorobo-manifest=");
-        manifest.push(self.file);
+        manifest.push(manifest_of(self.file, env)?);
         let mut arguments = vec![manifest];
         arguments.extend(self.flags);
         let mut request = Request::parse(arguments, env)?;

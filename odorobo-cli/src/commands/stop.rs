@@ -8,12 +8,20 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 
 use super::shared::{AdoptFlag, parse_duration};
-use crate::machine::Machine;
+use crate::machine::{Machine, Named};
 use crate::ops::stop::{How, Stopped, stop};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    stop: StopArgs,
+}
+
+// A VM and how to stop it. This is no doc comment, because clap would show one in place of the
+// command's own description.
+#[derive(clap::Args)]
+pub struct StopArgs {
     /// A name, an id or a manifest's path
     vm: String,
     /// How long the guest may take. After that it is left running
@@ -26,15 +34,25 @@ pub struct Args {
     adopt: AdoptFlag,
 }
 
+impl StopArgs {
+    pub fn vm(&self) -> Named<'_> {
+        self.adopt.naming(&self.vm)
+    }
+
+    /// The guest's time starts now.
+    pub fn how(&self) -> How {
+        if self.force {
+            return How::ByForce;
+        }
+        How::Gracefully(Deadline::after(self.timeout))
+    }
+}
+
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let vm = self.adopt.naming(&self.vm);
+        let vm = self.stop.vm();
         let machine = output::with_warnings(|warnings| Machine::find_to_stop(vm, env, warnings))?;
-        let how = if self.force {
-            How::ByForce
-        } else {
-            How::Gracefully(Deadline::after(self.timeout))
-        };
+        let how = self.stop.how();
         let name = machine.name();
         output::line(
             match output::with_progress(|progress| stop(&machine, how, progress))? {

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::shared::{parse_duration, verdict_lines};
 use crate::guest::cloud_init::CloudInitStatus;
-use crate::machine::Machine;
+use crate::machine::{Machine, manifest_of};
 use crate::ops::exec::{Job, exec};
 use crate::ops::trial::Trial;
 use crate::ops::{start, wait};
@@ -25,7 +25,7 @@ const FIX_LATER_BOOT: &str = "if `meta_data` is your own, give it another instan
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The manifest, or - for standard input
+    /// The manifest, a registered VM's name, or - for standard input
     file: PathBuf,
     /// Leave the copy running, to look at
     #[arg(long)]
@@ -45,7 +45,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+    pub fn run(mut self, env: &Environment) -> Result<ExitCode> {
+        self.file = manifest_of(self.file, env)?;
         let trial = Trial::new(env, output::diagnostics)?;
         let outcome = self.boot_and_judge(&trial);
         output::with_warnings(|warnings| trial.end(warnings));

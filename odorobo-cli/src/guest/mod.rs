@@ -1,9 +1,11 @@
 //! Reaching a guest over vsock. A guest is not trusted, so every reply is bounded in size and time.
 
 pub mod agent;
+pub mod authorized_keys;
 pub mod cloud_init;
 pub mod excerpt;
 pub mod host_keys;
+pub mod hotplug;
 pub mod line;
 pub mod program;
 pub mod protocol;

@@ -10,7 +10,6 @@ use odorobo_host::resources::may_be_in_use;
 use odorobo_host::resources::tap::{self, TapFault};
 use odorobo_model::diagnostic::{Place, Result};
 use odorobo_model::diff::Seeds;
-use odorobo_model::manifest::nic_keys;
 use odorobo_model::plan::{Tap, tap_for};
 
 use super::handle::{Machine, Vmm};
@@ -121,7 +120,7 @@ impl Machine {
         if seeds.is_unplugged {
             faults.push(Fault::SeedUnplugged);
         }
-        faults.extend(self.tap_faults()?);
+        faults.extend(self.tap_faults(vmm)?);
         // The VMM binds its sockets anew at a reboot, and answers only once that is over.
         if self.missing_socket(vmm).is_some() {
             let vmm = self.vmm(Deadline::in_seconds(3))?;
@@ -143,23 +142,26 @@ impl Machine {
         Some(missing.to_owned())
     }
 
-    fn tap_faults(&self) -> Result<Vec<Fault>> {
+    /// A NIC that is being plugged in, moved or unplugged is an edit that is pending, and no fault.
+    fn tap_faults(&self, vmm: &Vmm) -> Result<Vec<Fault>> {
         let namespace = self.record.findings.network_namespace;
         if namespace.is_some() && namespace != tap::network_namespace() {
             return Ok(Vec::new());
         }
         let mut faults = Vec::new();
-        let networks = &self.record.launched.manifest.desired.networks;
-        for (index, (network, key)) in networks.iter().zip(nic_keys(networks)).enumerate() {
-            if network.user {
+        for (key, network) in self.record.nics() {
+            let is_absent = vmm
+                .info()
+                .is_some_and(|info| info.nic_with(network.mac_address).is_none());
+            if network.user || is_absent || self.record.findings.live.moving_taps.contains(&key) {
                 continue;
             }
             let place = Place {
                 file: self.name().to_owned(),
                 position: None,
-                field: format!("desired.networks[{index}]"),
+                field: "desired.networks".to_owned(),
             };
-            let tap = tap_for(self.record.id, &key, network, place);
+            let tap = tap_for(self.record.id, &key, &network, place);
             match tap::inspect(&tap)? {
                 Some(TapFault::Disconnected) => faults.push(Fault::TapDisconnected(tap)),
                 Some(TapFault::BridgeDown) => faults.extend(tap.bridge.map(Fault::BridgeDown)),

@@ -7,6 +7,7 @@ use odorobo_host::deadline::Deadline;
 use odorobo_host::launch::Launch;
 use odorobo_host::registry::{Record, Registry};
 use odorobo_host::resources::{Booted, SeedSlot, presence};
+use odorobo_host::vmm_lock::VmmLock;
 use odorobo_model::config::{VmConfig, VmInfo, VmState};
 use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::manifest;
@@ -61,6 +62,12 @@ impl Vmm {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct BootMark(u32);
 
+impl From<BootMark> for u32 {
+    fn from(mark: BootMark) -> Self {
+        mark.0
+    }
+}
+
 /// A VM that the registry knows, with its record as it was when it was read.
 pub struct Machine {
     pub registry: Registry,
@@ -86,8 +93,11 @@ impl Machine {
 
     /// Returns `None` if there is no guest, or if the VMM's process cannot be seen from here.
     pub fn boot_mark(&self) -> Option<BootMark> {
-        let lock = presence::vmm_lock(&self.registry, &self.record).ok()??;
-        lock.first_vcpu_thread().map(BootMark)
+        self.vmm_lock()?.first_vcpu_thread().map(BootMark)
+    }
+
+    pub(super) fn vmm_lock(&self) -> Option<VmmLock> {
+        presence::vmm_lock(&self.registry, &self.record).ok()?
     }
 
     /// Whether the VM's VMM behaves so. Returns `None` if it does not tell its release.

@@ -1,6 +1,6 @@
 //! Finds the VM that a user means by a name, an id or a manifest's path.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use odorobo_host::env::Environment;
 use odorobo_host::identity::{self, Adopt};
@@ -72,6 +72,62 @@ impl Machine {
             return Err(Error::not_found(message).fix("start it with `ch-odorobo run`"));
         }
         Ok(machine)
+    }
+
+    /// The file that the VM was last started or applied from, which must still describe it.
+    pub fn manifest_path(&self, env: &Environment) -> Result<PathBuf> {
+        let Some(path) = &self.record.applied.manifest_path else {
+            let message = format!("the manifest of {} came through a pipe", self.name());
+            return Err(Error::not_found(message).fix("give the manifest in place of the name"));
+        };
+        if !path.exists() {
+            let message = format!(
+                "the manifest of {} is gone: {}",
+                self.name(),
+                path.display()
+            );
+            return Err(Error::not_found(message).fix("put it back, or give its new path"));
+        }
+        let id = self.record.id;
+        if manifest_file::load_again(path, Checks::ManifestOnly, env)?.id != id {
+            let message = format!(
+                "{} now describes another VM than {}",
+                path.display(),
+                self.name()
+            );
+            let fix =
+                format!("to keep this VM, write the line `id: {id}`; for the other, give the file");
+            return Err(Error::conflict(message).fix(fix));
+        }
+        Ok(path.clone())
+    }
+
+    /// The manifest that the user has found this VM by, or else its own.
+    pub fn manifest_named_by(&self, given: &str, env: &Environment) -> Result<PathBuf> {
+        let is_name = given == self.name() && !looks_like_manifest(given);
+        if !is_name && Path::new(given).is_file() {
+            return Ok(given.into());
+        }
+        self.manifest_path(env)
+    }
+}
+
+/// The manifest that the user means by a path, or by the name or the id of a registered VM.
+///
+/// A file comes first. A path that leads to none is returned as it is, for its reader to report.
+pub fn manifest_of(given: PathBuf, env: &Environment) -> Result<PathBuf> {
+    let is_file = given.metadata().is_ok_and(|file| !file.is_dir());
+    let Some(name) = given.to_str().filter(|name| !is_file && *name != "-") else {
+        return Ok(given);
+    };
+    let vm = Named {
+        given: name,
+        adopt: Adopt::No,
+    };
+    match Machine::find(vm, env, &mut Vec::new()) {
+        Ok(machine) => machine.manifest_path(env),
+        Err(_) if looks_like_manifest(name) || given.exists() => Ok(given),
+        Err(error) => Err(error),
     }
 }
 

@@ -34,11 +34,19 @@ impl Machine {
             let mut ids = config.disks.iter().map(|disk| disk.id.as_deref());
             !ids.any(|id| id == Some(SEED_DISK_ID))
         });
-        let booted = match locked {
+        let mut booted = match locked {
             Booted::Image(seed) => Some(seed),
             Booted::NoImage if self.first_booted_with(launched, vmm) => Some(launched.clone()),
             Booted::NoImage | Booted::Unknown => None,
         };
+        if let Some(booted) = &mut booted {
+            for desired in [
+                &self.record.launched.manifest.desired,
+                self.record.desired(),
+            ] {
+                booted.recover_host_name(self.record.id, desired);
+            }
+        }
         Ok(Seeds {
             booted: if has_guest && !is_unplugged {
                 booted

@@ -15,6 +15,8 @@ use odorobo_model::lint::{CloudConfigKeys, OtherReader};
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::spec::{Checks, Spec};
 
+use crate::machine::manifest_of;
+
 const IGNITION_NOTE: &str = "this is an Ignition config, which cloud-init ignores. \
     Images built for the kubevirt (Ignition 2.24 or later), proxmoxve or ibmcloud platforms \
     read it from this seed";
@@ -49,7 +51,18 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub fn check(&mut self, file: &Path) -> CheckResult {
+    /// Checks a manifest by its path, or by the name of its VM.
+    pub fn check_named(&mut self, given: &Path) -> CheckResult {
+        match manifest_of(given.to_owned(), self.env) {
+            Ok(file) => self.check(&file),
+            Err(error) => CheckResult {
+                findings: error.into_diagnostics(),
+                notes: Vec::new(),
+            },
+        }
+    }
+
+    fn check(&mut self, file: &Path) -> CheckResult {
         let mut result = CheckResult::default();
         let findings = manifest_file::load(file, self.checks, self.env).and_then(|spec| {
             result.notes = notes(&spec);

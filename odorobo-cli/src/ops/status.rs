@@ -6,18 +6,17 @@ use std::thread;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::manifest_file;
-use odorobo_host::registry::{Record, Registry, Sources, Stored};
+use odorobo_host::registry::{Record, Registry, Stored};
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
-use odorobo_model::diff::Seeds;
+use odorobo_model::diff::{Class, Seeds};
 use odorobo_model::manifest::Status;
-use odorobo_model::seed::Summary;
-use odorobo_model::spec::{Checks, EffectiveDesired, desired_json};
+use odorobo_model::spec::{EffectiveDesired, desired_json};
 use odorobo_model::values::{Cid, Digest, VmId};
 use serde::{Serialize, Serializer};
 
 use crate::machine::{self, Fault, Machine, Named, Vmm};
+use crate::ops::edits::{CurrentManifest, Edit, Pending};
 
 /// How long a VMM has to answer before it counts as stuck.
 const ANSWER_SECONDS: u64 = 3;
@@ -25,7 +24,7 @@ const ANSWER_SECONDS: u64 = 3;
 /// How many VMMs are asked at once, so that the delays of stuck ones do not add up.
 const MAX_THREADS: usize = 64;
 
-/// The effective manifest of a VM's last start, with the metadata that was last applied and what is
+/// The effective manifest of a VM's last start, with what has come into force since and what is
 /// observed now. `--json` prints this.
 #[derive(Serialize)]
 pub struct VmReport {
@@ -55,6 +54,9 @@ pub struct Observation {
     pub instance_id: Option<String>,
     pub seed: SeedDigests,
     pub reboot_required: bool,
+    pub restart_required: bool,
+    /// The edits of the manifest that are not in force yet.
+    pub pending: Vec<Edit>,
 }
 
 #[derive(Default, Serialize)]
@@ -143,7 +145,7 @@ pub fn all(env: &Environment) -> Result<Vec<VmReport>> {
 struct Sighting {
     id: VmId,
     /// The error is that of a record that cannot be read.
-    found: Result<(Record, Result<VmmAnswer>)>,
+    found: Result<(Machine, Result<VmmAnswer>)>,
 }
 
 struct VmmAnswer {
@@ -165,7 +167,7 @@ impl Sighting {
                 record,
             };
             let answer = ask_vmm(&machine);
-            (machine.record, answer)
+            (machine, answer)
         });
         Some(Self { id, found })
     }
@@ -178,13 +180,7 @@ impl Sighting {
             observed: Observation::default(),
         };
         match self.found {
-            Ok((record, answer)) => {
-                report.observed = Observation::of(&record, answer, env);
-                report.desired = Some(EffectiveDesired {
-                    metadata: record.desired().metadata.clone(),
-                    ..record.launched.manifest.desired
-                });
-            }
+            Ok((machine, answer)) => report.fill_in(&machine, answer, env),
             Err(error) => report.observed.fail(Status::Error, &error),
         }
         report
@@ -210,6 +206,35 @@ impl VmReport {
     /// A fault becomes part of the report. Only an entry with no record has no report.
     pub fn of(registry: &Registry, id: VmId, env: &Environment) -> Option<Self> {
         Some(Sighting::of(registry, id)?.into_report(env))
+    }
+
+    fn fill_in(&mut self, machine: &Machine, answer: Result<VmmAnswer>, env: &Environment) {
+        let record = &machine.record;
+        let manifest = CurrentManifest::of(record, env);
+        let mut desired = EffectiveDesired {
+            metadata: record.desired().metadata.clone(),
+            ..record.launched.manifest.desired.clone()
+        };
+        self.observed = Observation::from_record(record, &manifest);
+        match answer {
+            Ok(VmmAnswer { vmm, seeds, faults }) => {
+                self.observed.add_vmm(&vmm, &seeds, machine);
+                self.observed.add_faults(&faults);
+                let seed = manifest.seed.as_ref();
+                if vmm.is_up()
+                    && let Ok(dirs) = env.dirs()
+                    && let spec = manifest
+                        .edited
+                        .unwrap_or_else(|| record.spec_of(record.desired()))
+                    && let Some(pending) = Pending::of(machine, &vmm, &seeds, &spec, seed, &dirs)
+                {
+                    pending.update(&mut desired, &spec.desired);
+                    self.observed.add_pending(pending.into_edits());
+                }
+            }
+            Err(error) => self.observed.fail(Status::Unknown, &error),
+        }
+        self.desired = Some(desired);
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -240,21 +265,8 @@ impl VmReport {
 }
 
 impl Observation {
-    fn of(record: &Record, answer: Result<VmmAnswer>, env: &Environment) -> Self {
-        let mut observation = Self::from_record(record, env);
-        match answer {
-            Ok(VmmAnswer { vmm, seeds, faults }) => {
-                observation.add_vmm(&vmm, &seeds, record);
-                observation.add_faults(&faults);
-            }
-            Err(error) => observation.fail(Status::Unknown, &error),
-        }
-        observation
-    }
-
-    fn from_record(record: &Record, env: &Environment) -> Self {
-        let current = current_seed(record, env);
-        let desired_seed = current.as_ref().unwrap_or(&record.applied.seed).as_ref();
+    fn from_record(record: &Record, manifest: &CurrentManifest) -> Self {
+        let desired_seed = manifest.seed.as_ref();
         let sockets = record.launched.sockets.clone();
         Self {
             vsock_guest_cid: record.cid,
@@ -265,14 +277,15 @@ impl Observation {
             instance_id: desired_seed.and_then(|seed| seed.instance_id.clone()),
             seed: SeedDigests {
                 desired: desired_seed.map(|seed| seed.digest),
-                desired_is_current: current.is_some(),
+                desired_is_current: manifest.is_readable,
                 ..SeedDigests::default()
             },
             ..Self::default()
         }
     }
 
-    fn add_vmm(&mut self, vmm: &Vmm, seeds: &Seeds, record: &Record) {
+    fn add_vmm(&mut self, vmm: &Vmm, seeds: &Seeds, machine: &Machine) {
+        let record = &machine.record;
         self.status = if matches!(vmm, Vmm::Absent) {
             Status::Stopped
         } else if vmm.has_guest() {
@@ -286,7 +299,7 @@ impl Observation {
         self.reboot_required = vmm.has_guest()
             && !seeds.is_link_broken
             && !seeds.is_unplugged
-            && self.seed.staged != self.seed.booted;
+            && machine.has_seed_to_boot(seeds);
         if let Some(seed) = seeds.booted.as_ref().or(seeds.staged.as_ref()) {
             self.instance_id = seed.instance_id.clone();
         }
@@ -303,6 +316,11 @@ impl Observation {
         }
     }
 
+    fn add_pending(&mut self, edits: Vec<Edit>) {
+        self.restart_required = edits.iter().any(|edit| edit.class == Class::Restart);
+        self.pending = edits;
+    }
+
     fn add_faults(&mut self, faults: &[Fault]) {
         let mut errors = Vec::from_iter(self.error.take());
         for fault in faults {
@@ -317,20 +335,4 @@ impl Observation {
         self.status = status;
         self.error = Some(error.cause().to_owned());
     }
-}
-
-/// The seed of the VM's manifest as it is now, which may have none. This is `None` if the manifest
-/// cannot be read, or no longer describes this VM.
-fn current_seed(record: &Record, env: &Environment) -> Option<Option<Summary>> {
-    let path = record.applied.manifest_path.as_deref()?;
-    if record
-        .findings
-        .sources
-        .as_ref()
-        .is_some_and(Sources::are_unchanged)
-    {
-        return Some(record.applied.seed.clone());
-    }
-    let spec = manifest_file::load_again(path, Checks::ReadOnly, env).ok()?;
-    (spec.id == record.id).then(|| spec.seed.map(|seed| seed.summary))
 }

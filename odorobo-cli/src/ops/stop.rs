@@ -28,6 +28,10 @@ pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopp
     let mut stopped = Stopped::Already;
     let mut paused_disks = Vec::new();
     if machine.is_running()? {
+        if machine.record.launched.resumed && !machine.record.nics().is_empty() {
+            // Without this note, a NIC may get another slot, which is no reason not to stop the VM.
+            let _ = note_nic_slots(machine);
+        }
         match how {
             How::Gracefully(deadline) => machine.stop(deadline, progress)?,
             How::ByForce => {
@@ -48,6 +52,21 @@ pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopp
     Ok(stopped)
 }
 
+/// A guest that has migrated here brings its NICs' slots, which the next start is to keep.
+fn note_nic_slots(machine: &Machine) -> Result<()> {
+    if let Ok(Some(info)) = machine.api(Deadline::in_seconds(1))?.info()
+        && let Some(mut entry) = machine
+            .registry
+            .lock_before(machine.record.id, Deadline::in_seconds(1))?
+        && let Some(mut record) = entry.stored().valid().cloned()
+    {
+        entry.check_owner()?;
+        record.learn_nic_slots(&info);
+        entry.commit_findings(&record)?;
+    }
+    Ok(())
+}
+
 /// The disks that a VMM writes to as it ends, each with its time of last change. They matter only if
 /// the guest is paused, as it is for a snapshot. A VMM that does not answer at once is not waited for.
 fn qcow2_disks_if_paused(machine: &Machine) -> Vec<(PathBuf, SystemTime)> {
@@ -55,6 +74,7 @@ fn qcow2_disks_if_paused(machine: &Machine) -> Vec<(PathBuf, SystemTime)> {
     let Ok(Ok(Some(VmInfo {
         state: VmState::Paused,
         config,
+        ..
     }))) = info
     else {
         return Vec::new();

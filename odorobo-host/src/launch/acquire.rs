@@ -12,13 +12,13 @@ use crate::env::Environment;
 use crate::registry::{Entry, KnownDisk, Lease, Leniency, Record, Stored};
 use crate::resources::{
     Holdings, Leftover, Resource, RuntimeFiles, SeedDisk, SeedSlot, VmContext, base_image, disk,
-    disk_history,
+    disk_growth, disk_history,
 };
 
 /// Does all that comes before the VMM: it plans, checks the host, and acquires.
 ///
 /// `terminal` says whether the guest's console is to go to the user's terminal. If this fails,
-/// nothing is left of the attempt but any disks that it created. Warnings are added either way.
+/// nothing is left of the attempt but the disks that it created or grew. Warnings are added either way.
 pub fn prepare(
     request: &Request,
     terminal: bool,
@@ -56,6 +56,7 @@ pub(crate) fn prepare_planned(
     } = reviewed;
 
     let seed = planned.spec.take_seed();
+    let disks_to_grow = planned.disks_to_grow(earlier.as_ref());
     let known_disks = earlier.as_ref().map(Record::disks).unwrap_or_default();
     let context = planned.context(&known_disks, env);
     let lease = take_lease(&entry, &context)?;
@@ -87,6 +88,7 @@ pub(crate) fn prepare_planned(
         launch: &mut launch,
         entry: &mut entry,
         plan: &planned.plan,
+        disks_to_grow,
         context: &context,
         warnings,
     };
@@ -115,13 +117,14 @@ struct Acquisition<'a, 'registry> {
     launch: &'a mut Launch,
     entry: &'a mut Entry<'registry>,
     plan: &'a Plan,
+    disks_to_grow: Vec<(&'a DiskImage, u64)>,
     context: &'a VmContext<'a>,
     warnings: &'a mut Vec<Diagnostic>,
 }
 
 impl Acquisition<'_, '_> {
     /// The record is committed before anything that `rm` needs the record to find. Disks come last,
-    /// because nothing undoes their creation.
+    /// because nothing undoes their creation or their growth.
     fn acquire_all(mut self, seed: Option<Seed>, leniency: &Leniency) -> Result<()> {
         let plan = self.plan;
         let context = self.context;
@@ -172,7 +175,16 @@ impl Acquisition<'_, '_> {
         for image in &new_disks {
             self.create_disk(image)?;
         }
-        if !new_disks.is_empty() {
+        for (image, bytes) in &self.disks_to_grow {
+            self.warnings
+                .push(disk_growth::grow_offline(image, *bytes, context.env)?);
+            self.launch
+                .record
+                .findings
+                .disk_sizes
+                .remove(&*image.storage.id);
+        }
+        if !new_disks.is_empty() || !self.disks_to_grow.is_empty() {
             self.entry.commit(&self.launch.record, self.warnings)?;
         }
 
@@ -252,7 +264,9 @@ fn before_creating(new_disks: &[&DiskImage], record: &Record, context: &VmContex
 fn remove_dropped_taps(entry: &Entry<'_>, record: &Record, plan: &Plan) -> Result<()> {
     let is_new = matches!(entry.stored(), Stored::Absent);
     let stored = entry.stored().valid();
-    if is_new || stored.is_some_and(|stored| stored.launched == record.launched) {
+    let has_same_nics =
+        |stored: &Record| stored.launched == record.launched && stored.findings.live.nics.is_none();
+    if is_new || stored.is_some_and(has_same_nics) {
         return Ok(());
     }
     let kept = plan

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use odorobo_model::config::{Descriptor, VmConfig};
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
-use odorobo_model::plan::{Firmware, Mode};
+use odorobo_model::diff::Medium;
+use odorobo_model::plan::{DiskImage, Firmware, Mode};
 use odorobo_model::text::shell_quote;
 use odorobo_model::values::Arch;
 
@@ -14,7 +15,9 @@ use super::faults::Faults;
 use super::planned::PlannedLaunch;
 use crate::env::Environment;
 use crate::registry::{KnownDisk, Leniency, Record};
-use crate::resources::{Resource, RuntimeFiles, VmContext, disk_header, disk_history};
+use crate::resources::{
+    Resource, RuntimeFiles, VmContext, disk_growth, disk_header, disk_history, qemu_img,
+};
 use crate::sys;
 
 const PAGE_SIZE: u64 = 4096;
@@ -39,10 +42,28 @@ impl PlannedLaunch {
             .map(|record| record.leniency(&self.spec))
             .unwrap_or_default();
         check(self, &context, &mut leniency, warnings)?;
+        if !self.disks_to_grow(record).is_empty() {
+            qemu_img(env)?;
+        }
         let disks = self.plan.resources.disks.iter();
         Ok(disks
             .filter_map(|disk| disk_history::foretell_replacement(disk, &context))
             .collect())
+    }
+
+    /// The files that this start grows, each with its new size. A guest that resumes would not learn
+    /// of that, so its disks stay as they are.
+    pub fn disks_to_grow(&self, record: Option<&Record>) -> Vec<(&DiskImage, u64)> {
+        let mut disks = Vec::new();
+        for image in &self.plan.resources.disks {
+            if !self.plan.mode.resumes()
+                && let Some(growth) = disk_growth::wanted(image, record)
+                && growth.medium != Medium::BlockDevice
+            {
+                disks.push((image, growth.to));
+            }
+        }
+        disks
     }
 }
 

@@ -35,7 +35,7 @@ impl DiskChecker<'_> {
         disks
     }
 
-    fn check_image(&mut self, image: &DiskImage) -> Result<KnownDisk> {
+    pub fn check_image(&mut self, image: &DiskImage) -> Result<KnownDisk> {
         disk_history::check_filesystem(image, self.context)?;
         image.check(self.context, self.warnings)?;
         let mut known = disk_history::describe(image);

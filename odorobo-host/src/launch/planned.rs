@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Diagnostic, Result};
-use odorobo_model::plan::{HostFacts, Mode, Plan, StartOptions};
+use odorobo_model::plan::{HostFacts, Mode, NicSlots, Plan, StartOptions};
 use odorobo_model::spec::{Checks, Spec};
 use odorobo_model::values::{Arch, Cid};
 
@@ -56,9 +56,19 @@ impl PlannedLaunch {
         };
         let (spec, sources) =
             manifest_file::load_to_record(&request.manifest, Checks::Changed, &history, env)?;
-        let mut planned = Self::in_registry(spec, options, &dirs, terminal, registry)?;
+        let mut record = record.into_inner();
+        if record.is_none() && !spec.desired.networks.is_empty() {
+            // A record that cannot be read is reported by whatever needs more of it.
+            let stored = registry.read(spec.id).ok();
+            record = stored.and_then(|stored| stored.into_result().ok()?);
+        }
+        let mut facts = gather_facts(&spec, &dirs, terminal);
+        if let Some(record) = &record {
+            facts.nic_slots = nic_slots(record, &dirs);
+        }
+        let mut planned = Self::of_spec(spec, options, facts, registry)?;
         planned.sources = sources;
-        planned.record_if_read = record.into_inner();
+        planned.record_if_read = record;
         let Self {
             plan,
             spec,
@@ -80,20 +90,9 @@ impl PlannedLaunch {
     pub fn of_spec(
         spec: Spec,
         options: &StartOptions,
-        dirs: &Dirs,
-        terminal: bool,
-    ) -> Result<Self> {
-        Self::in_registry(spec, options, dirs, terminal, Registry::open(dirs)?)
-    }
-
-    pub(crate) fn in_registry(
-        spec: Spec,
-        options: &StartOptions,
-        dirs: &Dirs,
-        terminal: bool,
+        facts: HostFacts,
         registry: Registry,
     ) -> Result<Self> {
-        let facts = gather_facts(&spec, dirs, terminal);
         Ok(Self {
             plan: Plan::new(&spec, options, &facts)?,
             spec,
@@ -104,7 +103,8 @@ impl PlannedLaunch {
         })
     }
 
-    pub(super) fn context<'a>(
+    /// What the plan's resources are checked and acquired with.
+    pub fn context<'a>(
         &'a self,
         known_disks: &'a [KnownDisk],
         env: &'a Environment,
@@ -137,7 +137,7 @@ impl PlannedLaunch {
     }
 }
 
-/// Finds out what planning needs to know about this host.
+/// Finds out what planning needs to know about this host, for a VM whose NICs have had no slots.
 pub fn gather_facts(spec: &Spec, dirs: &Dirs, terminal: bool) -> HostFacts {
     let folder = dirs.vm_folder(spec.id);
     let boot = &spec.desired.boot;
@@ -154,5 +154,25 @@ pub fn gather_facts(spec: &Spec, dirs: &Dirs, terminal: bool) -> HostFacts {
             .map(|disk| volume::path(&disk.uri, Path::new("/")))
             .collect(),
         firmware: needs_firmware.then(|| firmware::find(dirs, Arch::HOST)),
+        nic_slots: NicSlots::new(),
     }
+}
+
+/// The PCI slots that the VM's NICs have had. Earlier releases noted none, and left them to the VMM,
+/// which gave the same that a plan gives at a first start.
+pub fn nic_slots(record: &Record, dirs: &Dirs) -> NicSlots {
+    if let Some(slots) = &record.findings.nic_slots {
+        return slots.clone();
+    }
+    let launched = &record.launched;
+    if launched.manifest.desired.networks.is_empty() {
+        return NicSlots::new();
+    }
+    let spec = record.spec_of(&launched.manifest.desired);
+    let options = StartOptions {
+        stock_flags: launched.command_line().unwrap_or_default().vm_part(),
+        incoming: None,
+    };
+    let plan = Plan::new(&spec, &options, &gather_facts(&spec, dirs, false));
+    plan.map(|plan| plan.nic_slots).unwrap_or_default()
 }

@@ -1,7 +1,11 @@
 //! Makes all the checks of a start, against the VM's record, and prepares its next record.
 
+use std::collections::BTreeMap;
+
 use odorobo_model::diagnostic::{Diagnostic, Result};
+use odorobo_model::diff::LiveChanges;
 use odorobo_model::plan::Sockets;
+use odorobo_model::seed::GuestKeys;
 
 use super::checks;
 use super::command_line::Request;
@@ -9,7 +13,7 @@ use super::planned::PlannedLaunch;
 use crate::env::Environment;
 use crate::identity;
 use crate::registry::{Applied, Findings, KnownDisk, Launched, Leniency, Record};
-use crate::resources::{VmContext, disk_history, tap, unmet_fields};
+use crate::resources::{VmContext, disk_growth, disk_history, tap, unmet_fields};
 
 /// A start that has passed its checks.
 pub(super) struct Reviewed {
@@ -57,11 +61,18 @@ fn check_all(
     let mut disks = checks::check(planned, &context, &mut leniency, warnings)?;
     read_new_bases(&mut disks, &leniency, &context)?;
 
+    let mut disk_sizes = BTreeMap::new();
     for image in &planned.plan.resources.disks {
         warnings.extend(unmet_fields(image, earlier));
+        // The edit stays on record until the disk has grown.
+        let id = &image.storage.id;
+        if disk_growth::is_short_of_edit(image, earlier)
+            && let Some(settled) = earlier.and_then(|earlier| earlier.settled_size(id))
+        {
+            disk_sizes.insert(id.to_string(), settled);
+        }
     }
 
-    let mut public_keys = spec.public_keys.clone();
     // A guest on none of the VM's earlier disks has none of their keys.
     let is_known = |disk: &KnownDisk| {
         let has_known_id = disk.id.is_some() && known_disks.iter().any(|known| known.id == disk.id);
@@ -70,12 +81,15 @@ fn check_all(
     let has_earlier_disk = disks
         .iter()
         .any(|disk| !disk.read_only && disk.path.exists() && is_known(disk));
-    if has_earlier_disk && let Some(earlier) = earlier {
+    let same_guest = earlier.filter(|_| has_earlier_disk);
+    let mut public_keys = spec.public_keys.clone();
+    if let Some(earlier) = same_guest {
         public_keys.add(&earlier.public_keys());
         warnings.extend(public_keys.warning_if_removed(&spec.public_keys));
     }
 
-    let has_taps = !planned.plan.resources.taps.is_empty();
+    let plan = &planned.plan;
+    let has_taps = !plan.resources.taps.is_empty();
     let findings = Findings {
         disks: Some(disks),
         accepted: leniency.accepted.clone(),
@@ -86,12 +100,39 @@ fn check_all(
         } else {
             None
         },
+        nic_slots: (!plan.nic_slots.is_empty()).then(|| plan.nic_slots.clone()),
+        disk_sizes,
+        guest_keys: Some(guest_keys(planned, same_guest)),
+        live: LiveChanges::default(),
     };
     Ok((new_record(planned, request, findings), leniency))
 }
 
+/// The `ssh_authorized_keys` that the guest has once it has booted. `same_guest` is the VM's record,
+/// unless its disks are all new.
+fn guest_keys(planned: &PlannedLaunch, same_guest: Option<&Record>) -> GuestKeys {
+    let spec = &planned.spec;
+    let lines = spec.desired.authorized_keys();
+    let seed = spec.seed.as_ref();
+    let instance_id = seed.and_then(|seed| seed.summary.instance_id.as_deref());
+    let Some(earlier) = same_guest else {
+        return GuestKeys::new(instance_id, lines);
+    };
+
+    let mut keys = earlier.guest_keys();
+    if earlier.applied.instance_id() == instance_id {
+        // The guest may have rebooted with this instance-id already, and with the keys of that time.
+        let mut at_either_boot = earlier.desired().authorized_keys().to_vec();
+        at_either_boot.retain(|line| lines.contains(line));
+        keys.note_boot(instance_id, &at_either_boot);
+    }
+    keys.note_boot(instance_id, lines);
+    keys.note_payloads(lines, &spec.public_keys);
+    keys
+}
+
 /// Notes what each base holds, where the checks had nothing to compare it with.
-fn read_new_bases(
+pub(super) fn read_new_bases(
     disks: &mut [KnownDisk],
     leniency: &Leniency,
     context: &VmContext<'_>,

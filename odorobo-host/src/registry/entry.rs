@@ -89,7 +89,8 @@ impl Registry {
         self.lock_before(id, Deadline::in_seconds(LOCK_WAIT_SECONDS))
     }
 
-    pub(super) fn lock_before(&self, id: VmId, deadline: Deadline) -> Result<Option<Entry<'_>>> {
+    /// As [`lock_existing`](Self::lock_existing), but it waits only until the deadline.
+    pub fn lock_before(&self, id: VmId, deadline: Deadline) -> Result<Option<Entry<'_>>> {
         let path = self.entry_folder(id);
         loop {
             let Some(folder) = files::if_present(File::open(&path)).cannot_at("open", &path)?
@@ -186,22 +187,13 @@ impl Entry<'_> {
     /// If only findings have changed and they cannot be written, that is a warning. So a VM still
     /// starts from a state folder that is full or read-only.
     pub fn commit(&mut self, record: &Record, warnings: &mut Vec<Diagnostic>) -> Result<()> {
-        let unsynced = self.path.join("unsynced");
         let has_same_essentials = self
             .stored
             .valid()
             .is_some_and(|stored| stored.essentials() == record.essentials());
         // A start that was killed after its rename has not synced it, so this one must.
-        if !has_same_essentials || unsynced.exists() {
-            files::private_file()
-                .open(&unsynced)
-                .cannot_at("write in", &self.path)
-                .map_err(with_state_fix)?;
-            files::sync_folder(&self.registry.claims_folder())?;
-            files::sync_folder(&self.registry.entries_folder())?;
-            self.write(record).map_err(with_state_fix)?;
-            self.folder.sync_all().cannot_at("sync", &self.path)?;
-            files::remove(&unsynced)?;
+        if !has_same_essentials || self.unsynced_marker().exists() {
+            self.write_durably(record)?;
         } else if let Err(error) = self.write(record) {
             warnings.extend(with_state_fix(error).into_warnings());
         }
@@ -211,6 +203,31 @@ impl Entry<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Makes a record durable whose findings must not be lost, since a live change depends on them.
+    pub fn commit_findings(&mut self, record: &Record) -> Result<()> {
+        if self.stored.valid() == Some(record) {
+            return Ok(());
+        }
+        self.write_durably(record)
+    }
+
+    fn write_durably(&mut self, record: &Record) -> Result<()> {
+        let unsynced = self.unsynced_marker();
+        files::private_file()
+            .open(&unsynced)
+            .cannot_at("write in", &self.path)
+            .map_err(with_state_fix)?;
+        files::sync_folder(&self.registry.claims_folder())?;
+        files::sync_folder(&self.registry.entries_folder())?;
+        self.write(record).map_err(with_state_fix)?;
+        self.folder.sync_all().cannot_at("sync", &self.path)?;
+        files::remove(&unsynced)
+    }
+
+    fn unsynced_marker(&self) -> PathBuf {
+        self.path.join("unsynced")
     }
 
     /// Writes the record and its hints, as far as they are not there already.

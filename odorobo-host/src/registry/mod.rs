@@ -36,7 +36,7 @@ pub use format::Stored;
 pub use hazard::{Hazard, Leniency};
 pub use index::Role;
 pub use known_disk::{BaseContent, DiskUse, KnownBase, KnownDisk, Location};
-pub use record::{Applied, Findings, Launched, Record};
+pub use record::{Applied, Findings, Launched, Record, SettledSize};
 pub(crate) use sources::Source;
 pub use sources::Sources;
 pub use store::Registry;

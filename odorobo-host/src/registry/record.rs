@@ -1,14 +1,16 @@
 //! What the registry knows about one VM.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use odorobo_model::config::VmConfig;
+use odorobo_model::config::{VmConfig, VmInfo};
 use odorobo_model::diagnostic::Result;
-use odorobo_model::plan::{Sockets, VmFolder};
-use odorobo_model::seed::{PublicKeys, Summary};
+use odorobo_model::diff::LiveChanges;
+use odorobo_model::manifest::{Network, Origin};
+use odorobo_model::plan::{NicSlots, Sockets, VmFolder};
+use odorobo_model::seed::{GuestKeys, PublicKeys, Summary};
 use odorobo_model::spec::{EffectiveDesired, EffectiveManifest, SeedHistory, Spec, change_paths};
-use odorobo_model::values::{Cid, VmId};
+use odorobo_model::values::{Cid, Size, VmId};
 use serde::{Deserialize, Serialize};
 
 use super::hazard::{Hazard, Leniency};
@@ -70,7 +72,7 @@ impl Record {
         self.applied.desired.as_ref().unwrap_or(launched)
     }
 
-    /// The disks of the last start. The first release noted none, but its manifest names them.
+    /// The disks of the last start, as plugged and unplugged since. The first release noted none, but its manifest names them.
     pub fn disks(&self) -> Vec<KnownDisk> {
         if let Some(disks) = &self.findings.disks {
             return disks.clone();
@@ -92,9 +94,8 @@ impl Record {
     /// All stock flags of the last start: the manifest's `vmm_args`, with the command line over
     /// them. The relative paths of `vmm_args` start where the manifest was last seen.
     pub fn stock_flags(&self) -> Result<VmConfig> {
-        let folder = self.applied.manifest_path.as_deref().and_then(Path::parent);
         let vmm_args = &self.launched.manifest.desired.vmm_args;
-        let mut flags = VmConfig::from_arguments(vmm_args, folder.unwrap_or(Path::new("/")))?;
+        let mut flags = VmConfig::from_arguments(vmm_args, self.manifest_folder())?;
         flags.add_stock_flags(&self.launched.command_line()?);
         Ok(flags)
     }
@@ -108,6 +109,85 @@ impl Record {
             Some(cloud_init) => PublicKeys::of_lines(&cloud_init.ssh_authorized_keys),
             None => PublicKeys::default(),
         }
+    }
+
+    /// What is known of the `ssh_authorized_keys` in the guest. Earlier releases noted only every key
+    /// of every seed, so their guests are taken to have the keys of the last start.
+    pub fn guest_keys(&self) -> GuestKeys {
+        if let Some(keys) = &self.findings.guest_keys {
+            return keys.clone();
+        }
+        let seed = self.launched.seed.as_ref();
+        let instance_id = seed.and_then(|seed| seed.instance_id.as_deref());
+        let mut keys = GuestKeys::new(
+            instance_id,
+            self.launched.manifest.desired.authorized_keys(),
+        );
+        let mut applied = PublicKeys::of_lines(self.desired().authorized_keys());
+        applied.keep_only(&self.public_keys());
+        keys.note_offer(&applied);
+        keys.note_offer(&self.public_keys().with_comments());
+        keys
+    }
+
+    /// How each NIC is set up on the host, by its key.
+    pub fn nics(&self) -> BTreeMap<String, Network> {
+        match &self.findings.live.nics {
+            Some(nics) => nics.clone(),
+            None => self.launched.manifest.desired.nics_by_key(),
+        }
+    }
+
+    /// Notes how the NIC with this key is set up, or that it is gone.
+    pub fn set_nic(&mut self, key: &str, network: Option<Network>) {
+        let mut nics = self.nics();
+        match network {
+            Some(network) => nics.insert(key.to_owned(), network),
+            None => nics.remove(key),
+        };
+        self.findings.live.nics = Some(nics);
+    }
+
+    /// Notes the PCI slot of the NIC with this key. A NIC that had it earlier loses its claim.
+    pub fn set_nic_slot(&mut self, key: &str, slot: u8) {
+        let slots = self.findings.nic_slots.get_or_insert_default();
+        slots.retain(|_, other| *other != slot);
+        slots.insert(key.to_owned(), slot);
+    }
+
+    /// Notes the slots that the NICs are really in. A guest that has migrated here brings its own.
+    pub fn learn_nic_slots(&mut self, info: &VmInfo) {
+        for (key, network) in self.nics() {
+            if let Some(nic) = info.nic_with(network.mac_address)
+                && let Some(slot) = info.slot_of(nic.id.as_deref()).or(nic.slot)
+            {
+                self.set_nic_slot(&key, slot);
+            }
+        }
+    }
+
+    /// What `size` said when this disk was last brought in line with it. Any other value is an edit.
+    /// A disk that is new to the VM has no such note.
+    pub fn settled_size(&self, id: &str) -> Option<SettledSize> {
+        if let Some(size) = self.findings.disk_sizes.get(id) {
+            return Some(*size);
+        }
+        let mut launched = self.launched.manifest.desired.storage.iter();
+        Some(SettledSize(launched.find(|disk| *disk.id == *id)?.size))
+    }
+
+    /// A spec of one of the record's manifests. Its relative paths start where the manifest was last
+    /// seen.
+    pub fn spec_of(&self, desired: &EffectiveDesired) -> Spec {
+        let path = self.applied.manifest_path.clone();
+        let folder = self.manifest_folder().to_owned();
+        let origin = Origin::new(self.name.clone(), path, folder);
+        Spec::of_stored(self.id, desired.clone(), origin)
+    }
+
+    fn manifest_folder(&self) -> &Path {
+        let folder = self.applied.manifest_path.as_deref().and_then(Path::parent);
+        folder.unwrap_or(Path::new("/"))
     }
 
     /// The seed of the last start, and any that has been applied since.
@@ -156,6 +236,7 @@ impl Record {
             .flatten()
         {
             seed.first_boot = None;
+            seed.host_name = None;
         }
         record
     }
@@ -183,7 +264,7 @@ fn asks_for(spec: &Spec, desired: &EffectiveDesired, seed: Option<&Summary>) -> 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Findings {
-    /// The disks of the last start. Read them through [`Record::disks`].
+    /// The VM's disks. Read them through [`Record::disks`].
     pub disks: Option<Vec<KnownDisk>>,
     /// What the last start found, and let pass.
     pub accepted: BTreeSet<Hazard>,
@@ -194,7 +275,24 @@ pub struct Findings {
     pub sources: Option<Sources>,
     /// The inode of the network namespace that has the VM's taps.
     pub network_namespace: Option<u64>,
+    /// The PCI slots of its NICs. Read them through [`nic_slots`](crate::launch::nic_slots).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nic_slots: Option<NicSlots>,
+    /// The settled `size` of each disk for which the last start's manifest does not give that. Read
+    /// them through [`Record::settled_size`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub disk_sizes: BTreeMap<String, SettledSize>,
+    /// Read these through [`Record::guest_keys`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guest_keys: Option<GuestKeys>,
+    /// What has been changed live since the last start.
+    #[serde(skip_serializing_if = "LiveChanges::is_empty")]
+    pub live: LiveChanges,
 }
+
+/// A disk's `size`, which may be absent, as it was when the disk was last brought in line with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SettledSize(pub Option<Size>);
 
 /// What a VM was last started with.
 #[derive(Clone, Debug, PartialEq, Eq)]

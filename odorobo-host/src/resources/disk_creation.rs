@@ -14,10 +14,10 @@ use super::resource::VmContext;
 use crate::env::Environment;
 use crate::files;
 
-/// The program that creates disks.
+/// The program that creates and grows disks.
 pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
     env.programs("qemu-img").next().ok_or_else(|| {
-        Error::host("creating a disk needs qemu-img, which is not on PATH")
+        Error::host("creating or growing a disk needs qemu-img, which is not on PATH")
             .fix("install qemu-utils (Debian) or qemu-img (Fedora)")
     })
 }
@@ -103,13 +103,17 @@ impl NewImage<'_> {
         if let Some(size) = self.size {
             command.arg(size.bytes().to_string());
         }
-        let output = command.output().cannot("run qemu-img")?;
-        if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
-        }
-        Ok(())
+        run_qemu_img(command)
     }
+}
+
+pub(super) fn run_qemu_img(mut command: Command) -> Result<()> {
+    let output = command.output().cannot("run qemu-img")?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
+    }
+    Ok(())
 }
 
 fn put_in_place(draft: &Path, path: &Path) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Compares a disk that exists with its `base` and `size`, which count only when it is created.
+//! Finds a `base` or a `size` that an existing disk does not have, and will not be given.
 
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::manifest::Storage;
@@ -6,6 +6,7 @@ use odorobo_model::plan::DiskImage;
 use odorobo_model::text::shell_quote;
 
 use super::disk::is_same_file;
+use super::disk_growth;
 use super::disk_header::Header;
 use crate::files;
 use crate::registry::Record;
@@ -28,7 +29,7 @@ pub fn unmet_fields(disk: &DiskImage, record: Option<&Record>) -> Vec<Diagnostic
         launched.find(|earlier| earlier.id == storage.id)
     });
     let findings = [
-        unmet_size(disk, &header, earlier),
+        unmet_size(disk, &header, record),
         unmet_base(disk, &header, earlier),
     ];
     let findings = findings.into_iter().flatten();
@@ -37,20 +38,27 @@ pub fn unmet_fields(disk: &DiskImage, record: Option<&Record>) -> Vec<Diagnostic
         .collect()
 }
 
-fn unmet_size(disk: &DiskImage, header: &Header, earlier: Option<&Storage>) -> Option<Diagnostic> {
-    let wanted = disk.storage.size?.bytes();
+fn unmet_size(disk: &DiskImage, header: &Header, record: Option<&Record>) -> Option<Diagnostic> {
+    let storage = &disk.storage;
+    let wanted = disk_growth::wanted_bytes(storage)?;
     let has = header.size;
-    let is_edited = earlier.is_some_and(|earlier| earlier.size != disk.storage.size);
-    let fix = if has < wanted {
+    if has == wanted || disk_growth::wanted(disk, record).is_some() {
+        return None;
+    }
+    let fix = if has > wanted {
+        if !disk_growth::is_size_edited(storage, record) {
+            return None;
+        }
+        format!("write `size: {has}`, since making it smaller would lose data")
+    } else if disk_growth::is_block_device(disk) {
+        "grow the volume with its own tools, and then `apply --live` tells the guest".to_owned()
+    } else {
         format!(
-            "stop the VM, and grow it: qemu-img resize -f {} {} {wanted}",
-            disk.storage.format().name(),
+            "only an edit of `size` grows a disk, and only a writable one; or stop the VM, and \
+            grow it: qemu-img resize -f {} {} {wanted}",
+            storage.format().name(),
             shell_quote(&disk.path.to_string_lossy())
         )
-    } else if has > wanted && is_edited {
-        format!("write `size: {has}`, since making it smaller would lose data")
-    } else {
-        return None;
     };
     let message = format!(
         "`size` is {wanted} bytes, and the disk {} exists with {has}",

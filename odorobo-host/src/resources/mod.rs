@@ -6,6 +6,7 @@
 pub(crate) mod base_image;
 pub(crate) mod disk;
 pub(crate) mod disk_creation;
+pub mod disk_growth;
 pub(crate) mod disk_hazards;
 pub mod disk_header;
 pub(crate) mod disk_history;

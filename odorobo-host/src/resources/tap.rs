@@ -67,13 +67,18 @@ pub fn inspect(tap: &Tap) -> Result<Option<TapFault>> {
     Ok((!bridge.is_up).then_some(TapFault::BridgeDown))
 }
 
-/// Puts the tap of a running VM back on its bridge.
+/// Puts the tap of a running VM on its bridge and in its VLAN. If that fails, it is put back.
 pub fn reconnect(tap: &Tap) -> Result<()> {
     let netlink = open_netlink()?;
     let Some(link) = look_up(&netlink, &tap.name)? else {
         return Err(Error::host(format!("the tap {} is gone", tap.name)));
     };
-    configure(tap, &netlink, link.index)
+    let earlier = TapSettings::of(&link, &netlink)?;
+    let configured = configure(tap, &netlink, link.index);
+    if configured.is_err() {
+        earlier.restore()?;
+    }
+    configured
 }
 
 /// The network namespace that this thread's taps are in, by its inode.

@@ -112,13 +112,8 @@ impl PlannedTrial {
         }
 
         let at_terminal = false;
-        let planned = PlannedLaunch::in_registry(
-            self.copy,
-            &request.options,
-            &env.dirs()?,
-            at_terminal,
-            registry,
-        )?;
+        let facts = launch::gather_facts(&self.copy, &env.dirs()?, at_terminal);
+        let planned = PlannedLaunch::of_spec(self.copy, &request.options, facts, registry)?;
         let mut launch = launch::prepare_planned(planned, &request, env, warnings)?;
         for layer in self.real_disks.into_iter().flat_map(|disk| disk.layers) {
             launch.hold(layer.lock);

@@ -3,6 +3,7 @@
 //! Reading is lenient, because each release of the VMM adds and changes keys. A key that is
 //! unknown is passed over, and a value of an unexpected type leaves its field empty.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
@@ -12,9 +13,10 @@ use super::option_value::OptionValue;
 use super::options::Options;
 use super::sections::CONSOLE_MODES;
 use super::types::{
-    BootPayload, Console, Cpus, Disk, ImageType, LandlockRule, Memory, Nic, Platform, VmConfig,
-    Vsock,
+    BootPayload, Console, Cpus, Disk, HotplugMethod, ImageType, LandlockRule, Memory, Nic,
+    Platform, VmConfig, Vsock,
 };
+use crate::values::Mac;
 
 /// The VMM's answer to `vm.info`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +25,11 @@ pub struct VmInfo {
     pub state: VmState,
     /// What the VMM was asked for, with its defaults filled in.
     pub config: VmConfig,
+    /// The bytes of memory that the guest has taken. It is not known beside an inflated balloon.
+    pub actual_memory: Option<u64>,
+    /// The slot of each device on the first PCI segment, by its id. A device that is being unplugged
+    /// has left `config`, and stays here until the guest has ejected it.
+    pub slots: BTreeMap<String, u8>,
 }
 
 impl VmInfo {
@@ -32,11 +39,47 @@ impl VmInfo {
         if !json["config"].is_object() {
             return None;
         }
+        let has_inflated_balloon = json["config"]["balloon"]["size"].as_u64() > Some(0);
         Some(Self {
             state,
             config: VmConfig::from_json(&json["config"]),
+            actual_memory: json["memory_actual_size"]
+                .as_u64()
+                .filter(|_| !has_inflated_balloon),
+            slots: slots_in(&json["device_tree"]),
         })
     }
+
+    /// The NIC with this MAC address.
+    pub fn nic_with(&self, mac: Option<Mac>) -> Option<&Nic> {
+        self.config.nics.iter().find(|nic| nic.mac == mac)
+    }
+
+    /// Whether the device with this id has been unplugged, and the guest has yet to eject it.
+    pub fn is_ejecting(&self, id: &str) -> bool {
+        self.slots.contains_key(id) && !self.config.has_device(id)
+    }
+
+    /// The slot that the device with this id is in now.
+    pub fn slot_of(&self, id: Option<&str>) -> Option<u8> {
+        self.slots.get(id?).copied()
+    }
+}
+
+fn slots_in(device_tree: &Value) -> BTreeMap<String, u8> {
+    let mut slots = BTreeMap::new();
+    for (name, node) in device_tree.as_object().into_iter().flatten() {
+        // An address reads 0000:00:1f.0, where 1f is the slot.
+        if let Some(address) = node["pci_bdf"].as_str()
+            && let Some(rest) = address.strip_prefix("0000:00:")
+            && let Some((digits, _function)) = rest.split_once('.')
+            && let Ok(slot) = u8::from_str_radix(digits, 16)
+        {
+            let id = name.strip_prefix("_virtio-pci-").unwrap_or(name);
+            slots.insert(id.to_owned(), slot);
+        }
+    }
+    slots
 }
 
 /// The state of a VM in its VMM. It displays as the VMM names it.
@@ -117,10 +160,18 @@ fn cpus(json: &Value) -> Cpus {
 }
 
 fn memory(json: &Value) -> Memory {
+    let hotplug_method = match json["hotplug_method"].as_str() {
+        Some("Acpi") => Some(HotplugMethod::Acpi),
+        Some("VirtioMem") => Some(HotplugMethod::VirtioMem),
+        _ => None,
+    };
     Memory {
         size: json["size"].as_u64(),
         shared: json["shared"].as_bool(),
         hugepages: json["hugepages"].as_bool(),
+        hotplug_method,
+        hotplug_size: json["hotplug_size"].as_u64(),
+        hotplugged_size: json["hotplugged_size"].as_u64(),
         options: Options::default(),
     }
 }
@@ -152,6 +203,7 @@ fn disk(json: &Value) -> Disk {
         backing_files: json["backing_files"].as_bool(),
         sparse: json["sparse"].as_bool(),
         serial: text(&json["serial"]),
+        slot: pinned_slot(json),
         options: Options::default(),
     }
 }
@@ -163,6 +215,7 @@ fn nic(json: &Value) -> Nic {
         tap: text(&json["tap"]),
         vhost_user: json["vhost_user"].as_bool(),
         vhost_socket: path(&json["vhost_socket"]),
+        slot: pinned_slot(json),
         options: Options::default(),
     }
 }
@@ -213,6 +266,10 @@ fn landlock_rule(json: &Value) -> LandlockRule {
         access: json["access"].as_str().and_then(OptionValue::from_text),
         options: Options::default(),
     }
+}
+
+fn pinned_slot(device: &Value) -> Option<u8> {
+    u8::try_from(device["pci_device_id"].as_u64()?).ok()
 }
 
 fn text(json: &Value) -> Option<String> {

@@ -13,6 +13,7 @@ mod isolation;
 mod json_schema;
 mod option_value;
 mod options;
+mod pci;
 mod sections;
 #[cfg(test)]
 mod tests;
@@ -25,8 +26,9 @@ pub use flag::{is_own_flag, query_in};
 pub use from_json::{VmInfo, VmState};
 pub use identity::IdentityKey;
 pub use options::Options;
+pub use pci::PciSlots;
 pub use to_json::ConfigJson;
 pub use types::{
-    Access, ApiSocket, BootPayload, Console, ConsoleMode, Cpus, Disk, ImageType, LandlockRule,
-    Memory, Nic, Platform, Restore, UntypedFlags, VmConfig, Vsock,
+    Access, ApiSocket, BootPayload, Console, ConsoleMode, Cpus, Disk, HotplugMethod, ImageType,
+    LandlockRule, Memory, Nic, Platform, Restore, UntypedFlags, VmConfig, Vsock,
 };

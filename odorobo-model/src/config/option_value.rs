@@ -4,7 +4,7 @@ use std::os::fd::RawFd;
 use std::path::PathBuf;
 
 use super::options::Options;
-use super::types::{Access, ImageType};
+use super::types::{Access, HotplugMethod, ImageType};
 use crate::values::Mac;
 
 /// A type that can be the value of an option.
@@ -40,6 +40,7 @@ pub(super) fn write_default<T: OptionValue>(options: &mut Options, key: &str, va
 trait PlainValue: PartialEq + std::str::FromStr + ToString {}
 
 impl PlainValue for String {}
+impl PlainValue for u8 {}
 impl PlainValue for u32 {}
 impl PlainValue for u64 {}
 impl PlainValue for RawFd {}
@@ -76,6 +77,23 @@ impl OptionValue for bool {
 
     fn to_text(&self) -> String {
         String::from(if *self { "on" } else { "off" })
+    }
+}
+
+impl OptionValue for HotplugMethod {
+    fn from_text(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "acpi" => Some(Self::Acpi),
+            "virtio-mem" => Some(Self::VirtioMem),
+            _ => None,
+        }
+    }
+
+    fn to_text(&self) -> String {
+        String::from(match self {
+            Self::Acpi => "acpi",
+            Self::VirtioMem => "virtio-mem",
+        })
     }
 }
 

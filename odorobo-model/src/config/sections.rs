@@ -47,6 +47,9 @@ impl Section for Memory {
             size: read(&options, "size").map(|Bytes(size)| size),
             shared: read(&options, "shared"),
             hugepages: read(&options, "hugepages"),
+            hotplug_method: read(&options, "hotplug_method"),
+            hotplug_size: read(&options, "hotplug_size").map(|Bytes(size)| size),
+            hotplugged_size: read(&options, "hotplugged_size").map(|Bytes(size)| size),
             options,
         }
     }
@@ -56,6 +59,13 @@ impl Section for Memory {
         write(&mut options, "size", &self.size.map(Bytes));
         write(&mut options, "shared", &self.shared);
         write(&mut options, "hugepages", &self.hugepages);
+        write(&mut options, "hotplug_method", &self.hotplug_method);
+        write(&mut options, "hotplug_size", &self.hotplug_size.map(Bytes));
+        write(
+            &mut options,
+            "hotplugged_size",
+            &self.hotplugged_size.map(Bytes),
+        );
         options
     }
 }
@@ -77,6 +87,7 @@ impl Section for Disk {
             backing_files: read(&options, "backing_files"),
             sparse: read(&options, "sparse"),
             serial: read(&options, "serial"),
+            slot: read(&options, "pci_device_id"),
             options,
         }
     }
@@ -90,6 +101,7 @@ impl Section for Disk {
         write(&mut options, "backing_files", &self.backing_files);
         write(&mut options, "sparse", &self.sparse);
         write(&mut options, "serial", &self.serial);
+        write(&mut options, "pci_device_id", &self.slot);
         options
     }
 }
@@ -109,6 +121,7 @@ impl Section for Nic {
             tap: read(&options, "tap"),
             vhost_user: read(&options, "vhost_user"),
             vhost_socket: read(&options, "socket"),
+            slot: read(&options, "pci_device_id"),
             options,
         }
     }
@@ -120,6 +133,7 @@ impl Section for Nic {
         write(&mut options, "tap", &self.tap);
         write(&mut options, "vhost_user", &self.vhost_user);
         write(&mut options, "socket", &self.vhost_socket);
+        write(&mut options, "pci_device_id", &self.slot);
         options
     }
 }

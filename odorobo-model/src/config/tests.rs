@@ -29,6 +29,9 @@ fn full_config(text: &str) -> VmConfig {
             options: Options::default(),
         },
         memory: Memory {
+            hotplug_method: Some(HotplugMethod::VirtioMem),
+            hotplug_size: Some(1 << 30),
+            hotplugged_size: Some(2 << 20),
             size: Some(1 << 30),
             shared: Some(true),
             hugepages: Some(false),
@@ -42,6 +45,7 @@ fn full_config(text: &str) -> VmConfig {
             igvm: None,
         },
         disks: vec![Disk {
+            slot: Some(7),
             id: Some(text.into()),
             path: Some(path.clone()),
             image_type: Some(ImageType::FixedVhd),
@@ -52,6 +56,7 @@ fn full_config(text: &str) -> VmConfig {
             options: Options::default(),
         }],
         nics: vec![Nic {
+            slot: Some(31),
             id: Some(text.into()),
             mac: "02:00:00:00:00:aa".parse().ok(),
             tap: Some(text.into()),

@@ -25,7 +25,7 @@ pub struct VmConfig {
     pub payload: BootPayload,
     /// The disks, in the order in which the guest finds them.
     pub disks: Vec<Disk>,
-    /// The NICs, in the order in which the guest finds them.
+    /// The NICs.
     pub nics: Vec<Nic>,
     /// What the guest reads in SMBIOS.
     pub platform: Platform,
@@ -65,6 +65,36 @@ impl VmConfig {
         [self.serial_socket(), self.virtio_console_socket()]
             .into_iter()
             .flatten()
+    }
+
+    /// Whether a disk or a NIC has this id.
+    pub fn has_device(&self, id: &str) -> bool {
+        self.disk(id).is_some() || self.nic(id).is_some()
+    }
+
+    /// The disk with this id.
+    pub fn disk(&self, id: &str) -> Option<&Disk> {
+        self.disks
+            .iter()
+            .find(|disk| disk.id.as_deref() == Some(id))
+    }
+
+    /// The NIC with this id.
+    pub fn nic(&self, id: &str) -> Option<&Nic> {
+        self.nics.iter().find(|nic| nic.id.as_deref() == Some(id))
+    }
+
+    /// Whether the VMM may open a path that it was not started with.
+    pub fn landlock_admits(&self, path: &Path, for_writing: bool) -> bool {
+        let admits = |rule: &LandlockRule| {
+            let has_access = match rule.access {
+                Some(Access::ReadWrite) => true,
+                Some(Access::Read) => !for_writing,
+                Some(Access::Write) | None => false,
+            };
+            has_access && rule.path.as_ref().is_some_and(|top| path.starts_with(top))
+        };
+        !self.landlock || self.landlock_rules.iter().any(admits)
     }
 
     /// Whether the guest's main console is the virtio console. Linux takes the last `console=` on
@@ -107,8 +137,38 @@ pub struct Memory {
     pub shared: Option<bool>,
     /// Whether it is made of huge pages.
     pub hugepages: Option<bool>,
+    /// How memory is added to a running guest.
+    pub hotplug_method: Option<HotplugMethod>,
+    /// How many bytes may be added to `size`.
+    pub hotplug_size: Option<u64>,
+    /// How many of those the guest has been asked to take.
+    pub hotplugged_size: Option<u64>,
     /// All options as they were written, those that we do not model among them.
     pub options: Options,
+}
+
+impl Memory {
+    /// The VMM takes only multiples of this for `hotplug_size`.
+    pub const HOTPLUG_ALIGNMENT: u64 = 128 << 20;
+
+    /// The bytes that the guest is meant to have now.
+    pub fn requested(&self) -> Option<u64> {
+        Some(self.size?.saturating_add(self.hotplugged_size.unwrap_or(0)))
+    }
+
+    /// The most bytes that the guest can be given, if any can be added.
+    pub fn ceiling(&self) -> Option<u64> {
+        Some(self.size?.saturating_add(self.hotplug_size?))
+    }
+}
+
+/// How memory is added to a running guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HotplugMethod {
+    /// As modules, which cannot be taken back.
+    Acpi,
+    /// Through virtio-mem, in blocks that the guest can return.
+    VirtioMem,
 }
 
 /// What a VM boots.
@@ -143,6 +203,8 @@ pub struct Disk {
     pub sparse: Option<bool>,
     /// The serial number that the guest sees.
     pub serial: Option<String>,
+    /// The PCI slot that it is pinned to. Otherwise it takes the lowest that is free at each boot.
+    pub slot: Option<u8>,
     /// All options as they were written, those that we do not model among them.
     pub options: Options,
 }
@@ -184,6 +246,8 @@ pub struct Nic {
     pub vhost_user: Option<bool>,
     /// The socket of that process.
     pub vhost_socket: Option<PathBuf>,
+    /// The PCI slot that it is pinned to. Otherwise it takes the lowest that is free at each boot.
+    pub slot: Option<u8>,
     /// All options as they were written, those that we do not model among them.
     pub options: Options,
 }

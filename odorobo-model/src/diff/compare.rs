@@ -1,24 +1,35 @@
-//! Joins the three comparisons into one list: the manifests, the VMM's configuration and the seeds.
+//! Joins the comparisons into one list: the seeds, the VMM's configuration, what the guest has
+//! really done, the taps and the manifests.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::class::Class;
-use super::edits::edits_between;
-use super::field::Field;
-use super::hardware::{self, Drift};
+use super::edits::{edits_between, nic_edits};
+use super::field::{Field, NicField};
+use super::hardware::{self, DeviceChange, Drift, Transition};
+use super::live::{DeviceKind, Growth, LiveChanges};
 use super::overrides::is_overridden;
 use super::seeds::Seeds;
-use crate::config::{VmConfig, VmInfo};
+use crate::config::{HotplugMethod, VmConfig, VmInfo};
+use crate::manifest::{Network, nic_keys};
+use crate::seed::{KeyChanges, Summary};
 use crate::spec::EffectiveDesired;
-use crate::values::Digest;
 
 /// A VM whose VMM is up.
 #[derive(Clone, Copy, Debug)]
 pub struct Observed<'a> {
     /// The manifest that it was launched with.
     pub launched: &'a EffectiveDesired,
+    /// What has been changed since.
+    pub live: &'a LiveChanges,
+    /// How each NIC is set up on the host, by its key.
+    pub nics: &'a BTreeMap<String, Network>,
+    /// The ids of the disks that it has from a manifest.
+    pub disk_ids: &'a [String],
     /// What its VMM reports. A VMM that waits for a migration has no VM yet.
     pub info: Option<&'a VmInfo>,
+    /// How many vCPUs the guest has, where that may not be the number that was asked for.
+    pub actual_vcpus: Option<u32>,
     /// Its seeds.
     pub seeds: &'a Seeds,
     /// Gives the one spelling that all paths to a file of its host have in common.
@@ -32,8 +43,14 @@ pub struct Wanted<'a> {
     pub desired: &'a EffectiveDesired,
     /// The configuration that a start would give the VMM.
     pub config: &'a VmConfig,
-    /// The digest of the manifest's seed.
-    pub seed: Option<Digest>,
+    /// The manifest's seed.
+    pub seed: Option<&'a Summary>,
+    /// The disks that are to grow.
+    pub growths: &'a [Growth],
+    /// The SSH keys that are to be added or revoked.
+    pub keys: &'a KeyChanges,
+    /// Whether that is left to the agent, so that the keys alone are no reason for a reboot.
+    pub keys_go_live: bool,
 }
 
 /// One difference between a VM and its manifest.
@@ -43,25 +60,22 @@ pub enum Change {
     StageSeed,
     /// The guest has not booted with the wanted seed.
     BootSeed,
-    /// The VMM's configuration is not the wanted one.
+    /// The guest does not have the wanted SSH keys.
+    Keys(KeyChanges),
+    /// The VM's hardware is not the wanted one.
     Hardware(Drift),
+    /// The guest has all its vCPUs, and has not been seen to bring the new ones online.
+    OfflineVcpus,
+    /// A disk is to grow.
+    Grow(Growth),
+    /// The guest has been asked to eject the device with this id, and has not done so.
+    Ejection(DeviceKind, String),
+    /// The tap of the NIC with this key is to go to another bridge or VLAN.
+    MoveTap(String),
     /// A field has been edited since the launch, and neither the VMM nor the seeds can tell more.
     Edited(Field),
     /// A field has been edited since the launch, and a stock flag takes its place.
     Overridden(Field),
-}
-
-impl Change {
-    /// What this change takes.
-    pub fn class(&self) -> Class {
-        match self {
-            Self::StageSeed => Class::Live,
-            Self::BootSeed => Class::Reboot,
-            Self::Hardware(drift) => drift.class(),
-            Self::Edited(field) => field.class(),
-            Self::Overridden(_) => Class::Never("a stock flag overrides it"),
-        }
-    }
 }
 
 /// Every difference between a VM and its manifest.
@@ -70,11 +84,18 @@ impl Change {
 /// is listed as [`Change::Hardware`], and not at all if the VM already has that many. Any other
 /// field is compared with the manifest of the launch, and is listed as [`Change::Edited`].
 pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
-    let mut changes = seed_changes(observed, wanted.seed);
+    let mut changes = seed_changes(observed, wanted);
+    if !wanted.keys.is_empty() {
+        changes.push(Change::Keys(wanted.keys.clone()));
+    }
     if let Some(info) = observed.info {
         let drifts = hardware::between(&info.config, wanted.config, observed.real_path);
+        let left_to_guest = left_to_guest(observed, info, &drifts);
         changes.extend(drifts.into_iter().map(Change::Hardware));
+        changes.extend(left_to_guest);
+        changes.extend(tap_changes(observed, info, wanted));
     }
+    changes.extend(wanted.growths.iter().cloned().map(Change::Grow));
     for field in edits_between(observed.launched, wanted.desired) {
         if is_overridden(&field, wanted.desired, wanted.config) {
             changes.push(Change::Overridden(field));
@@ -85,25 +106,110 @@ pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     changes
 }
 
-fn seed_changes(observed: Observed<'_>, wanted: Option<Digest>) -> Vec<Change> {
+fn seed_changes(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     let seeds = observed.seeds;
     // A seed can only be replaced. Adding or removing one is an edit of its own.
-    if wanted.is_none() || (seeds.staged.is_none() && !seeds.is_link_broken) {
+    let Some(seed) = wanted.seed else {
+        return Vec::new();
+    };
+    if seeds.staged.is_none() && !seeds.is_link_broken {
         return Vec::new();
     }
     let has_guest = observed.info.is_some_and(|info| info.state.has_guest());
+    let has_keys = wanted.keys.is_empty() || wanted.keys_go_live;
     // No reboot brings back a disk that the VM no longer has.
-    let needs_boot = has_guest && !seeds.is_unplugged && seeds.booted_digest() != wanted;
+    let needs_boot = has_guest && !seeds.is_unplugged && seeds.is_new_to_guest(seed, has_keys);
     // We can tell that the guest has rebooted only by the VMM's lock on an image that `apply` wrote.
     // So one is written before any reboot, even if it holds the same seed as the launch did.
     let lacks_image_to_watch = needs_boot && !seeds.staged_by_apply;
 
     let mut changes = Vec::new();
-    if seeds.staged_digest() != wanted || lacks_image_to_watch {
+    if seeds.staged_digest() != Some(seed.digest) || lacks_image_to_watch {
         changes.push(Change::StageSeed);
     }
     if needs_boot {
         changes.push(Change::BootSeed);
+    }
+    changes
+}
+
+/// What the VMM's configuration shows as done, while the guest has yet to do its part. Nothing is
+/// listed that one of `drifts` covers.
+fn left_to_guest(observed: Observed<'_>, info: &VmInfo, drifts: &[Drift]) -> Vec<Change> {
+    let mut changes = Vec::new();
+    if !info.state.has_guest() {
+        return changes;
+    }
+    let config = &info.config;
+
+    if !drifts.iter().any(|drift| matches!(drift, Drift::Vcpus(_))) {
+        if let Some(values) = unmet(observed.actual_vcpus, config.cpus.boot) {
+            changes.push(Change::Hardware(Drift::Vcpus(values)));
+        } else if let Some(offline) = observed.live.offline_vcpus
+            && Some(offline.first) < config.cpus.boot
+        {
+            changes.push(Change::OfflineVcpus);
+        }
+    }
+    if config.memory.hotplug_method == Some(HotplugMethod::VirtioMem)
+        && config.memory.hotplug_size.is_some()
+        && !drifts.iter().any(|drift| matches!(drift, Drift::Memory(_)))
+        && let Some(values) = unmet(info.actual_memory, config.memory.requested())
+    {
+        changes.push(Change::Hardware(Drift::Memory(values)));
+    }
+
+    for (id, kind) in &observed.live.unplugged {
+        let added = DeviceChange::Added(Some(id.clone()));
+        let is_wanted_again =
+            drifts.contains(&Drift::Disk(added.clone())) || drifts.contains(&Drift::Nic(added));
+        if info.is_ejecting(id) && !is_wanted_again {
+            changes.push(Change::Ejection(*kind, id.clone()));
+        }
+    }
+    changes
+}
+
+fn unmet<T: PartialEq>(actual: Option<T>, requested: Option<T>) -> Option<Transition<T>> {
+    if actual.is_none() || actual == requested {
+        return None;
+    }
+    Some(Transition {
+        from: actual,
+        to: requested,
+    })
+}
+
+/// The edits of NICs that the VMM knows nothing of. A NIC that it lacks, or has with another tap or
+/// MAC address, shows in the hardware.
+fn tap_changes(observed: Observed<'_>, info: &VmInfo, wanted: Wanted<'_>) -> Vec<Change> {
+    let networks = &wanted.desired.networks;
+    let mut changes = Vec::new();
+    for (index, key) in nic_keys(networks).into_iter().enumerate() {
+        let network = &networks[index];
+        let (Some(earlier), Some(nic)) =
+            (observed.nics.get(&key), info.nic_with(network.mac_address))
+        else {
+            continue;
+        };
+        if wanted
+            .config
+            .nics
+            .get(index)
+            .is_none_or(|planned| planned.tap != nic.tap)
+        {
+            continue;
+        }
+        let mut must_move = observed.live.moving_taps.contains(&key);
+        for field in nic_edits(&key, earlier, network) {
+            match field {
+                Field::Nic(_, NicField::Bridge | NicField::Vlan) => must_move = true,
+                _ => changes.push(Change::Edited(field)),
+            }
+        }
+        if must_move {
+            changes.push(Change::MoveTap(key));
+        }
     }
     changes
 }

@@ -48,6 +48,13 @@ pub fn edits_between(old: &EffectiveDesired, new: &EffectiveDesired) -> Vec<Fiel
     edits.0
 }
 
+/// The edited fields of the NIC with this key.
+pub(super) fn nic_edits(key: &str, old: &Network, new: &Network) -> Vec<Field> {
+    let mut edits = Edits(Vec::new());
+    edits.nic(key, old, new);
+    edits.0
+}
+
 struct Edits(Vec<Field>);
 
 impl Edits {
@@ -73,10 +80,12 @@ impl Edits {
             vcpus,
             max_vcpus,
             memory_bytes,
+            max_memory_bytes,
         } = old;
         self.compare(vcpus, &new.vcpus, Field::Vcpus);
         self.compare(max_vcpus, &new.max_vcpus, Field::MaxVcpus);
         self.compare(memory_bytes, &new.memory_bytes, Field::Memory);
+        self.compare(max_memory_bytes, &new.max_memory_bytes, Field::MaxMemory);
     }
 
     fn disks(&mut self, old: &[Storage], new: &[Storage]) {

@@ -1,7 +1,15 @@
 //! Every field of a manifest that can be edited, and what an edit of each takes.
 
-use super::class::Class;
+use super::class::{Class, Verdict};
 use crate::manifest::SeedFile;
+
+/// The verdict on a `base` or a `size` that an existing disk does not have, unless it is to grow.
+pub const DISK_DOES_NOT_FIT: Verdict =
+    Class::Never.because("the disk exists, and we do not change it in that way");
+pub(super) const READ_AT_BOOT: Verdict =
+    Class::Reboot.because("the guest reads its seed only when it boots");
+pub(super) const READ_AT_START: Verdict =
+    Class::Restart.because("the VMM reads it only when it starts");
 
 /// A field of a manifest's `desired` that has been edited.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +26,8 @@ pub enum Field {
     MaxVcpus,
     /// `compute.memory_bytes`.
     Memory,
+    /// `compute.max_memory_bytes`.
+    MaxMemory,
     /// Which disks `storage` has, or their order.
     Disks,
     /// A field of the disk with this id.
@@ -109,16 +119,16 @@ pub enum NicField {
 }
 
 impl Field {
-    /// What an edit of this field takes.
-    pub fn class(&self) -> Class {
+    /// What an edit of this field takes. Where the VM itself is compared in the field's place, that
+    /// may show a way to make the edit live.
+    pub fn verdict(&self) -> Verdict {
         match self {
-            // The host reads these from the manifest whenever it is applied.
             Self::Name
             | Self::Labels
             | Self::Annotations
             | Self::ApplyMode
             | Self::Unchecked
-            | Self::AgentPort => Class::Live,
+            | Self::AgentPort => Class::Live.because("the host reads it whenever it is applied"),
 
             Self::Payload(_)
             | Self::SshKeys
@@ -126,11 +136,12 @@ impl Field {
             | Self::OnChange
             | Self::Filesystem
             | Self::AgentSetup
-            | Self::AgentBuiltin => Class::Reboot,
+            | Self::AgentBuiltin => READ_AT_BOOT,
 
             Self::Vcpus
             | Self::MaxVcpus
             | Self::Memory
+            | Self::MaxMemory
             | Self::Disks
             | Self::Disk(_, DiskField::Uri | DiskField::ReadOnly | DiskField::Format)
             | Self::Nics
@@ -140,12 +151,9 @@ impl Field {
                 | NicField::MacAddress
                 | NicField::Bridge
                 | NicField::Vlan
-                | NicField::Mtu
                 | NicField::Tap
-                | NicField::User
-                | NicField::Forward,
+                | NicField::User,
             )
-            | Self::Start
             | Self::Firmware
             | Self::Kernel
             | Self::Initramfs
@@ -155,16 +163,21 @@ impl Field {
             | Self::Vsock
             | Self::GuestCid
             | Self::VsockSocket
-            | Self::VmmArgs => Class::Restart,
-
-            Self::Disk(_, DiskField::Base | DiskField::Size) => {
-                Class::Never("it counts only when the disk is created")
+            | Self::VmmArgs => READ_AT_START,
+            Self::Nic(_, NicField::Mtu) => {
+                Class::Restart.because("the guest is told its MTU only when it finds the NIC")
             }
-            Self::Placement => Class::Never("only Odorobo's scheduler reads it"),
+            Self::Nic(_, NicField::Forward) => {
+                Class::Restart.because("passt binds its ports only when it starts")
+            }
+
+            Self::Disk(_, DiskField::Base | DiskField::Size) => DISK_DOES_NOT_FIT,
+            Self::Placement => Class::Never.because("only Odorobo's scheduler reads it"),
+            Self::Start => Class::Never.because("it counts only when the VM is started"),
         }
     }
 
-    /// Whether `hardware` or the seeds are compared in this field's place. They say more than the
+    /// Whether the hardware, the taps or the seeds are compared in this field's place. They say more than the
     /// manifest of the launch does, because a stock flag may override the field, and the VM may have
     /// been changed since. A field that is not named here is listed as an edit.
     pub(super) fn is_compared_in_vm(&self) -> bool {
@@ -173,8 +186,11 @@ impl Field {
             Self::Vcpus
                 | Self::MaxVcpus
                 | Self::Memory
+                | Self::MaxMemory
                 | Self::Disks
                 | Self::Disk(_, DiskField::Uri | DiskField::ReadOnly | DiskField::Format)
+                | Self::Nics
+                | Self::Nic(..)
                 | Self::Firmware
                 | Self::Kernel
                 | Self::Initramfs
@@ -183,7 +199,7 @@ impl Field {
                 | Self::GuestCid
                 | Self::VsockSocket
         );
-        let shapes_seed = self.class() == Class::Reboot;
+        let shapes_seed = self.verdict().class == Class::Reboot;
         is_hardware || shapes_seed
     }
 }

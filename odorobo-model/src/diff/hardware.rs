@@ -4,8 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::class::Class;
-use crate::config::{Disk, Nic, VmConfig, Vsock};
+use crate::config::{Disk, Memory, Nic, VmConfig, Vsock};
 use crate::manifest::SEED_DISK_ID;
 
 /// A way in which the VMM's configuration is not the wanted one.
@@ -17,6 +16,8 @@ pub enum Drift {
     MaxVcpus(Transition<u32>),
     /// The memory, in bytes.
     Memory(Transition<u64>),
+    /// The most memory that hotplug allows, in bytes.
+    MaxMemory(Transition<u64>),
     /// The guest's CID.
     Cid(Transition<u64>),
     /// The host's end of the vsock device.
@@ -33,14 +34,6 @@ pub enum Drift {
     Disk(DeviceChange),
     /// The NICs.
     Nic(DeviceChange),
-}
-
-impl Drift {
-    /// What it takes to remove this drift.
-    pub fn class(&self) -> Class {
-        // We change no hardware of a running VM.
-        Class::Restart
-    }
 }
 
 /// A setting as it is and as it is wanted. `None` means that it is not set.
@@ -63,6 +56,8 @@ pub enum DeviceChange {
     Changed(Option<String>, DeviceSetting),
     /// The devices that stay are wanted in another order.
     Reordered,
+    /// They are in the wanted order, except for disks that were plugged in and so came last.
+    PluggedOutOfOrder,
 }
 
 /// A setting of a disk or a NIC.
@@ -87,8 +82,18 @@ pub(super) fn between(
     wants: &VmConfig,
     real_path: fn(&Path) -> PathBuf,
 ) -> Vec<Drift> {
-    let has = comparable(has, real_path);
-    let wants = comparable(wants, real_path);
+    // If both spell all paths alike, none is looked up, since its file server could hang.
+    let mut has = without_what_the_vmm_drops(has);
+    let mut wants = without_what_the_vmm_drops(wants);
+    let mut paths = paths_in(&mut has);
+    let mut wanted_paths = paths_in(&mut wants);
+    if paths != wanted_paths {
+        paths.append(&mut wanted_paths);
+        for path in paths {
+            *path = real_path(path);
+        }
+    }
+
     let mut drifts = Drifts(Vec::new());
     drifts.compare(&has.cpus.boot, &wants.cpus.boot, Drift::Vcpus);
     // Without a maximum, the VMM takes the number that it boots with.
@@ -97,7 +102,18 @@ pub(super) fn between(
         &wants.cpus.max.or(wants.cpus.boot),
         Drift::MaxVcpus,
     );
-    drifts.compare(&has.memory.size, &wants.memory.size, Drift::Memory);
+    drifts.compare(
+        &has.memory.requested(),
+        &wants.memory.requested(),
+        Drift::Memory,
+    );
+    if !has_same_ceiling(&has.memory, &wants.memory) {
+        drifts.compare(
+            &has.memory.ceiling(),
+            &wants.memory.ceiling(),
+            Drift::MaxMemory,
+        );
+    }
 
     let no_vsock = Vsock::default();
     let has_vsock = has.vsock.as_ref().unwrap_or(&no_vsock);
@@ -134,25 +150,38 @@ pub(super) fn between(
     drifts
 }
 
-/// The configuration with one spelling for each file, and without what the VMM drops.
-fn comparable(config: &VmConfig, real_path: fn(&Path) -> PathBuf) -> VmConfig {
+/// The room for more memory is rounded, so one `max_memory_bytes` gives ceilings that lie a little
+/// apart for different amounts of memory at the start.
+fn has_same_ceiling(has: &Memory, wants: &Memory) -> bool {
+    let Some(ceiling) = has.ceiling() else {
+        return wants.ceiling().is_none();
+    };
+    let wanted = wants.ceiling().or(wants.size).unwrap_or(0);
+    ceiling.abs_diff(wanted) < Memory::HOTPLUG_ALIGNMENT
+}
+
+fn without_what_the_vmm_drops(config: &VmConfig) -> VmConfig {
     let mut config = config.clone();
-    let payload = &mut config.payload;
-    if payload.firmware.is_some() {
-        payload.cmdline = None;
-        payload.initramfs = None;
+    if config.payload.firmware.is_some() {
+        config.payload.cmdline = None;
+        config.payload.initramfs = None;
     }
-    let mut paths = vec![
+    config
+}
+
+/// The paths that are compared, sorted.
+fn paths_in(config: &mut VmConfig) -> Vec<&mut PathBuf> {
+    let payload = &mut config.payload;
+    let mut fields = vec![
         &mut payload.kernel,
         &mut payload.firmware,
         &mut payload.initramfs,
     ];
-    paths.extend(config.disks.iter_mut().map(|disk| &mut disk.path));
-    paths.extend(config.vsock.iter_mut().map(|vsock| &mut vsock.socket));
-    for path in paths.into_iter().flatten() {
-        *path = real_path(path);
-    }
-    config
+    fields.extend(config.disks.iter_mut().map(|disk| &mut disk.path));
+    fields.extend(config.vsock.iter_mut().map(|vsock| &mut vsock.socket));
+    let mut paths: Vec<_> = fields.into_iter().flatten().collect();
+    paths.sort();
+    paths
 }
 
 struct Drifts(Vec<Drift>);
@@ -179,6 +208,9 @@ trait Device {
 
     /// The settings in which this device, which the VMM has, is not as `wanted` asks.
     fn differences(&self, wanted: &Self) -> Vec<DeviceSetting>;
+
+    /// Whether this device, which the VMM has, was plugged in after the start.
+    fn was_plugged_in(&self, wanted: &Self) -> bool;
 
     /// Whether this device, which the VMM has, is the one that `wanted` describes. A wanted device
     /// without an id is recognised by its settings.
@@ -213,6 +245,11 @@ impl Device for Disk {
         }
         settings
     }
+
+    /// A start pins no disk of ours to its slot.
+    fn was_plugged_in(&self, wanted: &Self) -> bool {
+        self.slot.is_some() && wanted.slot.is_none()
+    }
 }
 
 impl Device for Nic {
@@ -233,6 +270,11 @@ impl Device for Nic {
         }
         settings
     }
+
+    /// Nothing shows it, and it makes no difference.
+    fn was_plugged_in(&self, _: &Self) -> bool {
+        false
+    }
 }
 
 fn device_changes<D: Device>(has: &[D], wants: &[D]) -> Vec<DeviceChange> {
@@ -246,6 +288,8 @@ fn device_changes<D: Device>(has: &[D], wants: &[D]) -> Vec<DeviceChange> {
         .filter(|(_, device)| !is_seed(device))
         .collect();
     let mut matched_positions = Vec::new();
+    // The first disk is the one that is booted from, so its place always counts.
+    let mut positions_that_count = Vec::new();
     let mut changes = Vec::new();
     for wanted in wants.iter().filter(|device| !is_seed(device)) {
         let Some(index) = unmatched
@@ -256,6 +300,9 @@ fn device_changes<D: Device>(has: &[D], wants: &[D]) -> Vec<DeviceChange> {
             continue;
         };
         let (position, device) = unmatched.remove(index);
+        if matched_positions.is_empty() || !device.was_plugged_in(wanted) {
+            positions_that_count.push(position);
+        }
         matched_positions.push(position);
         for setting in device.differences(wanted) {
             changes.push(DeviceChange::Changed(id_of(wanted), setting));
@@ -264,8 +311,10 @@ fn device_changes<D: Device>(has: &[D], wants: &[D]) -> Vec<DeviceChange> {
     for (_, device) in unmatched {
         changes.push(DeviceChange::Removed(id_of(device)));
     }
-    if !matched_positions.is_sorted() {
+    if !positions_that_count.is_sorted() {
         changes.push(DeviceChange::Reordered);
+    } else if !matched_positions.is_sorted() {
+        changes.push(DeviceChange::PluggedOutOfOrder);
     }
     changes
 }

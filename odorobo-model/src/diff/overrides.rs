@@ -3,7 +3,8 @@
 use std::num::NonZeroU32;
 
 use super::field::Field;
-use crate::config::VmConfig;
+use crate::config::{Memory, VmConfig};
+use crate::manifest::Compute;
 use crate::spec::EffectiveDesired;
 
 /// Whether `config`, which was planned from `desired`, has another value for this field.
@@ -15,6 +16,7 @@ pub(super) fn is_overridden(field: &Field, desired: &EffectiveDesired, config: &
         Field::Vcpus => config.cpus.boot != Some(compute.vcpus.get()),
         Field::MaxVcpus => config.cpus.max != compute.max_vcpus.map(NonZeroU32::get),
         Field::Memory => config.memory.size != Some(compute.memory_bytes.bytes()),
+        Field::MaxMemory => !has_room_as_asked(compute, &config.memory),
         Field::Kernel => payload.kernel != boot.kernel,
         // Without the field, the host's firmware is looked for.
         Field::Firmware => boot.firmware.is_some() && payload.firmware != boot.firmware,
@@ -25,4 +27,12 @@ pub(super) fn is_overridden(field: &Field, desired: &EffectiveDesired, config: &
         }
         _ => false,
     }
+}
+
+fn has_room_as_asked(compute: &Compute, memory: &Memory) -> bool {
+    let Some(most) = compute.max_memory_bytes.map(|most| most.bytes()) else {
+        return memory.hotplug_size.is_none();
+    };
+    let planned = memory.ceiling().or(memory.size).unwrap_or(0);
+    (most..most.saturating_add(Memory::HOTPLUG_ALIGNMENT)).contains(&planned)
 }

@@ -26,6 +26,16 @@ impl Seeds {
         self.staged.as_ref().map(|seed| seed.digest)
     }
 
+    /// Whether a boot with `seed` would give the guest anything that it lacks. `has_keys` says that
+    /// its `ssh_authorized_keys` reach the guest in another way.
+    pub fn is_new_to_guest(&self, seed: &Summary, has_keys: bool) -> bool {
+        let Some(booted) = &self.booted else {
+            return true;
+        };
+        let lacks_nothing = has_keys && booted.differs_only_in_keys(seed);
+        booted.digest != seed.digest && !lacks_nothing
+    }
+
     /// The digest of the booted seed.
     pub fn booted_digest(&self) -> Option<Digest> {
         self.booted.as_ref().map(|seed| seed.digest)

@@ -1,13 +1,16 @@
 use std::path::Path;
 
+use serde_json::json;
+
 use super::*;
 use crate::config::{VmConfig, VmInfo, VmState};
 use crate::manifest::SeedFile;
 use crate::plan::{Plan, StartOptions};
+use crate::seed::GuestKeys;
 use crate::spec::Spec;
 use crate::testing::vm_from;
 use crate::testing_host::{RECORDED, Recorded, facts_for, stock_flags};
-use crate::values::Cid;
+use crate::values::{Arch, Cid};
 
 /// A manifest with every field, each written so that one replacement of text edits it.
 const MANIFEST: &str = "\
@@ -15,7 +18,7 @@ api_version: 1
 id: 01J8ZQ4M7T3V9XKD2B6RN5WC0H
 desired:
   metadata: {name: web, labels: {tier: a}, annotations: {note: a}}
-  compute: {vcpus: 1, max_vcpus: 4, memory_bytes: 1G}
+  compute: {vcpus: 1, max_vcpus: 4, memory_bytes: 1G, max_memory_bytes: 4G}
   storage:
     - {id: root, uri: root.img, read_only: false, base: base.img, size: 8G}
     - {id: data, uri: data.img, format: raw}
@@ -37,6 +40,7 @@ struct Vm {
     flags: &'static str,
     info: Option<VmInfo>,
     seeds: Seeds,
+    abilities: Abilities,
 }
 
 fn planned_config(spec: &Spec, flags: &str, leased: Option<Cid>) -> VmConfig {
@@ -58,10 +62,7 @@ impl Vm {
     fn started_from(manifest: &str, flags: &'static str) -> Self {
         let spec = vm_from(manifest).unwrap();
         let json = planned_config(&spec, flags, None).to_json().json;
-        let info = VmInfo {
-            state: VmState::Running,
-            config: VmConfig::from_json(&json),
-        };
+        let info = VmInfo::from_json(&json!({"state": "Running", "config": json})).unwrap();
         Self::with_info(spec, flags, info)
     }
 
@@ -81,28 +82,57 @@ impl Vm {
             flags,
             info: Some(info),
             seeds,
+            abilities: Abilities {
+                arch: Arch::X86_64,
+                has_acpi_without_firmware: false,
+            },
         }
     }
 
     fn diff_with(&self, manifest: &str) -> Vec<Change> {
+        let classed = self.classed(manifest).into_iter();
+        classed.map(|(change, _)| change).collect()
+    }
+
+    fn classed(&self, manifest: &str) -> Vec<(Change, Verdict)> {
         let spec = vm_from(manifest).unwrap();
         let vsock = self
             .info
             .as_ref()
             .and_then(|info| info.config.vsock.as_ref());
         let leased = vsock.map(|vsock| vsock.cid.unwrap().to_string().parse().unwrap());
+        let launched = &self.launched.desired;
+        let disk_ids: Vec<_> = launched
+            .storage
+            .iter()
+            .map(|disk| disk.id.to_string())
+            .collect();
         let observed = Observed {
-            launched: &self.launched.desired,
+            launched,
+            live: &LiveChanges::default(),
+            nics: &launched.nics_by_key(),
+            disk_ids: &disk_ids,
             info: self.info.as_ref(),
+            actual_vcpus: None,
             seeds: &self.seeds,
             real_path: Path::to_path_buf,
         };
+        let lines = spec.desired.authorized_keys();
+        let keys = GuestKeys::new(Some("one"), launched.authorized_keys()).changes_for(lines);
         let wanted = Wanted {
             desired: &spec.desired,
             config: &planned_config(&spec, self.flags, leased),
-            seed: spec.seed.as_ref().map(|seed| seed.summary.digest),
+            seed: spec.seed.as_ref().map(|seed| &seed.summary),
+            growths: &[],
+            keys: &keys,
+            keys_go_live: false,
         };
-        diff(observed, wanted)
+        let mut classed = Vec::new();
+        for change in diff(observed, wanted) {
+            let verdict = classify(&change, observed, wanted, self.abilities);
+            classed.push((change, verdict));
+        }
+        classed
     }
 }
 
@@ -121,9 +151,7 @@ fn transition<T>(from: T, to: T) -> Transition<T> {
 
 /// For each field: the text to replace, its replacement, the field, and the class of the edit.
 fn edits_of_every_field() -> Vec<(&'static str, &'static str, Field, Class)> {
-    use Class::{Live, Reboot, Restart};
-    let at_creation = Class::Never("it counts only when the disk is created");
-    let not_ours = Class::Never("only Odorobo's scheduler reads it");
+    use Class::{Live, Never, Reboot, Restart};
     let root = |field| Field::Disk("root".into(), field);
     let data = |field| Field::Disk("data".into(), field);
     let lan = |field| Field::Nic("lan".into(), field);
@@ -138,6 +166,7 @@ fn edits_of_every_field() -> Vec<(&'static str, &'static str, Field, Class)> {
         ("{vcpus: 1", "{vcpus: 2", Field::Vcpus, Restart),
         ("max_vcpus: 4", "max_vcpus: 8", Field::MaxVcpus, Restart),
         ("1G", "2G", Field::Memory, Restart),
+        ("4G", "8G", Field::MaxMemory, Restart),
         ("id: data", "id: logs", Field::Disks, Restart),
         ("root.img", "other.img", root(DiskField::Uri), Restart),
         (
@@ -147,8 +176,8 @@ fn edits_of_every_field() -> Vec<(&'static str, &'static str, Field, Class)> {
             Restart,
         ),
         ("raw", "qcow2", data(DiskField::Format), Restart),
-        ("base.img", "new.img", root(DiskField::Base), at_creation),
-        ("8G", "9G", root(DiskField::Size), at_creation),
+        ("base.img", "new.img", root(DiskField::Base), Never),
+        ("8G", "9G", root(DiskField::Size), Never),
         ("id: wan", "id: dmz", Field::Nics, Restart),
         ("id: lan", "id: 'net://lan'", lan(NicField::Id), Restart),
         (":01'", ":02'", lan(NicField::MacAddress), Restart),
@@ -158,8 +187,8 @@ fn edits_of_every_field() -> Vec<(&'static str, &'static str, Field, Class)> {
         ("tap0", "tap1", lan(NicField::Tap), Restart),
         (forwarding, "user: false", wan(NicField::User), Restart),
         ("2222", "2223", wan(NicField::Forward), Restart),
-        ("n1", "n2", Field::Placement, not_ours),
-        ("start: true", "start: false", Field::Start, Restart),
+        ("n1", "n2", Field::Placement, Never),
+        ("start: true", "start: false", Field::Start, Never),
         ("kernel: vmlinux", "firmware: f", Field::Firmware, Restart),
         ("vmlinux", "Image", Field::Kernel, Restart),
         ("initrd", "other", Field::Initramfs, Restart),
@@ -222,7 +251,7 @@ fn an_edit_of_any_field_is_named_with_its_class() {
     assert_eq!(without_vm.diff_with(MANIFEST), []);
     for (old, new, field, class) in edits_of_every_field() {
         let changes = without_vm.diff_with(&edited(MANIFEST, old, new));
-        assert_eq!(field.class(), class, "{field:?}");
+        assert_eq!(field.verdict().class, class, "{field:?}");
         assert!(
             changes.contains(&Change::Edited(field)),
             "{new}: {changes:?}"
@@ -234,13 +263,116 @@ fn an_edit_of_any_field_is_named_with_its_class() {
 fn no_edit_is_lost_where_the_vm_itself_is_compared() {
     let vm = Vm::started_from(MANIFEST, "");
     assert_eq!(vm.diff_with(MANIFEST), []);
-    for (old, new, _, class) in edits_of_every_field() {
-        let changes = vm.diff_with(&edited(MANIFEST, old, new));
+    for (old, new, field, mut class) in edits_of_every_field() {
+        if matches!(
+            field,
+            Field::Vcpus | Field::Memory | Field::Nic(_, NicField::Bridge | NicField::Vlan)
+        ) {
+            class = Class::Live;
+        }
+        let classed = vm.classed(&edited(MANIFEST, old, new));
         assert!(
-            changes.iter().any(|change| change.class() == class),
-            "{new}: {changes:?}"
+            classed.iter().any(|(_, verdict)| verdict.class == class),
+            "{new}: {classed:?}"
         );
     }
+}
+
+const NEW_DISK: (&str, &str) = ("  networks:", "    - {id: new, uri: new/disk}\n  networks:");
+const NEW_NIC: (&str, &str) = ("  placement:", "    - {id: new}\n  placement:");
+const MORE_VCPUS: (&str, &str) = ("{vcpus: 1", "{vcpus: 2");
+const MORE_MEMORY: (&str, &str) = ("1G", "1536M");
+
+/// The edit must give one change, of this class, whose reason has these words.
+#[track_caller]
+fn assert_verdict(vm: &Vm, (old, new): (&str, &str), class: Class, words: &str) {
+    let classed = vm.classed(&edited(MANIFEST, old, new));
+    let [(_, verdict)] = classed[..] else {
+        panic!("{classed:?}");
+    };
+    assert_eq!(verdict.class, class, "{classed:?}");
+    assert!(verdict.reason.contains(words), "{classed:?}");
+}
+
+#[test]
+fn memory_is_live_only_between_the_start_and_its_ceiling() {
+    let vm = Vm::started_from(MANIFEST, "");
+    for size in ["1026M", "3G", "4G"] {
+        assert_verdict(&vm, ("1G", size), Class::Live, "within");
+    }
+    assert_verdict(&vm, ("1G", "512M"), Class::Restart, "less than");
+    assert_verdict(&vm, ("1G", "1025M"), Class::Restart, "steps of 2 MiB");
+    let raised = vm.classed(&edited(
+        MANIFEST,
+        "1G, max_memory_bytes: 4G",
+        "5G, max_memory_bytes: 8G",
+    ));
+    assert!(raised[0].1.reason.contains("more than"), "{raised:?}");
+}
+
+#[test]
+fn the_architecture_and_the_release_rule_changes_out() {
+    let mut vm = Vm::started_from(MANIFEST, "");
+    for edit in [NEW_DISK, NEW_NIC] {
+        vm.abilities.has_acpi_without_firmware = false;
+        vm.abilities.arch = Arch::X86_64;
+        assert_verdict(&vm, edit, Class::Live, "plug it in");
+        vm.abilities.arch = Arch::Riscv64;
+        assert_verdict(&vm, edit, Class::Restart, "no hotplug on riscv64");
+        vm.abilities.arch = Arch::Aarch64;
+        assert_verdict(&vm, edit, Class::Restart, "before v54");
+        vm.abilities.has_acpi_without_firmware = true;
+        assert_verdict(&vm, edit, Class::Restart, "acpi=on");
+    }
+    assert_verdict(&vm, MORE_VCPUS, Class::Restart, "only on x86_64");
+    assert_verdict(&vm, MORE_MEMORY, Class::Live, "within");
+
+    for flags in ["--firmware fw", "--cmdline acpi=on"] {
+        let mut with_acpi = Vm::started_from(MANIFEST, flags);
+        with_acpi.abilities = vm.abilities;
+        assert_verdict(&with_acpi, NEW_DISK, Class::Live, "plug it in");
+    }
+}
+
+#[test]
+fn landlock_admits_a_new_disk_only_under_a_rule() {
+    for (flags, class) in [
+        ("--landlock", Class::Restart),
+        (
+            "--landlock --landlock-rules path=new,access=r",
+            Class::Restart,
+        ),
+        (
+            "--landlock --landlock-rules path=ne,access=rw",
+            Class::Restart,
+        ),
+        (
+            "--landlock --landlock-rules path=new,access=rw",
+            Class::Live,
+        ),
+    ] {
+        assert_verdict(&Vm::started_from(MANIFEST, flags), NEW_DISK, class, "");
+    }
+}
+
+#[test]
+fn a_device_that_only_changes_its_id_is_never_unplugged() {
+    let vm = Vm::started_from(MANIFEST, "");
+    for (old, new) in [("id: data", "id: logs"), ("id: lan", "id: dmz")] {
+        let classed = vm.classed(&edited(MANIFEST, old, new));
+        let classes: Vec<_> = classed.iter().map(|(_, verdict)| verdict.class).collect();
+        assert_eq!(classes, [Class::Restart; 2], "{classed:?}");
+    }
+}
+
+#[test]
+fn nothing_is_unplugged_ahead_of_a_nic_that_is_not_pinned() {
+    let edit = ("    - {id: data, uri: data.img, format: raw}\n", "");
+    let mut vm = Vm::started_from(MANIFEST, "");
+    vm.info.as_mut().unwrap().slots = [("data".into(), 2), ("lan".into(), 4)].into();
+    assert_verdict(&vm, edit, Class::Live, "--unplug");
+    vm.info.as_mut().unwrap().config.nics[0].slot = None;
+    assert_verdict(&vm, edit, Class::Restart, "would move");
 }
 
 #[test]

@@ -34,6 +34,25 @@ pub struct Observed {
     pub seed: Option<ObservedSeeds>,
     /// Whether the guest has yet to boot with the staged seed.
     pub reboot_required: Option<bool>,
+    /// Whether an edit waits for a restart.
+    pub restart_required: Option<bool>,
+    /// The edits that are not in force yet.
+    pub pending: Option<Vec<ObservedEdit>>,
+}
+
+/// An edit that is not in force yet.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
+pub struct ObservedEdit {
+    /// What it takes.
+    pub class: String,
+    /// The part of the VM that it changes.
+    pub what: String,
+    /// How it changes that.
+    pub change: String,
+    /// Why it has its class.
+    pub reason: String,
 }
 
 /// The digests of a VM's seeds.

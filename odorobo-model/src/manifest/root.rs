@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::cloud_init::{CloudInit, SeedFile};
-use super::network::Network;
+use super::network::{Network, nic_keys};
 use super::observed::Observed;
 use super::payload::Payload;
 use super::placement::Placement;
@@ -73,8 +73,22 @@ pub struct Desired<P = Payload> {
 
 impl<P> Desired<P> {
     /// The guest agent that the manifest declares.
-    pub(crate) fn agent(&self) -> Option<Agent> {
+    pub fn agent(&self) -> Option<Agent> {
         self.vsock.as_ref()?.agent
+    }
+
+    /// The lines of `ssh_authorized_keys`.
+    pub fn authorized_keys(&self) -> &[String] {
+        match &self.cloud_init {
+            Some(cloud_init) => &cloud_init.ssh_authorized_keys,
+            None => &[],
+        }
+    }
+
+    /// Each NIC, by its key among [`nic_keys`].
+    pub fn nics_by_key(&self) -> BTreeMap<String, Network> {
+        let keys = nic_keys(&self.networks).into_iter();
+        keys.zip(self.networks.iter().cloned()).collect()
     }
 
     /// The same VM, with each of the seed's four files given by `payload_of`.
@@ -137,6 +151,8 @@ pub struct Compute {
     /// How much memory it boots with.
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub memory_bytes: Size,
+    /// How much memory `apply --live` may raise it to.
+    pub max_memory_bytes: Option<Size>,
 }
 
 /// With neither `kernel` nor `firmware`, UEFI firmware is looked for on the host.

@@ -82,6 +82,15 @@ fn check_compute(compute: &Compute, findings: &mut Findings<'_>) {
             "raise it, or remove it",
         );
     }
+    if let Some(max_memory) = compute.max_memory_bytes
+        && max_memory < compute.memory_bytes
+    {
+        findings.error(
+            "compute.max_memory_bytes",
+            "is less than `memory_bytes`",
+            "raise it, with a unit such as GiB, or remove it",
+        );
+    }
     let bytes = compute.memory_bytes.bytes();
     if bytes < MIB as u64 {
         findings.warning(

@@ -25,7 +25,7 @@ pub struct Storage {
     pub format: Option<DiskFormat>,
     /// If the disk does not exist, it is created as an overlay on this image.
     pub base: Option<PathBuf>,
-    /// If the disk does not exist, it is created with this size.
+    /// If the disk does not exist, it is created with this size. Raising it grows the disk.
     pub size: Option<Size>,
 }
 

@@ -3,9 +3,10 @@
 use super::inputs::{HostFacts, StartOptions};
 use super::mode::Mode;
 use super::resources::{CidRequest, DiskImage, Resources, StockDisk};
+use super::slots::{self, NicSlots};
 use super::sockets::Sockets;
 use super::{consoles, defaults, devices, requirements, stock_flags, warnings};
-use crate::config::{VmConfig, Vsock};
+use crate::config::{HotplugMethod, VmConfig, Vsock};
 use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::manifest::VSOCK_ID;
 use crate::spec::Spec;
@@ -25,6 +26,8 @@ pub struct Plan {
     pub config: VmConfig,
     /// What the host must provide.
     pub resources: Resources,
+    /// The slots that the manifest's NICs are pinned to.
+    pub nic_slots: NicSlots,
     /// What is allowed, but is probably not meant.
     pub warnings: Vec<Diagnostic>,
 }
@@ -48,6 +51,7 @@ impl Plan {
         config.nics = devices::nics(spec, [&vmm_args, &options.stock_flags], &mut resources);
         config.add_stock_flags(&vmm_args);
         config.add_stock_flags(&options.stock_flags);
+        devices::make_room_for_memory(spec, &mut config.memory);
         resources.stock_disks = stock_disks(spec, &vmm_args, &options.stock_flags);
 
         // The seed is the last disk, so that the guest's own disks keep their names.
@@ -70,11 +74,13 @@ impl Plan {
             .sockets
             .check(passt_sockets, spec, &facts.folder)?;
 
-        let warnings = warnings::find(spec, &config, &resources, facts.arch);
+        let mut warnings = warnings::find(spec, &config, &resources, facts.arch);
+        let nic_slots = slots::pin_nics(spec, &mut config, &facts.nic_slots, &mut warnings);
         Ok(Self {
             mode,
             config,
             resources,
+            nic_slots,
             warnings,
         })
     }
@@ -165,7 +171,11 @@ fn check_vcpus(config: &VmConfig) -> Result<()> {
 
 /// `config` does not have the manifest's vsock device yet.
 fn check_device_count(spec: &Spec, config: &VmConfig) -> Result<()> {
-    let count = config.devices_on_first_segment() + usize::from(spec.desired.vsock.is_some());
+    let has_virtio_mem = config.memory.hotplug_method == Some(HotplugMethod::VirtioMem)
+        && config.memory.hotplug_size.is_some();
+    let count = config.devices_on_first_segment()
+        + usize::from(spec.desired.vsock.is_some())
+        + usize::from(has_virtio_mem);
     if count <= FREE_PCI_SLOTS {
         return Ok(());
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::folder::VmFolder;
 use super::resources::{DiskImage, Passt, Resources, Tap};
 use crate::config::{
-    BootPayload, Cpus, Disk, IdentityKey, ImageType, Memory, Nic, Platform, VmConfig,
+    BootPayload, Cpus, Disk, HotplugMethod, IdentityKey, ImageType, Memory, Nic, Platform, VmConfig,
 };
 use crate::diagnostic::Place;
 use crate::manifest::{Network, SEED_DISK_ID, Storage, VSOCK_ID, nic_keys};
@@ -49,6 +49,22 @@ pub(super) fn machine(spec: &Spec, disks: &[DiskImage]) -> VmConfig {
             .map(|image| disk(&image.storage, &image.path))
             .collect(),
         ..VmConfig::default()
+    }
+}
+
+/// Adds a virtio-mem device for `max_memory_bytes`, unless stock flags have their own say on memory
+/// that can be added. A size of 0 means memory zones, which have theirs.
+pub(super) fn make_room_for_memory(spec: &Spec, memory: &mut Memory) {
+    if let Some(most) = spec.desired.compute.max_memory_bytes
+        && let Some(size) = memory.size
+        && size != 0
+        && size < most.bytes()
+        && memory.hotplug_method.is_none()
+        && memory.hotplug_size.is_none()
+    {
+        let room = most.bytes() - size;
+        memory.hotplug_method = Some(HotplugMethod::VirtioMem);
+        memory.hotplug_size = Some(room.next_multiple_of(Memory::HOTPLUG_ALIGNMENT));
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::VmFolder;
+use super::slots::NicSlots;
 use crate::config::VmConfig;
 use crate::diagnostic::Error;
 use crate::values::{Arch, Cid};
@@ -38,6 +39,8 @@ pub struct HostFacts {
     pub disks: Vec<PathBuf>,
     /// The host's firmware. It is looked for only if the manifest names no kernel and no firmware.
     pub firmware: Option<Firmware>,
+    /// The slots that the VM's NICs have had on this host.
+    pub nic_slots: NicSlots,
 }
 
 /// The outcome of looking for firmware on the host.

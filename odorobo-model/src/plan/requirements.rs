@@ -8,6 +8,9 @@ use crate::config::{Access, ApiSocket, LandlockRule, Nic, VmConfig};
 use crate::diagnostic::{Error, Result};
 use crate::spec::Spec;
 
+/// Where the VMM reads a named tap's flags.
+pub const TAPS_IN_SYSFS: &str = "/sys/devices/virtual/net";
+
 /// What must be added to `config`.
 pub(super) fn of(
     spec: &Spec,
@@ -73,9 +76,8 @@ fn landlock_rules(spec: &Spec, config: &VmConfig, facts: &HostFacts) -> Vec<Land
             rules.push(rule(base, Access::Read));
         }
     }
-    // It reads a named tap's flags in sysfs.
     if config.nics.iter().any(Nic::asks_for_tap) {
-        rules.push(rule(Path::new("/sys/devices/virtual/net"), Access::Read));
+        rules.push(rule(Path::new(TAPS_IN_SYSFS), Access::Read));
     }
     // It admits the folder of its vsock socket by itself, but not that of a console's.
     for socket in config.console_sockets() {

@@ -7,7 +7,7 @@ use super::build::Plan;
 use super::devices::TAP_PREFIX;
 use crate::config::{IdentityKey, VmConfig};
 use crate::diagnostic::{Diagnostic, Error, Result};
-use crate::manifest::SEED_DISK_ID;
+use crate::manifest::{SEED_DISK_ID, nic_keys};
 use crate::spec::Spec;
 use crate::values::Cid;
 
@@ -24,7 +24,7 @@ pub struct Snapshot<'a> {
 }
 
 impl Plan {
-    /// Takes on the snapshot's CID and sockets, since those are the ones that the VMM will use.
+    /// Takes on the snapshot's CID, sockets and PCI slots, since those are the ones that the VMM will use.
     pub fn adopt_snapshot(&mut self, spec: &Spec, snapshot: &Snapshot<'_>) -> Result<()> {
         snapshot.check_id(spec)?;
         snapshot.check_disks(spec, self)?;
@@ -44,6 +44,16 @@ impl Plan {
         }
         if let Some(request) = &mut self.resources.cid {
             request.exactly = cid;
+        }
+        let networks = &spec.desired.networks;
+        for (key, network) in nic_keys(networks).into_iter().zip(networks) {
+            let nic = config
+                .nics
+                .iter()
+                .find(|nic| nic.mac == network.mac_address);
+            if let Some(slot) = nic.and_then(|nic| nic.slot) {
+                self.nic_slots.insert(key, slot);
+            }
         }
         let sockets = &mut self.resources.sockets;
         sockets.vsock = config.vsock.as_ref().and_then(|vsock| vsock.socket.clone());

@@ -23,7 +23,7 @@ pub fn assemble(
     findings: &mut Vec<Diagnostic>,
 ) -> Seed {
     let mut files = BTreeMap::new();
-    let boothook = desired.agent().and_then(agent::boothook);
+    let boothook = agent::boothook(desired);
     let digested = boothook.as_ref().map(|boothook| boothook.digested.as_str());
     for file in SeedFile::ALL {
         match contents_of(file, parts, digested, Names::ByIndex) {
@@ -35,6 +35,7 @@ pub fn assemble(
         }
     }
 
+    let mut generated_host_name = None;
     let instance_id = match files.get(&SeedFile::MetaData) {
         Some(users_own) => meta_data::read_instance_id(users_own),
         None => {
@@ -43,6 +44,7 @@ pub fn assemble(
             let keys = &cloud_init.ssh_authorized_keys;
             let text = meta_data::generate(&instance_id, &host_name, keys);
             files.insert(SeedFile::MetaData, text.into_bytes().into());
+            generated_host_name = Some(host_name);
             Some(instance_id)
         }
     };
@@ -50,6 +52,7 @@ pub fn assemble(
         .entry(SeedFile::UserData)
         .or_insert_with(|| EMPTY_USER_DATA.to_vec().into());
     let mut seed = Seed::new(files, cloud_init.filesystem, instance_id);
+    seed.summary.host_name = generated_host_name;
 
     // The digests have been taken, so the real script and names can now go in.
     let script = boothook.as_ref().map(|boothook| boothook.script.as_str());

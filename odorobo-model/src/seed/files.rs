@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::{Filesystem, Secret, SeedFile};
-use crate::values::Digest;
+use super::meta_data;
+use crate::manifest::{Desired, Filesystem, Secret, SeedFile};
+use crate::values::{Digest, VmId};
 
 /// The files that cloud-init is given.
 #[derive(Clone, Debug)]
@@ -32,6 +33,37 @@ pub struct Summary {
     /// and nor has one that the first release stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_boot: Option<BTreeMap<String, u16>>,
+    /// The host name in generated meta-data. Earlier releases did not store it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_name: Option<String>,
+}
+
+impl Summary {
+    /// Whether the two seeds are known to be the same, apart from `ssh_authorized_keys`. Those keys,
+    /// the host name and the instance-id are all that generated meta-data holds.
+    pub fn differs_only_in_keys(&self, other: &Self) -> bool {
+        let is_same =
+            |file| file == SeedFile::MetaData || self.files.get(&file) == other.files.get(&file);
+        self.host_name.is_some()
+            && self.host_name == other.host_name
+            && self.instance_id == other.instance_id
+            && self.filesystem == other.filesystem
+            && SeedFile::ALL.into_iter().all(is_same)
+    }
+
+    /// Fills in the host name, if the seed's meta-data was generated from this manifest.
+    pub fn recover_host_name<P>(&mut self, id: VmId, desired: &Desired<P>) {
+        if self.host_name.is_none()
+            && let Some(instance_id) = &self.instance_id
+            && let Some(stored) = self.files.get(&SeedFile::MetaData)
+        {
+            let host_name = meta_data::host_name(id, &desired.metadata.name);
+            let text = meta_data::generate(instance_id, &host_name, desired.authorized_keys());
+            if Digest::of(text.as_bytes()) == stored.digest {
+                self.host_name = Some(host_name);
+            }
+        }
+    }
 }
 
 /// All that may be stored or shown about one file of a seed.
@@ -64,6 +96,7 @@ impl Seed {
             instance_id,
             files: file_summaries,
             first_boot: None,
+            host_name: None,
         };
         Self { files, summary }
     }

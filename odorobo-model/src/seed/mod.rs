@@ -8,6 +8,7 @@
 mod agent;
 mod assemble;
 mod files;
+mod guest_keys;
 mod gzip;
 mod inner;
 mod kind;
@@ -21,8 +22,10 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
+pub use agent::USE_ADDED_MEMORY;
 pub use assemble::assemble;
 pub use files::{FileSummary, Seed, Summary};
+pub use guest_keys::{GuestKeys, KeyChanges};
 pub(crate) use gzip::{is_gzip, unpack};
 pub(crate) use inner::{InnerPart, InnerPosition, MAX_INNER_PARTS, inner_parts};
 pub(crate) use kind::{HEADERS, is_talos, lowercase_start, mentions_mime, mime_headers};

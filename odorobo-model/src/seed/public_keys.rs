@@ -1,8 +1,10 @@
 //! Finds the SSH public keys that a seed gives to its guest.
 //!
-//! cloud-init adds keys and never removes one, so a key that leaves the manifest must be reported.
+//! cloud-init adds keys and never removes one, so a key that leaves the manifest must be revoked or
+//! reported.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
@@ -88,30 +90,60 @@ impl PublicKeys {
             .retain(|fingerprint, _| other.0.contains_key(fingerprint));
     }
 
+    /// The keys that `other` lacks.
+    #[must_use]
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.0
+            .retain(|fingerprint, _| !other.0.contains_key(fingerprint));
+        rest
+    }
+
+    /// The keys that have a comment, and so come from `ssh_authorized_keys`.
+    #[must_use]
+    pub fn with_comments(&self) -> Self {
+        let mut keys = self.clone();
+        keys.0.retain(|_, comment| !comment.is_empty());
+        keys
+    }
+
+    /// Whether there is no key.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The fingerprint of each key.
+    pub fn fingerprints(&self) -> Vec<&str> {
+        self.0.keys().map(String::as_str).collect()
+    }
+
     /// Warns of the keys that a guest was given, and that its manifest no longer has.
     pub fn warning_if_removed(&self, in_manifest: &Self) -> Option<Diagnostic> {
+        let removed = self.without(in_manifest);
+        if removed.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "an SSH key that was removed from the manifest still has access, \
+             since cloud-init only adds keys: {removed}"
+        );
+        let fix = "`ch-odorobo apply --live` revokes a key of `ssh_authorized_keys`; or delete it \
+            from authorized_keys in the guest, and then run `ch-odorobo apply --forget-removed-keys`";
+        Some(Diagnostic::warning(message).fix(fix))
+    }
+}
+
+impl Display for PublicKeys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut names = Vec::new();
         for (fingerprint, comment) in &self.0 {
-            if in_manifest.0.contains_key(fingerprint) {
-                continue;
-            }
             if comment.is_empty() {
                 names.push(fingerprint.clone());
             } else {
                 names.push(format!("{fingerprint} ({comment})"));
             }
         }
-        if names.is_empty() {
-            return None;
-        }
-        let message = format!(
-            "an SSH key that was removed from the manifest still has access, \
-             since cloud-init only adds keys: {}",
-            names.join(", ")
-        );
-        let fix = "delete it from authorized_keys in the guest, and then run \
-            `ch-odorobo apply --forget-removed-keys`";
-        Some(Diagnostic::warning(message).fix(fix))
+        f.write_str(&names.join(", "))
     }
 }
 

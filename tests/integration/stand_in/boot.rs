@@ -1,17 +1,13 @@
-//! What the stand-in holds from a boot until the next reboot or shutdown: disks, sockets and the
-//! guest.
+//! What the stand-in holds from a boot until the next reboot or shutdown: the hardware, the sockets
+//! and the guest.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::net::UnixListener;
-use std::sync::{Arc, Barrier};
-use std::thread::{self, JoinHandle};
 
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::libc;
 use serde_json::Value;
 
-use super::config::devices;
 use super::error::Result;
+use super::hardware::Hardware;
 use super::qemu::Qemu;
 
 pub struct Boot {
@@ -19,8 +15,7 @@ pub struct Boot {
     socket_paths: Vec<String>,
     /// Without a guest, these keep the sockets in use.
     listeners: Vec<UnixListener>,
-    pub disks: Vec<File>,
-    _vcpu: VcpuThread,
+    pub hardware: Hardware,
 }
 
 impl Boot {
@@ -29,10 +24,7 @@ impl Boot {
     }
 
     fn with_sockets_of(sections: &[&str], config: &Value) -> Result<Self> {
-        let mut disks = Vec::new();
-        for disk in devices(config, "disks") {
-            disks.push(open_and_lock(disk)?);
-        }
+        let hardware = Hardware::of(config)?;
         let mut socket_paths = Vec::new();
         let mut listeners = Vec::new();
         for section in sections {
@@ -43,11 +35,10 @@ impl Boot {
             }
         }
         Ok(Self {
-            _vcpu: VcpuThread::start()?,
             qemu: None,
             socket_paths,
             listeners,
-            disks,
+            hardware,
         })
     }
 
@@ -58,7 +49,7 @@ impl Boot {
         for path in &boot.socket_paths {
             fs::remove_file(path)?;
         }
-        boot.qemu = Some(Qemu::start(config, &boot.disks)?);
+        boot.qemu = Some(Qemu::start(config, &boot.hardware.disk_files())?);
         Ok(boot)
     }
 }
@@ -71,62 +62,4 @@ impl Drop for Boot {
             let _ = fs::remove_file(path);
         }
     }
-}
-
-/// A thread with the name of the VMM's first vCPU. As in the VMM, it runs before the boot is over,
-/// and has ended before the next begins.
-struct VcpuThread {
-    /// The thread meets its owner here twice: when it has started, and when it is to end.
-    meeting: Arc<Barrier>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl VcpuThread {
-    fn start() -> Result<Self> {
-        let meeting = Arc::new(Barrier::new(2));
-        let its_meeting = Arc::clone(&meeting);
-        let thread = thread::Builder::new().name("vcpu0".into()).spawn(move || {
-            its_meeting.wait();
-            its_meeting.wait();
-        })?;
-        meeting.wait();
-        Ok(Self {
-            meeting,
-            thread: Some(thread),
-        })
-    }
-}
-
-impl Drop for VcpuThread {
-    fn drop(&mut self) {
-        self.meeting.wait();
-        if let Some(thread) = self.thread.take() {
-            let _ = thread.join();
-        }
-    }
-}
-
-/// Takes the same kind of lock as the VMM does, on the whole file.
-pub fn open_and_lock(disk: &Value) -> Result<File> {
-    let path = disk["path"].as_str().ok_or("a disk has no path")?;
-    let read_only = disk["readonly"] == true;
-    let file = File::options()
-        .read(true)
-        .write(!read_only)
-        .open(path)
-        .map_err(|error| format!("{path}: {error}"))?;
-    let lock_type = if read_only {
-        libc::F_RDLCK
-    } else {
-        libc::F_WRLCK
-    };
-    let lock = libc::flock {
-        l_type: lock_type.try_into()?,
-        l_whence: 0,
-        l_start: 0,
-        l_len: 0,
-        l_pid: 0,
-    };
-    fcntl(&file, FcntlArg::F_OFD_SETLK(&lock))?;
-    Ok(file)
 }

@@ -42,9 +42,16 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
         let name = flag.trim_start_matches('-');
         match flag {
             "--no-shutdown" => no_shutdown = true,
+            // Landlock is reported, and is not enforced.
+            "--landlock" => config["landlock_enable"] = true.into(),
+            "--landlock-rules" => add_device(
+                &mut config,
+                "landlock_rules",
+                parse_options(flag, take_value()?)?,
+            ),
             // The next two kinds of flag are accepted, and have no effect.
-            "--watchdog" | "--landlock" => {}
-            "--landlock-rules" | "--seccomp" | "--restore" => {
+            "--watchdog" => {}
+            "--seccomp" | "--restore" => {
                 take_value()?;
             }
             "--api-socket" => {
@@ -71,7 +78,7 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
     })
 }
 
-fn add_device(config: &mut Value, key: &str, device: Value) {
+pub fn add_device(config: &mut Value, key: &str, device: Value) {
     let mut all = devices(config, key).to_vec();
     all.push(device);
     config[key] = all.into();
@@ -104,8 +111,9 @@ fn field_name<'a>(flag: &str, key: &'a str) -> &'a str {
 
 fn parse_value(key: &str, value: &str) -> Result<Value> {
     Ok(match (key, value) {
-        ("boot" | "max" | "cid", _) => json!(value.parse::<u64>()?),
-        ("size", _) => json!(parse_size(value)?),
+        ("boot" | "max" | "cid" | "pci_device_id", _) => json!(value.parse::<u64>()?),
+        ("hotplug_method", "virtio-mem") => json!("VirtioMem"),
+        ("size" | "hotplug_size", _) => json!(parse_size(value)?),
         ("image_type", "raw") => json!("Raw"),
         ("image_type", "qcow2") => json!("Qcow2"),
         ("image_type", _) => return Err("the stand-in has no such image type".into()),

@@ -30,7 +30,7 @@ pub struct Qemu {
 
 impl Qemu {
     /// `disks` are the open files of the config's disks, in the same order.
-    pub fn start(config: &Value, disks: &[File]) -> Result<Self> {
+    pub fn start(config: &Value, disks: &[&File]) -> Result<Self> {
         let socket_folder = tempfile::tempdir()?;
         let mut command = Helper::command(&format!("qemu-system-{ARCH}"));
         command.args(qemu_arguments::for_vm(config, disks));

@@ -17,7 +17,7 @@ const PAYLOAD_FLAGS: [(&str, &str); 4] = [
 ];
 
 /// `disks` are the open files of the config's disks, in the same order.
-pub fn for_vm(config: &Value, disks: &[File]) -> Vec<String> {
+pub fn for_vm(config: &Value, disks: &[&File]) -> Vec<String> {
     // With `-no-reboot`, QEMU ends when the guest reboots, and the stand-in opens the disks anew.
     let mut arguments = Arguments(vec!["-nodefaults".into(), "-no-reboot".into()]);
     arguments.add("-display", "none");
@@ -29,7 +29,7 @@ pub fn for_vm(config: &Value, disks: &[File]) -> Vec<String> {
     }
     arguments.add_consoles(config);
     for (index, disk) in devices(config, "disks").iter().enumerate() {
-        arguments.add_disk(&format!("d{index}"), disk, &disks[index]);
+        arguments.add_disk(&format!("d{index}"), disk, disks[index]);
     }
     for (index, nic) in devices(config, "net").iter().enumerate() {
         arguments.add_nic(&format!("n{index}"), nic);

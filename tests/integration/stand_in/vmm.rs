@@ -7,9 +7,10 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde_json::{Value, json};
 
-use super::boot::{Boot, open_and_lock};
+use super::boot::Boot;
 use super::console::ConsoleSocket;
 use super::error::{Refusal, Result};
+use super::hotplug::{self, Hotplug};
 use super::qemu::{Ending, Qemu};
 use super::release::Release;
 use super::{config, http};
@@ -118,9 +119,8 @@ impl Vmm {
             "vm.create" => self.create(serde_json::from_slice(&request.body)?)?,
             "vm.receive-migration" => wait_for_source(&serde_json::from_slice(&request.body)?)?,
             "vm.boot" | "vm.reboot" => self.boot()?,
-            "vm.add-disk" if !has_guest => self.add_disk(serde_json::from_slice(&request.body)?)?,
-            "vm.remove-device" if !has_guest => {
-                self.remove_disk(&serde_json::from_slice(&request.body)?)?
+            endpoint if hotplug::ENDPOINTS.contains(&endpoint) && !has_guest => {
+                self.hotplug(request)?
             }
             "vm.shutdown" => self.end_boot(),
             "vm.pause" if !has_guest => self.is_paused = true,
@@ -156,7 +156,12 @@ impl Vmm {
         } else {
             "Running"
         };
-        Ok(json!({"config": self.config()?, "state": state}))
+        let mut info = json!({"config": self.config()?, "state": state});
+        if let Some(Boot { hardware, .. }) = &self.boot {
+            info["memory_actual_size"] = json!(hardware.memory);
+            info["device_tree"] = hardware.device_tree();
+        }
+        Ok(info)
     }
 
     fn boot(&mut self) -> Result<()> {
@@ -185,31 +190,16 @@ impl Vmm {
         self.boot = None;
     }
 
-    fn add_disk(&mut self, disk: Value) -> Result<()> {
-        if let Some(boot) = &mut self.boot {
-            boot.disks.push(open_and_lock(&disk)?);
-        }
-        self.disks()?.push(disk);
-        Ok(())
-    }
-
-    /// The disk goes at once, as if the guest had ejected it.
-    fn remove_disk(&mut self, request: &Value) -> Result<()> {
-        let disks = self.disks()?;
-        let index = disks.iter().position(|disk| disk["id"] == request["id"]);
-        let index = index.ok_or("there is no such disk")?;
-        disks.remove(index);
-        if let Some(boot) = &mut self.boot {
-            boot.disks.remove(index);
-        }
-        Ok(())
-    }
-
-    fn disks(&mut self) -> Result<&mut Vec<Value>> {
-        let config = self.config.as_mut().ok_or("VM is not created")?;
-        Ok(config["disks"]
-            .as_array_mut()
-            .ok_or("the VM has no disks")?)
+    fn hotplug(&mut self, request: &http::Request) -> Result<()> {
+        let (Some(config), Some(boot)) = (&mut self.config, &mut self.boot) else {
+            return Err("the stand-in changes only a VM that has booted".into());
+        };
+        let mut hotplug = Hotplug {
+            config,
+            hardware: &mut boot.hardware,
+            guest_answers: self.mode != Mode::Deaf,
+        };
+        hotplug.handle(&request.endpoint, serde_json::from_slice(&request.body)?)
     }
 
     fn press_power_button(&mut self) -> Result<()> {

@@ -11,27 +11,38 @@ use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest::ApplyMode;
 use odorobo_model::spec::Spec;
 
-use super::render::ApplyReport;
+use super::json::ApplyReport;
+use super::text;
 use crate::commands::shared::{AdoptFlag, parse_duration};
-use crate::ops::apply::{self, Options, Reboot};
+use crate::machine::manifest_of;
+use crate::ops::apply::{self, Live, Options, Reboot};
 use crate::output;
 
 /// The exit code that says that a change is pending.
 const PENDING: u8 = 3;
 
+const LIVE_TIMEOUT: Duration = Duration::from_secs(30);
+const REBOOT_TIMEOUT: Duration = Duration::from_secs(120);
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// The manifest, or - for standard input
+    /// The manifest, a registered VM's name, or - for standard input
     file: PathBuf,
+    /// Also change a running VM's vCPUs, memory, disks, NICs and SSH keys
+    #[arg(long)]
+    live: bool,
+    /// With --live, also remove the disks and NICs that the manifest no longer has
+    #[arg(long, requires = "live")]
+    unplug: bool,
     /// Say what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// Reboot a running guest whose seed has changed
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "graceful")]
     reboot: Option<RebootFlag>,
-    /// How long the guest may take to shut down for its reboot
-    #[arg(long, default_value = "2m", value_parser = parse_duration)]
-    timeout: Duration,
+    /// How long the guest may take [default: 30s for the live changes, and 2m to shut down for a reboot]
+    #[arg(long, value_parser = parse_duration)]
+    timeout: Option<Duration>,
     /// Print the outcome as JSON
     #[arg(long)]
     json: bool,
@@ -52,33 +63,40 @@ enum RebootFlag {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let (spec, sources) = manifest_file::load_with_sources(&self.file, env)?;
+        let file = manifest_of(self.file.clone(), env)?;
+        let (spec, sources) = manifest_file::load_with_sources(&file, env)?;
         output::diagnostics(&spec.warnings);
         let reboot = self.wanted_reboot(&spec);
         let options = Options {
             dry_run: self.dry_run,
             adopt: self.adopt.value(),
             forget_removed_keys: self.forget_removed_keys,
+            live: self.live.then(|| Live {
+                unplug: self.unplug,
+                timeout: self.timeout.unwrap_or(LIVE_TIMEOUT),
+            }),
         };
 
-        let (mut outcome, machine) =
-            output::with_warnings(|warnings| apply::apply(spec, sources, options, env, warnings))?;
+        let (mut outcome, machine) = output::with_warnings(|warnings| {
+            output::with_progress(|progress| {
+                apply::apply(spec, sources, options, env, progress, warnings)
+            })
+        })?;
         if outcome.reboot_required
             && let Some(how) = reboot
             && let Some(machine) = &machine
         {
-            let deadline = Deadline::after(self.timeout);
+            let deadline = Deadline::after(self.timeout.unwrap_or(REBOOT_TIMEOUT));
             output::with_progress(|progress| {
                 apply::reboot(machine, how, deadline, &mut outcome, progress)
             })?;
         }
 
         let is_pending = outcome.is_pending();
-        let report = ApplyReport::of(outcome);
         if self.json {
-            output::json(&report)?;
+            output::json(&ApplyReport::of(outcome))?;
         } else {
-            output::lines(report.lines())?;
+            output::lines(text::lines(&outcome))?;
         }
         if is_pending {
             return Ok(ExitCode::from(PENDING));

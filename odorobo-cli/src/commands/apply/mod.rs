@@ -1,7 +1,9 @@
-//! `apply`: stages a changed seed, reboots the guest if asked to, and says what is still pending.
+//! `apply`: stages a changed seed, makes live changes and reboots the guest if asked to, and says
+//! what is still pending.
 
 mod args;
 mod effects;
-mod render;
+mod json;
+mod text;
 
 pub use args::Args;

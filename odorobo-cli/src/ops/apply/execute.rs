@@ -2,29 +2,25 @@
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::identity::{self, Adopt};
+use odorobo_host::identity;
 use odorobo_host::launch::PlannedLaunch;
 use odorobo_host::registry::{Applied, Record, Registry, Sources};
-use odorobo_host::resources::{presence, unmet_fields};
+use odorobo_host::resources::{disk_growth, presence, unmet_fields};
 use odorobo_model::diagnostic::{Diagnostic, Result};
-use odorobo_model::diff::Change;
+use odorobo_model::diff::{Change, Class, Wanted};
 use odorobo_model::spec::Spec;
 
+use super::keys::Keys;
+use super::live::{self, LiveVm};
 use super::observe::{self, API_SECONDS, LockedVm};
+use super::options::Options;
 use super::outcome::{Action, Outcome, SeedDigests, SeedEdit};
+use super::settle::settle;
 use super::{remarks, repair, restarts};
-use crate::machine::Machine;
+use crate::machine::{Machine, Progress};
+use crate::ops::edits::{self, Classed, Edit, State};
 
-/// What the user has said beside naming the manifest.
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub dry_run: bool,
-    pub adopt: Adopt,
-    /// The keys that have left the manifest have been removed from the guest too.
-    pub forget_removed_keys: bool,
-}
-
-/// Compares the VM with `spec`, does what needs no reboot, and records the manifest as applied.
+/// Compares the VM with `spec`, records the manifest as applied, and does what needs no reboot.
 ///
 /// The VM is returned too if the host knows it, for a reboot to follow.
 pub fn apply(
@@ -32,6 +28,7 @@ pub fn apply(
     sources: Option<Sources>,
     options: Options,
     env: &Environment,
+    progress: Progress<'_>,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<(Outcome, Option<Machine>)> {
     let dirs = env.dirs()?;
@@ -45,7 +42,7 @@ pub fn apply(
     let mut planned = observe::plan(spec, vm.as_ref(), &dirs)?;
     warnings.extend_from_slice(&planned.plan.warnings);
 
-    let mut outcome = nothing_to_do(&planned.spec, options.dry_run);
+    let mut outcome = nothing_to_do(&planned.spec, options);
     look_ahead(&planned, record, env, &mut outcome, warnings);
     let Some(mut vm) = vm else {
         return Ok((outcome, None));
@@ -54,26 +51,49 @@ pub fn apply(
         vm.entry.check_owner()?;
     }
 
-    repair::repair(&mut vm, &planned.spec, &mut outcome)?;
-    compare(&vm, &mut planned, &mut outcome)?;
+    repair::repair(&mut vm, &planned, &mut outcome)?;
+    let keys = Keys::of(&vm, &planned.spec, options);
+    let changes = compare(&vm, &planned, &keys, &mut outcome)?;
+    report(&vm, &mut planned.spec, &changes, &mut outcome);
 
-    let mut record = applied_record(&vm, &planned.spec, options, &outcome);
+    let mut record = applied_record(&vm, &planned.spec, &outcome);
     record.findings.sources = sources;
-    outcome.updated = remarks::updated_fields(&vm.machine.record, &record);
-    outcome
-        .notes
-        .extend(remarks::about_the_guest(&record, &planned.spec));
+    keys.store_in(&mut record);
+    report_record(&vm.machine.record, &record, &planned.spec, &mut outcome);
+    outcome.notes.extend(keys.notes(&planned.spec));
+    outcome.keys_go_live = keys.are_owed();
     if !options.dry_run {
-        execute(&mut vm, planned.spec, &record, &mut outcome, warnings)?;
+        execute(&mut vm, &mut planned, record, &mut outcome, warnings)?;
     }
+
+    let mut edits = Vec::new();
+    for classed in changes {
+        edits.extend(edits::describe(&classed).map(|edit| (classed.change, edit)));
+    }
+    if let Some(live) = options.live {
+        let mut vm = LiveVm {
+            locked: &mut vm,
+            planned: &planned,
+            env,
+            may_unplug: live.unplug,
+            warnings,
+        };
+        if options.dry_run {
+            live::rehearse(&vm, &mut edits);
+        } else {
+            live::make(&mut vm, &mut edits, Deadline::after(live.timeout), progress)?;
+        }
+    }
+    outcome.add_edits(edits.into_iter().map(|(_, edit)| edit));
     Ok((outcome, Some(vm.machine)))
 }
 
-fn nothing_to_do(spec: &Spec, dry_run: bool) -> Outcome {
+fn nothing_to_do(spec: &Spec, options: Options) -> Outcome {
     Outcome {
         id: spec.id,
         name: spec.desired.metadata.name.to_string(),
-        dry_run,
+        dry_run: options.dry_run,
+        live: options.live.is_some(),
         running: false,
         action: Action::None,
         seeds: SeedDigests {
@@ -86,8 +106,13 @@ fn nothing_to_do(spec: &Spec, dry_run: bool) -> Outcome {
         reboot_obstacle: None,
         updated: Vec::new(),
         repaired: Vec::new(),
-        restart_required: Vec::new(),
-        not_applied: Vec::new(),
+        edits: Vec::new(),
+        keys_go_live: false,
+        restart_for_faults: Vec::new(),
+        restart_for_edits: Vec::new(),
+        unmet_fields: Vec::new(),
+        not_repaired: Vec::new(),
+        without_effect: Vec::new(),
         start_obstacles: Vec::new(),
         notes: Vec::new(),
     }
@@ -106,27 +131,89 @@ fn look_ahead(
         Err(error) => outcome.start_obstacles = error.into_diagnostics(),
     }
     for image in &planned.plan.resources.disks {
-        outcome.not_applied.extend(unmet_fields(image, record));
+        outcome.unmet_fields.extend(unmet_fields(image, record));
     }
+    outcome
+        .edits
+        .extend(outcome.unmet_fields.iter().map(remarks::unmet_edit));
 }
 
-fn compare(vm: &LockedVm<'_>, planned: &mut PlannedLaunch, outcome: &mut Outcome) -> Result<()> {
-    let changes = vm.compare(planned)?;
+/// What differs between the VM and the plan. The next start of a VM that is not running uses the
+/// manifest, which leaves only its keys.
+fn compare(
+    vm: &LockedVm<'_>,
+    planned: &PlannedLaunch,
+    keys: &Keys,
+    outcome: &mut Outcome,
+) -> Result<Vec<Classed>> {
+    let record = Some(&vm.machine.record);
+    if !vm.vmm.is_up() {
+        for (image, bytes) in planned.disks_to_grow(record) {
+            let note = Diagnostic::note(format!(
+                "the next start grows {} to {bytes} bytes",
+                image.path.display()
+            ));
+            outcome.notes.push(note.at(image.place.clone()));
+        }
+        return Ok(Vec::from_iter(keys.change_while_stopped()));
+    }
+    let spec = &planned.spec;
+    let disks = planned.plan.resources.disks.iter();
+    let growths: Vec<_> = disks
+        .filter_map(|disk| disk_growth::wanted(disk, record))
+        .collect();
+    let wanted = Wanted {
+        desired: &spec.desired,
+        config: &planned.plan.config_with(planned.predict_cid()?),
+        seed: spec.seed.as_ref().map(|seed| &seed.summary),
+        growths: &growths,
+        keys: &keys.changes,
+        keys_go_live: keys.are_owed(),
+    };
+    Ok(edits::classed_changes(
+        &vm.machine,
+        &vm.vmm,
+        &vm.seeds,
+        wanted,
+    ))
+}
+
+fn report(vm: &LockedVm<'_>, spec: &mut Spec, changes: &[Classed], outcome: &mut Outcome) {
+    let has = |change| changes.iter().any(|classed| classed.change == change);
     outcome.running = vm.vmm.is_up();
     outcome.seeds.staged = vm.seeds.staged_digest();
     outcome.seeds.booted = vm.seeds.booted_digest();
-    outcome.seed_edit = seed_edit(vm, &mut planned.spec);
-    outcome.reboot_required = changes.contains(&Change::BootSeed);
-    if changes.contains(&Change::StageSeed) {
+    outcome.reboot_required = has(Change::BootSeed);
+    if has(Change::StageSeed) {
         outcome.action = Action::Stage;
     }
-    outcome
-        .restart_required
-        .extend(restarts::describe(&changes, vm.vmm.info().is_some()));
-    outcome
-        .notes
-        .extend(remarks::edits_without_effect(&changes, &planned.spec));
-    Ok(())
+    // A running guest that needs no reboot has all that the seed would give it.
+    if outcome.reboot_required || !vm.vmm.has_guest() || vm.seeds.is_unplugged {
+        outcome.seed_edit = seed_edit(vm, spec);
+    }
+
+    // Without --live, a restart is what makes the live changes too.
+    let is_left = |classed: &&Classed| !outcome.live || classed.verdict.class != Class::Live;
+    let left: Vec<_> = changes.iter().filter(is_left).collect();
+    outcome.restart_for_edits = restarts::describe(&left, vm.vmm.info().is_some());
+    outcome.without_effect = remarks::edits_without_effect(changes, spec);
+}
+
+/// Reports what comes of replacing the record `before` with `after`.
+fn report_record(before: &Record, after: &Record, spec: &Spec, outcome: &mut Outcome) {
+    for field in remarks::updated_fields(before, after) {
+        let (_, name) = edits::describe_field(&field);
+        outcome.updated.push(name);
+        outcome.edits.push(Edit {
+            state: if outcome.dry_run {
+                State::Planned
+            } else {
+                State::Done
+            },
+            ..edits::edit_of_field(&field)
+        });
+    }
+    outcome.notes.extend(remarks::about_the_agent(after, spec));
 }
 
 /// How the manifest's seed differs from the one that the guest last had. The tasks move out of
@@ -155,7 +242,7 @@ fn seed_edit(vm: &LockedVm<'_>, spec: &mut Spec) -> Option<SeedEdit> {
 }
 
 /// The VM's record once `spec` has been applied.
-fn applied_record(vm: &LockedVm<'_>, spec: &Spec, options: Options, outcome: &Outcome) -> Record {
+fn applied_record(vm: &LockedVm<'_>, spec: &Spec, outcome: &Outcome) -> Record {
     let mut record = vm.machine.record.clone();
     record.name = spec.desired.metadata.name.to_string();
     record.applied = Applied::of(spec);
@@ -166,29 +253,27 @@ fn applied_record(vm: &LockedVm<'_>, spec: &Spec, options: Options, outcome: &Ou
     if outcome.reboot_required && present_port != record.applied.agent_port {
         record.applied.agent_port_until_reboot = present_port;
     }
-
-    let mut public_keys = record.public_keys();
-    if options.forget_removed_keys {
-        public_keys.keep_only(&spec.public_keys);
-    }
-    // A VM that is not running gets its keys at its next start.
-    if vm.vmm.is_up() {
-        public_keys.add(&spec.public_keys);
-    }
-    record.findings.public_keys = Some(public_keys);
+    record.findings.live = vm.machine.live_changes();
     record
 }
 
+/// The seed is staged before any key is revoked, so that no boot can bring the key back.
 fn execute(
     vm: &mut LockedVm<'_>,
-    mut spec: Spec,
-    record: &Record,
+    planned: &mut PlannedLaunch,
+    mut record: Record,
     outcome: &mut Outcome,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<()> {
-    warnings.extend(identity::note_of_new_file(&spec, &vm.machine.record));
+    warnings.extend(identity::note_of_new_file(
+        &planned.spec,
+        &vm.machine.record,
+    ));
+    if let Some(info) = vm.vmm.info() {
+        settle(&mut record, info, planned, warnings);
+    }
     if outcome.action == Action::Stage
-        && let Some(seed) = spec.take_seed()
+        && let Some(seed) = planned.spec.take_seed()
     {
         vm.machine.seed_slot().stage(seed)?;
         outcome.seeds.staged = outcome.seeds.desired;
@@ -196,7 +281,8 @@ fn execute(
     if record.applied.instance_id() != vm.machine.record.applied.instance_id() {
         vm.machine.registry.forget_host_keys(record.id);
     }
-    vm.entry.commit(record, warnings)?;
+    vm.entry.commit(&record, warnings)?;
+    vm.machine.record = record;
     if outcome.seeds.staged.is_some() {
         prune_seeds(&vm.machine)?;
     }

@@ -4,14 +4,19 @@
 //! restart. The command then renders the [`Outcome`].
 
 mod execute;
+mod keys;
+mod live;
 mod observe;
+mod options;
 mod outcome;
 mod reboot;
 mod remarks;
 mod repair;
 mod restarts;
+mod settle;
 
-pub use execute::{Options, apply};
+pub use execute::apply;
+pub use options::{Live, Options};
 pub use outcome::{Action, Outcome, SeedDigests, SeedEdit};
 pub use reboot::{Reboot, reboot};
 pub use restarts::Restart;

@@ -1,12 +1,11 @@
-//! Observes a VM for `apply`, and compares it with what a start from its manifest would give.
+//! Observes a VM for `apply`, and plans what a start from its manifest would give.
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Dirs;
-use odorobo_host::files;
-use odorobo_host::launch::{PlannedLaunch, gather_facts};
+use odorobo_host::launch::{PlannedLaunch, gather_facts, nic_slots};
 use odorobo_host::registry::{Entry, Record, Registry, Stored};
 use odorobo_model::diagnostic::{Error, Result};
-use odorobo_model::diff::{Change, Observed, Seeds, Wanted, diff};
+use odorobo_model::diff::Seeds;
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::spec::Spec;
 use odorobo_model::values::VmId;
@@ -87,29 +86,21 @@ pub fn plan(spec: Spec, vm: Option<&LockedVm<'_>>, dirs: &Dirs) -> Result<Planne
             options = StartOptions::default();
         }
     }
-    PlannedLaunch::of_spec(spec, &options, &dirs, false)
+    let mut facts = gather_facts(&spec, &dirs, false);
+    if let Some(vm) = vm {
+        facts.nic_slots = nic_slots(&vm.machine.record, &dirs);
+    }
+    PlannedLaunch::of_spec(spec, &options, facts, Registry::open(&dirs)?)
 }
 
 impl LockedVm<'_> {
-    /// What differs between the VM and the plan. Nothing does for a VM that is not running, since its
-    /// next start uses the manifest.
-    pub fn compare(&self, planned: &PlannedLaunch) -> Result<Vec<Change>> {
-        if !self.vmm.is_up() {
-            return Ok(Vec::new());
-        }
-        let spec = &planned.spec;
-        let observed = Observed {
-            launched: &self.machine.record.launched.manifest.desired,
-            info: self.vmm.info(),
-            seeds: &self.seeds,
-            real_path: files::real_path,
-        };
-        let wanted = Wanted {
-            desired: &spec.desired,
-            config: &planned.plan.config_with(planned.predict_cid()?),
-            seed: spec.seed.as_ref().map(|seed| seed.summary.digest),
-        };
-        Ok(diff(observed, wanted))
+    /// Changes the VM's findings, and makes that durable.
+    pub fn note(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.machine.record.clone();
+        change(&mut record);
+        self.entry.commit_findings(&record)?;
+        self.machine.record = record;
+        Ok(())
     }
 
     /// Looks at the VMM and the seeds again, after something has been done to them.

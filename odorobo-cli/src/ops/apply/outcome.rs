@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use odorobo_model::diagnostic::Diagnostic;
+use odorobo_model::diff::Class;
 use odorobo_model::lint::CloudInitTasks;
 use odorobo_model::manifest::SeedFile;
 use odorobo_model::seed::Summary;
@@ -10,6 +11,7 @@ use odorobo_model::values::{Digest, VmId};
 use serde::Serialize;
 
 use super::restarts::Restart;
+use crate::ops::edits::{Edit, KEYS, State};
 
 /// What an `apply` has found and done. In a dry run, `action`, `updated` and `repaired` are what
 /// would be done, and the rest is as it stands.
@@ -17,6 +19,8 @@ pub struct Outcome {
     pub id: VmId,
     pub name: String,
     pub dry_run: bool,
+    /// Whether live changes were asked for.
+    pub live: bool,
     /// Whether the VM has a VMM.
     pub running: bool,
     pub action: Action,
@@ -30,12 +34,21 @@ pub struct Outcome {
     pub updated: Vec<&'static str>,
     /// The faults that have been put right.
     pub repaired: Vec<String>,
-    pub restart_required: Vec<Restart>,
-    /// What the manifest asks for, and neither a reboot nor a restart will bring about.
-    pub not_applied: Vec<Diagnostic>,
+    /// Every edit, with its class and what has come of it.
+    pub edits: Vec<Edit>,
+    /// Whether `--live` has been asked for the change of keys, now or earlier.
+    pub keys_go_live: bool,
+    pub restart_for_faults: Vec<Restart>,
+    pub restart_for_edits: Vec<Restart>,
+    /// What the manifest asks of a disk, and neither a reboot nor a restart will bring about.
+    pub unmet_fields: Vec<Diagnostic>,
+    /// The faults that the user must put right.
+    pub not_repaired: Vec<Diagnostic>,
+    /// The edits that have no effect here. None is pending.
+    pub without_effect: Vec<Diagnostic>,
     /// Why the next start would be refused.
     pub start_obstacles: Vec<Diagnostic>,
-    /// Edits that have no effect here, or not the one that the user may expect. None is pending.
+    /// What the user may not expect. None of it is pending.
     pub notes: Vec<Diagnostic>,
 }
 
@@ -44,16 +57,49 @@ impl Outcome {
     ///
     /// The host may be made ready for a VM that is not running at any time before its start.
     pub fn is_pending(&self) -> bool {
+        let is_left = |edit: &Edit| matches!(edit.state, State::Planned | State::Pending);
+        let owes_keys = self.keys_go_live
+            && self
+                .edits
+                .iter()
+                .any(|edit| edit.what == KEYS && is_left(edit));
         if !self.running {
-            return !self.not_applied.is_empty();
+            return owes_keys || !self.unmet_fields.is_empty();
         }
         let acts =
             self.action != Action::None || !self.updated.is_empty() || !self.repaired.is_empty();
         (self.dry_run && acts)
             || self.reboot_required
-            || !self.restart_required.is_empty()
-            || !self.not_applied.is_empty()
+            || owes_keys
+            || (self.live && self.edits.iter().any(is_left))
+            || !self.restart_for_faults.is_empty()
+            || !self.restart_for_edits.is_empty()
+            || !self.unmet_fields.is_empty()
+            || !self.not_repaired.is_empty()
             || !self.start_obstacles.is_empty()
+    }
+
+    /// Adds these edits, and sorts all by their class.
+    pub(super) fn add_edits(&mut self, edits: impl IntoIterator<Item = Edit>) {
+        self.edits.extend(edits);
+        self.edits.sort_by_key(|edit| edit.class);
+    }
+
+    /// Notes that the guest has booted with the new seed.
+    pub(super) fn note_reboot(&mut self) {
+        self.action = Action::Reboot;
+        self.seeds.booted = self.seeds.desired;
+        self.reboot_required = false;
+        for edit in &mut self.edits {
+            if edit.class == Class::Reboot {
+                edit.state = State::Done;
+            } else if self.live && edit.class == Class::Live && edit.state == State::Pending {
+                let earlier = edit.detail.take().unwrap_or_default();
+                edit.detail = Some(format!(
+                    "{earlier}; that was before the reboot, so apply again"
+                ));
+            }
+        }
     }
 }
 

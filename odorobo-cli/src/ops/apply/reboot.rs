@@ -41,11 +41,7 @@ pub fn reboot(
     match asked
         .and_then(|()| machine.wait_until("the reboot", deadline, progress, has_booted_new_seed))
     {
-        Ok(()) => {
-            outcome.action = Action::Reboot;
-            outcome.seeds.booted = outcome.seeds.desired;
-            outcome.reboot_required = false;
-        }
+        Ok(()) => outcome.note_reboot(),
         Err(error) => {
             if !machine.is_running()? {
                 return Err(error);

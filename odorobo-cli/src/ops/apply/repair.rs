@@ -1,9 +1,10 @@
 //! Puts right what a start set up for a running VM, and someone has undone since.
 
 use odorobo_host::deadline::Deadline;
+use odorobo_host::launch::PlannedLaunch;
 use odorobo_host::resources::tap;
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
-use odorobo_model::plan::seed_disk;
+use odorobo_model::plan::{Tap, seed_disk};
 use odorobo_model::seed::Seed;
 use odorobo_model::spec::Spec;
 
@@ -13,8 +14,17 @@ use super::restarts::Restart;
 use crate::machine::{Fault, Machine, Remedy};
 
 /// Repairs the faults that can be repaired, and adds each fault to `outcome`.
-pub fn repair(vm: &mut LockedVm<'_>, spec: &Spec, outcome: &mut Outcome) -> Result<()> {
-    let mut faults = vm.machine.faults(&vm.vmm, &vm.seeds)?;
+pub fn repair(vm: &mut LockedVm<'_>, planned: &PlannedLaunch, outcome: &mut Outcome) -> Result<()> {
+    let spec = &planned.spec;
+    let is_live = outcome.live;
+    let find_faults = |vm: &LockedVm<'_>| -> Result<Vec<Fault>> {
+        let mut faults = vm.machine.faults(&vm.vmm, &vm.seeds)?;
+        if is_live {
+            faults.retain(|fault| !is_left_behind(fault, &planned.plan.resources.taps));
+        }
+        Ok(faults)
+    };
+    let mut faults = find_faults(vm)?;
     let is_repairable = |fault: &Fault| matches!(fault.remedy(), Remedy::Apply);
     if !outcome.dry_run && faults.iter().any(is_repairable) {
         for fault in &faults {
@@ -22,7 +32,7 @@ pub fn repair(vm: &mut LockedVm<'_>, spec: &Spec, outcome: &mut Outcome) -> Resu
         }
         // A repair may have brought another fault to light.
         vm.look_again()?;
-        faults = vm.machine.faults(&vm.vmm, &vm.seeds)?;
+        faults = find_faults(vm)?;
         faults.retain(|fault| !is_repairable(fault));
     }
 
@@ -31,11 +41,24 @@ pub fn repair(vm: &mut LockedVm<'_>, spec: &Spec, outcome: &mut Outcome) -> Resu
         let text = fault.to_string();
         match fault.remedy() {
             Remedy::Apply => outcome.repaired.push(text),
-            Remedy::Restart(part) => outcome.restart_required.push(Restart::new(part, text)),
-            Remedy::ByHand(steps) => outcome.not_applied.push(Diagnostic::error(text).fix(steps)),
+            Remedy::Restart(part) => outcome.restart_for_faults.push(Restart::new(part, text)),
+            Remedy::ByHand(steps) => outcome
+                .not_repaired
+                .push(Diagnostic::error(text).fix(steps)),
         }
     }
     Ok(())
+}
+
+/// Whether the fault is one of a bridge or a VLAN that the manifest no longer wants a tap on.
+fn is_left_behind(fault: &Fault, wanted: &[Tap]) -> bool {
+    match fault {
+        Fault::TapDisconnected(tap) => !wanted.iter().any(|other| {
+            other.name == tap.name && other.bridge == tap.bridge && other.vlan == tap.vlan
+        }),
+        Fault::BridgeDown(bridge) => !wanted.iter().any(|tap| tap.bridge.as_ref() == Some(bridge)),
+        _ => false,
+    }
 }
 
 fn repair_one(fault: &Fault, machine: &Machine, spec: &Spec, outcome: &mut Outcome) {
@@ -66,10 +89,10 @@ fn repair_one(fault: &Fault, machine: &Machine, spec: &Spec, outcome: &mut Outco
     let text = format!("{fault}; {}", error.cause());
     if matches!(fault, Fault::TapDisconnected(_)) {
         let fix = "put that right, and `apply` again";
-        outcome.not_applied.push(Diagnostic::error(text).fix(fix));
+        outcome.not_repaired.push(Diagnostic::error(text).fix(fix));
     } else {
         outcome
-            .restart_required
+            .restart_for_faults
             .push(Restart::new("cloud_init", text));
     }
 }

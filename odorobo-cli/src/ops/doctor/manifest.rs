@@ -5,11 +5,13 @@ use std::path::Path;
 use odorobo_host::env::Environment;
 use odorobo_host::manifest_file;
 use odorobo_model::diagnostic::Diagnostic;
+use odorobo_model::diff::Class;
 use odorobo_model::spec::Checks;
 use odorobo_model::values::VmId;
 
 use super::check::{Check, Verdict};
 use crate::ops::apply::{self, Options, Outcome, Restart};
+use crate::ops::edits::{KEYS, State};
 
 const APPLIED: &str = "applied";
 
@@ -40,7 +42,7 @@ pub fn check_manifest(vm: VmId, path: &Path, env: &Environment) -> Vec<Check> {
         ..Options::default()
     };
     let mut warnings = Vec::new();
-    let findings = match apply::apply(spec, None, options, env, &mut warnings) {
+    let findings = match apply::apply(spec, None, options, env, &mut |_| {}, &mut warnings) {
         Ok((outcome, _)) => what_is_left(outcome),
         Err(error) => error.into_diagnostics(),
     };
@@ -62,10 +64,25 @@ fn what_is_left(outcome: Outcome) -> Vec<Diagnostic> {
         let message = format!("edited since: {}", outcome.updated.join(", "));
         findings.push(Diagnostic::warning(message).fix("run `ch-odorobo apply`"));
     }
-    for Restart { what, change } in outcome.restart_required {
+    for Restart { what, change } in outcome.restart_for_faults {
         findings.push(Diagnostic::warning(format!("{what}: {change}")).fix("restart the VM"));
     }
-    findings.extend(outcome.not_applied);
+    for edit in outcome
+        .edits
+        .iter()
+        .filter(|edit| edit.state == State::Pending)
+    {
+        let fix = match edit.class {
+            Class::Live => "run `ch-odorobo apply --live`".to_owned(),
+            Class::Restart => format!("run `ch-odorobo restart`, because {}", edit.reason),
+            Class::Never if edit.what == KEYS => format!("do it by hand, because {}", edit.reason),
+            Class::Reboot | Class::Never => continue,
+        };
+        findings.push(Diagnostic::warning(format!("{}: {}", edit.what, edit.change)).fix(fix));
+    }
+    findings.extend(outcome.unmet_fields);
+    findings.extend(outcome.not_repaired);
+    findings.extend(outcome.without_effect);
     findings.extend(outcome.start_obstacles);
     findings.extend(outcome.notes);
     findings

@@ -34,7 +34,7 @@ pub fn check_vm(
         return Ok(checks);
     }
     checks.push(staged_seed(&observed.seed));
-    checks.push(booted_seed(&observed.seed));
+    checks.push(booted_seed(&observed.seed, observed.reboot_required));
 
     let asked = machine
         .agent()
@@ -135,9 +135,10 @@ fn staged_seed(seed: &SeedDigests) -> Check {
     Check::ok(name, staged)
 }
 
-fn booted_seed(seed: &SeedDigests) -> Check {
+/// A seed that differs only in keys which the guest has been given needs no reboot.
+fn booted_seed(seed: &SeedDigests, reboot_required: bool) -> Check {
     let booted = seed.booted.map_or("-".to_owned(), String::from);
-    if seed.booted != seed.staged {
+    if seed.booted != seed.staged && (reboot_required || seed.booted.is_none()) {
         let detail = format!("{booted}: the guest has not booted with the staged seed");
         return Check::error(
             "booted seed",

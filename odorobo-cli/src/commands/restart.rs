@@ -1,0 +1,39 @@
+//! `restart`: shuts a VM down, and starts it from its manifest.
+
+use std::process::ExitCode;
+
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::Result;
+
+use super::run::start_detached;
+use super::stop::StopArgs;
+use crate::machine::Machine;
+use crate::ops::restart::{self, Starter};
+use crate::ops::stop::stop;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    stop: StopArgs,
+}
+
+impl Args {
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let vm = self.stop.vm();
+        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+        let starter = restart::prepare(&machine, vm, env)?;
+        output::with_progress(|progress| stop(&machine, self.stop.how(), progress))?;
+        match starter {
+            Starter::Detached(request) => start_detached(&request, env)?,
+            Starter::Unit(unit) => {
+                restart::start_unit(&unit)?;
+                output::line(format!(
+                    "{} has been started again by {unit}",
+                    machine.name()
+                ))?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

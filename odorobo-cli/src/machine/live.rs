@@ -1,0 +1,70 @@
+//! What has become of the live changes to a VM, and where its VMM runs.
+
+use odorobo_host::resources::tap;
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diff::{LiveChanges, Seeds};
+use odorobo_model::seed::GuestKeys;
+
+use super::handle::Machine;
+
+/// How the name of each instance of our systemd unit starts.
+const UNIT_PREFIX: &str = "odorobo-vm@";
+
+impl Machine {
+    /// The record's live changes, without what a reboot of the guest has settled.
+    pub fn live_changes(&self) -> LiveChanges {
+        let mut live = self.record.findings.live.clone();
+        live.offline_vcpus = live
+            .offline_vcpus
+            .filter(|offline| offline.boot == self.boot_mark().map(u32::from));
+        live
+    }
+
+    /// How many vCPUs the guest has, if that may be other than its VMM's configuration says.
+    pub fn actual_vcpus(&self) -> Option<u32> {
+        if !self.record.findings.live.has_resized_vcpus {
+            return None;
+        }
+        self.vmm_lock()?.vcpu_count()
+    }
+
+    /// What is known of the guest's SSH keys. It may have rebooted with a new instance-id since the
+    /// record was written.
+    pub fn guest_keys(&self, seeds: &Seeds) -> GuestKeys {
+        let mut keys = self.record.guest_keys();
+        let instance_id = self.record.applied.instance_id();
+        if let Some(booted) = &seeds.booted
+            && booted.instance_id.as_deref() == instance_id
+        {
+            keys.note_boot(instance_id, self.record.desired().authorized_keys());
+        }
+        keys
+    }
+
+    /// Whether a reboot would give the guest anything from the staged seed.
+    pub fn has_seed_to_boot(&self, seeds: &Seeds) -> bool {
+        let keys = self.guest_keys(seeds);
+        let lines = self.record.desired().authorized_keys();
+        let has_keys = keys.is_owed || keys.changes_for(lines).is_empty();
+        let staged = seeds.staged.as_ref();
+        staged.is_some_and(|staged| seeds.is_new_to_guest(staged, has_keys))
+    }
+
+    /// Fails if the VMM would not find a tap that this process makes.
+    pub fn check_network_namespace(&self) -> Result<()> {
+        let of_vmm = self.vmm_lock().and_then(|lock| lock.network_namespace());
+        let namespace = of_vmm.or(self.record.findings.network_namespace);
+        if namespace.is_none() || namespace == tap::network_namespace() {
+            return Ok(());
+        }
+        let message = format!("{} runs in another network namespace", self.name());
+        Err(Error::conflict(message).fix("run this command there"))
+    }
+
+    /// The instance of our systemd unit that runs the VMM, if one does.
+    pub fn unit(&self) -> Option<String> {
+        let groups = self.vmm_lock()?.control_groups()?;
+        let is_ours = |name: &&str| name.starts_with(UNIT_PREFIX) && name.ends_with(".service");
+        Some(groups.split(['/', '\n']).find(is_ours)?.to_owned())
+    }
+}

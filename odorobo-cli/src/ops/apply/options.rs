@@ -1,0 +1,23 @@
+//! What the user has said to `apply`, beside naming the manifest.
+
+use std::time::Duration;
+
+use odorobo_host::identity::Adopt;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub dry_run: bool,
+    pub adopt: Adopt,
+    /// The keys that have left the manifest have been removed from the guest too.
+    pub forget_removed_keys: bool,
+    /// Set if the VM's hardware and its guest may be changed.
+    pub live: Option<Live>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Live {
+    /// Whether disks and NICs may be removed.
+    pub unplug: bool,
+    /// How long the guest has to do its part.
+    pub timeout: Duration,
+}

@@ -1,0 +1,48 @@
+//! One edit, as the commands report it.
+
+use odorobo_model::diff::{Class, Verdict};
+use serde::Serialize;
+
+/// One edit. `--json` prints these, so the names of the fields are released.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Edit {
+    pub class: Class,
+    /// The part of the VM that it changes.
+    pub what: &'static str,
+    pub change: String,
+    /// Why it has its class.
+    pub reason: &'static str,
+    pub state: State,
+    /// What has come of it, or what it is waiting for.
+    pub detail: Option<String>,
+}
+
+/// How far an edit has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Done,
+    /// It would be made, if this were no dry run.
+    Planned,
+    Pending,
+    /// It changes nothing about this VM, and nothing waits for it.
+    NoEffect,
+}
+
+impl Edit {
+    pub fn pending(verdict: Verdict, what: &'static str, change: impl Into<String>) -> Self {
+        Self {
+            class: verdict.class,
+            what,
+            change: change.into(),
+            reason: verdict.reason,
+            state: State::Pending,
+            detail: None,
+        }
+    }
+
+    /// The edit on one line, without its reason.
+    pub fn summary(&self) -> String {
+        format!("{}: {}: {}", self.class, self.what, self.change)
+    }
+}

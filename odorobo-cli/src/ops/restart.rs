@@ -1,0 +1,110 @@
+//! Prepares a restart. A VM is stopped only once it is known that it would start again.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use odorobo_host::env::Environment;
+use odorobo_host::identity::Adopt;
+use odorobo_host::launch::{PlannedLaunch, Request};
+use odorobo_host::manifest_file;
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::plan::StartOptions;
+use odorobo_model::spec::Checks;
+
+use crate::machine::{Machine, Named};
+use crate::vmm_program::VmmProgram;
+
+/// How a VM is started again.
+pub enum Starter {
+    /// In the background, by this command line.
+    Detached(Box<Request>),
+    /// By this instance of our systemd unit, which would otherwise lose the VM.
+    Unit(String),
+}
+
+/// Finds out how the VM is to be started, and checks that this would work. It changes nothing.
+pub fn prepare(machine: &Machine, vm: Named<'_>, env: &Environment) -> Result<Starter> {
+    let starter = match machine.unit() {
+        Some(unit) => check_for_unit(machine, env).map(|()| Starter::Unit(unit)),
+        None => check_for_detached(machine, vm, env).map(Starter::Detached),
+    };
+    let is_running = machine.is_running()?;
+    starter.map_err(|error| {
+        if !is_running {
+            return error;
+        }
+        error.followed_by([Diagnostic::note(format!(
+            "{} has been left running",
+            machine.name()
+        ))])
+    })
+}
+
+fn check_for_detached(machine: &Machine, vm: Named<'_>, env: &Environment) -> Result<Box<Request>> {
+    let request = request_for(machine, machine.manifest_named_by(vm.given, env)?, vm.adopt)?;
+    if let Some(named) = request.options.stock_flags.descriptors().first() {
+        let message = format!(
+            "{} was started with a descriptor in {}",
+            machine.name(),
+            named.flag
+        );
+        return Err(Error::invalid(message).fix("restart it with the program that started it"));
+    }
+    if machine.is_running()? && !machine.record.nics().is_empty() {
+        machine.check_network_namespace()?;
+    }
+    VmmProgram::find(env)?;
+    rehearse(machine, &request, env)?;
+    Ok(Box::new(request))
+}
+
+/// Only the unit has the VM's credentials. Without them, the manifest alone is checked.
+fn check_for_unit(machine: &Machine, env: &Environment) -> Result<()> {
+    let manifest = machine.manifest_path(env)?;
+    if manifest_file::load_again(&manifest, Checks::AllowMissing, env)?
+        .missing
+        .is_empty()
+    {
+        rehearse(machine, &request_for(machine, manifest, Adopt::No)?, env)?;
+    }
+    Ok(())
+}
+
+/// The start that the VM last had, but without a snapshot or a migration.
+fn request_for(machine: &Machine, manifest: PathBuf, adopt: Adopt) -> Result<Request> {
+    let mut stock_flags = machine.record.launched.command_line()?;
+    stock_flags.restore = None;
+    let options = StartOptions {
+        stock_flags,
+        incoming: None,
+    };
+    Ok(Request {
+        manifest,
+        options,
+        adopt,
+    })
+}
+
+/// The warnings are dropped, since the start gives them again.
+fn rehearse(machine: &Machine, request: &Request, env: &Environment) -> Result<()> {
+    let at_terminal = false;
+    let planned = PlannedLaunch::new(request, at_terminal, env, &mut Vec::new())?;
+    planned.rehearse(Some(&machine.record), env, &mut Vec::new())?;
+    Ok(())
+}
+
+/// Has systemd start the unit anew, and waits until it has.
+pub fn start_unit(unit: &str) -> Result<()> {
+    let output = Command::new("systemctl")
+        .args(["restart", "--", unit])
+        .output()
+        .cannot("run systemctl")?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    Err(
+        Error::host(format!("{unit} did not start: {}", said.trim()))
+            .fix(format!("see `journalctl -u {unit}`")),
+    )
+}

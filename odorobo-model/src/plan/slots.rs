@@ -1,0 +1,61 @@
+//! Pins each of the manifest's NICs to a PCI slot, since the guest names a NIC after its slot.
+//!
+//! A NIC keeps the slot that it has had. At a first start it gets the one that the VMM would give it
+//! anyway. Disks are not pinned, so they fill the other slots in the manifest's order.
+
+use std::collections::BTreeMap;
+
+use crate::config::{PciSlots, VmConfig};
+use crate::diagnostic::Diagnostic;
+use crate::manifest::nic_keys;
+use crate::spec::Spec;
+
+/// The PCI slot of each of a VM's NICs, by the NIC's key.
+pub type NicSlots = BTreeMap<String, u8>;
+
+/// Pins the NICs of `config` that come from the manifest, which are its first, and returns their
+/// slots. `earlier` has the slots that the VM's NICs have had.
+pub(super) fn pin_nics(
+    spec: &Spec,
+    config: &mut VmConfig,
+    earlier: &NicSlots,
+    warnings: &mut Vec<Diagnostic>,
+) -> NicSlots {
+    let mut slots = NicSlots::new();
+    let keys = nic_keys(&spec.desired.networks);
+    if keys.is_empty() {
+        return slots;
+    }
+
+    let mut taken = PciSlots::pinned_in(config);
+    for (index, key) in keys.iter().enumerate() {
+        let Some(&slot) = earlier.get(key) else {
+            continue;
+        };
+        if taken.take(slot) {
+            slots.insert(key.clone(), slot);
+        } else {
+            let place = spec.origin.place(&format!("desired.networks[{index}]"));
+            warnings.push(lost_slot(slot).at(place));
+        }
+    }
+
+    taken.take_those_before_nics(config);
+    for (key, nic) in keys.into_iter().zip(&mut config.nics) {
+        // A new NIC goes behind the others, for guests that count them as eth0, eth1 and so on.
+        if !slots.contains_key(&key)
+            && let Some(slot) = taken.take_next(slots.values().copied().max())
+        {
+            slots.insert(key.clone(), slot);
+        }
+        nic.slot = slots.get(&key).copied();
+    }
+    slots
+}
+
+fn lost_slot(slot: u8) -> Diagnostic {
+    Diagnostic::warning(format!(
+        "a stock flag takes this NIC's PCI slot {slot}, so the guest will give it another name"
+    ))
+    .fix("give that device another pci_device_id=")
+}
