@@ -10,12 +10,16 @@ import hashlib
 import json
 import os
 import pwd
+import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 STATUS = Path("/run/cloud-init/status.json")
 ENABLED = Path("/run/cloud-init/enabled")
+
+# A key's data follows its type, and starts with the length of the type's name.
+KEY = re.compile(rb"(?:ssh-|ecdsa-)\S*\s+(AAAA[A-Za-z0-9+/]*)")
 
 
 class Accounts:
@@ -34,8 +38,8 @@ class Accounts:
         self.root_is_disabled = util.get_cfg_option_bool(config, "disable_root", True)
         self.root_options = config.get("disable_root_opts", ssh_util.DISABLE_USER_OPTS)
 
-        # The image's own list of users may have been replaced, or a user deleted since.
-        if self.default_user not in (account.pw_name for account in pwd.getpwall()):
+        # The user may have been deleted since.
+        if self.default_user and not look_up(self.default_user):
             self.default_user = None
 
     def logins(self) -> list[str]:
@@ -45,8 +49,17 @@ class Accounts:
             names.append("root")
         return names
 
-    def have_keys(self, name: str) -> bool:
-        return name in ("root", self.default_user, *self.redirected)
+    def with_keys(self) -> list[pwd.struct_passwd]:
+        names = ["root", self.default_user, *self.redirected]
+        accounts = [look_up(name) for name in names if name]
+        return [account for account in accounts if account]
+
+
+def look_up(name: str) -> Optional[pwd.struct_passwd]:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        return None
 
 
 def is_too_early() -> bool:
@@ -67,13 +80,11 @@ def key_files(account: pwd.struct_passwd) -> list[Path]:
 
 
 def has_any_key(line: bytes, fingerprints: set[str]) -> bool:
-    if line.lstrip().startswith(b"#"):
+    match = KEY.search(line)
+    if not match or line.lstrip().startswith(b"#"):
         return False
-    words = line.split()
-    # A key's data follows its type, and starts with the length of the type's name.
-    data = next((word for word in words[1:] if word.startswith(b"AAAA")), b"")
     try:
-        key = base64.b64decode(data + b"==")
+        key = base64.b64decode(match[1] + b"==")
     except binascii.Error:
         return False
     digest = base64.b64encode(hashlib.sha256(key).digest()).decode().rstrip("=")
@@ -92,10 +103,9 @@ def remove_keys(path: Path, fingerprints: set[str]) -> None:
 
 def revoke(fingerprints: set[str], accounts: Accounts) -> list[str]:
     """Returns the other accounts that have one of the keys."""
-    for account in pwd.getpwall():
-        if accounts.have_keys(account.pw_name):
-            for path in key_files(account):
-                remove_keys(path, fingerprints)
+    for account in accounts.with_keys():
+        for path in key_files(account):
+            remove_keys(path, fingerprints)
 
     others = []
     for account in pwd.getpwall():

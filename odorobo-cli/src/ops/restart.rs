@@ -90,6 +90,20 @@ fn rehearse(machine: &Machine, request: &Request, env: &Environment) -> Result<(
     let at_terminal = false;
     let planned = PlannedLaunch::new(request, at_terminal, env, &mut Vec::new())?;
     planned.rehearse(Some(&machine.record), env, &mut Vec::new())?;
+    if let Some(request) = &planned.plan.resources.cid
+        && let Some(cid) = request
+            .exactly
+            .filter(|cid| machine.record.cid != Some(*cid))
+        && let Some(holder) = planned.registry.other_holder_of(cid, machine.record.id)?
+    {
+        let message = format!(
+            "CID {cid} is taken by the VM {}",
+            planned.registry.describe(holder)
+        );
+        return Err(Error::conflict(message)
+            .fix("ask for another, or for none")
+            .at(request.place.clone()));
+    }
     Ok(())
 }
 

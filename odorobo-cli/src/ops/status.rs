@@ -16,7 +16,7 @@ use odorobo_model::values::{Cid, Digest, VmId};
 use serde::{Serialize, Serializer};
 
 use crate::machine::{self, Fault, Machine, Named, Vmm};
-use crate::ops::edits::{CurrentManifest, Edit, Pending};
+use crate::ops::edits::{CurrentManifest, Edit, Pending, pending_while_stopped};
 
 /// How long a VMM has to answer before it counts as stuck.
 const ANSWER_SECONDS: u64 = 3;
@@ -221,8 +221,9 @@ impl VmReport {
                 self.observed.add_vmm(&vmm, &seeds, machine);
                 self.observed.add_faults(&faults);
                 let seed = manifest.seed.as_ref();
-                if vmm.is_up()
-                    && let Ok(dirs) = env.dirs()
+                if !vmm.is_up() {
+                    self.observed.add_pending(pending_while_stopped(record));
+                } else if let Ok(dirs) = env.dirs()
                     && let spec = manifest
                         .edited
                         .unwrap_or_else(|| record.spec_of(record.desired()))

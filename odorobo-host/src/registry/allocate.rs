@@ -45,6 +45,21 @@ impl Registry {
         Err(none_is_free())
     }
 
+    /// The other VM that has been assigned this CID, by us or by the Odorobo agent. This changes
+    /// nothing.
+    pub fn other_holder_of(&self, cid: Cid, id: VmId) -> Result<Option<VmId>> {
+        let mut holder = AgentAssignments::read(&self.agent_file)?.holder(cid);
+        if let Some(Claimant::Vm(claimant)) = self.claimant(cid)?
+            && self
+                .read(claimant)?
+                .valid()
+                .is_some_and(|record| record.cid == Some(cid))
+        {
+            holder = Some(claimant);
+        }
+        Ok(holder.filter(|holder| *holder != id))
+    }
+
     /// Drops another VM's claim if a crash left it behind.
     fn drop_if_abandoned(&self, cid: Cid, claimant: VmId) -> Result<()> {
         // While that VM's entry is locked, its start may be under way, and the claim must stay.

@@ -14,16 +14,12 @@ use crate::api::Api;
 use crate::env::Environment;
 use crate::registry::{Record, SettledSize};
 
-/// The VMM and `qemu-img` count a disk's size in these.
-const SECTOR_SIZE: u64 = 512;
-
 /// What the guest has yet to do once its disk has grown.
 pub const LEFT_TO_GUEST: &str = "the guest must still grow its partition and filesystem, as with \
     growpart and resize2fs; cloud-init does that for the root filesystem at a boot";
 
-/// The bytes that `size` asks for, in whole sectors.
 pub(super) fn wanted_bytes(storage: &Storage) -> Option<u64> {
-    Some(storage.size?.bytes().next_multiple_of(SECTOR_SIZE))
+    Some(storage.size?.bytes())
 }
 
 /// Whether `size` is another than when the disk was last brought in line with it.

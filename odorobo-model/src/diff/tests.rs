@@ -6,7 +6,7 @@ use super::*;
 use crate::config::{VmConfig, VmInfo, VmState};
 use crate::manifest::SeedFile;
 use crate::plan::{Plan, StartOptions};
-use crate::seed::GuestKeys;
+use crate::seed::KeyChanges;
 use crate::spec::Spec;
 use crate::testing::vm_from;
 use crate::testing_host::{RECORDED, Recorded, facts_for, stock_flags};
@@ -117,14 +117,12 @@ impl Vm {
             seeds: &self.seeds,
             real_path: Path::to_path_buf,
         };
-        let lines = spec.desired.authorized_keys();
-        let keys = GuestKeys::new(Some("one"), launched.authorized_keys()).changes_for(lines);
         let wanted = Wanted {
             desired: &spec.desired,
             config: &planned_config(&spec, self.flags, leased),
             seed: spec.seed.as_ref().map(|seed| &seed.summary),
             growths: &[],
-            keys: &keys,
+            keys: &KeyChanges::default(),
             keys_go_live: false,
         };
         let mut classed = Vec::new();

@@ -188,7 +188,7 @@ fn arguments() {
             "",
             "--net",
             &["id=net-a,mac=02:00:00:00:00:aa,tap=odo5cad3fadd90c,\
-                offload_csum=on,offload_tso=on,offload_ufo=on"],
+                offload_csum=on,offload_tso=on,offload_ufo=on,pci_device_id=2"],
         ),
     ];
     for (lines, flags, flag, expected) in table {

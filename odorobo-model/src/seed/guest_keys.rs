@@ -138,7 +138,7 @@ mod tests {
     #[test]
     fn new_options_replace_the_line_and_revoke_nothing() {
         let keys = GuestKeys::new(Some("one"), &lines(&[ANN]));
-        let restricted = format!("from=\"192.0.2.1\" {ANN}");
+        let restricted = format!("command=\"echo AAAA\" {ANN}");
         let wanted = lines(&[&restricted]);
         assert_eq!(keys.changes_for(&wanted), changes(&[&restricted], &[]));
     }

@@ -35,7 +35,9 @@ impl PublicKeys {
     pub fn of_lines(lines: &[String]) -> Self {
         let mut keys = Self::default();
         for line in lines {
-            if let Some(start) = line.find(DATA_START) {
+            // The options before a key may hold text that starts as its data does.
+            let typed = starts_of_keys(line).next();
+            if let Some(start) = typed.or_else(|| line.find(DATA_START)) {
                 let (data, comment) = split_data(&line[start + 1..]);
                 keys.0.insert(fingerprint(data), comment.trim().to_owned());
             }
@@ -65,9 +67,8 @@ impl PublicKeys {
         if line.trim_start().starts_with('#') || line.contains("_public:") {
             return;
         }
-        for (start, _) in line.match_indices(DATA_START) {
-            let key_type = line[..start].rsplit(' ').next().unwrap_or_default();
-            if self.0.len() < MAX_KEYS && KEY_TYPES.iter().any(|name| key_type.contains(name)) {
+        for start in starts_of_keys(line) {
+            if self.0.len() < MAX_KEYS {
                 let (data, _) = split_data(&line[start + 1..]);
                 self.0.entry(fingerprint(data)).or_default();
             }
@@ -145,6 +146,17 @@ impl Display for PublicKeys {
         }
         f.write_str(&names.join(", "))
     }
+}
+
+/// The offset of each space that stands between a key's type and its data.
+fn starts_of_keys(line: &str) -> impl Iterator<Item = usize> {
+    let follows_type = |start: &usize| {
+        let word = line[..*start].rsplit(' ').next().unwrap_or_default();
+        KEY_TYPES.iter().any(|name| word.contains(name))
+    };
+    line.match_indices(DATA_START)
+        .map(|(start, _)| start)
+        .filter(follows_type)
 }
 
 /// Splits text into the base64 at its start, without any padding, and what follows that.

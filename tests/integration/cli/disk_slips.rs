@@ -61,7 +61,7 @@ fn a_new_disk_is_always_announced() {
         "/two as a new, empty disk, in place of "
     );
     host.edit("vm.yaml", "1MiB", "2MiB");
-    assert_has!(start(), "`size` is 2097152 bytes", "qemu-img resize");
+    assert_has!(start(), "grew ", "/two to 2097152 bytes");
     host.edit("vm.yaml", "}]", "}, {id: b, uri: bin/../two}]");
     assert_has!(host.register("vm").fails(), "is given for two disks");
 }

@@ -9,7 +9,7 @@ mod console;
 pub mod disk_slips;
 mod disks;
 mod every_edit;
-mod faults;
+pub mod faults;
 mod front_end;
 mod guest_access;
 mod identity;
@@ -17,12 +17,14 @@ mod info_field;
 mod input;
 mod inspect;
 mod life_cycle;
+pub mod live;
 mod mock;
 mod networks;
 mod patch;
 pub mod proxmox;
 mod registry;
 pub mod releases;
+mod restart;
 mod seed;
 pub mod stopping;
 pub mod trial;
@@ -46,11 +48,13 @@ pub fn tests() -> Vec<crate::rig::Test> {
         info_field::tests(),
         input::tests(),
         life_cycle::tests(),
+        live::tests(),
         networks::tests(),
         patch::tests(),
         proxmox::tests(),
         registry::tests(),
         releases::tests(),
+        restart::tests(),
         seed::tests(),
         stopping::tests(),
         trial::tests(),

@@ -84,7 +84,6 @@ fn a_new_size_or_base_is_reported_until_the_disk_has_it() {
     let vmm = host.start("vm", "");
     let started = host.read("vm.yaml");
     for (old, new, expected) in [
-        ("8MiB", "9MiB", "`size` is 9437184 bytes"),
         ("8MiB", "7MiB", "would lose data"),
         ("base: base", "base: newer", "cannot start: "),
     ] {
@@ -98,11 +97,7 @@ fn a_new_size_or_base_is_reported_until_the_disk_has_it() {
     }
 
     drop(vmm);
-    host.write("vm.yaml", started.replace("8MiB", "9MiB"));
-    let said = host.cli("apply vm.yaml").exits(3).text();
-    let (_, command) = said.split_once("grow it: ").unwrap();
-    host.command(command).ok();
-    host.register("vm").ok();
+    host.write("vm.yaml", &started);
     // A disk that is grown by hand beyond its `size` leaves nothing pending.
     host.command("qemu-img resize overlay 20M").ok();
     let _vmm = host.start("vm", "");

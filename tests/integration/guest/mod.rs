@@ -4,6 +4,7 @@ mod access;
 pub mod dns;
 mod first_job;
 pub mod four_files;
+pub mod keys;
 mod lock_outs;
 mod network_configs;
 mod package;
@@ -16,6 +17,7 @@ pub mod stock;
 pub fn tests() -> Vec<crate::rig::Test> {
     [
         stock::tests(),
+        keys::tests(),
         lock_outs::tests(),
         network_configs::tests(),
         package::tests(),

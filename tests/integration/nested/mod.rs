@@ -1,8 +1,16 @@
 //! The stock VMM with real guests, within a QEMU guest that has KVM.
 
 mod boot;
+mod hotplug;
+mod live;
 mod moves;
 
 pub fn tests() -> Vec<crate::rig::Test> {
-    [boot::tests(), moves::tests()].concat()
+    [
+        boot::tests(),
+        hotplug::tests(),
+        live::tests(),
+        moves::tests(),
+    ]
+    .concat()
 }

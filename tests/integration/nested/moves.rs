@@ -22,20 +22,32 @@ const DESCRIBE_GUEST: &str =
 fn a_restored_guest_resumes_and_reboots() {
     let host = Host::stock();
     start_and_mark(&host, "--landlock --landlock-rules path=.,access=rw");
-    let url = format!("file://{}", host.path("snapshot").display());
+    snapshot_and_stop(&host);
+    host.cli("rm vm").ok();
+    assert_has!(restore(&host), "restored and paused", CID);
+    assert_resumed_and_reboots(&host);
+}
+
+fn snapshot_url(host: &Host) -> String {
+    format!("file://{}", host.path("snapshot").display())
+}
+
+pub fn snapshot_and_stop(host: &Host) {
     std::fs::create_dir(host.path("snapshot")).unwrap();
     host.remote("vm", "pause").ok();
-    host.remote("vm", "snapshot").arg(&url).ok();
+    host.remote("vm", "snapshot").arg(snapshot_url(host)).ok();
     host.cli("stop --force vm").ok();
-    host.cli("rm vm").ok();
+}
 
+/// Restores and resumes the VM, and returns what its start has printed.
+pub fn restore(host: &Host) -> String {
+    let source = format!("source_url={}", snapshot_url(host));
     let output = host
         .cli("run --detach vm.yaml -- --restore")
-        .arg(format!("source_url={url}"))
+        .arg(source)
         .ok();
-    assert_has!(output, "restored and paused", CID);
     host.remote("vm", "resume").ok();
-    assert_resumed_and_reboots(&host);
+    output
 }
 
 fn a_migrated_guest_resumes_and_reboots() {
@@ -49,7 +61,13 @@ fn a_migrated_guest_resumes_and_reboots() {
         .cli(&format!("run --detach vm.yaml -- --odorobo-incoming={CID}"))
         .ok();
     assert_eq!(target.observed("vm")["status"], "pending");
+    migrate(&source, &target);
+    assert_resumed_and_reboots(&target);
+    target.cli("stop --force vm").ok();
+}
 
+/// Moves the VM to a target that is waiting for it.
+pub fn migrate(source: &Host, target: &Host) {
     let socket = target.path("migration.sock");
     let mut receiver = target
         .remote("vm", "receive-migration")
@@ -65,13 +83,11 @@ fn a_migrated_guest_resumes_and_reboots() {
         source.observed("vm")["status"] == "stopped"
     });
     source.cli("rm vm").ok();
-    assert_resumed_and_reboots(&target);
-    target.cli("stop --force vm").ok();
 }
 
 /// As on two real machines, each host's runtime folder has the same path but is not the same
 /// folder.
-fn give_a_private_run_folder(host: &mut Host) -> Process {
+pub fn give_a_private_run_folder(host: &mut Host) -> Process {
     host.set_env("ODOROBO_RUNTIME_DIR", "/run/odorobo");
     host.enter_mounts("mount -t tmpfs none /run")
 }

@@ -68,7 +68,12 @@ impl Hotplug<'_> {
             .hardware
             .file_of(body["id"].as_str().unwrap_or_default());
         let bytes = body["desired_size"].as_u64().ok_or("there is no size")?;
-        Ok(file.ok_or("there is no such disk")?.set_len(bytes)?)
+        let file = file.ok_or("there is no such disk")?;
+        // A block device has been grown by its owner.
+        if file.metadata()?.is_file() {
+            file.set_len(bytes)?;
+        }
+        Ok(())
     }
 
     fn resize_vcpus(&mut self, count: u64) -> Result<()> {

@@ -2,13 +2,12 @@
 
 use odorobo_host::registry::Record;
 use odorobo_model::diagnostic::Diagnostic;
-use odorobo_model::diff::{Change, Class};
 use odorobo_model::seed::{GuestKeys, KeyChanges, PublicKeys};
 use odorobo_model::spec::Spec;
 
 use super::observe::LockedVm;
 use super::options::Options;
-use crate::ops::edits::Classed;
+use crate::ops::edits::{Classed, keys_while_stopped};
 
 const FIELD: &str = "desired.cloud_init.ssh_authorized_keys";
 
@@ -65,10 +64,8 @@ impl Keys {
 
     /// The change for a VM that is not running, if it is owed.
     pub fn change_while_stopped(&self) -> Option<Classed> {
-        self.are_owed().then(|| Classed {
-            change: Change::Keys(self.changes.clone()),
-            verdict: Class::Live.because("the agent edits authorized_keys, once the VM runs"),
-        })
+        self.are_owed()
+            .then(|| keys_while_stopped(self.changes.clone()))
     }
 
     pub fn store_in(&self, record: &mut Record) {

@@ -1,8 +1,11 @@
 //! Compares a running VM with a plan, and gives each difference its class.
 
 use odorobo_host::files;
-use odorobo_model::diff::{Abilities, Change, Observed, Seeds, Verdict, Wanted, classify, diff};
+use odorobo_model::diff::{
+    Abilities, Change, Class, Observed, Seeds, Verdict, Wanted, classify, diff,
+};
 use odorobo_model::release::Behaviour;
+use odorobo_model::seed::KeyChanges;
 use odorobo_model::values::Arch;
 
 use crate::machine::{Machine, Vmm};
@@ -50,4 +53,12 @@ pub fn classed_changes(
         classed.push(Classed { change, verdict });
     }
     classed
+}
+
+/// A change of keys for a VM that is not running.
+pub fn keys_while_stopped(changes: KeyChanges) -> Classed {
+    Classed {
+        change: Change::Keys(changes),
+        verdict: Class::Live.because("the agent edits authorized_keys, once the VM runs"),
+    }
 }

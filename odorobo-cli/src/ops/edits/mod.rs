@@ -7,8 +7,8 @@ mod edit;
 mod pending;
 mod words;
 
-pub use compare::{Classed, classed_changes};
+pub use compare::{Classed, classed_changes, keys_while_stopped};
 pub use current::CurrentManifest;
 pub use edit::{Edit, State};
-pub use pending::Pending;
+pub use pending::{Pending, pending_while_stopped};
 pub use words::{KEYS, describe, describe_field, edit_of_field, fields_in_force_at_once};

@@ -1,14 +1,16 @@
-//! Finds what is pending for a running VM without looking at its disks or asking its guest.
+//! Finds what is pending for a VM without looking at its disks or asking its guest.
 
 use odorobo_host::env::Dirs;
 use odorobo_host::launch::gather_facts;
+use odorobo_host::registry::{Record, SettledSize};
 use odorobo_host::resources::disk_growth;
-use odorobo_model::diff::{Seeds, Wanted};
+use odorobo_model::diff::{Change, DiskField, Field, Seeds, Wanted};
+use odorobo_model::manifest::Storage;
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::seed::{KeyChanges, Summary};
 use odorobo_model::spec::{EffectiveDesired, Spec};
 
-use super::compare::classed_changes;
+use super::compare::{Classed, classed_changes, keys_while_stopped};
 use super::edit::{Edit, State};
 use super::words::{describe, edit_of_field, fields_in_force_at_once};
 use crate::machine::{Machine, Vmm};
@@ -17,6 +19,8 @@ use crate::machine::{Machine, Vmm};
 pub struct Pending {
     /// Every edit that is not in force, those that have no effect among them.
     edits: Vec<Edit>,
+    /// Whether the disks have each `base` and `size`. Only `apply` can say what it takes if not.
+    disks_fit: bool,
 }
 
 impl Pending {
@@ -72,7 +76,17 @@ impl Pending {
         }
         let changes = classed_changes(machine, vmm, seeds, wanted);
         edits.extend(changes.iter().filter_map(describe));
-        Some(Self { edits })
+        let has_size =
+            |disk: &Storage| record.settled_size(&disk.id) == Some(SettledSize(disk.size));
+        let is_new_base = |classed: &Classed| {
+            matches!(
+                classed.change,
+                Change::Edited(Field::Disk(_, DiskField::Base))
+            )
+        };
+        let disks_fit =
+            spec.desired.storage.iter().all(has_size) && !changes.iter().any(is_new_base);
+        Some(Self { edits, disks_fit })
     }
 
     /// Gives `launched` those sections of `wanted` that the VM has taken on in full since.
@@ -81,7 +95,7 @@ impl Pending {
         if has_taken("cpus") && has_taken("memory") {
             launched.compute = wanted.compute.clone();
         }
-        if has_taken("disks") {
+        if has_taken("disks") && self.disks_fit {
             launched.storage = wanted.storage.clone();
         }
         if has_taken("nics") {
@@ -95,4 +109,14 @@ impl Pending {
         self.edits.sort_by_key(|edit| edit.class);
         self.edits
     }
+}
+
+/// The next start of a VM that is not running applies all but a change of keys that is owed.
+pub fn pending_while_stopped(record: &Record) -> Vec<Edit> {
+    let keys = record.guest_keys();
+    let changes = keys.changes_for(record.desired().authorized_keys());
+    if !keys.is_owed || changes.is_empty() {
+        return Vec::new();
+    }
+    Vec::from_iter(describe(&keys_while_stopped(changes)))
 }

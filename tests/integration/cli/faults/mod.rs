@@ -6,7 +6,7 @@ mod each_call;
 mod operator;
 mod ownership;
 mod state_folder;
-mod strace;
+pub mod strace;
 mod stress;
 
 use self::each_call::{

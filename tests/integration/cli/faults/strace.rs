@@ -61,10 +61,15 @@ pub fn registry_writes(host: &Host, command: &str) -> Vec<String> {
     writes
 }
 
-/// Runs `command`, and returns its file system calls from the first in the registry until it ends
+/// Runs `command`, and returns its calls of these names from the first in the registry until it ends
 /// or becomes the VMM.
-fn calls_of(host: &Host, command: &str) -> Vec<Call> {
-    let output = traced(host, &format!("-e trace={FILE_CALLS},execve"), command).run();
+fn calls_of(names: &str, host: &Host, command: &str) -> Vec<Call> {
+    let output = traced(
+        host,
+        &format!("-e signal=none -e trace={names},execve"),
+        command,
+    )
+    .run();
     assert!(matches!(output.code, Some(0 | 3)), "{}", output.text());
 
     let trace = host.read("trace");
@@ -99,8 +104,19 @@ fn calls_of(host: &Host, command: &str) -> Vec<Call> {
 /// `prepare` comes before every run, and must bring the host to the same state each time. `check`
 /// comes after it, and is told whether the command reported success.
 pub fn fail_each_call(host: &Host, command: &str, prepare: impl Fn(), check: impl Fn(bool)) {
+    fail_each_of(FILE_CALLS, host, command, prepare, check);
+}
+
+/// As [`fail_each_call`], for the calls of these names.
+pub fn fail_each_of(
+    names: &str,
+    host: &Host,
+    command: &str,
+    prepare: impl Fn(),
+    check: impl Fn(bool),
+) {
     prepare();
-    for Call { name, number } in calls_of(host, command) {
+    for Call { name, number } in calls_of(names, host, command) {
         for fault in FAULTS {
             prepare();
             let injection = format!("{name}:{}:when={number}", fault.option);

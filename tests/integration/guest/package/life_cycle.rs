@@ -2,6 +2,7 @@
 
 use super::build::STAND_IN_HELP;
 use super::debian::{Guest, UNIT};
+use crate::rig::repository;
 
 /// Where our package moves the VMM's program.
 const DIVERTED_VMM: &str = "/usr/libexec/odorobo/vmm/cloud-hypervisor";
@@ -19,6 +20,8 @@ pub fn the_debs_and_the_unit_work_under_systemd() {
     installs_over_the_vmm(&guest);
     the_unit_starts_with_its_own_credentials(&guest);
     the_vmm_is_confined(&guest);
+    a_drop_in_makes_the_reload_live(&guest);
+    a_restart_leaves_the_vm_with_its_unit(&guest);
     a_reload_applies_with_the_credentials(&guest);
     an_upgrade_leaves_the_vm_running(&guest);
     a_stop_asks_the_guest_whatever_the_manifest_says(&guest);
@@ -93,6 +96,39 @@ fn the_vmm_is_confined(guest: &Guest) {
         assert_ne!(guest.run(&format!("ls -A {hidden_folder}")), "");
         assert_eq!(guest.run(&format!("ls -A {vmm}/root{hidden_folder}")), "");
     }
+}
+
+/// The drop-in is the one that the manual gives.
+fn a_drop_in_makes_the_reload_live(guest: &Guest) {
+    let manual = std::fs::read_to_string(repository().join("docs/systemd.md")).unwrap();
+    let mut blocks = manual.split("```");
+    let block = blocks.find(|block| block.starts_with("ini\n") && block.contains("--live"));
+    let drop_in = block.unwrap().trim_start_matches("ini\n");
+    let reload = format!("systemctl reload {UNIT}");
+    let edits = "s|uri: /dev/loop0|&, size: 2MiB|; s|networks: \\[|&{id: new, bridge: br0}, |";
+    let plain = guest.run_with_log(&format!(
+        "truncate -s 2M /root/loop.raw; losetup -c /dev/loop0; sed -i '{edits}' {MANIFEST}; {reload}"
+    ));
+    assert_has!(plain, "restart required: nics: new added");
+
+    let folder = format!("/etc/systemd/system/{UNIT}.service.d");
+    let live = guest.run_with_log(&format!(
+        "mkdir -p {folder}; echo '{drop_in}' >{folder}/live.conf; systemctl daemon-reload; {reload}
+         rm {folder}/live.conf; systemctl daemon-reload"
+    ));
+    assert_has!(
+        live,
+        "made 2 of the edits",
+        "the VMM can tell the guest its new size"
+    );
+    assert_eq!(guest.run("ip -o link show master br0 | wc -l"), "2");
+}
+
+fn a_restart_leaves_the_vm_with_its_unit(guest: &Guest) {
+    let old_pid = guest.vmm_pid();
+    assert_has!(guest.run("ch-odorobo restart web-1"), UNIT);
+    assert_ne!(guest.vmm_pid(), old_pid);
+    assert_eq!(guest.run(&format!("systemctl is-active {UNIT}")), "active");
 }
 
 fn a_reload_applies_with_the_credentials(guest: &Guest) {

@@ -72,9 +72,7 @@ fn sid_takes_the_builtin_agent() {
 }
 
 fn enforcing_selinux_takes_either_agent() {
-    // Debian's policy stops the generator that would enable cloud-init.
-    let cmdline = "security=selinux enforcing=1 systemd.wants=cloud-init.target";
-    let host = start_and_reach("stock-selinux", cmdline);
+    let host = start_and_reach("stock-selinux", steps::SELINUX_OPTIONS);
     assert_is_unconfined(&host);
     take_port_22_from_systemd(&host);
     change_to_qemu_ga(&host);

@@ -19,6 +19,9 @@ except ConnectionError:
     print(b"")
 "#;
 
+/// Debian's policy stops the generator that would enable cloud-init, hence the last option.
+pub const SELINUX_OPTIONS: &str = "security=selinux enforcing=1 systemd.wants=cloud-init.target";
+
 /// Starts a stock guest, whose user `debian` has the key `.ssh/id_ed25519`.
 pub fn start(host: &Host, kind: &str, cmdline: &str, vsock: &str) {
     let key = host.ssh_key();

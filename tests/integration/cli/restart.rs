@@ -1,0 +1,127 @@
+//! `restart`, and a VM's name in the place of its manifest.
+
+use crate::rig::{Host, Test};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        []
+        a_restart_takes_the_manifest_and_keeps_the_flags,
+        a_vm_that_would_not_start_again_is_left_running,
+        a_guest_that_stays_up_is_restarted_only_by_force,
+        a_name_stands_for_its_manifest,
+        a_name_never_reaches_another_vm,
+    ]
+}
+
+fn vcpus(host: &Host) -> u64 {
+    host.vm_info("vm")["config"]["cpus"]["boot_vcpus"]
+        .as_u64()
+        .unwrap()
+}
+
+fn start_and_edit(host: &Host, flags: &str) {
+    host.manifest("vm", "vsock: {}");
+    host.cli("run --detach vm.yaml --").words(flags).ok();
+    host.edit("vm.yaml", "vcpus: 1", "vcpus: 2");
+}
+
+fn a_restart_takes_the_manifest_and_keeps_the_flags() {
+    let host = Host::idle();
+    start_and_edit(&host, "--memory shared=on");
+    let cid = host.observed("vm")["vsock_guest_cid"].clone();
+    for vm in ["vm", "vm.yaml"] {
+        assert_eq!(
+            host.cli("restart").arg(vm).ok(),
+            format!("vm is running, with CID {cid}\n")
+        );
+        assert_eq!(vcpus(&host), 2);
+        assert_eq!(host.vm_info("vm")["config"]["memory"]["shared"], true);
+        host.cli("stop vm").ok();
+    }
+}
+
+fn a_vm_that_would_not_start_again_is_left_running() {
+    let host = Host::idle();
+    start_and_edit(&host, "");
+    let manifest = host.read("vm.yaml");
+    host.manifest("holder", "vsock: {guest_cid: 9}");
+    host.register("holder").ok();
+    for (old, new, cause) in [
+        ("vsock:", "vsok:", "vsok"),
+        ("vsock: {}", "vsock: {guest_cid: 9}", "holder"),
+        ("tiny.elf", "absent", "cannot read the kernel"),
+        ("name: vm", "name: other", "now describes another VM"),
+        (
+            "vsock: {}",
+            "cloud_init: {user_data: {file: absent}}",
+            "absent",
+        ),
+    ] {
+        host.write("vm.yaml", manifest.replace(old, new));
+        assert_has!(
+            host.cli("restart vm").fails(),
+            cause,
+            "vm has been left running"
+        );
+        assert_eq!(vcpus(&host), 1);
+    }
+}
+
+fn a_guest_that_stays_up_is_restarted_only_by_force() {
+    let mut host = Host::idle();
+    host.set_env("ODOROBO_STAND_IN", "deaf");
+    start_and_edit(&host, "");
+    assert_has!(
+        host.cli("restart vm --timeout 100ms").fails(),
+        "still running",
+        "--force"
+    );
+    assert_eq!(vcpus(&host), 1);
+    host.cli("restart vm --force").ok();
+    assert_eq!(vcpus(&host), 2);
+}
+
+fn a_name_stands_for_its_manifest() {
+    let host = Host::idle();
+    host.manifest("vm", "cloud_init: {}");
+    host.register("vm").ok();
+    let id = host.cli("info vm --field id").ok();
+    for vm in ["vm", id.trim()] {
+        assert_eq!(host.cli("plan").arg(vm).ok(), host.cli("plan vm.yaml").ok());
+        assert_has!(host.cli("check").arg(vm).ok(), ": ok");
+        host.cli("seed -o seed.iso").arg(vm).ok();
+        assert_has!(host.cli("run --detach").arg(vm).ok(), "vm is running");
+        assert_eq!(host.cli("apply").arg(vm).ok(), "vm is up to date\n");
+        host.cli("stop vm").ok();
+    }
+    assert_has!(host.cli("run vn").fails(), "there is no VM vn");
+    assert_has!(
+        host.cli("apply absent.yaml").fails(),
+        "cannot read the manifest absent.yaml"
+    );
+
+    // A file of that name comes first, as it always has.
+    host.write(
+        "vm",
+        host.read("vm.yaml").replace("name: vm", "name: other"),
+    );
+    assert_has!(host.cli("run --detach vm").ok(), "other is running");
+}
+
+fn a_name_never_reaches_another_vm() {
+    let host = Host::idle();
+    host.manifest("vm", "");
+    host.register("vm").ok();
+    host.edit("vm.yaml", "name: vm", "name: other");
+    assert_has!(
+        host.cli("run --detach vm").fails(),
+        "now describes another VM",
+        "id: "
+    );
+
+    let manifest = host.read("vm.yaml");
+    std::fs::remove_file(host.path("vm.yaml")).unwrap();
+    assert_has!(host.cli("apply vm").fails(), "the manifest of vm is gone");
+    host.cli("run --detach -").input(manifest).ok();
+    assert_has!(host.cli("restart other").fails(), "came through a pipe");
+}
