@@ -1,6 +1,9 @@
 //! `apply --live` on the stock VMM, judged from inside a Debian guest.
 
+use serde_json::{Value, json};
+
 use super::moves;
+use crate::cli::live::slots_of;
 use crate::guest::keys;
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Cmd, Host, Test, eventually, guests};
@@ -24,7 +27,8 @@ const WAN: &str = "  - {id: wan, bridge: br1, mac_address: '02:00:00:00:00:02'}\
 const SPARE: &str = "  - {id: spare, uri: spare.qcow2, format: qcow2, size: 16MiB}\n";
 const MIB: u64 = 1 << 20;
 
-/// The guest leaves new memory offline, as some kernels do by default.
+/// The guest leaves new memory offline, as some kernels do by default. With room for more vCPUs it
+/// would also distrust the emulated TSC, and take much longer to boot.
 fn start(host: &Host) {
     let key = host.ssh_key();
     let debian = guests::debian()
@@ -32,7 +36,7 @@ fn start(host: &Host) {
             "memory_bytes: 768MiB",
             "max_vcpus: 3, memory_bytes: 512MiB, max_memory_bytes: 1500MiB",
         )
-        .replace("root=", "memhp_default_state=offline root=");
+        .replace("root=", "memhp_default_state=offline tsc=reliable root=");
     let lines = format!(
         r##"{debian}{SPARE}# more disks
 networks:
@@ -66,35 +70,32 @@ struct Inside {
     nics: Vec<(String, String)>,
 }
 
+/// One command asks for all of it, since each takes seconds in a guest within a guest.
 fn inside(host: &Host) -> Inside {
-    let kibibytes: u64 = host
-        .exec("vm", "awk '/MemTotal/ {print $2}' /proc/meminfo")
-        .parse()
-        .unwrap();
-    let mut disks = Vec::new();
-    for line in host
-        .exec("vm", "udevadm settle; lsblk -bdno SERIAL,SIZE")
-        .lines()
-    {
-        let (serial, bytes) = line.split_once(' ').unwrap();
-        if !["root", "cloud-init"].contains(&serial) {
-            disks.push((
-                serial.to_owned(),
-                bytes.trim().parse::<u64>().unwrap() / MIB,
-            ));
-        }
-    }
-    let links: Vec<serde_json::Value> =
-        serde_json::from_str(&host.exec("vm", "ip -json link")).unwrap();
+    let script =
+        "nproc; awk '/MemTotal/ {print $2}' /proc/meminfo; ip -json link; lsblk -bdnro SERIAL,SIZE";
+    let output = host.exec("vm", script);
+    let mut lines = output.lines();
+    let vcpus = lines.next().unwrap().parse().unwrap();
+    let kibibytes: u64 = lines.next().unwrap().parse().unwrap();
+
+    let links: Vec<Value> = serde_json::from_str(lines.next().unwrap()).unwrap();
     let mut nics = Vec::new();
     for link in links.iter().filter(|link| link["ifname"] != "lo") {
         let text = |key: &str| link[key].as_str().unwrap().to_owned();
         nics.push((text("address"), text("ifname")));
     }
+    let mut disks = Vec::new();
+    for line in lines {
+        let (serial, bytes) = line.split_once(' ').unwrap();
+        if !["root", "cloud-init"].contains(&serial) {
+            disks.push((serial.to_owned(), bytes.parse::<u64>().unwrap() / MIB));
+        }
+    }
     disks.sort();
     nics.sort();
     Inside {
-        vcpus: host.exec("vm", "nproc").parse().unwrap(),
+        vcpus,
         mebibytes: (kibibytes / 1024).next_multiple_of(128),
         disks,
         nics,
@@ -287,11 +288,12 @@ fn debian_keeps_its_changes_over_a_snapshot_and_a_migration() {
         .ok();
     moves::migrate(&source, &target);
     assert_eq!(inside(&target), expected);
-    assert_eq!(target.observed("vm")["pending"], serde_json::json!([]));
+    assert_eq!(target.observed("vm")["pending"], json!([]));
 
     // The target has never started this VM, and learns the NICs' slots from the guest.
-    target.cli("restart vm --timeout 10m").ok();
-    target.await_cloud_init("vm");
-    assert_eq!(inside(&target), expected);
+    let nic_slots = || ["lan", "wan"].map(|nic| slots_of(&target)[nic]);
+    let before = nic_slots();
+    target.cli("restart vm --force").ok();
+    assert_eq!(nic_slots(), before);
     target.cli("stop --force vm").ok();
 }

@@ -22,6 +22,10 @@ const TIME_LIMIT_SECONDS: u32 = 3600;
 const MEMORY_SIZE: &str = "3G";
 const KIT_SIZE: &str = "4G";
 
+/// QEMU now and then loses a timer's interrupt while an inner guest runs. If that guest is spinning
+/// for its other vCPU, only a further tick gets the outer guest going again.
+const PERIODIC_TICK: &str = "nohz=off highres=off";
+
 pub fn run(test: &Test) {
     let images = guests::build("debian");
     let work = tempfile::tempdir().unwrap();
@@ -130,8 +134,9 @@ fn qemu(images: &Path, kit_disk: &Path, console_log: &Path) -> Cmd {
         "riscv64" => ("virt,aia=aplic-imsic", "rva23s64", "ttyS0"),
         _ => ("q35", "max", "ttyS0"),
     };
-    let cmdline =
-        format!("console={console} panic=-1 quiet mitigations=off root=/dev/vda kit=/dev/vdb");
+    let cmdline = format!(
+        "console={console} panic=-1 quiet mitigations=off {PERIODIC_TICK} root=/dev/vda kit=/dev/vdb"
+    );
     let root_drive = format!(
         "if=none,id=root,format=raw,file={},snapshot=on",
         images.join("root.img").display()

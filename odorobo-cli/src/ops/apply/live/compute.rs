@@ -68,7 +68,8 @@ pub fn confirm_vcpus(vm: &mut LiveVm<'_, '_>, deadline: Deadline) -> Result<Stat
             }
             (Some(_), Some(_)) => format!("the guest has {wanted}"),
             (Some(_), None) => format!(
-                "the guest has {wanted}; without an agent, it must bring any new ones online itself"
+                "the VMM runs {wanted}; without an agent we cannot see which are online, \
+                and Linux leaves a new one offline"
             ),
         };
         return Ok(Status::Done(detail));
