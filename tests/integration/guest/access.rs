@@ -1,7 +1,7 @@
 //! Every way into a real guest that has qemu-guest-agent, and no network.
 
-use super::payloads;
 use super::stock::steps;
+use super::{keys, payloads};
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, guests};
 
@@ -36,6 +36,7 @@ fn every_command_reaches_debian_and_its_cloud_init_agrees_with_check() {
     steps::sixteen_callers_get_their_own_output(&host);
     steps::cp_takes_a_tree_there_and_back(&host);
     the_guests_own_users_cannot_reach_the_agent(&host);
+    keys::replace_the_first_key(&host);
     ssh_takes_the_host_keys_from_the_agent(&host);
     assert_has!(
         host.cli("connect vm 9").fails(),
@@ -125,7 +126,11 @@ fn the_guests_own_users_cannot_reach_the_agent(host: &Host) {
 }
 
 fn ssh_takes_the_host_keys_from_the_agent(host: &Host) {
-    let ssh = |script: &str| host.cli("ssh debian@vm -- -i .ssh/id_ed25519").arg(script);
+    let ssh = |script: &str| {
+        host.cli("ssh debian@vm -- -i")
+            .arg(keys::SECOND)
+            .arg(script)
+    };
     // ssh warns of a key that it takes on trust.
     assert_eq!(ssh("id -un; exit 5").exits(5).text(), "debian\n");
     let new_key = "rm -f $key*; ssh-keygen -qt ed25519 -N '' -f $key";

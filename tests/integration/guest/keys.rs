@@ -1,18 +1,23 @@
 //! `apply --live` adds and revokes SSH keys in a real guest. Logins with real `ssh` judge it.
+//!
+//! CI has `replace_the_first_key` as a step in two guests that boot anyway, one with each agent.
 
 use super::stock::steps;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Stock, Native] keys_are_added_and_revoked_for_good;
-        [Slow, Native] a_revocation_is_killed_at_each_step, other_images_have_their_keys_changed;
+        [Slow, Native]
+        keys_are_added_and_revoked_for_good,
+        a_revocation_is_killed_at_each_step,
+        other_images_have_their_keys_changed;
     ]
 }
 
 /// The key that the guest is started with.
 const FIRST: &str = ".ssh/id_ed25519";
-const SECOND: &str = ".ssh/second";
+/// The key that takes its place.
+pub const SECOND: &str = ".ssh/second";
 const BY_HAND: &str = ".ssh/by_hand";
 
 const APPLY: &str = "apply vm --live --timeout 20m";

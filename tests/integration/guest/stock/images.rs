@@ -1,6 +1,7 @@
 //! The builtin agent in each stock guest, and qemu-guest-agent where it has failed before.
 
 use super::steps;
+use crate::guest::keys;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
@@ -53,6 +54,7 @@ fn debian_13_is_reached_in_every_way() {
     let host = start_and_reach("stock-13", "");
     take_port_22_from_systemd(&host);
     steps::ansible_needs_only_the_inventory(&host);
+    keys::replace_the_first_key(&host);
     steps::stop_is_graceful(&host);
 }
 
