@@ -9,6 +9,7 @@ use odorobo_model::manifest::Status;
 
 use super::json_field;
 use super::shared::{AdoptFlag, succeeds_if};
+use crate::ops::edits::Edit;
 use crate::ops::status::{self, VmReport};
 use crate::output::{self, cell};
 
@@ -70,12 +71,12 @@ fn rows(report: &VmReport) -> Vec<[String; 2]> {
         ("Staged seed", cell(observed.seed.staged)),
         ("Booted seed", cell(observed.seed.booted)),
     ];
-    let pending = observed
-        .pending
-        .iter()
-        .map(|edit| ("Pending", edit.summary()));
+    let mut pending: Vec<_> = observed.pending.iter().map(Edit::summary).collect();
+    if observed.may_have_other_edits {
+        pending.push(status::UNKNOWN_EDITS.to_owned());
+    }
     rows.into_iter()
-        .chain(pending)
+        .chain(pending.into_iter().map(|text| ("Pending", text)))
         .map(|(name, value)| [name.to_owned(), value])
         .collect()
 }

@@ -74,6 +74,9 @@ fn pending_line(report: &VmReport) -> Option<String> {
         parts.dedup();
         groups.push(format!("{} ({})", edits[0].class, parts.join(", ")));
     }
+    if report.observed.may_have_other_edits {
+        groups.push(status::UNKNOWN_EDITS.to_owned());
+    }
     if groups.is_empty() {
         return None;
     }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
-use odorobo_model::diagnostic::Result;
+use odorobo_model::diagnostic::{Diagnostic, Result};
 
 use super::run::start_detached;
 use super::stop::StopArgs;
@@ -24,16 +24,28 @@ impl Args {
         let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
         let starter = restart::prepare(&machine, vm, env)?;
         output::with_progress(|progress| stop(&machine, self.stop.how(), progress))?;
-        match starter {
-            Starter::Detached(request) => start_detached(&request, env)?,
-            Starter::Unit(unit) => {
-                restart::start_unit(&unit)?;
-                output::line(format!(
-                    "{} has been started again by {unit}",
-                    machine.name()
-                ))?;
+        start(&machine, starter, env).map_err(|error| {
+            if machine.is_running().unwrap_or(true) {
+                return error;
             }
-        }
+            error.followed_by([Diagnostic::note(format!(
+                "{} is now stopped",
+                machine.name()
+            ))])
+        })?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn start(machine: &Machine, starter: Starter, env: &Environment) -> Result<()> {
+    match starter {
+        Starter::Detached(request) => start_detached(&request, env),
+        Starter::Unit(unit) => {
+            restart::start_unit(&unit)?;
+            output::line(format!(
+                "{} has been started again by {unit}",
+                machine.name()
+            ))
+        }
     }
 }

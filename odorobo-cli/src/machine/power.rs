@@ -24,10 +24,17 @@ impl Machine {
         {
             return Err(self.still_receiving());
         }
-        self.shut_down_guest(deadline, progress).map_err(|error| {
-            error.fix("allow more with --timeout, or cut its power with --force")
-        })?;
-        if self.is_running()? {
+        // Once this VMM has ended, any that answers belongs to a new start, and is left alone.
+        let has_ended = || {
+            processes
+                .as_ref()
+                .is_some_and(|processes| processes.end_within(0))
+        };
+        self.shut_down_guest(has_ended, deadline, progress)
+            .map_err(|error| {
+                error.fix("allow more with --timeout, or cut its power with --force")
+            })?;
+        if self.is_running()? && !has_ended() {
             // A VMM that is ending by itself may refuse this.
             let _ = self.send(Action::EndVmm, Deadline::in_seconds(10));
         }
@@ -68,7 +75,7 @@ impl Machine {
             let message = format!("{}, and {obstacle}", agent_error.cause());
             return Err(Error::guest(message).caused_by(agent_error));
         }
-        self.shut_down_guest(deadline, progress)?;
+        self.shut_down_guest(|| false, deadline, progress)?;
         self.send(Action::Boot, Deadline::in_seconds(60))
     }
 
@@ -93,12 +100,18 @@ impl Machine {
     }
 
     /// Asks until there is no guest any more. The VMM may then have ended, or may live on.
-    fn shut_down_guest(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
+    fn shut_down_guest(
+        &self,
+        has_ended: impl Fn() -> bool,
+        deadline: Deadline,
+        progress: Progress<'_>,
+    ) -> Result<()> {
         let mut next_request = Deadline::in_seconds(0);
         while !deadline.has_passed() {
             // Even the last look gets a second for its answer.
             let vmm = self.vmm(deadline.max(Deadline::in_seconds(1)))?;
-            if !vmm.has_guest() && !matches!(vmm, Vmm::Starting | Vmm::Receiving) {
+            let has_no_guest = !vmm.has_guest() && !matches!(vmm, Vmm::Starting | Vmm::Receiving);
+            if has_no_guest || has_ended() {
                 return Ok(());
             }
             if vmm.state() == Some(&VmState::Paused) {

@@ -21,6 +21,9 @@ use crate::ops::edits::{CurrentManifest, Edit, Pending, pending_while_stopped};
 /// How long a VMM has to answer before it counts as stuck.
 const ANSWER_SECONDS: u64 = 3;
 
+/// Stands among what is pending for a VM that may have other edits.
+pub const UNKNOWN_EDITS: &str = "not known, since its manifest cannot be read; `doctor` says why";
+
 /// How many VMMs are asked at once, so that the delays of stuck ones do not add up.
 const MAX_THREADS: usize = 64;
 
@@ -57,6 +60,9 @@ pub struct Observation {
     pub restart_required: bool,
     /// The edits of the manifest that are not in force yet.
     pub pending: Vec<Edit>,
+    /// Whether the VM runs and its manifest cannot be read, so that `pending` may lack edits.
+    #[serde(skip)]
+    pub may_have_other_edits: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -220,6 +226,9 @@ impl VmReport {
             Ok(VmmAnswer { vmm, seeds, faults }) => {
                 self.observed.add_vmm(&vmm, &seeds, machine);
                 self.observed.add_faults(&faults);
+                let is_unknown = !manifest.is_readable && manifest.edited.is_none();
+                self.observed.may_have_other_edits =
+                    vmm.is_up() && is_unknown && self.observed.manifest.is_some();
                 let seed = manifest.seed.as_ref();
                 if !vmm.is_up() {
                     self.observed.add_pending(pending_while_stopped(record));

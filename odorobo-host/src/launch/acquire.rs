@@ -178,11 +178,10 @@ impl Acquisition<'_, '_> {
         for (image, bytes) in &self.disks_to_grow {
             self.warnings
                 .push(disk_growth::grow_offline(image, *bytes, context.env)?);
-            self.launch
-                .record
-                .findings
-                .disk_sizes
-                .remove(&*image.storage.id);
+            let record = &mut self.launch.record;
+            record.note_growth(&image.storage.id, image.storage.size);
+            // The manifest of this start says as much.
+            record.findings.disk_sizes.remove(&*image.storage.id);
         }
         if !new_disks.is_empty() || !self.disks_to_grow.is_empty() {
             self.entry.commit(&self.launch.record, self.warnings)?;

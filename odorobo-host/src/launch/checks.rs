@@ -58,7 +58,7 @@ impl PlannedLaunch {
         for image in &self.plan.resources.disks {
             if !self.plan.mode.resumes()
                 && let Some(growth) = disk_growth::wanted(image, record)
-                && growth.medium != Medium::BlockDevice
+                && growth.medium != Medium::GrownByOwner
             {
                 disks.push((image, growth.to));
             }

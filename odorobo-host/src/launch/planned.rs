@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Diagnostic, Result};
-use odorobo_model::plan::{HostFacts, Mode, NicSlots, Plan, StartOptions};
+use odorobo_model::plan::{HostFacts, Mode, NicSlots, Plan, StartOptions, carry_slots};
 use odorobo_model::spec::{Checks, Spec};
 use odorobo_model::values::{Arch, Cid};
 
@@ -64,7 +64,7 @@ impl PlannedLaunch {
         }
         let mut facts = gather_facts(&spec, &dirs, terminal);
         if let Some(record) = &record {
-            facts.nic_slots = nic_slots(record, &dirs);
+            facts.nic_slots = nic_slots(&spec, record, &dirs);
         }
         let mut planned = Self::of_spec(spec, options, facts, registry)?;
         planned.sources = sources;
@@ -158,9 +158,18 @@ pub fn gather_facts(spec: &Spec, dirs: &Dirs, terminal: bool) -> HostFacts {
     }
 }
 
-/// The PCI slots that the VM's NICs have had. Earlier releases noted none, and left them to the VMM,
-/// which gave the same that a plan gives at a first start.
-pub fn nic_slots(record: &Record, dirs: &Dirs) -> NicSlots {
+/// The PCI slots that the NICs of `spec` have had in this VM.
+pub fn nic_slots(spec: &Spec, record: &Record, dirs: &Dirs) -> NicSlots {
+    carry_slots(
+        &recorded_slots(record, dirs),
+        &record.nics(),
+        &spec.desired.nics_by_key(),
+    )
+}
+
+/// Earlier releases noted no slots, and left them to the VMM, which gave the same that a plan gives
+/// at a first start.
+fn recorded_slots(record: &Record, dirs: &Dirs) -> NicSlots {
     if let Some(slots) = &record.findings.nic_slots {
         return slots.clone();
     }

@@ -67,7 +67,7 @@ fn check_all(
         // The edit stays on record until the disk has grown.
         let id = &image.storage.id;
         if disk_growth::is_short_of_edit(image, earlier)
-            && let Some(settled) = earlier.and_then(|earlier| earlier.settled_size(id))
+            && let Some(settled) = disk_growth::settled_size(image, earlier)
         {
             disk_sizes.insert(id.to_string(), settled);
         }

@@ -24,6 +24,9 @@ pub struct KnownDisk {
     pub location: Option<Location>,
     /// The image that it lies on.
     pub base: Option<KnownBase>,
+    /// How many bytes the guest was told that it has, if it is a raw disk of `storage`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<u64>,
 }
 
 /// Which file a disk was.
@@ -88,6 +91,7 @@ impl KnownDisk {
             format: None,
             location: None,
             base: None,
+            capacity: None,
         }
     }
 

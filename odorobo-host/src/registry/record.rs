@@ -176,6 +176,25 @@ impl Record {
         Some(SettledSize(launched.find(|disk| *disk.id == *id)?.size))
     }
 
+    /// The disk that has this id in `storage`.
+    pub fn disk(&self, id: &str) -> Option<KnownDisk> {
+        self.disks()
+            .into_iter()
+            .find(|disk| disk.id.as_deref() == Some(id))
+    }
+
+    /// Notes that the guest has been given a disk at its new `size`.
+    pub fn note_growth(&mut self, id: &str, size: Option<Size>) {
+        self.findings
+            .disk_sizes
+            .insert(id.to_owned(), SettledSize(size));
+        for disk in self.findings.disks.iter_mut().flatten() {
+            if disk.id.as_deref() == Some(id) && disk.capacity.is_some() {
+                disk.capacity = size.map(|size| size.bytes());
+            }
+        }
+    }
+
     /// A spec of one of the record's manifests. Its relative paths start where the manifest was last
     /// seen.
     pub fn spec_of(&self, desired: &EffectiveDesired) -> Spec {

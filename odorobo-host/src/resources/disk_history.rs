@@ -43,6 +43,11 @@ pub(crate) fn check_filesystem(disk: &DiskImage, context: &VmContext<'_>) -> Res
 pub(crate) fn describe(disk: &DiskImage) -> KnownDisk {
     let mut known = KnownDisk::of_storage(&disk.storage, disk.path.clone());
     known.location = locate(&disk.path);
+    if disk.storage.format() == DiskFormat::Raw {
+        let existing = Header::of_disk(&disk.path, DiskFormat::Raw).ok();
+        let when_created = disk.storage.size.map(|size| size.bytes());
+        known.capacity = existing.map(|header| header.size).or(when_created);
+    }
     if known.base.is_some()
         && let Ok(header) = Header::of_disk(&disk.path, DiskFormat::Qcow2)
         && header.backing_file.is_none()

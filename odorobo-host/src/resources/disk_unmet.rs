@@ -46,7 +46,7 @@ fn unmet_size(disk: &DiskImage, header: &Header, record: Option<&Record>) -> Opt
         return None;
     }
     let fix = if has > wanted {
-        if !disk_growth::is_size_edited(storage, record) {
+        if !disk_growth::is_size_edited(disk, record) {
             return None;
         }
         format!("write `size: {has}`, since making it smaller would lose data")

@@ -89,7 +89,11 @@ pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
         changes.push(Change::Keys(wanted.keys.clone()));
     }
     if let Some(info) = observed.info {
-        let drifts = hardware::between(&info.config, wanted.config, observed.real_path);
+        let mut drifts = hardware::between(&info.config, wanted.config, observed.real_path);
+        // A NIC that was plugged in is the VMM's last, wherever it stands in the manifest.
+        if !are_nics_reordered(observed.launched, wanted.desired) {
+            drifts.retain(|drift| *drift != Drift::Nic(DeviceChange::Reordered));
+        }
         let left_to_guest = left_to_guest(observed, info, &drifts);
         changes.extend(drifts.into_iter().map(Change::Hardware));
         changes.extend(left_to_guest);
@@ -104,6 +108,15 @@ pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
         }
     }
     changes
+}
+
+fn are_nics_reordered(old: &EffectiveDesired, new: &EffectiveDesired) -> bool {
+    let old_keys = nic_keys(&old.networks);
+    let old_position = |key: &String| old_keys.iter().position(|old_key| old_key == key);
+    !nic_keys(&new.networks)
+        .iter()
+        .filter_map(old_position)
+        .is_sorted()
 }
 
 fn seed_changes(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {

@@ -6,6 +6,7 @@ use super::class::{Class, Verdict};
 use super::compare::{Observed, Wanted};
 use super::live::{Growth, Medium};
 use crate::config::{HotplugMethod, Nic, VmConfig, VmInfo};
+use crate::manifest::SEED_DISK_ID;
 use crate::plan::TAPS_IN_SYSFS;
 use crate::values::Arch;
 
@@ -20,7 +21,8 @@ const CAN_PLUG: Verdict = Class::Live.because("the VMM can plug it in");
 
 const FROM_STOCK_FLAG: &str = "a stock flag sets it, and the VMM reads those only when it starts";
 const NOT_FROM_MANIFEST: &str = "no `storage` or `networks` has put it there";
-const UNDER_OTHER_ID: &str = "the running VM has the same device or the same id in another place";
+const UNDER_OTHER_ID: &str =
+    "the VM has this device under another id, or another device under this id";
 const SERVED_BY_PASST: &str = "passt starts and ends with the VMM";
 
 /// What a VM's architecture and the release of its VMM allow.
@@ -95,7 +97,7 @@ impl Hotplug<'_> {
         }
         match growth.medium {
             Medium::File => Ok(Class::Live.because("the VMM can grow a file that has no base")),
-            Medium::BlockDevice => {
+            Medium::GrownByOwner => {
                 Ok(Class::Live.because("the VMM can tell the guest its new size"))
             }
             Medium::Overlay => Err("the VMM cannot grow an overlay, so the next start does"),
@@ -114,6 +116,15 @@ impl Hotplug<'_> {
             .ok_or(FROM_STOCK_FLAG)?;
         if has.has_device(&storage.id) || self.has_file(has, path) {
             return Err(UNDER_OTHER_ID);
+        }
+        let is_first = self.wanted.desired.storage.first() == Some(storage);
+        if is_first
+            && has
+                .disks
+                .iter()
+                .any(|disk| disk.id.as_deref() != Some(SEED_DISK_ID))
+        {
+            return Err("it is the first disk, and so the one that the VM is to boot from");
         }
         let admits =
             |path, for_writing| has.landlock_admits(&(self.observed.real_path)(path), for_writing);

@@ -72,6 +72,6 @@ pub enum Medium {
     File,
     /// A qcow2 file with a backing file.
     Overlay,
-    /// A block device, which its owner has grown already.
-    BlockDevice,
+    /// A block device or a raw file that has its size already, so only the guest must be told.
+    GrownByOwner,
 }

@@ -27,6 +27,6 @@ pub use inputs::{Firmware, HostFacts, Incoming, StartOptions};
 pub use mode::Mode;
 pub use requirements::TAPS_IN_SYSFS;
 pub use resources::{CidRequest, DiskImage, Passt, Resources, StockDisk, Tap};
-pub use slots::NicSlots;
+pub use slots::{NicSlots, carry_slots};
 pub use snapshot::Snapshot;
 pub use sockets::{MAX_VSOCK_PATH, Sockets};

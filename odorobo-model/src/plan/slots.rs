@@ -7,11 +7,36 @@ use std::collections::BTreeMap;
 
 use crate::config::{PciSlots, VmConfig};
 use crate::diagnostic::Diagnostic;
-use crate::manifest::nic_keys;
+use crate::manifest::{Network, nic_keys};
 use crate::spec::Spec;
 
 /// The PCI slot of each of a VM's NICs, by the NIC's key.
 pub type NicSlots = BTreeMap<String, u8>;
+
+/// The slots of `earlier`, under the keys that their NICs have in `wanted`.
+///
+/// A NIC is known by its MAC address, since its key changes if it is renamed, or if an earlier NIC
+/// of the same network goes. One whose address has been edited is known by its key.
+pub fn carry_slots(
+    slots: &NicSlots,
+    earlier: &BTreeMap<String, Network>,
+    wanted: &BTreeMap<String, Network>,
+) -> NicSlots {
+    let mut unclaimed = slots.clone();
+    let mut carried = NicSlots::new();
+    for (key, nic) in wanted {
+        let same_nic = earlier
+            .iter()
+            .find(|(_, old)| old.mac_address == nic.mac_address);
+        if let Some(slot) = same_nic.and_then(|(old_key, _)| unclaimed.remove(old_key)) {
+            carried.insert(key.clone(), slot);
+        }
+    }
+    for (key, slot) in unclaimed {
+        carried.entry(key).or_insert(slot);
+    }
+    carried
+}
 
 /// Pins the NICs of `config` that come from the manifest, which are its first, and returns their
 /// slots. `earlier` has the slots that the VM's NICs have had.

@@ -128,8 +128,8 @@ impl PublicKeys {
             "an SSH key that was removed from the manifest still has access, \
              since cloud-init only adds keys: {removed}"
         );
-        let fix = "`ch-odorobo apply --live` revokes a key of `ssh_authorized_keys`; or delete it \
-            from authorized_keys in the guest, and then run `ch-odorobo apply --forget-removed-keys`";
+        let fix = "`ch-odorobo apply --live` has the agent revoke a key of `ssh_authorized_keys`; \
+            or delete it from authorized_keys in the guest, and then run `ch-odorobo apply --forget-removed-keys`";
         Some(Diagnostic::warning(message).fix(fix))
     }
 }

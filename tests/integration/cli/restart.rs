@@ -1,6 +1,8 @@
 //! `restart`, and a VM's name in the place of its manifest.
 
-use crate::rig::{Host, Test};
+use rustix::process::Signal;
+
+use crate::rig::{Host, Test, eventually};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -8,6 +10,8 @@ pub fn tests() -> Vec<Test> {
         a_restart_takes_the_manifest_and_keeps_the_flags,
         a_vm_that_would_not_start_again_is_left_running,
         a_guest_that_stays_up_is_restarted_only_by_force,
+        a_start_that_fails_says_that_the_vm_is_down,
+        a_stop_leaves_the_next_start_alone,
         a_name_stands_for_its_manifest,
         a_name_never_reaches_another_vm,
     ]
@@ -78,6 +82,31 @@ fn a_guest_that_stays_up_is_restarted_only_by_force() {
     );
     assert_eq!(vcpus(&host), 1);
     host.cli("restart vm --force").ok();
+    assert_eq!(vcpus(&host), 2);
+}
+
+fn a_start_that_fails_says_that_the_vm_is_down() {
+    let host = Host::idle();
+    start_and_edit(&host, "");
+    let restart = host.cli("restart vm").env("ODOROBO_VMM", "/bin/false");
+    assert_has!(restart.fails(), "vm is now stopped");
+}
+
+/// The `stop` is held still while its VMM ends and another takes its place.
+fn a_stop_leaves_the_next_start_alone() {
+    let mut host = Host::idle();
+    host.set_env("ODOROBO_STAND_IN", "deaf");
+    start_and_edit(&host, "");
+    // `stop` resumes a paused guest, which shows that it has found its VMM.
+    host.order("vm", "vm.pause");
+    let mut stop = host.cli("stop vm --timeout 20").spawn();
+    eventually("`stop` has begun", || {
+        host.vm_info("vm")["state"] == "Running"
+    });
+    stop.signal(Signal::STOP);
+    host.cli("restart vm --force").ok();
+    stop.signal(Signal::CONT);
+    assert!(stop.wait().success());
     assert_eq!(vcpus(&host), 2);
 }
 

@@ -71,13 +71,7 @@ impl Lines {
             if edit.class == Class::Live && !parts.contains(&edit.what) {
                 parts.push(edit.what);
             } else if edit.class == Class::Never && edit.what == KEYS {
-                self.add(
-                    "note",
-                    &format!(
-                        "{KEYS}: nothing will {}, because {}",
-                        edit.change, edit.reason
-                    ),
-                );
+                self.add("note", &format!("{KEYS}: {}: {}", edit.change, edit.reason));
             }
         }
         if !parts.is_empty() {

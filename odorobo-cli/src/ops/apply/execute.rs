@@ -60,7 +60,7 @@ pub fn apply(
     record.findings.sources = sources;
     keys.store_in(&mut record);
     report_record(&vm.machine.record, &record, &planned.spec, &mut outcome);
-    outcome.notes.extend(keys.notes(&planned.spec));
+    outcome.notes.extend(keys.notes(&planned.spec, options));
     outcome.keys_go_live = keys.are_owed();
     if !options.dry_run {
         execute(&mut vm, &mut planned, record, &mut outcome, warnings)?;

@@ -73,10 +73,10 @@ impl Keys {
         record.findings.guest_keys = Some(self.in_guest.clone());
     }
 
-    /// Names the keys that keep their access, unless an edit that is owed does so.
-    pub fn notes(&self, spec: &Spec) -> Vec<Diagnostic> {
+    /// Names the keys that keep their access, unless the edits that `--live` lists do so.
+    pub fn notes(&self, spec: &Spec, options: Options) -> Vec<Diagnostic> {
         let mut given = self.of_all_seeds.clone();
-        if self.are_owed() && spec.agent().is_some() {
+        if options.live.is_some() {
             given = given.without(&self.changes.revoke);
         }
         let mut notes = Vec::from_iter(given.warning_if_removed(&spec.public_keys));

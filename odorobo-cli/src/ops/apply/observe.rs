@@ -88,7 +88,7 @@ pub fn plan(spec: Spec, vm: Option<&LockedVm<'_>>, dirs: &Dirs) -> Result<Planne
     }
     let mut facts = gather_facts(&spec, &dirs, false);
     if let Some(vm) = vm {
-        facts.nic_slots = nic_slots(&vm.machine.record, &dirs);
+        facts.nic_slots = nic_slots(&spec, &vm.machine.record, &dirs);
     }
     PlannedLaunch::of_spec(spec, &options, facts, Registry::open(&dirs)?)
 }

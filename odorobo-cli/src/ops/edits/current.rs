@@ -8,6 +8,7 @@ use odorobo_model::spec::{Checks, Spec};
 
 /// A VM's manifest. If it cannot be read, or no longer describes this VM, the record stands in.
 pub struct CurrentManifest {
+    /// Whether it can be read with all its payloads.
     pub is_readable: bool,
     pub seed: Option<Summary>,
     /// The manifest without its payloads, if its files have changed since they were last applied.
@@ -38,7 +39,14 @@ impl CurrentManifest {
                 seed: spec.take_seed().map(|seed| seed.summary),
                 edited: Some(spec),
             },
-            Ok(_) | Err(_) => as_recorded(false),
+            Ok(_) => as_recorded(false),
+            // A credential is there only for its unit, and the rest can be compared without it.
+            Err(_) => Self {
+                edited: manifest_file::load_again(path, Checks::ManifestOnly, env)
+                    .ok()
+                    .filter(|spec| spec.id == record.id),
+                ..as_recorded(false)
+            },
         }
     }
 }

@@ -15,6 +15,9 @@ use super::edit::{Edit, State};
 /// The `what` of an edit of the SSH keys.
 pub const KEYS: &str = "ssh_authorized_keys";
 
+const KEYS_BY_HAND: &str = "add `vsock.agent`; or edit authorized_keys in the guest, and then run \
+    `apply --forget-removed-keys`, which settles added keys too";
+
 /// A part of a VM, and how it changes.
 type Words = (&'static str, String);
 
@@ -49,8 +52,10 @@ pub fn describe(Classed { change, verdict }: &Classed) -> Option<Edit> {
         Change::Edited(field) | Change::Overridden(field) => describe_edited(field),
     };
     let mut edit = Edit::pending(*verdict, what, text);
-    if verdict.class == Class::Never && !matches!(change, Change::Keys(_)) {
-        edit.state = State::NoEffect;
+    match (verdict.class, change) {
+        (Class::Never, Change::Keys(_)) => edit.detail = Some(KEYS_BY_HAND.to_owned()),
+        (Class::Never, _) => edit.state = State::NoEffect,
+        _ => {}
     }
     Some(edit)
 }

@@ -8,7 +8,7 @@ use crate::rig::{Cmd, Host, Test};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] a_new_disk_passes_the_checks_of_a_start, a_paused_vm_is_left_alone;
+        [] a_new_disk_passes_the_checks_of_a_start, a_paused_vm_is_left_alone, a_new_first_disk_takes_a_restart;
         [Root, Native]
         only_live_changes_the_vm_and_only_unplug_removes,
         each_edit_has_its_class_and_a_dry_run_agrees,
@@ -155,6 +155,23 @@ fn list_info_and_doctor_show_what_is_pending() {
         (&observed["pending"], &observed["restart_required"]),
         (&json!([]), &json!(false))
     );
+
+    // A payload that cannot be read hides no other edit. A manifest that cannot be read does.
+    host.edit(
+        "vm.yaml",
+        "cloud_init: {}",
+        "cloud_init: {user_data: {credential: absent}}",
+    );
+    host.edit("vm.yaml", "{vcpus: 2", "{vcpus: 3");
+    assert_eq!(
+        host.cli("list").exits(0).stderr,
+        "vm: pending: live (cpus)\n"
+    );
+    host.edit("vm.yaml", "{vcpus: 3", "{vcpu: 3");
+    assert_has!(
+        host.cli("list").exits(0).stderr,
+        "its manifest cannot be read"
+    );
 }
 
 fn a_change_that_fails_holds_up_no_other() {
@@ -239,4 +256,19 @@ fn a_paused_vm_is_left_alone() {
     );
     host.order("vm", "vm.resume");
     host.cli("apply vm --live").ok();
+}
+
+fn a_new_first_disk_takes_a_restart() {
+    let host = Host::idle();
+    host.manifest("vm", "storage: [{id: root, uri: root, size: 1MiB}]");
+    host.cli("run --detach vm.yaml").ok();
+    host.edit(
+        "vm.yaml",
+        "storage: [",
+        "storage: [{id: new, uri: new, size: 1MiB}, ",
+    );
+    assert_eq!(
+        in_state(&edits(&host, "--live", 3), "pending"),
+        ["restart new added"]
+    );
 }

@@ -63,6 +63,10 @@ pub fn leaves_its_part_pending_until_it_reboots(host: &Host) {
     // What the guest has yet to give up cannot be given to it anew.
     host.manifest("vm", &SMALL.replace("{vcpus: 1", "{vcpus: 2"));
     assert_has!(
+        host.cli("apply vm --live --dry-run").exits(3).text(),
+        "has not given up the vCPUs"
+    );
+    assert_has!(
         host.cli("apply vm").words(LIVE).exits(3).text(),
         "has not given up the vCPUs that were removed earlier",
         "has not ejected the earlier device"

@@ -9,6 +9,9 @@ pub fn tests() -> Vec<Test> {
         only_an_edit_of_size_grows_a_disk,
         no_edit_shrinks_a_disk,
         an_overlay_grows_at_the_next_start_that_boots,
+        a_file_that_has_been_replaced_is_not_resized,
+        the_guest_is_told_of_a_file_that_was_grown_by_hand,
+        a_disk_grows_under_a_new_id_too,
         a_read_only_disk_stays_as_it_is;
     ]
 }
@@ -107,4 +110,49 @@ fn a_read_only_disk_stays_as_it_is() {
     assert_has!(host.cli("apply vm --live").exits(3).text(), "never: disks");
     host.cli("restart vm").ok();
     assert_eq!(size_of(&host, "a"), 4096);
+}
+
+/// The VMM would resize the file that it has open, which is larger.
+fn a_file_that_has_been_replaced_is_not_resized() {
+    let host = Host::idle();
+    start_with(&host, "size: 4MiB");
+    host.command("mv a earlier").ok();
+    host.command("truncate -s 1M a").ok();
+    for (old, new) in [("size: 4MiB", "size: 2MiB"), ("size: 2MiB", "size: 8MiB")] {
+        host.edit("vm.yaml", old, new);
+        assert_has!(
+            host.cli("apply vm --live").exits(3).text(),
+            "not known to be the file"
+        );
+        assert_eq!(
+            [size_of(&host, "earlier"), size_of(&host, "a")],
+            [4 * MIB, MIB]
+        );
+    }
+}
+
+fn the_guest_is_told_of_a_file_that_was_grown_by_hand() {
+    let host = Host::idle();
+    start_with(&host, "size: 1MiB");
+    host.command("truncate -s 2M a").ok();
+    host.edit("vm.yaml", "size: 1MiB", "size: 2MiB");
+    assert_eq!(
+        in_state(&edits(&host, "--live", 0), "done"),
+        ["live a: bytes: 1048576 -> 2097152"]
+    );
+
+    // A guest that has been started with the larger file knows its size.
+    host.command("truncate -s 3M a").ok();
+    host.cli("restart vm").ok();
+    host.edit("vm.yaml", "size: 2MiB", "size: 3MiB");
+    assert_eq!(host.cli("list").exits(0).stderr, "");
+    assert_eq!(host.cli("apply vm").ok(), "vm is up to date\n");
+}
+
+fn a_disk_grows_under_a_new_id_too() {
+    let host = Host::idle();
+    start_with(&host, "size: 1MiB");
+    host.manifest("vm", "storage: [{id: b, uri: a, size: 2MiB}]");
+    host.cli("restart vm").ok();
+    assert_eq!(size_of(&host, "a"), 2 * MIB);
 }

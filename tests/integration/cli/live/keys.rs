@@ -51,7 +51,11 @@ fn a_revocation_stays_pending_over_a_reboot_a_stop_and_a_start() {
             host.cli("list").exits(0).stderr,
             "live (ssh_authorized_keys)"
         );
-        assert_pending("");
+        assert_has!(
+            host.cli("apply vm").exits(3).text(),
+            "still has access",
+            "(ann)"
+        );
         assert_pending(LIVE);
     }
     host.order("vm", "vm.reboot");

@@ -39,8 +39,8 @@ fn the_next_apply_reports_what_is_left_and_finishes_or_undoes_it() {
         |_| {
             let report = host.cli(APPLY).arg("--dry-run").run().text();
             for (change, is_made) in edits_made(&host) {
-                // A tap that has been moved is not known to be, until the record says so.
-                let may_be_reported_twice = change.starts_with("lan");
+                // These two are not known to be in place, until the record says so.
+                let may_be_reported_twice = change.starts_with("lan") || change.starts_with("root");
                 let is_reported = report.lines().any(|line| {
                     line.strip_prefix("live: ")
                         .and_then(|edit| edit.split_once(": "))

@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
     tests![[Root, Native]
         nics_keep_their_slots_and_a_start_puts_disks_in_order,
         a_vm_of_an_earlier_release_keeps_its_slots,
+        a_nic_is_known_by_its_mac_address_or_else_by_its_id,
         a_stock_flag_that_takes_a_slot_is_warned_of,
     ]
 }
@@ -162,4 +163,21 @@ fn a_stock_flag_that_takes_a_slot_is_warned_of() {
     let start = host.cli("run --detach vm -- --disk path=stock,image_type=raw,pci_device_id=1");
     assert_has!(start.exits(0).stderr, "takes this NIC's PCI slot 1");
     assert_eq!(slots_of(&host)["lan"], 2);
+}
+
+fn a_nic_is_known_by_its_mac_address_or_else_by_its_id() {
+    enter_network(BRIDGES);
+    let host = Host::idle();
+    let nic =
+        |id, number| format!("{{id: {id}, bridge: br0, mac_address: '02:00:00:00:00:0{number}'}}");
+    host.manifest(
+        "vm",
+        &format!("networks: [{}, {}]", nic("lan", 1), nic("lan", 2)),
+    );
+    host.register("vm").ok();
+    for (id, number) in [("lan", 2), ("renamed", 2), ("renamed", 3)] {
+        host.manifest("vm", &format!("networks: [{}]", nic(id, number)));
+        host.cli("restart vm").ok();
+        assert_eq!(slots_of(&host)[id], 2, "{id} {number}");
+    }
 }

@@ -18,6 +18,21 @@ fn wanted_memory(vm: &LiveVm<'_, '_>) -> u64 {
     vm.planned.spec.desired.compute.memory_bytes.bytes()
 }
 
+fn removal_is_unfinished() -> Error {
+    Error::guest("the guest has not given up the vCPUs that were removed earlier")
+        .fix("`apply --live` again once it has, or after a reboot")
+}
+
+pub fn check_vcpus(vm: &LiveVm<'_, '_>) -> Result<()> {
+    let wanted = Some(wanted_vcpus(vm));
+    let requested = vm.info()?.config.cpus.boot;
+    let present = vm.machine().actual_vcpus();
+    if present > requested && wanted != present && wanted != requested {
+        return Err(removal_is_unfinished());
+    }
+    Ok(())
+}
+
 pub fn request_vcpus(vm: &mut LiveVm<'_, '_>) -> Result<()> {
     let wanted = wanted_vcpus(vm);
     let requested = vm.info()?.config.cpus.boot.unwrap_or(wanted);
@@ -42,10 +57,7 @@ pub fn request_vcpus(vm: &mut LiveVm<'_, '_>) -> Result<()> {
         return Ok(());
     }
     match vm.api()?.resize_vcpus(wanted) {
-        Err(error) if error.awaits_vcpu_removal() => Err(Error::guest(
-            "the guest has not given up the vCPUs that were removed earlier",
-        )
-        .fix("`apply --live` again once it has, or after a reboot")),
+        Err(error) if error.awaits_vcpu_removal() => Err(removal_is_unfinished()),
         outcome => outcome.cannot("change the number of vCPUs"),
     }
 }

@@ -1,7 +1,6 @@
 //! Plugs a disk into a running VM, and grows one that it has.
 
 use odorobo_host::launch::HotDisk;
-use odorobo_host::registry::SettledSize;
 use odorobo_host::resources::disk_growth::{self, LEFT_TO_GUEST};
 use odorobo_model::config::{Disk, PciSlots};
 use odorobo_model::diagnostic::{Context, Error, Result};
@@ -65,14 +64,16 @@ pub fn describe_added(vm: &LiveVm<'_, '_>, id: &str) -> String {
     }
 }
 
-/// The edit is settled only afterwards. A file that has its size already is not grown again.
+pub fn check_growth(vm: &LiveVm<'_, '_>, growth: &Growth) -> Result<()> {
+    disk_growth::check_live(image_of(vm, &growth.id)?, growth.to, vm.record())
+}
+
+/// The edit is settled only afterwards, so that a kill cannot lose it.
 pub fn grow(vm: &mut LiveVm<'_, '_>, growth: &Growth) -> Result<()> {
     let image = image_of(vm, &growth.id)?;
-    disk_growth::grow_live(image, growth.to, vm.api()?)?;
-    let size = SettledSize(image.storage.size);
-    vm.locked.note(|record| {
-        record.findings.disk_sizes.insert(growth.id.clone(), size);
-    })
+    disk_growth::grow_live(image, growth.to, vm.record(), vm.api()?)?;
+    vm.locked
+        .note(|record| record.note_growth(&growth.id, image.storage.size))
 }
 
 pub fn describe_grown() -> String {

@@ -134,7 +134,9 @@ impl<'a> Step<'a> {
             return Err(Error::guest(message).fix("`apply --live` again once it runs"));
         }
         match self {
-            Self::Keys(_) | Self::Vcpus | Self::Memory | Self::Grow(_) => Ok(()),
+            Self::Keys(_) | Self::Memory => Ok(()),
+            Self::Vcpus => compute::check_vcpus(vm),
+            Self::Grow(growth) => disks::check_growth(vm, growth),
             Self::AddDisk(id) => disks::check_addition(vm, id),
             Self::AddNic(id) => nics::check_addition(vm, id),
             Self::MoveTap(key) => nics::check_move(vm, key),
