@@ -6,7 +6,7 @@ use super::*;
 use crate::config::{VmConfig, VmInfo, VmState};
 use crate::manifest::SeedFile;
 use crate::plan::{Plan, StartOptions};
-use crate::seed::KeyChanges;
+use crate::seed::{GuestKeys, KeyChanges};
 use crate::spec::Spec;
 use crate::testing::vm_from;
 use crate::testing_host::{RECORDED, Recorded, facts_for, stock_flags};
@@ -117,12 +117,17 @@ impl Vm {
             seeds: &self.seeds,
             real_path: Path::to_path_buf,
         };
+        let mut keys = KeyChanges::default();
+        if launched.cloud_init.is_some() && spec.seed.is_some() {
+            let in_guest = GuestKeys::new(Some("one"), launched.authorized_keys());
+            keys = in_guest.changes_for(spec.desired.authorized_keys());
+        }
         let wanted = Wanted {
             desired: &spec.desired,
             config: &planned_config(&spec, self.flags, leased),
             seed: spec.seed.as_ref().map(|seed| &seed.summary),
             growths: &[],
-            keys: &KeyChanges::default(),
+            keys: &keys,
             keys_go_live: false,
         };
         let mut classed = Vec::new();
