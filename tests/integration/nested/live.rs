@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::moves;
-use crate::cli::live::slots_of;
 use crate::guest::keys;
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Cmd, Host, Test, eventually, guests};
@@ -291,7 +290,15 @@ fn debian_keeps_its_changes_over_a_snapshot_and_a_migration() {
     assert_eq!(target.observed("vm")["pending"], json!([]));
 
     // The target has never started this VM, and learns the NICs' slots from the guest.
-    let nic_slots = || ["lan", "wan"].map(|nic| slots_of(&target)[nic]);
+    let nic_slots = || {
+        let tree = &target.remote("vm", "info").json()["device_tree"];
+        let address_of = |nic| {
+            tree[format!("_virtio-pci-{nic}")]["pci_bdf"]
+                .as_str()
+                .map(str::to_owned)
+        };
+        ["lan", "wan"].map(|nic| address_of(nic).unwrap())
+    };
     let before = nic_slots();
     target.cli("restart vm --force").ok();
     assert_eq!(nic_slots(), before);
