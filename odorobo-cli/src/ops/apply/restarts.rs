@@ -137,6 +137,9 @@ mod tests {
         };
         let reported = [Restart::new("disks", "`storage` changed")];
         assert_eq!(lines_for(DiskField::Uri, true), reported);
+        // With a VM to compare with, a size is judged by the disk itself.
+        assert_eq!(lines_for(DiskField::Size, true), []);
+        assert_eq!(lines_for(DiskField::Size, false), reported);
         // No restart would apply this one.
         assert_eq!(lines_for(DiskField::Base, true), []);
         assert_eq!(lines_for(DiskField::Base, false), reported);
