@@ -160,6 +160,11 @@ impl Memory {
     pub fn ceiling(&self) -> Option<u64> {
         Some(self.size?.saturating_add(self.hotplug_size?))
     }
+
+    /// Whether the VM has a virtio-mem device.
+    pub(crate) fn has_virtio_mem(&self) -> bool {
+        self.hotplug_method == Some(HotplugMethod::VirtioMem) && self.hotplug_size.is_some()
+    }
 }
 
 /// How memory is added to a running guest.

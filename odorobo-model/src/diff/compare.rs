@@ -10,7 +10,7 @@ use super::hardware::{self, DeviceChange, Drift, Transition};
 use super::live::{DeviceKind, Growth, LiveChanges};
 use super::overrides::is_overridden;
 use super::seeds::Seeds;
-use crate::config::{HotplugMethod, VmConfig, VmInfo};
+use crate::config::{VmConfig, VmInfo};
 use crate::manifest::{Network, nic_keys};
 use crate::seed::{KeyChanges, Summary};
 use crate::spec::EffectiveDesired;
@@ -164,8 +164,7 @@ fn left_to_guest(observed: Observed<'_>, info: &VmInfo, drifts: &[Drift]) -> Vec
             changes.push(Change::OfflineVcpus);
         }
     }
-    if config.memory.hotplug_method == Some(HotplugMethod::VirtioMem)
-        && config.memory.hotplug_size.is_some()
+    if config.memory.has_virtio_mem()
         && !drifts.iter().any(|drift| matches!(drift, Drift::Memory(_)))
         && let Some(values) = unmet(info.actual_memory, config.memory.requested())
     {

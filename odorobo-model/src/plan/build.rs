@@ -6,7 +6,7 @@ use super::resources::{CidRequest, DiskImage, Resources, StockDisk};
 use super::slots::{self, NicSlots};
 use super::sockets::Sockets;
 use super::{consoles, defaults, devices, requirements, stock_flags, warnings};
-use crate::config::{HotplugMethod, VmConfig, Vsock};
+use crate::config::{VmConfig, Vsock};
 use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::manifest::VSOCK_ID;
 use crate::spec::Spec;
@@ -171,8 +171,7 @@ fn check_vcpus(config: &VmConfig) -> Result<()> {
 
 /// `config` does not have the manifest's vsock device yet.
 fn check_device_count(spec: &Spec, config: &VmConfig) -> Result<()> {
-    let has_virtio_mem = config.memory.hotplug_method == Some(HotplugMethod::VirtioMem)
-        && config.memory.hotplug_size.is_some();
+    let has_virtio_mem = config.memory.has_virtio_mem();
     let count = config.devices_on_first_segment()
         + usize::from(spec.desired.vsock.is_some())
         + usize::from(has_virtio_mem);
