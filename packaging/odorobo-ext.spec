@@ -56,6 +56,7 @@ Requires(postun): coreutils
 # removal shuts the VMs down.
 Conflicts:      odorobo-ext < 0.1.0-2
 Recommends:     cloud-hypervisor >= 53
+Recommends:     /usr/bin/curl
 Recommends:     passt
 Recommends:     qemu-img
 Suggests:       openssh-clients
@@ -116,6 +117,7 @@ fi
 %preun -n ch-odorobo
 # Without ch-odorobo, the units could no longer shut their guests down.
 if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then
+    systemctl stop odorobo-sync.timer odorobo-sync.service || :
     systemctl stop 'odorobo-vm@*.service' || :
 fi
 
@@ -123,6 +125,7 @@ fi
 # The registry, /var/lib/odorobo, is no part of the package, and stays.
 if [ "$1" = 0 ]; then
     rm -f /etc/systemd/system/multi-user.target.wants/odorobo-vm@*.service || :
+    rm -f /etc/systemd/system/timers.target.wants/odorobo-sync.timer || :
     if [ -d /run/systemd/system ]; then
         systemctl daemon-reload || :
     fi
@@ -142,6 +145,8 @@ fi
 %{own_folder}/unit
 %dir %{_sysconfdir}/odorobo
 %dir %{_sysconfdir}/odorobo/vms
+%{_prefix}/lib/systemd/system/odorobo-sync.service
+%{_prefix}/lib/systemd/system/odorobo-sync.timer
 %{_prefix}/lib/systemd/system/odorobo-vm@.service
 %{_prefix}/lib/tmpfiles.d/odorobo-ext.conf
 %{_datadir}/odorobo

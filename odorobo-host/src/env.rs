@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::plan::VmFolder;
+use odorobo_model::spec::SYSTEM_STATE_FOLDER;
 use odorobo_model::values::VmId;
 
 use crate::files;
@@ -37,6 +38,8 @@ pub struct Environment {
     pub user: Option<String>,
     /// Whether standard input and output are both a terminal.
     pub at_terminal: bool,
+    /// Whether standard error is a terminal, where a helper program may draw a progress bar.
+    pub shows_progress: bool,
     temp_dir: Option<PathBuf>,
     xdg_state_home: Option<PathBuf>,
     xdg_runtime_dir: Option<PathBuf>,
@@ -59,7 +62,7 @@ pub struct Dirs {
 impl Dirs {
     /// The folders of a server, where VMs run as root.
     pub fn system() -> Self {
-        Self::new("/var/lib/odorobo".into(), "/run/odorobo".into())
+        Self::new(SYSTEM_STATE_FOLDER.into(), "/run/odorobo".into())
     }
 
     /// These two folders, with the agent's file in its usual place.
@@ -105,6 +108,7 @@ impl Environment {
             home: path("HOME"),
             user: text("USER"),
             at_terminal: io::stdin().is_terminal() && io::stdout().is_terminal(),
+            shows_progress: io::stderr().is_terminal(),
             temp_dir: path("TMPDIR"),
             xdg_state_home: path("XDG_STATE_HOME"),
             xdg_runtime_dir: path("XDG_RUNTIME_DIR"),
@@ -152,6 +156,15 @@ impl Environment {
             dirs.agent_cids = file.clone();
         }
         Ok(dirs)
+    }
+
+    /// The state folder, for reading a manifest. A command that needs the folder itself fails in
+    /// [`dirs`](Self::dirs) if there is none, and any other can make do with a server's.
+    pub(crate) fn state_for_manifests(&self) -> PathBuf {
+        let state = self
+            .state_folder()
+            .and_then(|state| self.checked_folder(&state));
+        state.unwrap_or_else(|_| Dirs::system().state)
     }
 
     /// The folder for large temporary files. `/tmp` is often in memory, so it is not the default.

@@ -60,20 +60,22 @@ pub(crate) fn stamp(file: &fs::Metadata) -> Digest {
     )
 }
 
+/// The error for a file that has more than `limit` bytes.
+pub(crate) fn too_large(limit: usize) -> io::Error {
+    let message = format!("larger than the limit of {} MiB", limit >> 20);
+    io::Error::new(ErrorKind::FileTooLarge, message)
+}
+
 fn read_to_limit(file: File, limit: usize) -> io::Result<Vec<u8>> {
-    let too_large = || {
-        let message = format!("larger than the limit of {} MiB", limit >> 20);
-        io::Error::new(ErrorKind::FileTooLarge, message)
-    };
     let size = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
     if size > limit {
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     // A pipe has no size, so only reading past the limit shows that it is too large.
     let mut bytes = Vec::with_capacity(size);
     file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     Ok(bytes)
 }
@@ -115,9 +117,23 @@ pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|file| file.modified()).ok()
 }
 
+/// Whether it is certain that nothing has this path, not even a link that leads nowhere.
+pub fn is_gone(path: &Path) -> bool {
+    path.symlink_metadata()
+        .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
 /// Whether two paths lead to the same place.
 pub fn is_same_path(one: &Path, other: &Path) -> bool {
     one == other || real_path(one) == real_path(other)
+}
+
+/// Whether an open file is still the one at `path`. If it is not, its lock keeps nobody out.
+pub(crate) fn is_still_at(file: &File, path: &Path) -> Result<bool> {
+    let Some(at_path) = if_present(path.metadata()).cannot_at("inspect", path)? else {
+        return Ok(false);
+    };
+    Ok(at_path.ino() == file.metadata().cannot_at("inspect", path)?.ino())
 }
 
 /// Whether the path is a file that this user can run.

@@ -107,7 +107,7 @@ pub fn note_of_new_file(spec: &Spec, record: &Record) -> Option<Diagnostic> {
 }
 
 /// A VM's own file may change in any way. Another file must have the VM's name and disks.
-fn check_same_vm(spec: &Spec, record: &Record, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+pub fn check_same_vm(spec: &Spec, record: &Record, warnings: &mut Vec<Diagnostic>) -> Result<()> {
     let own_file = record.applied.manifest_path.as_deref();
     let is_own_file = match (own_file, &spec.origin.path) {
         (Some(own), Some(given)) => files::is_same_path(own, given),

@@ -6,19 +6,22 @@
 //!
 //! Each module uses only the modules before it: [`sys`], [`files`], [`filesystem`], [`volume`],
 //! [`vmm_lock`], [`deadline`], [`stream`], [`env`], [`seed_image`], [`firmware`], [`registry`],
-//! [`manifest_file`], [`api`], [`resources`], [`identity`], [`launch`], [`trial`].
+//! [`file_cache`], [`manifest_file`], [`manifest_folder`], [`api`], [`resources`], [`identity`],
+//! [`launch`], [`trial`].
 //!
 //! [`env`]: mod@env
 
 pub mod api;
 pub mod deadline;
 pub mod env;
+pub mod file_cache;
 pub mod files;
 pub mod filesystem;
 pub mod firmware;
 pub mod identity;
 pub mod launch;
 pub mod manifest_file;
+pub mod manifest_folder;
 pub mod registry;
 pub mod resources;
 pub mod seed_image;

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Diagnostic, Place};
-use crate::manifest::{Forward, Protocol};
+use crate::manifest::{BridgedAddress, Forward, Protocol};
 use crate::plan::Plan;
 use crate::spec::Spec;
 use crate::values::{Cid, Mac, VmId};
@@ -19,6 +19,7 @@ enum Claim {
     /// A disk or a base image, by its real path.
     Disk(PathBuf),
     Mac(Mac),
+    Address(BridgedAddress),
     Tap(String),
     Cid(Cid),
     VsockSocket(PathBuf),
@@ -48,33 +49,64 @@ impl Use {
 /// What the manifests that have been added ask for.
 #[derive(Default)]
 pub struct Claims {
-    /// The first place of each different use.
-    earlier: HashMap<Claim, Vec<(Use, Place)>>,
+    /// The first claimant of each different use.
+    earlier: HashMap<Claim, Vec<(Use, Claimant)>>,
+}
+
+/// What one manifest asks for, each thing with how it is used.
+pub struct ManifestClaims(Vec<(Claim, Use, Claimant)>);
+
+#[derive(Clone)]
+struct Claimant {
+    /// Where the value is written, which may be in a fragment.
+    place: Place,
+    manifest: String,
+}
+
+impl ManifestClaims {
+    /// `real_path` gives the one spelling that all paths to a file have in common.
+    pub fn of(spec: &Spec, plan: &Plan, real_path: fn(&Path) -> PathBuf) -> Self {
+        let mut claims = Vec::new();
+        for (claim, how, field) in claims_of(spec, plan, real_path) {
+            let claimant = Claimant {
+                place: spec.origin.place(&field),
+                manifest: spec.origin.name.clone(),
+            };
+            claims.push((claim, how, claimant));
+        }
+        Self(claims)
+    }
 }
 
 impl Claims {
     /// Adds a manifest, and returns a warning for each thing that it or an earlier one has asked
-    /// for already. `real_path` gives the one spelling that all paths to a file have in common.
-    pub fn add(
-        &mut self,
-        spec: &Spec,
-        plan: &Plan,
-        real_path: fn(&Path) -> PathBuf,
-    ) -> Vec<Diagnostic> {
+    /// for already.
+    pub fn add(&mut self, claims: ManifestClaims) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
-        for (claim, how, field) in claims_of(spec, plan, real_path) {
-            let place = spec.origin.place(&field);
+        for (claim, how, claimant) in claims.0 {
             let uses = self.earlier.entry(claim.clone()).or_default();
             if let Some((_, earlier)) = uses.iter().find(|(other, _)| how.clashes_with(*other)) {
-                let warning = Diagnostic::warning(format!("{claim} is also used at {earlier}"));
-                warnings.push(warning.fix(claim.fix()).at(place.clone()));
+                warnings.push(describe_clash(&claim, earlier, &claimant));
             }
             if uses.iter().all(|(other, _)| *other != how) {
-                uses.push((how, place));
+                uses.push((how, claimant));
             }
         }
         warnings
     }
+}
+
+fn describe_clash(claim: &Claim, earlier: &Claimant, later: &Claimant) -> Diagnostic {
+    let mut message = format!("{claim} is also used at {}", earlier.place);
+    if earlier.place.file != earlier.manifest || later.place.file != later.manifest {
+        message.push_str(&format!(
+            "; the manifests are {} and {}",
+            earlier.manifest, later.manifest
+        ));
+    }
+    Diagnostic::warning(message)
+        .fix(claim.fix())
+        .at(later.place.clone())
 }
 
 /// Each claim, with how it is used and the field that makes it.
@@ -122,6 +154,9 @@ fn claims_of(
             );
         }
     }
+    for (address, field) in desired.bridged_addresses() {
+        add(Claim::Address(address), Use::Exclusive, &field);
+    }
     for nic in plan.config.nics.iter().skip(desired.networks.len()) {
         if let Some(mac) = nic.mac {
             add(Claim::Mac(mac), Use::Exclusive, "desired.vmm_args");
@@ -163,6 +198,7 @@ impl Claim {
             Self::Disk(_) => "give each its own disk; overlays may share a `base` that none writes",
             Self::Name(_)
             | Self::Mac(_)
+            | Self::Address(_)
             | Self::Tap(_)
             | Self::Cid(_)
             | Self::VsockSocket(_)
@@ -178,6 +214,7 @@ impl Display for Claim {
             Self::Name(name) => write!(f, "the name {name}"),
             Self::Disk(path) => write!(f, "the disk {}", path.display()),
             Self::Mac(mac) => write!(f, "the MAC address {mac}"),
+            Self::Address(address) => write!(f, "the address {address}"),
             Self::Tap(name) => write!(f, "the tap {name}"),
             Self::Cid(cid) => write!(f, "CID {cid}"),
             Self::VsockSocket(path) => write!(f, "the socket {}", path.display()),

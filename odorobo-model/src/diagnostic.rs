@@ -34,6 +34,17 @@ pub struct Place {
     pub field: String,
 }
 
+impl Place {
+    /// A whole file.
+    pub fn of_file(path: &Path) -> Self {
+        Self {
+            file: path.display().to_string(),
+            position: None,
+            field: String::new(),
+        }
+    }
+}
+
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.file))?;
@@ -104,6 +115,14 @@ impl Diagnostic {
     pub fn into_warning(self) -> Self {
         Self {
             severity: Severity::Warning,
+            ..self
+        }
+    }
+
+    /// The same message as an error, where a warning is not let pass.
+    pub fn into_error(self) -> Self {
+        Self {
+            severity: Severity::Error,
             ..self
         }
     }
@@ -263,6 +282,14 @@ impl Error {
         self
     }
 
+    /// Replaces the fix of each diagnostic, where the lower layer's names a flag that the caller lacks.
+    pub fn with_fix(mut self, fix: String) -> Self {
+        for diagnostic in &mut self.diagnostics {
+            diagnostic.fix = Some(fix.clone());
+        }
+        self
+    }
+
     /// Gives a place to the diagnostics that have none.
     ///
     /// A fault that lies in a file is not one of usage, so such an error becomes `Invalid`.
@@ -317,6 +344,12 @@ impl Error {
             .iter()
             .find(|diagnostic| diagnostic.is_error());
         first.map_or("", |diagnostic| &diagnostic.message)
+    }
+
+    /// The first fix that its diagnostics have.
+    pub fn first_fix(&self) -> Option<&str> {
+        let mut diagnostics = self.diagnostics.iter();
+        diagnostics.find_map(|diagnostic| diagnostic.fix.as_deref())
     }
 
     /// The exit code of a program that ends with this error: 2 for wrong usage, and otherwise 1.

@@ -4,7 +4,7 @@
 //! its types are `Send + Sync`. It is not a stable interface; `odorobo-ext` is.
 //!
 //! Each module uses only the modules before it: [`text`], [`diagnostic`], [`values`], [`release`],
-//! [`yaml`], [`manifest`], [`seed`], [`lint`], [`spec`], [`config`], [`plan`], [`clashes`],
+//! [`yaml`], [`manifest`], [`seed`], [`lint`], [`config`], [`spec`], [`plan`], [`clashes`],
 //! [`diff`], [`trial`].
 #![forbid(unsafe_code)]
 

@@ -53,7 +53,7 @@ pub fn mime_message(parts: &[&str]) -> String {
 /// Decodes well-formed YAML with our own decoder.
 pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     let document = yaml::parse(text, Dialect::Manifest).unwrap();
-    yaml::decode(&document.root, "vm.yaml", |_, _| None)
+    yaml::decode(&document.root, &["vm.yaml"], |_, _| None)
 }
 
 /// Asserts that serde_json and our YAML decoder both read back the JSON that `value` writes.

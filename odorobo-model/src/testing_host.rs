@@ -1,5 +1,6 @@
 //! A made-up host for the tests of planning and comparing, and the stock VMM's recorded replies.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::config::{VmConfig, VmInfo};
@@ -24,6 +25,7 @@ pub fn facts_for(spec: &Spec) -> HostFacts {
         seed_images: folder.path().join("seeds"),
         folder,
         disks,
+        earlier_bases: BTreeMap::new(),
         firmware: Some(Firmware::Found("/fw".into())),
         nic_slots: NicSlots::new(),
     }

@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use crate::config::{Access, Disk, ImageType, LandlockRule, VmConfig};
 use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::lint::OtherReader;
-use crate::manifest::{Agent, CloudInit, DEFAULT_AGENT_PORT, Desired, Manifest, Network, Vsock};
+use crate::manifest::{
+    Agent, CloudInit, DEFAULT_AGENT_PORT, Manifest, Network, Vsock, WrittenDesired,
+};
 use crate::plan::Plan;
-use crate::seed::PayloadReader;
 use crate::spec::{Checks, Reading, SeedHistory, Spec};
 use crate::values::{Digest, Name, VmId};
 
@@ -19,13 +20,8 @@ const MAX_NAME_CHARS: usize = 200;
 
 /// The spec of a copy of `real`, which was made from `manifest`. It has no disks yet.
 ///
-/// Its warnings are notes on what the copy lacks. `reader` must give the bytes that it gave to `real`.
-pub fn copy_of(
-    real: &Spec,
-    manifest: Manifest,
-    id: VmId,
-    reader: &PayloadReader<'_>,
-) -> Result<Spec> {
+/// Its warnings are notes on what the copy lacks. `reading` must give the bytes that it gave to `real`.
+pub fn copy_of(real: &Spec, manifest: Manifest, id: VmId, reading: Reading<'_>) -> Result<Spec> {
     check_agent_would_start(real)?;
     let mut notes = Vec::new();
     let mut desired = manifest.desired;
@@ -52,10 +48,11 @@ pub fn copy_of(
     // The file describes the real VM, so no command may take it for the copy's.
     let mut origin = real.origin.clone();
     origin.path = None;
+    origin.forget_items_of("desired.vmm_args");
     let reading = Reading {
         checks: Checks::ReadOnly,
-        reader,
         history: &|_| SeedHistory::default(),
+        ..reading
     };
     let mut copy = Spec::from_manifest(manifest, origin, reading)?;
     // The seed has been made by now, with the real name as its host name.
@@ -132,7 +129,7 @@ fn self_contained_flags(real: &Spec, flags: &VmConfig, notes: &mut Vec<Diagnosti
 }
 
 fn adjust_cloud_init(
-    desired: &mut Desired,
+    desired: &mut WrittenDesired,
     lacks_a_nic: bool,
     real: &Spec,
     notes: &mut Vec<Diagnostic>,
@@ -194,18 +191,33 @@ pub fn disk_flags(real: &Plan, overlays: &[Overlay]) -> VmConfig {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
-    use crate::manifest::{self, Origin, SeedFile};
+    use crate::manifest::{self, FragmentReader, Origin, SeedFile};
+    use crate::seed::PayloadReader;
     use crate::testing::{ID, manifest_with, vm_with};
 
     const COPY_ID: &str = "01J8ZQ4M7T3V9XKD2B6RN5WC0J";
 
+    const NO_FRAGMENTS: FragmentReader<'_> = FragmentReader {
+        read_file: PayloadReader::NO_FILES.read_file,
+        real_path: &Path::to_owned,
+    };
+
     fn real_and_copy(lines: &str) -> (Spec, Spec) {
         let mut origin = Origin::new("vm.yaml".into(), None, "/vms".into());
-        let manifest = manifest::parse(manifest_with(lines).into(), &mut origin).unwrap();
+        let manifest =
+            manifest::parse(manifest_with(lines).into(), &mut origin, NO_FRAGMENTS).unwrap();
         let real = vm_with(lines).unwrap();
         let id = COPY_ID.parse().unwrap();
-        let copy = copy_of(&real, manifest, id, &PayloadReader::NO_FILES).unwrap();
+        let reading = Reading {
+            checks: Checks::All,
+            reader: &PayloadReader::NO_FILES,
+            state_folder: Path::new("/state"),
+            history: &|_| SeedHistory::default(),
+        };
+        let copy = copy_of(&real, manifest, id, reading).unwrap();
         (real, copy)
     }
 

@@ -10,11 +10,11 @@ use serde_json::json;
 
 use super::shared::succeeds_if;
 use crate::ops::check::{CheckResult, Checker};
-use crate::output;
+use crate::output::{self, Unrepeated};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Manifests, registered VMs' names, or - for standard input
+    /// Manifests, folders of them, registered VMs' names, or - for standard input
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Fail on warnings too
@@ -38,9 +38,10 @@ impl Args {
         let mut checker = Checker::new(checks, env);
         let mut all_pass = true;
         let mut reports = Vec::new();
-        for file in &self.files {
-            let name = file.display().to_string();
-            let result = checker.check_named(file);
+        // A fault in a shared fragment is found once for each manifest.
+        let messages = Unrepeated::default();
+        for result in self.files.iter().flat_map(|file| checker.check_named(file)) {
+            let name = result.file.display().to_string();
             let passes = !result
                 .findings
                 .iter()
@@ -54,6 +55,7 @@ impl Args {
                     "notes": result.notes,
                 }));
             } else {
+                messages.print(&result.findings);
                 print(&name, &result, passes)?;
             }
         }
@@ -65,11 +67,10 @@ impl Args {
 }
 
 fn print(name: &str, result: &CheckResult, passes: bool) -> Result<()> {
-    output::diagnostics(&result.findings);
     for note in &result.notes {
         output::line(format!("{name}: note: {note}"))?;
     }
-    if passes {
+    if passes && result.is_manifest {
         output::line(format!("{name}: ok"))?;
     }
     Ok(())

@@ -9,7 +9,7 @@ use odorobo_model::manifest;
 
 use super::{
     apply, check, connect, console, cp, doctor, exec, generate, import, info, init, inventory,
-    list, plan, restart, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, trial, wait,
+    list, plan, restart, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, sync, trial, wait,
 };
 use crate::output;
 
@@ -24,7 +24,7 @@ struct Cli {
 const AFTER_HELP: &str = "\
 VM is a name, an id or a manifest's path.
 
-Exit codes: 0 success; 1 failure or invalid input; 2 wrong usage; 3 a change is pending (apply).
+Exit codes: 0 success; 1 failure or invalid input; 2 wrong usage; 3 a change is pending (apply, sync).
 exec and ssh return the guest's.
 
 Environment: ODOROBO_VMM, ODOROBO_STATE_DIR, ODOROBO_RUNTIME_DIR.";
@@ -53,6 +53,8 @@ enum Command {
     Info(info::Args),
     /// Bring a VM up to date with its manifest, and say what is still pending
     Apply(apply::Args),
+    /// Make this host match a folder of manifests
+    Sync(sync::Args),
     /// Shut a VM down
     Stop(stop::Args),
     /// Shut a VM down, and start it from its manifest
@@ -106,6 +108,7 @@ fn run(command: Command, env: &Environment) -> Result<ExitCode> {
         Command::List(args) => args.run(env),
         Command::Info(args) => args.run(env),
         Command::Apply(args) => args.run(env),
+        Command::Sync(args) => args.run(env),
         Command::Stop(args) => args.run(env),
         Command::Restart(args) => args.run(env),
         Command::Rm(args) => args.run(env),

@@ -5,16 +5,17 @@ use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
+use odorobo_model::values::{HostAddress, Invalid, Url};
 
-use crate::ops::init::{self, Starter};
+use crate::ops::init::{self, Extending, Image, Starter};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The manifest to write, which must not exist. The default is standard output
     file: Option<PathBuf>,
-    /// A downloaded cloud image, qcow2 or raw. It is never written
-    #[arg(long, value_name = "FILE")]
+    /// A cloud image, qcow2 or raw. It is never written. One by URL is fetched, and its digest pinned
+    #[arg(long, value_name = "FILE|URL")]
     image: Option<PathBuf>,
     /// The VM's name. The default is the manifest's, less its extension
     #[arg(long)]
@@ -22,6 +23,12 @@ pub struct Args {
     /// An SSH public key. The default is the first in ~/.ssh
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+    /// Write only an id and a name, and extend this fragment for the rest. It may be given several times
+    #[arg(long, value_name = "FRAGMENT", conflicts_with_all = ["image", "key"])]
+    extends: Vec<PathBuf>,
+    /// With --extends, an address for the first NIC, such as 192.0.2.11/24. It may be given several times
+    #[arg(long, requires = "extends", value_parser = parse_address)]
+    address: Vec<HostAddress>,
 }
 
 impl Args {
@@ -30,16 +37,31 @@ impl Args {
         let file_stem = file
             .and_then(Path::file_stem)
             .map(|stem| stem.to_string_lossy());
-        let starter = Starter {
-            name: self
-                .name
-                .as_deref()
-                .or(file_stem.as_deref())
-                .unwrap_or("vm"),
-            image: self.image.as_deref(),
-            key_file: self.key.as_deref(),
+        let name = self
+            .name
+            .as_deref()
+            .or(file_stem.as_deref())
+            .unwrap_or("vm");
+        if let Some(file) = file {
+            // This is found before a download, and again when the file is created.
+            init::check_is_new(file)?;
+        }
+        let text = if self.extends.is_empty() {
+            let starter = Starter {
+                name,
+                image: self.image.clone().map(image_of).transpose()?,
+                key_file: self.key.as_deref(),
+            };
+            output::with_warnings(|warnings| init::manifest(&starter, env, warnings))?
+        } else {
+            let new = Extending {
+                name,
+                fragments: &self.extends,
+                addresses: &self.address,
+                file,
+            };
+            output::with_warnings(|warnings| init::extending_manifest(&new, env, warnings))?
         };
-        let text = output::with_warnings(|warnings| init::manifest(&starter, env, warnings))?;
         if let Some(file) = file {
             init::save(&text, file)?;
             output::line(format!(
@@ -51,4 +73,16 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn image_of(given: PathBuf) -> Result<Image> {
+    match given.to_str() {
+        Some(text) if Url::is_meant_by(text) => Ok(Image::Url(text.parse()?)),
+        _ => Ok(Image::File(given)),
+    }
+}
+
+fn parse_address(text: &str) -> Result<HostAddress, String> {
+    text.parse()
+        .map_err(|Invalid { cause, fix }| format!("{cause}; {fix}"))
 }

@@ -6,6 +6,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::values::Digest;
 
+use super::shared::LabelFlags;
 use crate::ops::status::{self, VmReport};
 use crate::output::{self, cell};
 
@@ -23,6 +24,8 @@ const COLUMNS: [&str; 9] = [
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    labels: LabelFlags,
     /// Print an array of what `info --json` prints
     #[arg(long)]
     json: bool,
@@ -30,7 +33,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let reports = status::all(env)?;
+        let mut reports = status::all(env)?;
+        reports.retain(|report| report.has_labels(&self.labels.labels));
         for report in &reports {
             output::diagnostics(report.warning().as_slice());
         }
@@ -41,6 +45,7 @@ impl Args {
             rows.extend(reports.iter().map(row));
             output::table(&rows)?;
             // Scripts read the table by its columns, so these go to standard error.
+            output::lines_to_stderr(reports.iter().filter_map(gone_line));
             output::lines_to_stderr(reports.iter().filter_map(pending_line));
         }
         Ok(ExitCode::SUCCESS)
@@ -64,6 +69,19 @@ fn row(report: &VmReport) -> [String; 9] {
     ]
 }
 
+fn gone_line(report: &VmReport) -> Option<String> {
+    let observed = &report.observed;
+    let manifest = observed
+        .manifest
+        .as_ref()
+        .filter(|_| observed.manifest_is_gone)?;
+    Some(format!(
+        "{}: its manifest is gone: {}",
+        report.name()?,
+        manifest.display()
+    ))
+}
+
 /// What is pending, such as "web01: pending: live (cpus, memory), restart (boot)".
 fn pending_line(report: &VmReport) -> Option<String> {
     let pending = &report.observed.pending;
@@ -74,7 +92,7 @@ fn pending_line(report: &VmReport) -> Option<String> {
         parts.dedup();
         groups.push(format!("{} ({})", edits[0].class, parts.join(", ")));
     }
-    if report.observed.may_have_other_edits {
+    if report.observed.may_have_other_edits && !report.observed.manifest_is_gone {
         groups.push(status::UNKNOWN_EDITS.to_owned());
     }
     if groups.is_empty() {

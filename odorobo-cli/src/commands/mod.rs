@@ -25,6 +25,7 @@ mod ssh;
 mod ssh_config;
 mod ssh_proxy;
 mod stop;
+mod sync;
 mod trial;
 mod wait;
 

@@ -8,7 +8,9 @@ use odorobo_host::launch::PlannedLaunch;
 use odorobo_model::config::{ConfigJson, VmConfig};
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::plan::Mode;
+use odorobo_model::spec::Spec;
 use odorobo_model::text::shell_quote;
+use serde_json::{Value, json};
 
 use super::shared::StartArgs;
 use crate::output;
@@ -20,6 +22,9 @@ pub struct Args {
     /// Print the VMM's VmConfig instead
     #[arg(long)]
     json: bool,
+    /// Print the manifest instead, as JSON: merged with its fragments, and with digests for its payloads
+    #[arg(long)]
+    manifest: bool,
 }
 
 impl Args {
@@ -31,6 +36,10 @@ impl Args {
         output::with_warnings(|warnings| {
             identity::check_registered(&planned.spec, request.adopt, &planned.registry, warnings)
         })?;
+        if self.manifest {
+            output::json(&merged_manifest(&planned.spec))?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let cid = planned.predict_cid()?;
         if self.json {
             print_json(&planned.plan.config_with(cid))?;
@@ -44,6 +53,17 @@ impl Args {
         output::lines(shell_command(&planned.plan.arguments(cid)))?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The effective manifest, in which an image by URL is shown as that, and not by its path.
+fn merged_manifest(spec: &Spec) -> Value {
+    let mut manifest = json!(spec.effective());
+    for (index, disk) in spec.desired.storage.iter().enumerate() {
+        if let Some(download) = spec.downloads.get(&*disk.id) {
+            manifest["desired"]["storage"][index]["base"] = json!(download);
+        }
+    }
+    manifest
 }
 
 fn print_json(config: &VmConfig) -> Result<()> {

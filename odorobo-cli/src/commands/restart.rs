@@ -22,7 +22,7 @@ impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.stop.vm();
         let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
-        let starter = restart::prepare(&machine, vm, env)?;
+        let starter = output::with_warnings(|notes| restart::prepare(&machine, vm, env, notes))?;
         output::with_progress(|progress| stop(&machine, self.stop.how(), progress))?;
         start(&machine, starter, env).map_err(|error| {
             if machine.is_running().unwrap_or(true) {
@@ -41,7 +41,7 @@ fn start(machine: &Machine, starter: Starter, env: &Environment) -> Result<()> {
     match starter {
         Starter::Detached(request) => start_detached(&request, env),
         Starter::Unit(unit) => {
-            restart::start_unit(&unit)?;
+            unit.restart()?;
             output::line(format!(
                 "{} has been started again by {unit}",
                 machine.name()

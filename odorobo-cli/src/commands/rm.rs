@@ -1,4 +1,4 @@
-//! `rm`: releases all that a stopped VM has on this host, except its disks.
+//! `rm`: releases all that a stopped VM has on this host. Its disks stay, unless `--disks` is given.
 
 use std::process::ExitCode;
 
@@ -6,13 +6,16 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 
 use super::shared::AdoptFlag;
-use crate::ops::remove::{Removed, remove};
+use crate::ops::remove::{Disks, remove};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
+    /// Also delete the disks that were created for it, and no others
+    #[arg(long)]
+    disks: bool,
     #[command(flatten)]
     adopt: AdoptFlag,
 }
@@ -20,13 +23,28 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.adopt.naming(&self.vm);
-        let Removed { name, was_copy } =
-            output::with_warnings(|warnings| remove(vm, env, warnings))?;
-        if was_copy {
-            output::line(format!("removed the copy {name}, with its overlays"))?;
+        let disks = if self.disks {
+            Disks::Delete
         } else {
-            output::line(format!("removed {name}; its disks are untouched"))?;
+            Disks::Keep
+        };
+        let removed = output::with_warnings(|warnings| remove(vm, disks, env, warnings))?;
+        let name = removed.name;
+        let mut lines = Vec::new();
+        for path in &removed.deletion.deleted {
+            lines.push(format!("deleted {}", path.display()));
         }
+        for (path, reason) in &removed.deletion.kept {
+            lines.push(format!("kept {}: {reason}", path.display()));
+        }
+        if removed.was_copy {
+            lines.push(format!("removed the copy {name}, with its overlays"));
+        } else if self.disks {
+            lines.push(format!("removed {name}"));
+        } else {
+            lines.push(format!("removed {name}; its disks are untouched"));
+        }
+        output::lines(lines)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -12,7 +12,11 @@ use odorobo_model::diagnostic::Result;
 
 use crate::guest::cloud_init::CloudInitStatus;
 use crate::machine::{Machine, Named, manifest_of};
+use crate::ops::labels::Label;
 use crate::output;
+
+/// The exit code that says that a change is pending.
+pub const PENDING: u8 = 3;
 
 // A manifest and the flags beside it, as the front end takes them. This is no doc comment, because
 // clap would show one in place of the command's own description.
@@ -60,6 +64,13 @@ impl AdoptFlag {
             adopt: self.value(),
         }
     }
+}
+
+#[derive(clap::Args)]
+pub struct LabelFlags {
+    /// Only the VMs with this label. If it is given several times, they must have all
+    #[arg(short, long = "label", value_name = "LABEL=VALUE")]
+    pub labels: Vec<Label>,
 }
 
 /// Finds a VM that must be running, and prints any warnings about its manifest.

@@ -6,9 +6,7 @@ use odorobo_model::diff::{LiveChanges, Seeds};
 use odorobo_model::seed::GuestKeys;
 
 use super::handle::Machine;
-
-/// How the name of each instance of our systemd unit starts.
-const UNIT_PREFIX: &str = "odorobo-vm@";
+use super::unit::Unit;
 
 impl Machine {
     /// The record's live changes, without what a reboot of the guest has settled.
@@ -62,9 +60,8 @@ impl Machine {
     }
 
     /// The instance of our systemd unit that runs the VMM, if one does.
-    pub fn unit(&self) -> Option<String> {
+    pub fn unit(&self) -> Option<Unit> {
         let groups = self.vmm_lock()?.control_groups()?;
-        let is_ours = |name: &&str| name.starts_with(UNIT_PREFIX) && name.ends_with(".service");
-        Some(groups.split(['/', '\n']).find(is_ours)?.to_owned())
+        groups.split(['/', '\n']).find_map(Unit::named)
     }
 }

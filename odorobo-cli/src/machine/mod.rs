@@ -9,10 +9,12 @@ mod lookup;
 mod power;
 mod process;
 mod seeds;
+mod unit;
 mod waiting;
 
 pub use console_port::ConsolePort;
 pub use faults::{Fault, Remedy};
 pub use handle::{Machine, Vmm};
 pub use lookup::{Named, manifest_of, resolve};
+pub use unit::{Unit, UnitFolder};
 pub use waiting::Progress;

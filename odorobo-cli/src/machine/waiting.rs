@@ -60,11 +60,11 @@ fn pause_after(failures: u64, attempt_took: Duration) -> u64 {
 
 fn timed_out(what: &str, last_error: Error) -> Error {
     let message = format!("timed out waiting for {what}: {}", last_error.cause());
-    let diagnostics = last_error.clone().into_diagnostics();
-    let fix = diagnostics
-        .into_iter()
-        .find_map(|diagnostic| diagnostic.fix);
     Error::timeout(message)
-        .fix(fix.as_deref().unwrap_or("allow more with --timeout"))
+        .fix(
+            last_error
+                .first_fix()
+                .unwrap_or("allow more with --timeout"),
+        )
         .caused_by(last_error)
 }

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use odorobo_host::env::{Dirs, Environment};
+use odorobo_host::file_cache::FileCache;
 use odorobo_host::identity::{self, Adopt};
 use odorobo_host::launch::gather_facts;
+use odorobo_host::manifest_folder::{FolderFiles, WHAT_COUNTS};
 use odorobo_host::{files, manifest_file};
-use odorobo_model::clashes::Claims;
-use odorobo_model::diagnostic::{Context, Diagnostic, Result};
+use odorobo_model::clashes::{Claims, ManifestClaims};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::lint::{CloudConfigKeys, OtherReader};
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::spec::{Checks, Spec};
@@ -24,12 +26,25 @@ const IGNITION_NOTE: &str = "this is an Ignition config, which cloud-init ignore
 const TALOS_NOTE: &str = "this is a Talos machine config, which cloud-init ignores. \
     Talos images built for the nocloud platform read it from this seed";
 
-/// What was found in one manifest.
-#[derive(Default)]
+/// What was found in one file.
 pub struct CheckResult {
+    pub file: PathBuf,
+    /// Whether it is a manifest, and not another file of a folder.
+    pub is_manifest: bool,
     pub findings: Vec<Diagnostic>,
     /// What is worth knowing, and is no fault.
     pub notes: Vec<String>,
+}
+
+impl CheckResult {
+    fn new(file: &Path, findings: Vec<Diagnostic>) -> Self {
+        Self {
+            file: file.to_owned(),
+            is_manifest: true,
+            findings,
+            notes: Vec::new(),
+        }
+    }
 }
 
 /// Checks manifests one after another, each by itself and against those before it.
@@ -51,20 +66,50 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Checks a manifest by its path, or by the name of its VM.
-    pub fn check_named(&mut self, given: &Path) -> CheckResult {
-        match manifest_of(given.to_owned(), self.env) {
-            Ok(file) => self.check(&file),
-            Err(error) => CheckResult {
-                findings: error.into_diagnostics(),
-                notes: Vec::new(),
-            },
-        }
+    /// Checks a manifest by its path or by the name of its VM, or checks a folder's manifests.
+    ///
+    /// A VM's name comes before a folder of that name, which can be written with a `/` after it.
+    pub fn check_named(&mut self, given: &Path) -> Vec<CheckResult> {
+        let checked = manifest_of(given.to_owned(), self.env).and_then(|path| {
+            if path.is_dir() {
+                return self.check_folder(&path);
+            }
+            let loaded = manifest_file::load(&path, self.checks, self.env);
+            Ok(vec![self.check(given, loaded)])
+        });
+        checked.unwrap_or_else(|error| vec![CheckResult::new(given, error.into_diagnostics())])
     }
 
-    fn check(&mut self, file: &Path) -> CheckResult {
-        let mut result = CheckResult::default();
-        let findings = manifest_file::load(file, self.checks, self.env).and_then(|spec| {
+    fn check_folder(&mut self, folder: &Path) -> Result<Vec<CheckResult>> {
+        let cache = FileCache::default();
+        let found = FolderFiles::find(folder, &cache)?;
+        if found.manifests.is_empty() {
+            return Err(
+                Error::invalid(format!("{} has no manifests", folder.display())).fix(WHAT_COUNTS),
+            );
+        }
+        let mut results = Vec::new();
+        let mut have_all_loaded = true;
+        for path in &found.manifests {
+            let loaded = manifest_file::load_cached(path, self.checks, &cache, self.env);
+            have_all_loaded &= loaded.is_ok();
+            results.push(self.check(path, loaded.map(|(spec, _)| spec)));
+        }
+        // Otherwise it is not known which files are used.
+        if have_all_loaded {
+            for (path, warning) in found.unused(&cache) {
+                results.push(CheckResult {
+                    is_manifest: false,
+                    ..CheckResult::new(&path, vec![warning])
+                });
+            }
+        }
+        Ok(results)
+    }
+
+    fn check(&mut self, file: &Path, loaded: Result<Spec>) -> CheckResult {
+        let mut result = CheckResult::new(file, Vec::new());
+        let findings = loaded.and_then(|spec| {
             result.notes = notes(&spec);
             self.findings(&spec)
         });
@@ -109,7 +154,8 @@ impl<'a> Checker<'a> {
         {
             return Vec::new();
         }
-        self.claims.add(spec, plan, files::real_path)
+        self.claims
+            .add(ManifestClaims::of(spec, plan, files::real_path))
     }
 }
 

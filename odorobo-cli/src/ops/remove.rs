@@ -1,8 +1,9 @@
-//! Releases a stopped VM's CID, seeds, sockets and taps. Its disks are never touched, except for the
-//! overlays of a copy that `try` has kept.
+//! Releases a stopped VM's CID, seeds, sockets and taps. Its disks are deleted only if that is asked
+//! for, or if they are the overlays of a copy that `try` has kept.
 
 use odorobo_host::env::{Dirs, Environment};
-use odorobo_host::registry::Registry;
+use odorobo_host::registry::{Record, Registry};
+use odorobo_host::resources::disk_deletion::{self, Deletion};
 use odorobo_host::resources::{self, presence};
 use odorobo_host::trial::TrialFolder;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
@@ -11,26 +12,46 @@ use odorobo_model::values::VmId;
 
 use crate::machine::{self, Named};
 
+/// What becomes of the disks that we have created for a VM.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Disks {
+    Keep,
+    Delete,
+}
+
 /// A VM that has been removed.
 pub struct Removed {
     /// What a message should call it.
     pub name: String,
     /// Whether it was a copy that `try` had kept.
     pub was_copy: bool,
+    /// It is empty unless disks were to be deleted.
+    pub deletion: Deletion,
 }
 
 /// Removes the VM, even one whose record is damaged.
-pub fn remove(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Removed> {
+pub fn remove(
+    vm: Named<'_>,
+    disks: Disks,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Removed> {
     let dirs = env.dirs()?;
     let registry = Registry::open(&dirs)?;
     let id = machine::resolve(&registry, vm, env, warnings)?;
-    remove_from(&registry, id, &dirs)
+    remove_from(&registry, id, disks, &dirs)
 }
 
-pub(super) fn remove_from(registry: &Registry, id: VmId, dirs: &Dirs) -> Result<Removed> {
+pub(super) fn remove_from(
+    registry: &Registry,
+    id: VmId,
+    disks: Disks,
+    dirs: &Dirs,
+) -> Result<Removed> {
     let mut removed = Removed {
         name: registry.describe(id),
         was_copy: false,
+        deletion: Deletion::default(),
     };
     let Some(entry) = registry.lock_existing(id)? else {
         // Another `rm` was faster.
@@ -54,7 +75,12 @@ pub(super) fn remove_from(registry: &Registry, id: VmId, dirs: &Dirs) -> Result<
     if let Some(folder) = record.and_then(TrialFolder::of_kept) {
         folder.remove()?;
         removed.was_copy = true;
+    } else if disks == Disks::Delete {
+        let known = record.map(Record::disks).unwrap_or_default();
+        removed.deletion = disk_deletion::delete_created(id, &known, registry, dirs)?;
     }
+    // A list that stays does no harm.
+    let _ = registry.forget_created_if_gone(id);
     // The entry goes last, so that an `rm` which fails can be run again.
     entry.remove()?;
     Ok(removed)

@@ -1,17 +1,17 @@
 //! Prepares a restart. A VM is stopped only once it is known that it would start again.
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use odorobo_host::env::Environment;
 use odorobo_host::identity::Adopt;
 use odorobo_host::launch::{PlannedLaunch, Request};
 use odorobo_host::manifest_file;
-use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_host::resources::{addresses, fetched_base};
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::StartOptions;
 use odorobo_model::spec::Checks;
 
-use crate::machine::{Machine, Named};
+use crate::machine::{Machine, Named, Unit};
 use crate::vmm_program::VmmProgram;
 
 /// How a VM is started again.
@@ -19,14 +19,20 @@ pub enum Starter {
     /// In the background, by this command line.
     Detached(Box<Request>),
     /// By this instance of our systemd unit, which would otherwise lose the VM.
-    Unit(String),
+    Unit(Unit),
 }
 
-/// Finds out how the VM is to be started, and checks that this would work. It changes nothing.
-pub fn prepare(machine: &Machine, vm: Named<'_>, env: &Environment) -> Result<Starter> {
+/// Finds out how the VM is to be started, and checks that this would work. It changes nothing,
+/// but for fetching any image that the start needs.
+pub fn prepare(
+    machine: &Machine,
+    vm: Named<'_>,
+    env: &Environment,
+    notes: &mut Vec<Diagnostic>,
+) -> Result<Starter> {
     let starter = match machine.unit() {
-        Some(unit) => check_for_unit(machine, env).map(|()| Starter::Unit(unit)),
-        None => check_for_detached(machine, vm, env).map(Starter::Detached),
+        Some(unit) => check_for_unit(machine, env, notes).map(|()| Starter::Unit(unit)),
+        None => check_for_detached(machine, vm, env, notes).map(Starter::Detached),
     };
     let is_running = machine.is_running()?;
     starter.map_err(|error| {
@@ -40,7 +46,12 @@ pub fn prepare(machine: &Machine, vm: Named<'_>, env: &Environment) -> Result<St
     })
 }
 
-fn check_for_detached(machine: &Machine, vm: Named<'_>, env: &Environment) -> Result<Box<Request>> {
+fn check_for_detached(
+    machine: &Machine,
+    vm: Named<'_>,
+    env: &Environment,
+    notes: &mut Vec<Diagnostic>,
+) -> Result<Box<Request>> {
     let request = request_for(machine, machine.manifest_named_by(vm.given, env)?, vm.adopt)?;
     if let Some(named) = request.options.stock_flags.descriptors().first() {
         let message = format!(
@@ -54,18 +65,23 @@ fn check_for_detached(machine: &Machine, vm: Named<'_>, env: &Environment) -> Re
         machine.check_network_namespace()?;
     }
     VmmProgram::find(env)?;
-    rehearse(machine, &request, env)?;
+    rehearse(machine, &request, env, notes)?;
     Ok(Box::new(request))
 }
 
 /// Only the unit has the VM's credentials. Without them, the manifest alone is checked.
-fn check_for_unit(machine: &Machine, env: &Environment) -> Result<()> {
+fn check_for_unit(machine: &Machine, env: &Environment, notes: &mut Vec<Diagnostic>) -> Result<()> {
     let manifest = machine.manifest_path(env)?;
     if manifest_file::load_again(&manifest, Checks::AllowMissing, env)?
         .missing
         .is_empty()
     {
-        rehearse(machine, &request_for(machine, manifest, Adopt::No)?, env)?;
+        rehearse(
+            machine,
+            &request_for(machine, manifest, Adopt::No)?,
+            env,
+            notes,
+        )?;
     }
     Ok(())
 }
@@ -86,10 +102,21 @@ fn request_for(machine: &Machine, manifest: PathBuf, adopt: Adopt) -> Result<Req
 }
 
 /// The warnings are dropped, since the start gives them again.
-fn rehearse(machine: &Machine, request: &Request, env: &Environment) -> Result<()> {
+fn rehearse(
+    machine: &Machine,
+    request: &Request,
+    env: &Environment,
+    notes: &mut Vec<Diagnostic>,
+) -> Result<()> {
     let at_terminal = false;
     let planned = PlannedLaunch::new(request, at_terminal, env, &mut Vec::new())?;
-    planned.rehearse(Some(&machine.record), env, &mut Vec::new())?;
+    let refusal = || {
+        planned
+            .rehearse(Some(&machine.record), env, &mut Vec::new())
+            .refusal
+    };
+    refusal().map_or(Ok(()), Err)?;
+    addresses::check(&planned.spec, &planned.registry, &mut Vec::new())?;
     if let Some(request) = &planned.plan.resources.cid
         && let Some(cid) = request
             .exactly
@@ -104,21 +131,15 @@ fn rehearse(machine: &Machine, request: &Request, env: &Environment) -> Result<(
             .fix("ask for another, or for none")
             .at(request.place.clone()));
     }
-    Ok(())
-}
 
-/// Has systemd start the unit anew, and waits until it has.
-pub fn start_unit(unit: &str) -> Result<()> {
-    let output = Command::new("systemctl")
-        .args(["restart", "--", unit])
-        .output()
-        .cannot("run systemctl")?;
-    if output.status.success() {
-        return Ok(());
+    let disks = &planned.plan.resources.disks;
+    if disks
+        .iter()
+        .any(|disk| fetched_base::lacking(disk).is_some())
+    {
+        fetched_base::fetch_all(disks, env, notes)?;
+        // Only now can the checks look into the images.
+        refusal().map_or(Ok(()), Err)?;
     }
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(
-        Error::host(format!("{unit} did not start: {}", said.trim()))
-            .fix(format!("see `journalctl -u {unit}`")),
-    )
+    Ok(())
 }

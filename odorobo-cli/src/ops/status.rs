@@ -6,6 +6,7 @@ use std::thread;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
+use odorobo_host::files;
 use odorobo_host::registry::{Record, Registry, Stored};
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
@@ -17,6 +18,7 @@ use serde::{Serialize, Serializer};
 
 use crate::machine::{self, Fault, Machine, Named, Vmm};
 use crate::ops::edits::{CurrentManifest, Edit, Pending, pending_while_stopped};
+use crate::ops::labels::{self, Label};
 
 /// How long a VMM has to answer before it counts as stuck.
 const ANSWER_SECONDS: u64 = 3;
@@ -53,6 +55,8 @@ pub struct Observation {
     pub api_socket: Option<PathBuf>,
     pub console_socket: Option<PathBuf>,
     pub manifest: Option<PathBuf>,
+    /// Whether that file no longer exists.
+    pub manifest_is_gone: bool,
     /// The instance-id of the booted seed, or else of the one that the next boot will read.
     pub instance_id: Option<String>,
     pub seed: SeedDigests,
@@ -251,6 +255,15 @@ impl VmReport {
         Some(&self.desired.as_ref()?.metadata.name)
     }
 
+    /// Whether the VM has all these labels, as it was last started or applied.
+    pub fn has_labels(&self, wanted: &[Label]) -> bool {
+        let labels = self
+            .desired
+            .as_ref()
+            .map(|desired| &desired.metadata.labels);
+        wanted.is_empty() || labels.is_some_and(|labels| labels::has_all(labels, wanted))
+    }
+
     /// The status in words, with the VMM's state where that says more.
     pub fn status_text(&self) -> String {
         let status = match self.observed.status {
@@ -284,6 +297,12 @@ impl Observation {
             api_socket: sockets.api,
             console_socket: sockets.console,
             manifest: record.applied.manifest_path.clone(),
+            manifest_is_gone: !manifest.is_readable
+                && record
+                    .applied
+                    .manifest_path
+                    .as_deref()
+                    .is_some_and(files::is_gone),
             instance_id: desired_seed.and_then(|seed| seed.instance_id.clone()),
             seed: SeedDigests {
                 desired: desired_seed.map(|seed| seed.digest),

@@ -15,7 +15,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 
 use super::init::new_id;
-use super::remove::remove_from;
+use super::remove::{Disks, remove_from};
 use super::{interrupts, start};
 use crate::machine::Machine;
 use crate::vmm_program::VmmProgram;
@@ -38,7 +38,7 @@ impl Remains {
                 };
                 machine.kill()?;
             }
-            remove_from(registry, id, &env.dirs()?)?;
+            remove_from(registry, id, Disks::Keep, &env.dirs()?)?;
         }
         self.folder.remove()
     }

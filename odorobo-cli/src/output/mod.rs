@@ -7,6 +7,7 @@ mod print;
 mod progress;
 mod raw_terminal;
 mod relay;
+mod unrepeated;
 
 pub use copy_bar::with_copy_bar;
 pub use print::{
@@ -16,3 +17,4 @@ pub use print::{
 pub use progress::with_progress;
 pub use raw_terminal::RawTerminal;
 pub use relay::relay;
+pub use unrepeated::Unrepeated;

@@ -9,16 +9,18 @@ use super::planned::PlannedLaunch;
 use super::prepared::Launch;
 use super::review::{Reviewed, review};
 use crate::env::Environment;
+use crate::identity;
 use crate::registry::{Entry, KnownDisk, Lease, Leniency, Record, Stored};
 use crate::resources::{
     Holdings, Leftover, Resource, RuntimeFiles, SeedDisk, SeedSlot, VmContext, base_image, disk,
-    disk_growth, disk_history,
+    disk_growth, disk_history, fetched_base,
 };
 
 /// Does all that comes before the VMM: it plans, checks the host, and acquires.
 ///
 /// `terminal` says whether the guest's console is to go to the user's terminal. If this fails,
-/// nothing is left of the attempt but the disks that it created or grew. Warnings are added either way.
+/// nothing is left of the attempt but the images that it fetched, and the disks that it created or
+/// grew. Warnings are added either way.
 pub fn prepare(
     request: &Request,
     terminal: bool,
@@ -30,7 +32,7 @@ pub fn prepare(
 }
 
 /// As [`prepare`], from a plan that has been made.
-pub(crate) fn prepare_planned(
+pub fn prepare_planned(
     mut planned: PlannedLaunch,
     request: &Request,
     env: &Environment,
@@ -42,6 +44,7 @@ pub(crate) fn prepare_planned(
         Some(record) => Some(record),
         None => registry.read(id)?.valid().cloned(),
     };
+    fetch_images(&planned, request, record.as_ref(), env, warnings)?;
     let mut reviewed = review(&planned, request, record, env)?;
     let mut entry = registry.lock(id)?;
     if entry.stored().valid() != reviewed.earlier.as_ref() {
@@ -97,6 +100,36 @@ pub(crate) fn prepare_planned(
         return Err(error);
     }
     Ok(launch)
+}
+
+/// A download takes long, so a start that would be refused anyway is refused first. The full checks
+/// follow, since only then can they look into the images.
+fn fetch_images(
+    planned: &PlannedLaunch,
+    request: &Request,
+    record: Option<&Record>,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    let disks = &planned.plan.resources.disks;
+    if disks
+        .iter()
+        .all(|disk| fetched_base::lacking(disk).is_none())
+    {
+        return Ok(());
+    }
+    let repeated_later = &mut Vec::new();
+    identity::check(
+        &planned.spec,
+        record,
+        request.adopt,
+        &planned.registry,
+        repeated_later,
+    )?;
+    if let Some(refusal) = planned.rehearse(record, env, repeated_later).refusal {
+        return Err(refusal);
+    }
+    fetched_base::fetch_all(disks, env, warnings)
 }
 
 fn take_lease(entry: &Entry<'_>, context: &VmContext<'_>) -> Result<Lease> {

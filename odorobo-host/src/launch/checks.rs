@@ -22,33 +22,46 @@ use crate::sys;
 
 const PAGE_SIZE: u64 = 4096;
 
+/// What the checks of a start have found.
+#[derive(Default)]
+pub struct Rehearsal {
+    /// Why the start would be refused.
+    pub refusal: Option<Error>,
+    /// A warning for each disk that it would create in the place of another.
+    pub replacements: Vec<Diagnostic>,
+    /// Each file that the VM shares with a stopped one, which a start only warns of.
+    pub shared_files: Vec<Diagnostic>,
+}
+
 impl PlannedLaunch {
-    /// Makes the checks of a start, without starting. `record` is the VM's, if it has one.
-    ///
-    /// Returns a warning for each disk that the start would create in the place of another.
+    /// Makes the checks of a start, without starting or fetching. `record` is the VM's, if it has one.
     pub fn rehearse(
         &self,
         record: Option<&Record>,
         env: &Environment,
         warnings: &mut Vec<Diagnostic>,
-    ) -> Result<Vec<Diagnostic>> {
+    ) -> Rehearsal {
         // Only the program that starts the VM has the descriptors that its flags name.
         if !self.plan.config.descriptors().is_empty() {
-            return Ok(Vec::new());
+            return Rehearsal::default();
         }
         let known_disks = record.map(Record::disks).unwrap_or_default();
         let context = self.context(&known_disks, env);
         let mut leniency = record
             .map(|record| record.leniency(&self.spec))
             .unwrap_or_default();
-        check(self, &context, &mut leniency, warnings)?;
-        if !self.disks_to_grow(record).is_empty() {
-            qemu_img(env)?;
+        let mut refusal = check(self, &context, &mut leniency, warnings).err();
+        if refusal.is_none() && !self.disks_to_grow(record).is_empty() {
+            refusal = qemu_img(env).err();
         }
         let disks = self.plan.resources.disks.iter();
-        Ok(disks
-            .filter_map(|disk| disk_history::foretell_replacement(disk, &context))
-            .collect())
+        Rehearsal {
+            refusal,
+            replacements: disks
+                .filter_map(|disk| disk_history::foretell_replacement(disk, &context))
+                .collect(),
+            shared_files: leniency.risks,
+        }
     }
 
     /// The files that this start grows, each with its new size. A guest that resumes would not learn

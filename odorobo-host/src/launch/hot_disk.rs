@@ -8,7 +8,7 @@ use super::planned::PlannedLaunch;
 use super::review::read_new_bases;
 use crate::env::Environment;
 use crate::registry::{KnownDisk, Leniency, Record, SettledSize};
-use crate::resources::{Holdings, Resource, disk, disk_history};
+use crate::resources::{Holdings, Resource, disk, disk_history, fetched_base};
 
 /// A disk of a plan that is to be plugged in.
 pub struct HotDisk<'a> {
@@ -36,9 +36,10 @@ impl HotDisk<'_> {
         Ok(known)
     }
 
-    /// Checks the disk, creates it if need be, and adds it to `record`.
+    /// Checks the disk, fetches its base and creates it if need be, and adds it to `record`.
     pub fn acquire(&self, record: &mut Record, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         let image = self.image;
+        fetched_base::fetch_all([image], self.env, warnings)?;
         let mut known = [self.check(record)?];
         let mut disks = record.disks();
         let context = self.planned.context(&disks, self.env);

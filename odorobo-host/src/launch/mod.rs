@@ -1,7 +1,7 @@
 //! The launch path, from a command line to a VMM that can start.
 //!
 //! ```text
-//! dispatch -> load the spec -> plan -> check the host -> acquire -> hand over
+//! dispatch -> load the spec -> plan -> check the host -> fetch -> acquire -> hand over
 //!             \------------ changes nothing ----------/
 //! ```
 //!
@@ -19,8 +19,8 @@ mod prepared;
 mod review;
 mod snapshot;
 
-pub use acquire::prepare;
-pub(crate) use acquire::prepare_planned;
+pub use acquire::{prepare, prepare_planned};
+pub use checks::Rehearsal;
 pub use command_line::{Dispatch, Request, dispatch};
 pub use hot_disk::HotDisk;
 pub use planned::{PlannedLaunch, gather_facts, nic_slots};

@@ -1,6 +1,7 @@
 //! Reads all that a plan depends on, and makes the plan. Nothing here changes the host.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Diagnostic, Result};
@@ -11,8 +12,9 @@ use odorobo_model::values::{Arch, Cid};
 use super::command_line::Request;
 use super::snapshot;
 use crate::env::{Dirs, Environment};
+use crate::file_cache::FileCache;
 use crate::registry::{KnownDisk, Record, Registry, Sources};
-use crate::resources::{SeedSlot, VmContext};
+use crate::resources::{SeedSlot, VmContext, fetched_base};
 use crate::{firmware, manifest_file, sys, volume};
 
 /// A launch that is planned, and has changed nothing yet.
@@ -38,6 +40,17 @@ impl PlannedLaunch {
         env: &Environment,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
+        Self::with_cache(request, terminal, None, env, warnings)
+    }
+
+    /// As [`new`](Self::new). With a cache, the files are taken as they were when first read.
+    pub fn with_cache(
+        request: &Request,
+        terminal: bool,
+        cache: Option<&FileCache>,
+        env: &Environment,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Self> {
         let dirs = env.dirs()?;
         let registry = Registry::open(&dirs)?;
         let options = &request.options;
@@ -54,8 +67,13 @@ impl PlannedLaunch {
             }
             history
         };
-        let (spec, sources) =
-            manifest_file::load_to_record(&request.manifest, Checks::Changed, &history, env)?;
+        let (spec, sources) = manifest_file::load_to_record(
+            &request.manifest,
+            Checks::Changed,
+            cache,
+            &history,
+            env,
+        )?;
         let mut record = record.into_inner();
         if record.is_none() && !spec.desired.networks.is_empty() {
             // A record that cannot be read is reported by whatever needs more of it.
@@ -90,9 +108,10 @@ impl PlannedLaunch {
     pub fn of_spec(
         spec: Spec,
         options: &StartOptions,
-        facts: HostFacts,
+        mut facts: HostFacts,
         registry: Registry,
     ) -> Result<Self> {
+        facts.earlier_bases = fetched_base::earlier_bases(&spec);
         Ok(Self {
             plan: Plan::new(&spec, options, &facts)?,
             spec,
@@ -137,7 +156,8 @@ impl PlannedLaunch {
     }
 }
 
-/// Finds out what planning needs to know about this host, for a VM whose NICs have had no slots.
+/// Finds out what planning needs to know about this host, for a VM whose NICs have had no slots. It
+/// does not look into disks.
 pub fn gather_facts(spec: &Spec, dirs: &Dirs, terminal: bool) -> HostFacts {
     let folder = dirs.vm_folder(spec.id);
     let boot = &spec.desired.boot;
@@ -153,6 +173,7 @@ pub fn gather_facts(spec: &Spec, dirs: &Dirs, terminal: bool) -> HostFacts {
             .iter()
             .map(|disk| volume::path(&disk.uri, Path::new("/")))
             .collect(),
+        earlier_bases: BTreeMap::new(),
         firmware: needs_firmware.then(|| firmware::find(dirs, Arch::HOST)),
         nic_slots: NicSlots::new(),
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::diff::LiveChanges;
-use odorobo_model::plan::Sockets;
+use odorobo_model::plan::{Mode, Sockets};
 use odorobo_model::seed::GuestKeys;
 
 use super::checks;
@@ -13,7 +13,7 @@ use super::planned::PlannedLaunch;
 use crate::env::Environment;
 use crate::identity;
 use crate::registry::{Applied, Findings, KnownDisk, Launched, Leniency, Record};
-use crate::resources::{VmContext, disk_growth, disk_history, tap, unmet_fields};
+use crate::resources::{VmContext, addresses, disk_growth, disk_history, tap, unmet_fields};
 
 /// A start that has passed its checks.
 pub(super) struct Reviewed {
@@ -59,6 +59,13 @@ fn check_all(
     let known_disks = earlier.map(Record::disks).unwrap_or_default();
     let context = planned.context(&known_disks, env);
     let mut disks = checks::check(planned, &context, &mut leniency, warnings)?;
+    // A guest that migrates here has its addresses already, so refusing it saves nothing.
+    match addresses::check(spec, &planned.registry, warnings) {
+        Err(error) if matches!(planned.plan.mode, Mode::Incoming(_)) => {
+            warnings.extend(error.into_warnings())
+        }
+        checked => checked?,
+    }
     read_new_bases(&mut disks, &leniency, &context)?;
 
     let mut disk_sizes = BTreeMap::new();

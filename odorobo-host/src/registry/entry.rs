@@ -102,7 +102,7 @@ impl Registry {
                 return Err(Error::conflict(message).fix("let it finish, and try again"));
             }
             // If the folder was removed while we waited, its lock keeps nobody out.
-            if is_still_at(&folder, &path)? {
+            if files::is_still_at(&folder, &path)? {
                 let stored = self.read(id)?;
                 return Ok(Some(Entry {
                     registry: self,
@@ -130,13 +130,6 @@ fn wait_for_lock(folder: &File, path: &Path, deadline: Deadline) -> Result<bool>
         }
         pause = (pause + 1).min(50);
     }
-}
-
-fn is_still_at(folder: &File, path: &Path) -> Result<bool> {
-    let Some(at_path) = files::if_present(path.metadata()).cannot_at("inspect", path)? else {
-        return Ok(false);
-    };
-    Ok(at_path.ino() == folder.metadata().cannot_at("inspect", path)?.ino())
 }
 
 impl Entry<'_> {

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::values::VmId;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +41,8 @@ pub struct Leniency {
     pub(super) accepted_before: BTreeSet<Hazard>,
     /// What has been found and accepted so far.
     pub accepted: BTreeSet<Hazard>,
+    /// The other warnings that only someone who is watching can judge.
+    pub risks: Vec<Diagnostic>,
 }
 
 impl Leniency {

@@ -1,6 +1,6 @@
-//! Finds the VMs that use a file, without reading every record.
+//! Finds the VMs that use a file or an address, without reading every record.
 //!
-//! `paths/<key>/<id>` says that a VM may use a file in some way. It is only a hint, and the VM's
+//! `paths/<key>/<id>` says that a VM may use a file in some way, or have an address. It is only a hint, and the VM's
 //! record decides. A hint is made before its record is written, and removed after.
 
 use std::collections::BTreeSet;
@@ -10,6 +10,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Result};
+use odorobo_model::manifest::BridgedAddress;
 use odorobo_model::values::{Digest, VmId};
 
 use super::known_disk::DiskUse;
@@ -65,26 +66,52 @@ pub(super) fn keys_of(record: &Record) -> BTreeSet<String> {
             keys.extend(Role::from(disk_use).keys(path));
         }
     }
+    // A guest may have the addresses of its launch until it reboots.
+    for desired in [record.desired(), &record.launched.manifest.desired] {
+        let addresses = desired.bridged_addresses();
+        keys.extend(addresses.iter().map(|(address, _)| key_of_address(address)));
+    }
     keys
+}
+
+fn key_of_address(address: &BridgedAddress) -> String {
+    Digest::of_parts(["address", &address.to_string()]).hex()
 }
 
 impl Registry {
     /// The records of the VMs that may have this role for the file, read one by one. The caller
     /// checks each.
     pub fn candidates(&self, role: Role, path: &Path) -> Result<impl Iterator<Item = Record>> {
-        let mut ids = BTreeSet::new();
-        if self.is_indexed() {
-            for key in role.keys(path) {
-                let names = files::names_in(&self.index_folder().join(key))?;
-                ids.extend(names.iter().filter_map(|name| name.parse::<VmId>().ok()));
-            }
-        } else {
-            ids.extend(self.ids()?);
+        Ok(self.read_each(self.hinted_at(role.keys(path))?))
+    }
+
+    /// The same for an address, without the record of `except`.
+    pub fn candidates_with_address(
+        &self,
+        address: &BridgedAddress,
+        except: VmId,
+    ) -> Result<impl Iterator<Item = Record>> {
+        let mut ids = self.hinted_at(BTreeSet::from([key_of_address(address)]))?;
+        ids.remove(&except);
+        Ok(self.read_each(ids))
+    }
+
+    fn hinted_at(&self, keys: BTreeSet<String>) -> Result<BTreeSet<VmId>> {
+        if !self.is_indexed() {
+            return Ok(BTreeSet::from_iter(self.ids()?));
         }
-        // A record that cannot be read harms no other VM.
-        Ok(ids
-            .into_iter()
-            .filter_map(|id| self.read(id).ok()?.into_result().ok()?))
+        let mut ids = BTreeSet::new();
+        for key in keys {
+            let names = files::names_in(&self.index_folder().join(key))?;
+            ids.extend(names.iter().filter_map(|name| name.parse::<VmId>().ok()));
+        }
+        Ok(ids)
+    }
+
+    /// A record that cannot be read harms no other VM, and is left out.
+    fn read_each(&self, ids: BTreeSet<VmId>) -> impl Iterator<Item = Record> {
+        ids.into_iter()
+            .filter_map(|id| self.read(id).ok()?.into_result().ok()?)
     }
 
     /// Whether the records that the first release wrote have their hints too.

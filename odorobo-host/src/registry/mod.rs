@@ -3,13 +3,16 @@
 //! ```text
 //! registry/format                 a link to the format's number
 //! registry/cids/<cid>             a link to the VM's id; creating it claims the CID
-//! registry/paths/<key>/<id>       a hint that the VM uses a file
+//! registry/paths/<key>/<id>       a hint that the VM uses a file or an address
+//! registry/created/<id>.json      the disks that were created for the VM
+//! registry/sync.lock              locked by a `sync`
 //! registry/vms/<id>/              locked with flock while the VM's entry changes
 //!                  record.json
 //!                  cid-<cid>      made before a claim and removed after it, so that a VM's
 //!                                 claims can be found without a search
 //!                  path-<key>     the same for a hint
 //!                  unsynced       exists while a change is not yet durable
+//!                  rolling        exists until a roll has seen the guest well
 //!                  lease          locked by the running VMM
 //! ```
 //!
@@ -18,6 +21,7 @@
 
 mod agent_file;
 mod allocate;
+mod created;
 mod entry;
 mod flushes;
 mod format;
@@ -27,9 +31,11 @@ mod known_disk;
 mod record;
 mod sources;
 mod store;
+mod syncing;
 #[cfg(test)]
 mod tests;
 
+pub use created::CreatedDisk;
 pub use entry::{Entry, Lease};
 pub use flushes::Flush;
 pub use format::Stored;
@@ -40,3 +46,4 @@ pub use record::{Applied, Findings, Launched, Record, SettledSize};
 pub(crate) use sources::Source;
 pub use sources::Sources;
 pub use store::Registry;
+pub use syncing::SyncLock;

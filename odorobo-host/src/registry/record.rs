@@ -72,7 +72,8 @@ impl Record {
         self.applied.desired.as_ref().unwrap_or(launched)
     }
 
-    /// The disks of the last start, as plugged and unplugged since. The first release noted none, but its manifest names them.
+    /// The disks that the VM has: those of its last start, with any that were plugged in or out
+    /// since. A record of the first release has no such list, so there they come from its manifest.
     pub fn disks(&self) -> Vec<KnownDisk> {
         if let Some(disks) = &self.findings.disks {
             return disks.clone();
@@ -105,10 +106,7 @@ impl Record {
         if let Some(keys) = &self.findings.public_keys {
             return keys.clone();
         }
-        match &self.launched.manifest.desired.cloud_init {
-            Some(cloud_init) => PublicKeys::of_lines(&cloud_init.ssh_authorized_keys),
-            None => PublicKeys::default(),
-        }
+        PublicKeys::of_lines(self.launched.manifest.desired.authorized_keys())
     }
 
     /// What is known of the `ssh_authorized_keys` in the guest. Earlier releases noted only every key
@@ -228,7 +226,7 @@ impl Record {
         Leniency {
             accepts_all: self.is_from_first_release() && self.was_launched_from(spec),
             accepted_before: self.findings.accepted.clone(),
-            accepted: BTreeSet::new(),
+            ..Leniency::default()
         }
     }
 

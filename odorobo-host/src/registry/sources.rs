@@ -18,14 +18,18 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    pub fn new(path: &Path, stamp: Digest) -> Self {
+        Self {
+            path: path.to_owned(),
+            stamp,
+        }
+    }
+
     pub fn of(path: &Path) -> Option<Self> {
         if !files::is_regular(path).ok()? {
             return None;
         }
-        Some(Self {
-            path: path.to_owned(),
-            stamp: files::stamp(&path.metadata().ok()?),
-        })
+        Some(Self::new(path, files::stamp(&path.metadata().ok()?)))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::vmm_lock::VmmLock;
 /// The registry of one state folder.
 #[derive(Clone, Debug)]
 pub struct Registry {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     pub(super) agent_file: PathBuf,
 }
 

@@ -1,6 +1,6 @@
 //! A disk as a resource: it is checked against the manifest, and created if the manifest says how.
 //!
-//! A disk is never a leftover. Once it is created, nothing here removes it.
+//! A disk is never a leftover. Once it is created, only `rm --disks` removes it.
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -12,17 +12,20 @@ use odorobo_model::manifest::{DiskFormat, Storage};
 use odorobo_model::plan::DiskImage;
 use odorobo_model::text::shell_quote;
 
-use super::disk_creation;
 use super::disk_header::{self, Header, Magic};
 use super::resource::{Holdings, Resource, VmContext};
+use super::{curl, disk_creation, fetched_base};
 use crate::deadline::soon;
-use crate::{seed_image, sys, volume};
+use crate::{files, seed_image, sys, volume};
 
 impl Resource for &DiskImage {
     fn check(&self, context: &VmContext<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         let mut unplaced = Vec::new();
+        if fetched_base::lacking(self).is_some() {
+            curl::program(context.env).map_err(|error| error.at(self.place_of_base.clone()))?;
+        }
         let checked = if is_to_be_created(self) {
-            disk_creation::check(&self.storage, &self.path, context.env)
+            disk_creation::check(self, context)
         } else {
             check_existing(self, context, &mut unplaced)
         };
@@ -104,14 +107,10 @@ pub(crate) fn check_not_a_seed(
     Ok(())
 }
 
-pub(crate) fn is_to_be_created(disk: &DiskImage) -> bool {
+/// Whether the disk is absent, and a start would create it.
+pub fn is_to_be_created(disk: &DiskImage) -> bool {
     let says_how = disk.storage.base.is_some() || disk.storage.size.is_some();
-    disk.may_create && says_how && is_absent(&disk.path)
-}
-
-pub(super) fn is_absent(path: &Path) -> bool {
-    path.symlink_metadata()
-        .is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    disk.may_create && says_how && files::is_gone(&disk.path)
 }
 
 fn check_existing(
@@ -142,7 +141,7 @@ fn check_existing(
     } else {
         let header = Header::read(&file, path)?;
         check_format(storage, path, &header)?;
-        check_base(storage, path, &header)?;
+        check_base(disk, &header)?;
     }
     let guest_may_have_written = is_known_raw && (had_as_raw || !storage.read_only);
     check_not_a_seed(&file, path, guest_may_have_written, context, warnings)
@@ -187,7 +186,8 @@ fn check_format(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
 }
 
 /// The VMM may follow an image only to the backing file that the manifest names as its `base`.
-fn check_base(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
+fn check_base(disk: &DiskImage, header: &Header) -> Result<()> {
+    let DiskImage { storage, path, .. } = disk;
     let name = path.display();
     let Some(backing_file) = &header.backing_file else {
         if storage
@@ -208,6 +208,14 @@ fn check_base(storage: &Storage, path: &Path, header: &Header) -> Result<()> {
     let Some(base) = &storage.base else {
         return Err(Error::invalid(message).fix(trust_it));
     };
+    if disk.download.is_some() && !base.exists() {
+        // The image is checked once it has been fetched, which happens only if the disk lies on it.
+        if fetched_base::lacking(disk).is_some() {
+            return Ok(());
+        }
+        let fix = format!("{trust_it}; to start afresh on `base`, move the disk away");
+        return Err(Error::invalid(message).fix(fix));
+    }
     let base_header = Header::of_base(base)?;
     if is_same_file(backing_file, base) {
         return Ok(());

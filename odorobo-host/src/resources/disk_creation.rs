@@ -6,13 +6,17 @@ use std::process::Command;
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::manifest::{DiskFormat, Storage};
+use odorobo_model::plan::DiskImage;
+use odorobo_model::spec::disks_folder;
 use odorobo_model::values::Size;
 use rustix::fs::{CWD, RenameFlags};
 
 use super::disk_header::Header;
+use super::fetched_base;
 use super::resource::VmContext;
 use crate::env::Environment;
 use crate::files;
+use crate::registry::CreatedDisk;
 
 /// The program that creates and grows disks.
 pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
@@ -23,14 +27,23 @@ pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
 }
 
 /// Finds what would keep the disk from being created.
-pub(super) fn check(storage: &Storage, path: &Path, env: &Environment) -> Result<()> {
-    check_base(storage)?;
-    if !path.parent().is_some_and(Path::is_dir) {
+pub(super) fn check(disk: &DiskImage, context: &VmContext<'_>) -> Result<()> {
+    if fetched_base::lacking(disk).is_none() {
+        check_base(&disk.storage)?;
+    }
+    let path = &disk.path;
+    if !path.parent().is_some_and(Path::is_dir) && own_folder_of(path, context)?.is_none() {
         let message = format!("the folder of {} does not exist", path.display());
         return Err(Error::host(message).fix("create it"));
     }
-    qemu_img(env)?;
+    qemu_img(context.env)?;
     Ok(())
+}
+
+/// The VM's folder for disks in the state folder, if `path` is in it. That one is ours to create.
+fn own_folder_of(path: &Path, context: &VmContext<'_>) -> Result<Option<PathBuf>> {
+    let folder = disks_folder(&context.env.dirs()?.state, context.id);
+    Ok((path.parent() == Some(&folder)).then_some(folder))
 }
 
 /// Checks that the disk's base, if it has one, can be read and fits into it.
@@ -52,14 +65,31 @@ pub(crate) fn check_base(storage: &Storage) -> Result<()> {
 
 /// Creates the disk whole or not at all, and never over another file.
 pub(super) fn create(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Result<()> {
+    if let Some(folder) = own_folder_of(path, context)? {
+        files::private_folder(&folder)?;
+        // Each of these may have just been given a new entry.
+        for parent in folder.ancestors().skip(1).take(2) {
+            files::sync_folder(parent)?;
+        }
+    }
     let draft = path.with_file_name(format!(".odorobo-{}.new", context.id));
-    let created =
-        write_draft(storage, &draft, context.env).and_then(|()| put_in_place(&draft, path));
+    let created = write_draft(storage, &draft, context.env).and_then(|()| {
+        // Without this note, `rm --disks` only keeps the disk. That is no reason not to create it.
+        let _ = note_creation(&draft, path, context);
+        put_in_place(&draft, path)
+    });
     // The draft is removed whether or not that worked.
     let removed = files::remove(&draft);
     created?;
     removed?;
     files::sync_folder(&path.with_file_name("."))
+}
+
+fn note_creation(draft: &Path, path: &Path, context: &VmContext<'_>) -> Result<()> {
+    let file = draft.metadata().cannot_at("inspect", draft)?;
+    context
+        .registry
+        .note_created(context.id, CreatedDisk::of(path, &file))
 }
 
 fn write_draft(storage: &Storage, draft: &Path, env: &Environment) -> Result<()> {

@@ -50,6 +50,9 @@ pub(crate) fn other_users(
                 if is_running && !is_accepted {
                     findings.push(finding);
                 } else {
+                    if !is_accepted {
+                        leniency.risks.push(finding.clone());
+                    }
                     findings.push(finding.into_warning());
                 }
             }

@@ -7,10 +7,10 @@ use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::manifest::DiskFormat;
 use odorobo_model::plan::DiskImage;
 
-use super::base_image;
-use super::disk::{is_absent, is_to_be_created};
+use super::disk::is_to_be_created;
 use super::disk_header::Header;
 use super::resource::VmContext;
+use super::{base_image, fetched_base};
 use crate::files;
 use crate::filesystem::Filesystem;
 use crate::registry::{BaseContent, KnownBase, KnownDisk, Location, Role};
@@ -21,7 +21,7 @@ const MAX_RECORDS_SEARCHED: usize = 16;
 /// Fails if a disk that the VM had is absent because its filesystem is. A new disk in its place
 /// would hide the real one.
 pub(crate) fn check_filesystem(disk: &DiskImage, context: &VmContext<'_>) -> Result<()> {
-    if is_absent(&disk.path)
+    if files::is_gone(&disk.path)
         && let Some(known) = context.known_disk(&disk.path)
         && let Some(location) = &known.location
         && Filesystem::of(&disk.path).is_none_or(|now| !now.is_same_as(&location.filesystem))
@@ -88,7 +88,7 @@ pub(crate) fn check_base(
     else {
         return Ok(None);
     };
-    if is_to_be_created(disk) {
+    if is_to_be_created(disk) || fetched_base::lacking(disk).is_some() {
         return Ok(None);
     }
     let now = base_content(base, Some(earlier), context)?;
@@ -181,11 +181,13 @@ pub(crate) fn foretell_replacement(
     )
 }
 
-fn describe_new(disk: &DiskImage) -> String {
+/// The disk as it would be created, such as "PATH as a new, empty disk".
+pub fn describe_new(disk: &DiskImage) -> String {
     let path = disk.path.display();
-    match &disk.storage.base {
-        Some(base) => format!("{path} as a new overlay on {}", base.display()),
-        None => format!("{path} as a new, empty disk"),
+    match (&disk.download, &disk.storage.base) {
+        (Some(download), _) => format!("{path} as a new overlay on {}", download.url),
+        (None, Some(base)) => format!("{path} as a new overlay on {}", base.display()),
+        (None, None) => format!("{path} as a new, empty disk"),
     }
 }
 

@@ -68,7 +68,7 @@ fn unmet_size(disk: &DiskImage, header: &Header, record: Option<&Record>) -> Opt
 }
 
 fn unmet_base(disk: &DiskImage, header: &Header, earlier: Option<&Storage>) -> Option<Diagnostic> {
-    let wanted = disk.storage.base.as_ref()?;
+    let wanted = disk.wanted_base.as_ref()?;
     let is_edited = earlier.is_some_and(|earlier| {
         earlier
             .base
@@ -88,7 +88,11 @@ fn unmet_base(disk: &DiskImage, header: &Header, earlier: Option<&Storage>) -> O
         wanted.display(),
         disk.path.display()
     );
-    let fix =
+    let mut fix =
         "put `base` back; or, to start afresh on the new one, stop the VM and move the disk away";
+    if disk.storage.base != disk.wanted_base {
+        fix = "the VM goes on with the image that it has. Give it that `base` in its own manifest; \
+            or, to start afresh on the new one, `stop` it and `rm --disks` it";
+    }
     Some(Diagnostic::warning(message).fix(fix))
 }

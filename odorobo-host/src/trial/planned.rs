@@ -19,8 +19,8 @@ use crate::env::Environment;
 use crate::identity::Adopt;
 use crate::launch::{self, Launch, PlannedLaunch, Request};
 use crate::registry::{Record, Registry};
-use crate::resources::VmContext;
 use crate::resources::disk_creation::NewImage;
+use crate::resources::{VmContext, fetched_base};
 use crate::{files, manifest_file};
 
 /// How long a copy lasts.
@@ -47,7 +47,8 @@ impl PlannedTrial {
         env: &Environment,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
-        let (manifest, origin) = manifest_file::parse(&files::read_bounded, file, env)?;
+        let (manifest, origin) =
+            manifest_file::parse(manifest_file::uncached(&files::read_bounded), file, env)?;
         let payloads = FilesReadOnce::default();
         let reader = PayloadReader {
             read_file: &|path, limit| payloads.read(path, limit),
@@ -56,16 +57,18 @@ impl PlannedTrial {
         let reading = Reading {
             checks: Checks::All,
             reader: &reader,
+            state_folder: &env.state_for_manifests(),
             history: &|_| SeedHistory::default(),
         };
         let real = Spec::from_manifest(manifest.clone(), origin, reading)?;
         warnings.extend_from_slice(&real.warnings);
 
         let dirs = env.dirs()?;
-        let facts = launch::gather_facts(&real, &dirs, false);
+        let mut facts = launch::gather_facts(&real, &dirs, false);
+        facts.earlier_bases = fetched_base::earlier_bases(&real);
         let real_plan = Plan::new(&real, &StartOptions::default(), &facts)?;
         warnings.extend_from_slice(&real_plan.warnings);
-        let copy = trial::copy_of(&real, manifest, id, &reader)?;
+        let copy = trial::copy_of(&real, manifest, id, reading)?;
 
         let registry = Registry::open(&dirs)?;
         let stored = registry.read(real.id)?;
@@ -76,6 +79,7 @@ impl PlannedTrial {
             registry: &registry,
             env,
         };
+        fetched_base::fetch_all(&real_plan.resources.disks, env, warnings)?;
         let real_disks = real_disks::lock_all(&real_plan.resources, &context, warnings)?;
         warnings.extend_from_slice(&copy.warnings);
         Ok(Self {

@@ -11,7 +11,7 @@ use super::live::{DeviceKind, Growth, LiveChanges};
 use super::overrides::is_overridden;
 use super::seeds::Seeds;
 use crate::config::{VmConfig, VmInfo};
-use crate::manifest::{Network, nic_keys};
+use crate::manifest::{Network, SeedFile, nic_keys};
 use crate::seed::{KeyChanges, Summary};
 use crate::spec::EffectiveDesired;
 
@@ -100,14 +100,26 @@ pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
         changes.extend(tap_changes(observed, info, wanted));
     }
     changes.extend(wanted.growths.iter().cloned().map(Change::Grow));
+    let lacks_addresses =
+        changes.contains(&Change::BootSeed) && has_new_network_config(observed, wanted);
     for field in edits_between(observed.launched, wanted.desired) {
-        if is_overridden(&field, wanted.desired, wanted.config) {
+        if matches!(field, Field::Nic(_, NicField::Ip)) {
+            if lacks_addresses {
+                changes.push(Change::Edited(field));
+            }
+        } else if is_overridden(&field, wanted.desired, wanted.config) {
             changes.push(Change::Overridden(field));
         } else if observed.info.is_none() || !field.is_compared_in_vm() {
             changes.push(Change::Edited(field));
         }
     }
     changes
+}
+
+fn has_new_network_config(observed: Observed<'_>, wanted: Wanted<'_>) -> bool {
+    let digest_in =
+        |seed: Option<&Summary>| Some(seed?.files.get(&SeedFile::NetworkConfig)?.digest);
+    digest_in(observed.seeds.booted.as_ref()) != digest_in(wanted.seed)
 }
 
 fn are_nics_reordered(old: &EffectiveDesired, new: &EffectiveDesired) -> bool {
@@ -216,6 +228,8 @@ fn tap_changes(observed: Observed<'_>, info: &VmInfo, wanted: Wanted<'_>) -> Vec
         for field in nic_edits(&key, earlier, network) {
             match field {
                 Field::Nic(_, NicField::Bridge | NicField::Vlan) => must_move = true,
+                // The seed shows whether the guest has it.
+                Field::Nic(_, NicField::Ip) => {}
                 _ => changes.push(Change::Edited(field)),
             }
         }

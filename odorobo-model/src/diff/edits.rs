@@ -16,6 +16,7 @@ use crate::spec::EffectiveDesired;
 /// The edited fields, in the manifest's order.
 pub fn edits_between(old: &EffectiveDesired, new: &EffectiveDesired) -> Vec<Field> {
     let Desired {
+        state,
         metadata,
         compute,
         storage,
@@ -27,6 +28,7 @@ pub fn edits_between(old: &EffectiveDesired, new: &EffectiveDesired) -> Vec<Fiel
         vmm_args,
     } = old;
     let mut edits = Edits(Vec::new());
+    edits.compare(state, &new.state, Field::State);
     edits.metadata(metadata, &new.metadata);
     edits.compute(compute, &new.compute);
     edits.disks(storage, &new.storage);
@@ -141,6 +143,7 @@ impl Edits {
             tap,
             user,
             forward,
+            ip,
         } = old;
         let field = |field| Field::Nic(key.to_owned(), field);
         self.compare(id, &new.id, field(NicField::Id));
@@ -151,6 +154,7 @@ impl Edits {
         self.compare(tap, &new.tap, field(NicField::Tap));
         self.compare(user, &new.user, field(NicField::User));
         self.compare(forward, &new.forward, field(NicField::Forward));
+        self.compare(ip, &new.ip, field(NicField::Ip));
     }
 
     fn boot(&mut self, old: &Boot, new: &Boot) {
@@ -175,6 +179,7 @@ impl Edits {
             vendor_data,
             network_config,
             ssh_authorized_keys,
+            merge,
             instance_id,
             on_change,
             apply_mode,
@@ -206,6 +211,7 @@ impl Edits {
             &new.ssh_authorized_keys,
             Field::SshKeys,
         );
+        self.compare(merge, &new.merge, Field::Merge);
         self.compare(instance_id, &new.instance_id, Field::InstanceId);
         self.compare(on_change, &new.on_change, Field::OnChange);
         self.compare(apply_mode, &new.apply_mode, Field::ApplyMode);

@@ -14,6 +14,8 @@ pub(super) const READ_AT_START: Verdict =
 /// A field of a manifest's `desired` that has been edited.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Field {
+    /// `state`.
+    State,
     /// `metadata.name`.
     Name,
     /// `metadata.labels`.
@@ -56,6 +58,8 @@ pub enum Field {
     Payload(SeedFile),
     /// `cloud_init.ssh_authorized_keys`.
     SshKeys,
+    /// `cloud_init.merge`.
+    Merge,
     /// `cloud_init.instance_id`.
     InstanceId,
     /// `cloud_init.on_change`.
@@ -116,6 +120,8 @@ pub enum NicField {
     User,
     /// `forward`.
     Forward,
+    /// Anything in `ip`.
+    Ip,
 }
 
 impl Field {
@@ -132,6 +138,8 @@ impl Field {
 
             Self::Payload(_)
             | Self::SshKeys
+            | Self::Merge
+            | Self::Nic(_, NicField::Ip)
             | Self::InstanceId
             | Self::OnChange
             | Self::Filesystem
@@ -172,14 +180,14 @@ impl Field {
             }
 
             Self::Disk(_, DiskField::Base | DiskField::Size) => DISK_DOES_NOT_FIT,
+            Self::State => Class::Never.because("only `sync` acts on it"),
             Self::Placement => Class::Never.because("only Odorobo's scheduler reads it"),
             Self::Start => Class::Never.because("it counts only when the VM is started"),
         }
     }
 
-    /// Whether the hardware, the taps or the seeds are compared in this field's place. They say more than the
-    /// manifest of the launch does, because a stock flag may override the field, and the VM may have
-    /// been changed since. A field that is not named here is listed as an edit.
+    /// Whether `diff` finds an edit of this field by looking at the VM: at its hardware, its taps or
+    /// its seeds. For any other field it compares the manifest with that of the launch.
     pub(super) fn is_compared_in_vm(&self) -> bool {
         let is_hardware = matches!(
             self,

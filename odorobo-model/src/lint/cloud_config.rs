@@ -121,9 +121,7 @@ impl CloudConfigChecker {
                 findings.warning(
                     at,
                     &format!("this list replaces the `{name}` of an earlier part"),
-                    "keep the list in one part, \
-                     or add `merge_how: list(append)+dict(recurse_array)+str()`, \
-                     under which an earlier part's other values win",
+                    "keep the list in one part, or write `merge: append` in `cloud_init`",
                 );
             }
         }

@@ -8,7 +8,7 @@ use super::rules::ssh_keys;
 use super::shape::Shape;
 use crate::diagnostic::Diagnostic;
 use crate::manifest::{Origin, is_public_key};
-use crate::yaml::{Dialect, Node, item_path};
+use crate::yaml::{Dialect, Node};
 
 const EFFECTS: Effects = Effects {
     of_unknown_key: "cloud-init ignores it",
@@ -108,9 +108,8 @@ pub fn check_manifest_keys(
         if is_public_key(line)
             && let Some((cause, fix)) = ssh_keys::flaw_in(line)
         {
-            let field = item_path("desired.cloud_init.ssh_authorized_keys", index);
             let warning = Diagnostic::warning(format!("{cause}, so {}", ssh_keys::NO_LOGIN));
-            findings.add(warning.fix(fix).at(origin.place(&field)));
+            findings.add(warning.fix(fix).at(origin.place_of_key(index)));
         }
     }
     MetaDataKeys {

@@ -9,7 +9,7 @@ use super::merged::Merged;
 use super::tasks::{CloudConfigKeys, CloudInitTasks, OtherReader};
 use super::{containers, jinja, other_readers, scripts};
 use crate::diagnostic::Diagnostic;
-use crate::manifest::{Desired, Secret, SeedFile};
+use crate::manifest::{Desired, Merge, Payload, Secret, SeedFile};
 use crate::seed::{self, InnerPart, InnerPosition, Kind, MAX_PAYLOAD, Part};
 use crate::yaml::Node;
 
@@ -179,7 +179,16 @@ impl<'part> UserDataChecker<'part> {
         if !has_jinja {
             jinja::check_values(&root, findings);
         }
-        let is_merged = content.says_how_to_merge || cloud_config::says_how_to_merge(&root);
+        let has_own_way = cloud_config::says_how_to_merge(&root);
+        let adds_up = self.adds_up(content.file);
+        if has_own_way && adds_up {
+            findings.error(
+                PAYLOAD_START,
+                "this part has `merge_how` or `merge_type`, which would undo `merge: append`",
+                "remove one of the two",
+            );
+        }
+        let is_merged = content.says_how_to_merge || has_own_way || adds_up;
         self.cloud_configs
             .check(&root, content.file, is_merged, findings);
         self.merged
@@ -187,6 +196,14 @@ impl<'part> UserDataChecker<'part> {
         self.tasks_of(content.file).turns_off_vendor_data |=
             cloud_config::turns_off_vendor_data(&root);
         Some(root)
+    }
+
+    /// Whether `merge: append` joins the parts of this file.
+    fn adds_up(&self, file: SeedFile) -> bool {
+        self.desired.cloud_init.as_ref().is_some_and(|cloud_init| {
+            cloud_init.merge == Merge::Append
+                && matches!(cloud_init.payload(file), Some(Payload::Parts(parts)) if parts.len() > 1)
+        })
     }
 
     /// `is_renamed` says whether we give the parts new names if theirs clash.

@@ -8,12 +8,22 @@ use crate::values::InstanceId;
 /// The VMM's id for the seed disk.
 pub const SEED_DISK_ID: &str = "cloud-init";
 
-/// What goes into a VM's seed, the disk that cloud-init reads. `P` stands for a payload.
+/// The path of the field that lists the SSH keys.
+pub const KEYS_FIELD: &str = "desired.cloud_init.ssh_authorized_keys";
+
+/// What goes into a VM's seed, the disk that cloud-init reads. `P` stands for a payload, and `K` for
+/// an SSH key.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "schema", schemars(description = ""))]
+#[cfg_attr(
+    feature = "schema",
+    schemars(
+        description = "",
+        bound = "P: schemars::JsonSchema, K: schemars::JsonSchema + Serialize"
+    )
+)]
 #[serde(deny_unknown_fields)]
-pub struct CloudInit<P = Payload> {
+pub struct CloudInit<P = Payload, K = String> {
     /// The user's own configuration and scripts.
     #[cfg_attr(feature = "schema", schemars(extend("writeOnly" = true)))]
     #[cfg_attr(feature = "schema", schemars(description = ""))]
@@ -30,8 +40,11 @@ pub struct CloudInit<P = Payload> {
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub network_config: Option<P>,
     /// Public keys for the image's default user, in generated meta-data.
-    #[serde(default)]
-    pub ssh_authorized_keys: Vec<String>,
+    #[serde(default = "Vec::<K>::new")]
+    pub ssh_authorized_keys: Vec<K>,
+    /// Whether the lists of a later cloud-config add to those of an earlier one.
+    #[serde(default, skip_serializing_if = "Merge::is_replace")]
+    pub merge: Merge,
     /// The instance-id in generated meta-data. The default is the VM's id.
     pub instance_id: Option<InstanceId>,
     /// Whether changed payloads make cloud-init repeat its first-boot work. The default is `keep`.
@@ -48,7 +61,7 @@ pub struct CloudInit<P = Payload> {
     pub unchecked: Vec<SeedFile>,
 }
 
-impl<P> CloudInit<P> {
+impl<P, K> CloudInit<P, K> {
     /// What `cloud_init: {}` stands for.
     pub fn empty() -> Self {
         Self {
@@ -57,6 +70,7 @@ impl<P> CloudInit<P> {
             vendor_data: None,
             network_config: None,
             ssh_authorized_keys: Vec::new(),
+            merge: Merge::default(),
             instance_id: None,
             on_change: None,
             apply_mode: ApplyMode::default(),
@@ -73,6 +87,60 @@ impl<P> CloudInit<P> {
             SeedFile::VendorData => self.vendor_data.as_ref(),
             SeedFile::NetworkConfig => self.network_config.as_ref(),
         }
+    }
+
+    /// The same section, with each of the seed's four files given by `payload_of`.
+    pub fn with_payloads<Q>(self, payload_of: impl Fn(SeedFile) -> Option<Q>) -> CloudInit<Q, K> {
+        CloudInit {
+            user_data: payload_of(SeedFile::UserData),
+            meta_data: payload_of(SeedFile::MetaData),
+            vendor_data: payload_of(SeedFile::VendorData),
+            network_config: payload_of(SeedFile::NetworkConfig),
+            ssh_authorized_keys: self.ssh_authorized_keys,
+            merge: self.merge,
+            instance_id: self.instance_id,
+            on_change: self.on_change,
+            apply_mode: self.apply_mode,
+            filesystem: self.filesystem,
+            unchecked: self.unchecked,
+        }
+    }
+
+    /// The same section, with these keys.
+    pub fn with_keys<L>(self, keys: Vec<L>) -> CloudInit<P, L> {
+        CloudInit {
+            user_data: self.user_data,
+            meta_data: self.meta_data,
+            vendor_data: self.vendor_data,
+            network_config: self.network_config,
+            ssh_authorized_keys: keys,
+            merge: self.merge,
+            instance_id: self.instance_id,
+            on_change: self.on_change,
+            apply_mode: self.apply_mode,
+            filesystem: self.filesystem,
+            unchecked: self.unchecked,
+        }
+    }
+}
+
+/// What a later cloud-config of a list does to a key that an earlier one has too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
+#[serde(rename_all = "lowercase")]
+pub enum Merge {
+    /// It replaces the key's whole value, which is cloud-init's default.
+    #[default]
+    Replace,
+    /// Its lists add to the earlier ones, its mappings merge by key, and its other values win.
+    Append,
+}
+
+impl Merge {
+    /// Whether this is `Replace`.
+    pub fn is_replace(&self) -> bool {
+        *self == Self::Replace
     }
 }
 

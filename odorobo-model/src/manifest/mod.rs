@@ -6,6 +6,12 @@
 //! `omit_docs`.
 
 mod cloud_init;
+mod findings;
+mod fragments;
+mod ip;
+mod ip_rules;
+mod key_source;
+mod merge;
 mod network;
 mod observed;
 mod origin;
@@ -20,26 +26,37 @@ mod secret;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod text_file;
 mod vsock;
 
-pub use cloud_init::{ApplyMode, CloudInit, Filesystem, OnChange, SEED_DISK_ID, SeedFile};
+pub use cloud_init::{
+    ApplyMode, CloudInit, Filesystem, KEYS_FIELD, Merge, OnChange, SEED_DISK_ID, SeedFile,
+};
+pub use fragments::{FragmentReader, ReadFile};
+pub use ip::{BridgedAddress, Ip};
+pub use key_source::KeySource;
 pub use network::{Forward, Network, Protocol, nic_keys};
 pub use observed::{Observed, ObservedSeeds, Status};
-pub use origin::Origin;
+pub use origin::{Origin, SourceFile};
 pub use parse::parse;
 pub use payload::{Payload, Source};
 pub use placement::{
     Affinity, AffinityType, Operator, Placement, Preference, Requirement, Strictness, Table,
 };
-pub use root::{Boot, Compute, Desired, Manifest, Metadata, USER_ANNOTATION};
+pub use root::{
+    Boot, Compute, Desired, Manifest, Metadata, PowerState, USER_ANNOTATION, WrittenDesired,
+};
 pub use rules::{check_rules, is_public_key};
 pub use secret::Secret;
-pub use storage::{DiskFormat, Storage};
+pub use storage::{Base, DiskFormat, Download, Storage, WrittenStorage};
+pub use text_file::is_manifest;
 pub use vsock::{Agent, DEFAULT_AGENT_PORT, SSH_PORT, VSOCK_ID, Vsock};
 
 /// The JSON Schema of a manifest.
 #[cfg(feature = "schema")]
 pub fn schema() -> serde_json::Value {
     let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-    generator.into_root_schema_for::<Manifest>().to_value()
+    let mut schema = generator.into_root_schema_for::<Manifest>().to_value();
+    schema::let_fragments_supply(&mut schema);
+    schema
 }

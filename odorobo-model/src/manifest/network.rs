@@ -6,6 +6,7 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
+use super::ip::Ip;
 use crate::values::{InterfaceName, Mac, Name};
 
 /// A NIC. With no `bridge`, `tap` or `user`, it gets a tap that joins nothing.
@@ -34,6 +35,9 @@ pub struct Network {
     /// Host ports that reach the guest, with `user`.
     #[serde(default)]
     pub forward: Vec<Forward>,
+    /// The guest's addresses. A NIC without this, beside one that has it, uses DHCP.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip: Option<Ip>,
 }
 
 /// A port of the host that reaches the guest.

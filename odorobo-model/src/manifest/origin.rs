@@ -1,10 +1,11 @@
 //! Where a manifest came from, and where in it each field stands.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::cloud_init::KEYS_FIELD;
 use crate::diagnostic::{Place, Position};
-use crate::yaml::{Node, Style, Value, field_path, item_path};
+use crate::yaml::{FileIndex, Node, Spot, Style, Value, field_path, item_path};
 
 /// Where a manifest came from. Once it is parsed, this also knows the position of each field.
 #[derive(Clone, Debug)]
@@ -15,13 +16,26 @@ pub struct Origin {
     pub path: Option<PathBuf>,
     /// Where its relative paths start. It is absolute, and has no links.
     pub folder: PathBuf,
+    /// Where each line of `ssh_authorized_keys` is written, once its files have been read.
+    pub(crate) key_places: Vec<Place>,
+    /// The fragments that it extends. The first has the file index 1.
+    fragments: Vec<SourceFile>,
     fields: HashMap<String, FieldPosition>,
+}
+
+/// A fragment that a manifest extends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFile {
+    /// What messages call it.
+    pub name: String,
+    /// Where its relative paths start. It is absolute, and has no links.
+    pub folder: PathBuf,
 }
 
 #[derive(Clone, Debug)]
 struct FieldPosition {
     /// Where the value starts. For text after `|`, that is its first line that is not blank.
-    start: Position,
+    start: Spot,
     /// For text after `|`, how many blank lines it has above `start`. Other values have `None`.
     leading_blank_lines: Option<usize>,
 }
@@ -33,8 +47,44 @@ impl Origin {
             name,
             path,
             folder,
+            key_places: Vec::new(),
+            fragments: Vec::new(),
             fields: HashMap::new(),
         }
+    }
+
+    pub(super) fn add_fragment(&mut self, fragment: SourceFile) -> FileIndex {
+        self.fragments.push(fragment);
+        FileIndex(u32::try_from(self.fragments.len()).unwrap_or(u32::MAX))
+    }
+
+    /// The fragments that the manifest extends, directly or through others.
+    pub fn fragments(&self) -> &[SourceFile] {
+        &self.fragments
+    }
+
+    /// What messages call each file, by its index.
+    pub(super) fn file_names(&self) -> Vec<&str> {
+        let fragments = self.fragments.iter().map(|fragment| fragment.name.as_str());
+        std::iter::once(self.name.as_str())
+            .chain(fragments)
+            .collect()
+    }
+
+    /// Returns `None` for the manifest's own file.
+    fn fragment(&self, file: FileIndex) -> Option<&SourceFile> {
+        self.fragments.get(file.0.checked_sub(1)? as usize)
+    }
+
+    /// The fragment that wrote `field`, unless the manifest itself did.
+    pub fn fragment_with(&self, field: &str) -> Option<&SourceFile> {
+        self.fragment(self.fields.get(field)?.start.file)
+    }
+
+    /// Forgets where the items of a list stand, once it has been given others.
+    pub fn forget_items_of(&mut self, list: &str) {
+        let prefix = format!("{list}[");
+        self.fields.retain(|field, _| !field.starts_with(&prefix));
     }
 
     /// Records the position of `node` and of all that is in it. The tree, which holds a copy of
@@ -45,7 +95,7 @@ impl Origin {
             Value::Scalar(text, Style::Literal) => {
                 leading_blank_lines = Some(text.chars().take_while(|&c| c == '\n').count());
             }
-            Value::Scalar(..) => {}
+            Value::Scalar(..) | Value::Removed => {}
             Value::List(items) => {
                 for (index, item) in items.iter().enumerate() {
                     self.record_positions(item, item_path(&path, index));
@@ -59,23 +109,44 @@ impl Origin {
             }
         }
         let position = FieldPosition {
-            start: node.at,
+            start: node.spot(),
             leading_blank_lines,
         };
         self.fields.insert(path, position);
     }
 
-    /// The place of `field`. If it is not written, the position is that of the nearest field
-    /// around it that is.
+    /// The place of `field`, in the file that wrote it. If none did, the position is that of the
+    /// nearest field around it that is written.
     pub fn place(&self, field: &str) -> Place {
+        match self.nearest_spot(field) {
+            Some(spot) => self.place_of_spot(spot, field),
+            None => Place {
+                field: field.to_owned(),
+                ..self.place_at(None)
+            },
+        }
+    }
+
+    pub(super) fn place_of_spot(&self, spot: Spot, field: &str) -> Place {
+        let name = self
+            .fragment(spot.file)
+            .map_or(&self.name, |fragment| &fragment.name);
         Place {
-            file: self.name.clone(),
-            position: self.nearest_position(field),
+            file: name.clone(),
+            position: Some(spot.at),
             field: field.to_owned(),
         }
     }
 
-    fn nearest_position(&self, mut path: &str) -> Option<Position> {
+    /// The place of a line of `ssh_authorized_keys`, which may be in a key file.
+    pub fn place_of_key(&self, index: usize) -> Place {
+        match self.key_places.get(index) {
+            Some(place) => place.clone(),
+            None => self.place(KEYS_FIELD),
+        }
+    }
+
+    fn nearest_spot(&self, mut path: &str) -> Option<Spot> {
         loop {
             if let Some(position) = self.fields.get(path) {
                 return Some(position.start);
@@ -95,8 +166,8 @@ impl Origin {
         {
             let lines_below_start = within.line.saturating_sub(1 + blank_lines);
             place.position = Some(Position {
-                line: position.start.line + lines_below_start,
-                column: position.start.column + within.column - 1,
+                line: position.start.at.line + lines_below_start,
+                column: position.start.at.column + within.column - 1,
             });
         }
         place
@@ -111,17 +182,26 @@ impl Origin {
         }
     }
 
-    /// Makes a relative path start at the manifest's folder, and removes its `.` components.
+    /// Makes the path in `field` absolute. A relative one starts at the file that wrote it.
+    pub fn resolve(&self, field: &str, path: &Path) -> PathBuf {
+        let file = self.fields.get(field).map(|position| position.start.file);
+        self.resolve_in(file.unwrap_or_default(), path)
+    }
+
+    /// Makes a relative path start at the folder of `file`, and removes its `.` components.
     ///
     /// Any `..` at its start is resolved too, so that the path does not depend on a folder that it
-    /// only passes through. That is exact, because `folder` has no links.
-    pub fn resolve(&self, path: &mut PathBuf) {
-        let mut folder = self.folder.as_path();
+    /// only passes through. That is exact, because the folder has no links.
+    pub(super) fn resolve_in(&self, file: FileIndex, path: &Path) -> PathBuf {
+        let mut folder = match self.fragment(file) {
+            Some(fragment) => fragment.folder.as_path(),
+            None => self.folder.as_path(),
+        };
         let mut rest = path.strip_prefix(".").unwrap_or(path);
         while let Ok(below) = rest.strip_prefix("..") {
             folder = folder.parent().unwrap_or(folder);
             rest = below;
         }
-        *path = folder.join(rest).components().collect();
+        folder.join(rest).components().collect()
     }
 }

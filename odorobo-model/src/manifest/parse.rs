@@ -1,51 +1,34 @@
 //! Turns a manifest's bytes into its types.
 
+use super::fragments::{self, FragmentReader};
+use super::merge::merge_over;
 use super::origin::Origin;
 use super::root::Manifest;
-use crate::diagnostic::{Diagnostic, Error, Place, Position, Result};
-use crate::text;
+use super::text_file::parse_tree;
+use crate::diagnostic::{Error, Place, Result};
 use crate::values::Invalid;
-use crate::yaml::{self, Dialect, Document, Node};
+use crate::yaml::{self, Node};
 
-/// Parses YAML or JSON, and records in `origin` where each field stands.
-pub fn parse(bytes: Vec<u8>, origin: &mut Origin) -> Result<Manifest> {
-    let document = parse_document(bytes, origin)?;
-    check_no_repeated_keys(&document, origin)?;
-    if let Err(invalid) = check_version(&document.root) {
-        let version = document.root.get("api_version");
+/// Parses YAML or JSON, merges it with its fragments, and records in `origin` where each field
+/// stands.
+pub fn parse(bytes: Vec<u8>, origin: &mut Origin, reader: FragmentReader<'_>) -> Result<Manifest> {
+    let mut root = parse_tree(bytes, &origin.name)?;
+    if let Err(invalid) = check_version(&root) {
+        let version = root.get("api_version");
         return Err(Error::from(invalid).at(Place {
             field: "api_version".into(),
             ..origin.place_at(version.map(|node| node.at))
         }));
     }
-    let manifest = yaml::decode(&document.root, &origin.name, unsupported_field)?;
+    let fragments = fragments::read_all(&root, origin, reader)?;
+    if !fragments.is_empty() {
+        root = merge_over(&fragments, &root);
+    }
+    let manifest = yaml::decode(&root, &origin.file_names(), unsupported_field)?;
     // This stores a path for each node. In a manifest that has decoded, no path is long but by its
     // last key, so the paths take about as much memory as the text.
-    origin.record_positions(&document.root, String::new());
+    origin.record_positions(&root, String::new());
     Ok(manifest)
-}
-
-fn parse_document(bytes: Vec<u8>, origin: &Origin) -> Result<Document> {
-    let text = text::decode(bytes).map_err(|line| {
-        Error::invalid("this line is neither UTF-8 nor UTF-16")
-            .fix("save the file as UTF-8")
-            .at(origin.place_at(Some(Position { line, column: 1 })))
-    })?;
-    yaml::parse(&text, Dialect::Manifest).map_err(|error| {
-        Error::invalid(error.cause)
-            .fix(error.fix)
-            .at(origin.place_at(Some(error.at)))
-    })
-}
-
-fn check_no_repeated_keys(document: &Document, origin: &Origin) -> Result<()> {
-    let mut errors = Vec::new();
-    for &position in &document.duplicates {
-        let error = Diagnostic::error("this key is repeated").fix("keep one");
-        errors.push(error.at(origin.place_at(Some(position))));
-    }
-    Error::check(errors)?;
-    Ok(())
 }
 
 /// The version is checked before the fields, whose errors would mislead in another version.
@@ -89,7 +72,7 @@ fn unsupported_field(parent: &str, key: &str) -> Option<Invalid> {
         }),
         ("desired.networks", "address") => Some(Invalid {
             cause: "Odorobo's routed networks are not supported",
-            fix: "set the address in `cloud_init.network_config`",
+            fix: "set the address in `ip.addresses`",
         }),
         ("desired.networks", "ports") => Some(Invalid {
             cause: "Odorobo's routed networks are not supported",

@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::cloud_init::{CloudInit, SeedFile};
+use super::ip::BridgedAddress;
+use super::key_source::KeySource;
 use super::network::{Network, nic_keys};
 use super::observed::Observed;
 use super::payload::Payload;
 use super::placement::Placement;
-use super::storage::Storage;
+use super::storage::{Storage, WrittenStorage};
 use super::vsock::{Agent, Vsock};
-use crate::values::{Name, Size, VmId};
+use crate::values::{Name, Size, VmId, impl_json_schema};
 
 /// The annotation that names the user to log in as.
 pub const USER_ANNOTATION: &str = "ssh-user";
@@ -26,23 +29,51 @@ pub struct Manifest {
     /// Always 1.
     #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 1)))]
     pub api_version: u32,
+    /// Fragments to build on, in order. This file wins over them.
+    #[serde(skip_serializing)]
+    pub extends: Option<Extends>,
     /// The VM's identity. When absent it is derived from the name, so a rename makes another VM.
     pub id: Option<VmId>,
     /// The VM that the manifest asks for.
     #[cfg_attr(feature = "schema", schemars(description = ""))]
-    pub desired: Desired,
+    pub desired: WrittenDesired,
     /// Odorobo's report on the VM. It does not affect the launch.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(extend("writeOnly" = true)))]
     pub observed: Option<Observed>,
 }
 
-/// What a VM is meant to be. `P` stands for a payload: its source, or a summary of its bytes.
+/// Says that a manifest has `extends`. Its fragments are merged in before it is decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extends;
+
+impl<'de> Deserialize<'de> for Extends {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(deserializer).map(|_| Self)
+    }
+}
+
+impl_json_schema!(Extends, {"type": ["string", "array"], "items": {"type": "string"}});
+
+/// A `desired` as it is written, before its disks have places and its key files are read.
+pub type WrittenDesired = Desired<Payload, WrittenStorage, KeySource>;
+
+/// What a VM is meant to be. `P` stands for a payload: its source, or a summary of its bytes. `D`
+/// stands for a disk, and `K` for an SSH key.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "schema", schemars(description = ""))]
+#[cfg_attr(
+    feature = "schema",
+    schemars(
+        description = "",
+        bound = "P: schemars::JsonSchema, D: schemars::JsonSchema + Serialize, K: schemars::JsonSchema + Serialize"
+    )
+)]
 #[serde(deny_unknown_fields)]
-pub struct Desired<P = Payload> {
+pub struct Desired<P = Payload, D = Storage, K = String> {
+    /// Whether `sync` starts the VM or stops it. No other command acts on this.
+    #[serde(default, skip_serializing_if = "PowerState::is_running")]
+    pub state: PowerState,
     /// Its name and labels.
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub metadata: Metadata,
@@ -50,8 +81,8 @@ pub struct Desired<P = Payload> {
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub compute: Compute,
     /// Disks, in boot order.
-    #[serde(default)]
-    pub storage: Vec<Storage>,
+    #[serde(default = "Vec::<D>::new")]
+    pub storage: Vec<D>,
     /// Its NICs.
     #[serde(default)]
     #[cfg_attr(feature = "schema", schemars(description = ""))]
@@ -63,7 +94,7 @@ pub struct Desired<P = Payload> {
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub boot: Boot,
     /// The cloud-init seed, attached as the last disk.
-    pub cloud_init: Option<CloudInit<P>>,
+    pub cloud_init: Option<CloudInit<P, K>>,
     /// A vsock device. `{}` is enough.
     pub vsock: Option<Vsock>,
     /// Stock Cloud Hypervisor flags, one word an item, for all that the manifest does not model.
@@ -91,24 +122,50 @@ impl<P> Desired<P> {
         keys.zip(self.networks.iter().cloned()).collect()
     }
 
+    /// The addresses that the NICs have on bridges, each with the path of its field.
+    pub fn bridged_addresses(&self) -> Vec<(BridgedAddress, String)> {
+        let mut addresses = Vec::new();
+        for (nic_index, nic) in self.networks.iter().enumerate() {
+            let (Some(bridge), Some(ip)) = (&nic.bridge, &nic.ip) else {
+                continue;
+            };
+            for (index, address) in ip.addresses.iter().enumerate() {
+                let address = BridgedAddress {
+                    bridge: bridge.to_string(),
+                    // A port with no VLAN of its own is in the bridge's default one, which is 1.
+                    vlan: nic.vlan.filter(|vlan| *vlan != 1),
+                    ip: address.ip(),
+                };
+                let field = format!("desired.networks[{nic_index}].ip.addresses[{index}]");
+                addresses.push((address, field));
+            }
+        }
+        addresses
+    }
+
     /// The same VM, with each of the seed's four files given by `payload_of`.
-    pub fn replace_payloads<Q>(self, payload_of: impl Fn(SeedFile) -> Option<Q>) -> Desired<Q> {
-        let cloud_init = self.cloud_init.map(|old| CloudInit {
-            user_data: payload_of(SeedFile::UserData),
-            meta_data: payload_of(SeedFile::MetaData),
-            vendor_data: payload_of(SeedFile::VendorData),
-            network_config: payload_of(SeedFile::NetworkConfig),
-            ssh_authorized_keys: old.ssh_authorized_keys,
-            instance_id: old.instance_id,
-            on_change: old.on_change,
-            apply_mode: old.apply_mode,
-            filesystem: old.filesystem,
-            unchecked: old.unchecked,
-        });
+    pub fn replace_payloads<Q>(mut self, payload_of: impl Fn(SeedFile) -> Option<Q>) -> Desired<Q> {
+        let storage = std::mem::take(&mut self.storage);
+        let cloud_init = self
+            .cloud_init
+            .take()
+            .map(|old| old.with_payloads(payload_of));
+        self.with_sections(storage, cloud_init)
+    }
+}
+
+impl<P, D, K> Desired<P, D, K> {
+    /// The same VM, with these two sections in another of their forms.
+    pub fn with_sections<NewP, NewD, NewK>(
+        self,
+        storage: Vec<NewD>,
+        cloud_init: Option<CloudInit<NewP, NewK>>,
+    ) -> Desired<NewP, NewD, NewK> {
         Desired {
+            state: self.state,
             metadata: self.metadata,
             compute: self.compute,
-            storage: self.storage,
+            storage,
             networks: self.networks,
             placement: self.placement,
             boot: self.boot,
@@ -116,6 +173,26 @@ impl<P> Desired<P> {
             vsock: self.vsock,
             vmm_args: self.vmm_args,
         }
+    }
+}
+
+/// Whether a VM is meant to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
+#[serde(rename_all = "lowercase")]
+pub enum PowerState {
+    /// It is, which is the default.
+    #[default]
+    Running,
+    /// It is not.
+    Stopped,
+}
+
+impl PowerState {
+    /// Whether this is `Running`.
+    pub fn is_running(&self) -> bool {
+        *self == Self::Running
     }
 }
 

@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use super::cloud_init::{CloudInit, SEED_DISK_ID, SeedFile};
+use super::findings::Findings;
+use super::ip_rules;
 use super::network::Network;
 use super::origin::Origin;
 use super::payload::Payload;
@@ -30,6 +32,7 @@ pub fn check_rules(desired: &Desired, origin: &Origin) -> Vec<Diagnostic> {
     check_compute(&desired.compute, &mut findings);
     check_storage(&desired.storage, &mut findings);
     check_networks(&desired.networks, &mut findings);
+    ip_rules::check(desired, &mut findings);
     check_boot(&desired.boot, &mut findings);
     if let Some(placement) = &desired.placement {
         check_placement(placement, &mut findings);
@@ -49,27 +52,6 @@ pub fn is_public_key(text: &str) -> bool {
     // A key's data starts with the length of its type's name, which is `AAAA` in base64.
     let has_key_data = text.contains(" AAAA");
     has_key_data && text.trim().lines().count() == 1 && !text.contains("PRIVATE KEY")
-}
-
-/// Collects errors and warnings. Each names its field by the path below `desired`.
-struct Findings<'a> {
-    origin: &'a Origin,
-    diagnostics: Vec<Diagnostic>,
-}
-
-impl Findings<'_> {
-    fn error(&mut self, field: &str, cause: &str, fix: &str) {
-        self.add(field, Diagnostic::error(cause).fix(fix));
-    }
-
-    fn warning(&mut self, field: &str, cause: &str, fix: &str) {
-        self.add(field, Diagnostic::warning(cause).fix(fix));
-    }
-
-    fn add(&mut self, field: &str, diagnostic: Diagnostic) {
-        let place = self.origin.place(&format!("desired.{field}"));
-        self.diagnostics.push(diagnostic.at(place));
-    }
 }
 
 fn check_compute(compute: &Compute, findings: &mut Findings<'_>) {
@@ -292,11 +274,11 @@ fn check_generated_meta_data(cloud_init: &CloudInit, findings: &mut Findings<'_>
     }
     for (index, key) in keys.iter().enumerate() {
         if !is_public_key(key) {
-            findings.error(
-                &format!("cloud_init.ssh_authorized_keys[{index}]"),
-                "not an OpenSSH public key",
-                "paste the one line of a .pub file",
-            );
+            let error = Diagnostic::error("not an OpenSSH public key")
+                .fix("paste the one line of a .pub file, or name that as {file: PATH}");
+            findings
+                .diagnostics
+                .push(error.at(findings.origin.place_of_key(index)));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps doc comments that are meant for programmers out of the JSON Schema.
+//! Adjusts the JSON Schema that is derived from the manifest's types.
 
 use schemars::Schema;
 use serde_json::{Value, json};
@@ -42,4 +42,16 @@ fn remove_description(schema: &mut Value) {
     if let Value::Object(keywords) = schema {
         keywords.remove("description");
     }
+}
+
+/// Requires `compute` and its fields only of a manifest that extends nothing.
+pub fn let_fragments_supply(schema: &mut Value) {
+    let definitions = &mut schema["definitions"];
+    let of_desired =
+        std::mem::replace(&mut definitions["Desired"]["required"], json!(["metadata"]));
+    let of_compute = std::mem::replace(&mut definitions["Compute"]["required"], json!([]));
+    let desired =
+        json!({"required": of_desired, "properties": {"compute": {"required": of_compute}}});
+    schema["if"] = json!({"not": {"required": ["extends"]}});
+    schema["then"] = json!({"properties": {"desired": desired}});
 }

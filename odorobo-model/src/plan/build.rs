@@ -127,12 +127,22 @@ fn cid_request(spec: &Spec, options: &StartOptions) -> Option<CidRequest> {
 fn disk_images(spec: &Spec, facts: &HostFacts, mode: &Mode) -> Vec<DiskImage> {
     let mut images = Vec::new();
     for (index, (storage, path)) in spec.desired.storage.iter().zip(&facts.disks).enumerate() {
+        let mut storage = storage.clone();
+        let wanted_base = storage.base.clone();
+        let mut download = spec.downloads.get(&*storage.id).cloned();
+        if let Some(earlier) = facts.earlier_bases.get(&*storage.id) {
+            storage.base = Some(earlier.clone());
+            download = None;
+        }
         images.push(DiskImage {
-            storage: storage.clone(),
+            wanted_base,
+            download,
+            place_of_base: spec.origin.place(&format!("desired.storage[{index}].base")),
             path: path.clone(),
             may_create: !mode.resumes(),
             is_declared_raw: spec.declared_raw.contains(&*storage.id),
             place: spec.origin.place(&format!("desired.storage[{index}]")),
+            storage,
         });
     }
     images

@@ -1,5 +1,6 @@
 //! What planning is told beside the spec: the user's command line, and the facts of the host.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::folder::VmFolder;
@@ -37,6 +38,8 @@ pub struct HostFacts {
     pub seed_images: PathBuf,
     /// The path of each disk in `storage`.
     pub disks: Vec<PathBuf>,
+    /// By a disk's id, the fetched image that it lies on, if the manifest has since named another.
+    pub earlier_bases: BTreeMap<String, PathBuf>,
     /// The host's firmware. It is looked for only if the manifest names no kernel and no firmware.
     pub firmware: Option<Firmware>,
     /// The slots that the VM's NICs have had on this host.

@@ -72,7 +72,8 @@ fn landlock_rules(spec: &Spec, config: &VmConfig, facts: &HostFacts) -> Vec<Land
         rules.push(rule(&facts.seed_images, Access::Read));
     }
     for disk in &spec.desired.storage {
-        if let Some(base) = &disk.base {
+        let earlier_base = facts.earlier_bases.get(&*disk.id);
+        if let Some(base) = earlier_base.or(disk.base.as_ref()) {
             rules.push(rule(base, Access::Read));
         }
     }

@@ -6,7 +6,7 @@ use super::folder::VmFolder;
 use super::sockets::Sockets;
 use crate::config::ImageType;
 use crate::diagnostic::Place;
-use crate::manifest::{Forward, Storage};
+use crate::manifest::{Download, Forward, Storage};
 use crate::values::Cid;
 
 /// All that a launch takes from the host, except the seed, which the spec holds.
@@ -40,8 +40,14 @@ pub struct CidRequest {
 /// The file or block device behind a disk.
 #[derive(Clone, Debug)]
 pub struct DiskImage {
-    /// What the manifest says of it.
+    /// What the manifest says of it. If it lies on an earlier fetched image, that is its `base` here.
     pub storage: Storage,
+    /// The `base` that the manifest asks for.
+    pub wanted_base: Option<PathBuf>,
+    /// Where the `base` of `storage` can be fetched.
+    pub download: Option<Download>,
+    /// Where the manifest, or a fragment, has `base`.
+    pub place_of_base: Place,
     /// Where it is on this host.
     pub path: PathBuf,
     /// Whether it may be created if it is absent. A guest that resumes needs the disk that it had.

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::files::Seed;
+use super::kind::{Kind, classify};
+use super::own_parts::{self, OwnPart};
 use super::part_names::Names;
 use super::parts::Part;
-use super::{agent, meta_data, mime};
+use super::{meta_data, mime, network_config};
 use crate::diagnostic::Diagnostic;
-use crate::manifest::{CloudInit, Desired, Origin, Secret, SeedFile};
+use crate::manifest::{CloudInit, Desired, Merge, Origin, Secret, SeedFile};
 use crate::values::VmId;
 
 /// The header alone would draw a warning in the guest, and `cloud-init status` would then fail.
@@ -23,10 +25,22 @@ pub fn assemble(
     findings: &mut Vec<Diagnostic>,
 ) -> Seed {
     let mut files = BTreeMap::new();
-    let boothook = agent::boothook(desired);
-    let digested = boothook.as_ref().map(|boothook| boothook.digested.as_str());
+    let mut own_parts = Vec::from_iter(own_parts::for_agent(desired));
+    let generated_network = network_config::generate(&desired.networks);
+    let renews_network = generated_network.is_some() && !parts.iter().any(is_for_another_reader);
+    if renews_network {
+        own_parts.extend(own_parts::for_network());
+    }
+    if let Some(text) = generated_network {
+        files.insert(SeedFile::NetworkConfig, text.into_bytes().into());
+    }
+    let joiner = Joiner {
+        parts,
+        own_parts: &own_parts,
+        merge: cloud_init.merge,
+    };
     for file in SeedFile::ALL {
-        match contents_of(file, parts, digested, Names::ByIndex) {
+        match joiner.contents_of(file, |own| &own.digested, Names::ByIndex) {
             Ok(Some(bytes)) => {
                 files.insert(file, bytes);
             }
@@ -53,16 +67,16 @@ pub fn assemble(
         .or_insert_with(|| EMPTY_USER_DATA.to_vec().into());
     let mut seed = Seed::new(files, cloud_init.filesystem, instance_id);
     seed.summary.host_name = generated_host_name;
+    seed.summary.renews_network = renews_network;
 
-    // The digests have been taken, so the real script and names can now go in.
-    let script = boothook.as_ref().map(|boothook| boothook.script.as_str());
+    // The digests have been taken, so the real scripts and names can now go in.
     for file in [SeedFile::UserData, SeedFile::VendorData] {
-        let has_boothook = file == SeedFile::VendorData && boothook.is_some();
-        let names = Names::needed_for(&bodies_to_join(file, parts, has_boothook), has_boothook);
+        let own_count = joiner.own_parts_of(file).len();
+        let names = Names::needed_for(&joiner.bodies_to_join(file), own_count);
         // An error was reported above.
-        if (has_boothook || names == Names::Unique)
+        if (own_count > 0 || names == Names::Unique)
             && seed.files.remove(&file).is_some()
-            && let Ok(Some(bytes)) = contents_of(file, parts, script, names)
+            && let Ok(Some(bytes)) = joiner.contents_of(file, |own| &own.text, names)
         {
             seed.files.insert(file, bytes);
         }
@@ -70,34 +84,54 @@ pub fn assemble(
     seed
 }
 
-/// The payloads of a file that is to be a MIME message of ours. Any other file has none.
-fn bodies_to_join(file: SeedFile, parts: &[Part<'_>], has_boothook: bool) -> Vec<Secret> {
-    let mut bodies = Vec::new();
-    for part in parts {
-        if part.file == file && (part.in_list || has_boothook) && !part.bytes.is_empty() {
-            bodies.push(part.bytes.clone());
-        }
-    }
-    bodies
+/// Ignition and Talos have no use for parts that are meant for cloud-init.
+fn is_for_another_reader(part: &Part<'_>) -> bool {
+    part.file.takes_parts() && matches!(classify(&part.bytes), Some(Kind::Ignition | Kind::Talos))
 }
 
-/// The bytes of one seed file, or `None` if the manifest gives nothing for it.
-fn contents_of(
-    file: SeedFile,
-    parts: &[Part<'_>],
-    agent_boothook: Option<&str>,
-    names: Names,
-) -> Result<Option<Secret>, Diagnostic> {
-    let boothook = match file {
-        SeedFile::VendorData => agent_boothook,
-        _ => None,
-    };
-    let bodies = bodies_to_join(file, parts, boothook.is_some());
-    if bodies.is_empty() && boothook.is_none() {
-        // There is at most one payload, and it goes into the seed as it is.
-        let payload = parts.iter().find(|part| part.file == file);
-        return Ok(payload.map(|part| part.bytes.clone()));
+struct Joiner<'a> {
+    parts: &'a [Part<'a>],
+    own_parts: &'a [OwnPart],
+    merge: Merge,
+}
+
+impl Joiner<'_> {
+    fn own_parts_of(&self, file: SeedFile) -> &[OwnPart] {
+        match file {
+            SeedFile::VendorData => self.own_parts,
+            _ => &[],
+        }
     }
-    let message = mime::join(&bodies, boothook, names)?;
-    Ok(Some(message.into()))
+
+    /// The payloads of a file that is to be a MIME message of ours. Any other file has none.
+    fn bodies_to_join(&self, file: SeedFile) -> Vec<Secret> {
+        let has_own_parts = !self.own_parts_of(file).is_empty();
+        let mut bodies = Vec::new();
+        for part in self.parts {
+            if part.file == file && (part.in_list || has_own_parts) && !part.bytes.is_empty() {
+                bodies.push(part.bytes.clone());
+            }
+        }
+        bodies
+    }
+
+    /// The bytes of one seed file, or `None` if the manifest gives nothing for it. `text_of` picks
+    /// what stands for each part of ours.
+    fn contents_of(
+        &self,
+        file: SeedFile,
+        text_of: fn(&OwnPart) -> &str,
+        names: Names,
+    ) -> Result<Option<Secret>, Diagnostic> {
+        let own_parts = self.own_parts_of(file).iter();
+        let own_parts: Vec<_> = own_parts.map(|own| (own.name, text_of(own))).collect();
+        let bodies = self.bodies_to_join(file);
+        if bodies.is_empty() && own_parts.is_empty() {
+            // There is at most one payload, and it goes into the seed as it is.
+            let payload = self.parts.iter().find(|part| part.file == file);
+            return Ok(payload.map(|part| part.bytes.clone()));
+        }
+        let message = mime::join(&bodies, &own_parts, names, self.merge)?;
+        Ok(Some(message.into()))
+    }
 }

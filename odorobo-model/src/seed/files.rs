@@ -36,6 +36,9 @@ pub struct Summary {
     /// The host name in generated meta-data. Earlier releases did not store it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_name: Option<String>,
+    /// Whether it has cloud-init apply network-config at every boot, as it does beside `ip`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub renews_network: bool,
 }
 
 impl Summary {
@@ -97,6 +100,7 @@ impl Seed {
             files: file_summaries,
             first_boot: None,
             host_name: None,
+            renews_network: false,
         };
         Self { files, summary }
     }

@@ -1,7 +1,7 @@
 //! Generated meta-data, and the instance-id that decides what cloud-init repeats.
 
 use super::parts::Part;
-use crate::manifest::{CloudInit, OnChange};
+use crate::manifest::{CloudInit, Merge, OnChange};
 use crate::text::yaml_quote;
 use crate::values::{Digest, VmId};
 use crate::yaml::{self, Dialect};
@@ -14,7 +14,7 @@ const MAX_INSTANCE_ID_CHARS: usize = 256;
 /// The instance-id for generated meta-data.
 ///
 /// With `on_change: reprovision` it ends in a digest. That covers only what the user wrote, so that
-/// no upgrade of ours can change it.
+/// no upgrade of ours can change it. It leaves `ip` out, which needs no first boot.
 pub fn choose_instance_id(id: VmId, cloud_init: &CloudInit, parts: &[Part<'_>]) -> String {
     let base = match &cloud_init.instance_id {
         Some(instance_id) => instance_id.to_string(),
@@ -31,6 +31,9 @@ pub fn choose_instance_id(id: VmId, cloud_init: &CloudInit, parts: &[Part<'_>]) 
     for key in &cloud_init.ssh_authorized_keys {
         digest_input.push(b"key");
         digest_input.push(key.trim().as_bytes());
+    }
+    if cloud_init.merge == Merge::Append {
+        digest_input.push(b"append");
     }
     format!("{base}-{}", Digest::of_parts(digest_input).short())
 }

@@ -9,17 +9,24 @@ use super::kind::{Kind, classify};
 use super::limit::MAX_PAYLOAD;
 use super::part_names::{Names, UniqueNames, numbered};
 use crate::diagnostic::Diagnostic;
-use crate::manifest::Secret;
+use crate::manifest::{Merge, Secret};
 use crate::values::Digest;
 
 /// This many bytes make 76 characters of base64, the longest line that MIME allows.
 const BYTES_PER_LINE: usize = 57;
 
-/// Joins the agent's boothook, if there is one, and then the user's parts.
+/// How cloud-init is told to merge under `merge: append`.
+///
+/// Its mergers look into a key that two parts have only if the earlier part's other values win. So
+/// the cloud-configs go into the message in reverse, and each puts its lists in front.
+const APPEND_IN_REVERSE: &str = "list(prepend)+dict(no_replace,recurse_list)";
+
+/// Joins our own parts, each a name and a text, and then the user's.
 pub fn join(
     parts: &[Secret],
-    agent_boothook: Option<&str>,
+    own_parts: &[(&str, &str)],
     names: Names,
+    merge: Merge,
 ) -> Result<Vec<u8>, Diagnostic> {
     // The boundary comes from the parts, so that the same parts always give the same message.
     let digest = Digest::of_parts(parts.iter().map(|part| &part[..]));
@@ -28,28 +35,72 @@ pub fn join(
         format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n")
             .into_bytes();
 
-    if let Some(boothook) = agent_boothook {
-        append_part(
-            &mut message,
-            &boundary,
-            "odorobo-agent",
-            boothook.as_bytes(),
-        )?;
+    for (name, text) in own_parts {
+        append_part(&mut message, &boundary, name, text.as_bytes(), None)?;
     }
-    let mut unique_names = UniqueNames::after(usize::from(agent_boothook.is_some()));
+    if merge == Merge::Append && parts.len() > 1 {
+        append_to_add_up(&mut message, &boundary, parts)?;
+    } else {
+        append_in_order(&mut message, &boundary, parts, names, own_parts.len())?;
+    }
+    message.extend(format!("\n--{boundary}--\n").bytes());
+    Ok(message)
+}
+
+/// Appends the parts so that their lists add up. Scripts run by their names, which keep their order.
+fn append_to_add_up(
+    message: &mut Vec<u8>,
+    boundary: &str,
+    parts: &[Secret],
+) -> Result<(), Diagnostic> {
+    let mut configs = Vec::new();
+    let mut bytes_left = MAX_PAYLOAD;
+    for (index, part) in parts.iter().enumerate() {
+        let body = unpack(part, bytes_left)?;
+        bytes_left = bytes_left.saturating_sub(body.len());
+        let name = numbered(index + 1);
+        match classify(&body) {
+            Some(Kind::CloudConfig | Kind::Jinja) => configs.push((name, body)),
+            Some(
+                Kind::Mime | Kind::Archive | Kind::Include | Kind::IncludeOnce | Kind::JsonPatch,
+            ) => {
+                let cause = format!(
+                    "part {} is a MIME message, an archive, an include or a JSON patch, \
+                     which `merge: append` cannot merge",
+                    index + 1
+                );
+                return Err(Diagnostic::error(cause)
+                    .fix("give its parts as items of the list, or write `merge: replace`"));
+            }
+            _ => append_part(message, boundary, &name, &body, None)?,
+        }
+    }
+    for (name, body) in configs.iter().rev() {
+        append_part(message, boundary, name, body, Some(APPEND_IN_REVERSE))?;
+    }
+    Ok(())
+}
+
+fn append_in_order(
+    message: &mut Vec<u8>,
+    boundary: &str,
+    parts: &[Secret],
+    names: Names,
+    own_count: usize,
+) -> Result<(), Diagnostic> {
+    let mut unique_names = UniqueNames::after(own_count);
     let mut bytes_left = MAX_PAYLOAD;
     for (index, part) in parts.iter().enumerate() {
         let unpacked = unpack(part, bytes_left)?;
         bytes_left = bytes_left.saturating_sub(unpacked.len());
         match names {
             Names::ByIndex => {
-                append_part(&mut message, &boundary, &numbered(index + 1), &unpacked)?
+                append_part(message, boundary, &numbered(index + 1), &unpacked, None)?
             }
-            Names::Unique => append_renamed(&mut message, &boundary, &mut unique_names, &unpacked)?,
+            Names::Unique => append_renamed(message, boundary, &mut unique_names, &unpacked)?,
         }
     }
-    message.extend(format!("\n--{boundary}--\n").bytes());
-    Ok(message)
+    Ok(())
 }
 
 /// Appends a part under a name that no other has. A MIME message is taken apart for that.
@@ -65,7 +116,7 @@ fn append_renamed(
         _ => None,
     };
     let Some(inner) = inner else {
-        return append_part(message, boundary, &format!("{prefix}-item"), body);
+        return append_part(message, boundary, &format!("{prefix}-item"), body, None);
     };
     for (part, name) in inner.iter().zip(UniqueNames::within(&prefix, &inner)) {
         message.extend(format!("\n--{boundary}\n").bytes());
@@ -96,6 +147,7 @@ fn append_part(
     boundary: &str,
     file_name: &str,
     body: &[u8],
+    merge_type: Option<&str>,
 ) -> Result<(), Diagnostic> {
     let kind = classify(body);
     if kind == Some(Kind::Ignition) {
@@ -119,6 +171,9 @@ fn append_part(
          Content-Disposition: attachment; filename=\"{file_name}\"\n"
     );
     message.extend(headers.bytes());
+    if let Some(merge_type) = merge_type {
+        message.extend(format!("Merge-Type: {merge_type}\n").bytes());
+    }
     for line in body.chunks(BYTES_PER_LINE) {
         message.push(b'\n');
         message.extend(BASE64.encode(line).bytes());

@@ -2,10 +2,9 @@
 //!
 //! [`read_parts`] reads the payloads that a manifest names, and [`assemble()`] makes the seed's
 //! files of them. The bytes of those files feed stored digests, so they must not change.
-//! Digests leave out two things that may: our own part of vendor-data, and new names for parts
+//! Digests leave out two things that may: our own parts of vendor-data, and new names for parts
 //! whose names clash.
 
-mod agent;
 mod assemble;
 mod files;
 mod guest_keys;
@@ -15,6 +14,8 @@ mod kind;
 mod limit;
 mod meta_data;
 mod mime;
+mod network_config;
+mod own_parts;
 mod part_names;
 mod parts;
 mod public_keys;
@@ -22,7 +23,6 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
-pub use agent::USE_ADDED_MEMORY;
 pub use assemble::assemble;
 pub use files::{FileSummary, Seed, Summary};
 pub use guest_keys::{GuestKeys, KeyChanges};
@@ -31,6 +31,7 @@ pub(crate) use inner::{InnerPart, InnerPosition, MAX_INNER_PARTS, inner_parts};
 pub(crate) use kind::{HEADERS, is_talos, lowercase_start, mentions_mime, mime_headers};
 pub use kind::{Kind, classify};
 pub use limit::MAX_PAYLOAD;
-pub use parts::{Part, Payloads, read_parts};
+pub use own_parts::USE_ADDED_MEMORY;
+pub use parts::{MayBeMissing, Part, Payloads, read_parts};
 pub use public_keys::PublicKeys;
-pub use reader::{PayloadReader, ReadFile};
+pub use reader::PayloadReader;

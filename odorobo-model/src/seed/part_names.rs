@@ -25,13 +25,14 @@ pub enum Names {
 }
 
 impl Names {
-    /// The names that these parts need, so that none of their scripts is lost.
-    pub fn needed_for(parts: &[Secret], has_boothook: bool) -> Self {
-        if parts.len() + usize::from(has_boothook) < 2 {
+    /// The names that these parts need, so that none of their scripts is lost. `own_count` parts of
+    /// ours come before them.
+    pub fn needed_for(parts: &[Secret], own_count: usize) -> Self {
+        if parts.len() + own_count < 2 {
             return Self::ByIndex;
         }
         let mut script_names = HashSet::new();
-        let mut count = usize::from(has_boothook);
+        let mut count = own_count;
         let mut bytes_left = MAX_PAYLOAD;
         for (index, part) in parts.iter().enumerate() {
             let Ok(body) = unpack(part, bytes_left) else {

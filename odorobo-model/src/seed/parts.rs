@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::limit::{MAX_PAYLOAD, past_the_limit};
 use super::reader::{PayloadReader, ReadError};
 use crate::diagnostic::{Diagnostic, Place, Position};
-use crate::manifest::{CloudInit, Origin, Payload, Secret, SeedFile};
+use crate::manifest::{CloudInit, Origin, Payload, Secret, SeedFile, Source};
 use crate::yaml::item_path;
 
 /// One payload that the user wrote: a whole seed file, or one item of a list.
@@ -46,12 +46,33 @@ pub struct Payloads<'a> {
     pub missing: Vec<String>,
 }
 
+/// Which payloads are passed over if they do not exist.
+#[derive(Clone, Copy)]
+pub enum MayBeMissing {
+    /// None is.
+    Nothing,
+    /// Credentials are, and files are not.
+    Credentials,
+    /// Both are.
+    Anything,
+}
+
+impl MayBeMissing {
+    fn covers(self, source: &Source) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Credentials => matches!(source, Source::Credential(_)),
+            Self::Anything => true,
+        }
+    }
+}
+
 /// Reads each payload of `cloud_init`. Those that cannot be read add an error to `findings`.
 pub fn read_parts<'a>(
     cloud_init: &CloudInit,
     origin: &'a Origin,
     reader: &PayloadReader<'_>,
-    allow_missing: bool,
+    may_be_missing: MayBeMissing,
     findings: &mut Vec<Diagnostic>,
 ) -> Payloads<'a> {
     let mut payloads = Payloads::default();
@@ -69,7 +90,7 @@ pub fn read_parts<'a>(
                 file.field_path()
             };
             let may_be_blank = file != SeedFile::UserData && !in_list;
-            let read = reader.read(source, origin, bytes_left);
+            let read = reader.read(source, &field, origin, bytes_left);
             match read.and_then(|(bytes, path)| Ok((unless_blank(bytes, may_be_blank)?, path))) {
                 Ok((bytes, path)) => {
                     bytes_left -= bytes.len();
@@ -82,7 +103,9 @@ pub fn read_parts<'a>(
                         origin,
                     });
                 }
-                Err(ReadError::Missing(_)) if allow_missing => payloads.missing.push(field),
+                Err(ReadError::Missing(_)) if may_be_missing.covers(source) => {
+                    payloads.missing.push(field)
+                }
                 Err(ReadError::Missing(error) | ReadError::Unusable(error)) => {
                     findings.push(error.at(origin.place(&field)));
                 }

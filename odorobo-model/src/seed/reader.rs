@@ -1,13 +1,14 @@
 //! Fetches the bytes of one payload, through a function that the caller supplies.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostic::Diagnostic;
-use crate::manifest::{Origin, Secret, Source};
+use crate::manifest::{Origin, ReadFile, Secret, Source};
 use crate::text::remove_utf8_mark;
 
 const FIX_MISSING_FILE: &str = "relative paths start at the manifest's folder";
+const FIX_MISSING_IN_FRAGMENT: &str = "relative paths start at this fragment's folder";
 const FIX_MISSING_CREDENTIAL: &str = "pass it with systemd's LoadCredential=, \
     or set CREDENTIALS_DIRECTORY to a folder that holds it";
 
@@ -16,9 +17,6 @@ const PAYLOAD_STARTS: [&str; 7] = ["#", "{\"", "I2Nsb3Vk", "IyEv", "IyMg", "Q29u
 
 /// The most bytes that Linux allows in one component of a path.
 const MAX_FILE_NAME: usize = 255;
-
-/// Reads a file, or fails with `FileTooLarge` if it has more bytes than the limit given.
-pub type ReadFile<'a> = dyn Fn(&Path, usize) -> io::Result<Vec<u8>> + Sync + 'a;
 
 /// How the payloads that a manifest names are reached. The caller does the reading, so that this
 /// crate opens no file.
@@ -73,6 +71,7 @@ impl PayloadReader<'_> {
     pub(super) fn read(
         &self,
         source: &Source,
+        field: &str,
         origin: &Origin,
         limit: usize,
     ) -> Result<(Secret, Option<PathBuf>), ReadError> {
@@ -80,10 +79,13 @@ impl PayloadReader<'_> {
             Source::Text(text) if text.len() > limit => return Err(ReadError::TooLarge),
             Source::Text(text) => (text.clone(), None),
             Source::File(written) => {
-                let mut path = written.clone();
-                origin.resolve(&mut path);
+                let path = origin.resolve(field, written);
+                let fix = match origin.fragment_with(field) {
+                    Some(_) => FIX_MISSING_IN_FRAGMENT,
+                    None => FIX_MISSING_FILE,
+                };
                 let bytes = self
-                    .read_path(&path, limit, FIX_MISSING_FILE)
+                    .read_path(&path, limit, fix)
                     .map_err(|error| error.without_payload(&written.to_string_lossy()))?;
                 (bytes, Some(path))
             }

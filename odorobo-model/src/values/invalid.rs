@@ -13,6 +13,14 @@ pub struct Invalid {
     pub fix: &'static str,
 }
 
+impl Invalid {
+    /// For text that becomes a path or a program's argument.
+    pub const HOLDS_NUL: Self = Self {
+        cause: "holds a NUL character",
+        fix: "remove it",
+    };
+}
+
 /// The fix goes on a second line. serde passes errors on as text, and the YAML decoder splits that
 /// text into cause and fix again.
 impl Display for Invalid {

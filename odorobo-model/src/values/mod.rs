@@ -1,8 +1,10 @@
 //! Small types that cannot hold an invalid value: ids, names, sizes, addresses and digests.
 
+mod address;
 mod arch;
 mod cid;
 mod digest;
+mod download;
 mod invalid;
 mod mac;
 mod macros;
@@ -11,9 +13,11 @@ mod size;
 mod uri;
 mod vm_id;
 
+pub use address::{Domain, HostAddress};
 pub use arch::Arch;
 pub use cid::Cid;
 pub use digest::Digest;
+pub use download::{Sha256Sum, Url};
 pub use invalid::Invalid;
 pub use mac::Mac;
 pub(crate) use macros::impl_json_schema;

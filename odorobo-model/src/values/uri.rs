@@ -28,7 +28,7 @@ const NOT_AN_ISCSI_LUN: Invalid = Invalid {
 };
 const UNSUPPORTED_SCHEME: Invalid = Invalid {
     cause: "an unsupported scheme",
-    fix: "use a path, file://, rbd:// or iscsi://; download an image first",
+    fix: "use a path, file://, rbd:// or iscsi://; an image by URL is a `base`",
 };
 
 /// Where a disk is.

@@ -11,7 +11,7 @@ use super::document::{
     Dialect, Document, OUTLINE_ITEMS, OUTLINE_SCALAR_BYTES, OnDroppedItem, ParseError,
 };
 use super::limits::{Extent, Usage};
-use super::node::{Node, Style, Value};
+use super::node::{FileIndex, Node, Style, Value};
 use super::pyyaml;
 use crate::diagnostic::Position;
 
@@ -67,6 +67,7 @@ impl<'a> TreeBuilder<'a> {
             at: Position { line: 1, column: 1 },
             value: Value::Scalar(Arc::default(), Style::Plain),
             checksum: 0,
+            file: FileIndex::default(),
         };
         Self {
             dialect,
@@ -185,6 +186,7 @@ impl<'a> TreeBuilder<'a> {
                 at,
                 value,
                 checksum,
+                file: FileIndex::default(),
             },
             anchor_id,
             extent,
@@ -235,6 +237,7 @@ impl<'a> TreeBuilder<'a> {
             at: ended.at,
             value,
             checksum: ended.checksum.finalize(),
+            file: FileIndex::default(),
         };
         self.attach(node, ended.anchor_id, ended.extent)
     }

@@ -29,6 +29,7 @@ impl GuestType {
         match &node.value {
             Value::List(_) => Self::List,
             Value::Map(_) => Self::Mapping,
+            Value::Removed => Self::of_unquoted(""),
             Value::Scalar(..) => node.plain().map_or(Self::Text, Self::of_unquoted),
         }
     }

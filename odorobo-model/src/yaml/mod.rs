@@ -18,5 +18,5 @@ pub use document::{
     Dialect, Document, OUTLINE_ITEMS, OUTLINE_SCALAR_BYTES, OnDroppedItem, ParseError,
 };
 pub use guest_type::GuestType;
-pub use node::{Node, Style, Value, field_path, item_path};
+pub use node::{FileIndex, Node, Spot, Style, Value, field_path, item_path};
 pub use parse::{parse, parse_every_item};

@@ -14,6 +14,21 @@ pub struct Node {
     /// A checksum of the whole value, with what an outline leaves out. Comments and layout do not
     /// count.
     pub checksum: u32,
+    /// The file that wrote it, in a tree that is merged from several.
+    pub file: FileIndex,
+}
+
+/// One of the files that a tree is merged from. A tree that has just been parsed is in file 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FileIndex(pub u32);
+
+/// A position in one of the files that a tree is merged from.
+#[derive(Clone, Copy, Debug)]
+pub struct Spot {
+    /// The file.
+    pub file: FileIndex,
+    /// The line and column.
+    pub at: Position,
 }
 
 /// What a node holds. Clones share their contents, so an alias costs no copy.
@@ -25,6 +40,9 @@ pub enum Value {
     List(Arc<Vec<Node>>),
     /// Keys with their values. Every key is a scalar.
     Map(Arc<Vec<(Node, Node)>>),
+    /// A key's value that `null` has removed in a merge. The key stays, so that a misspelt one is
+    /// still reported.
+    Removed,
 }
 
 /// How a scalar was written.
@@ -59,7 +77,8 @@ impl Node {
 
     /// Whether the value is written as null, or not written at all.
     pub fn is_null(&self) -> bool {
-        matches!(self.plain(), Some("" | "~" | "null" | "Null" | "NULL"))
+        matches!(self.value, Value::Removed)
+            || matches!(self.plain(), Some("" | "~" | "null" | "Null" | "NULL"))
     }
 
     /// The value of a scalar that is one of YAML 1.1's words for true and false.
@@ -92,6 +111,52 @@ impl Node {
         let entries = self.entries()?;
         let (_, value) = entries.iter().rfind(|(name, _)| name.text() == Some(key))?;
         Some(value)
+    }
+
+    /// The file and the position at which it starts.
+    pub fn spot(&self) -> Spot {
+        Spot {
+            file: self.file,
+            at: self.at,
+        }
+    }
+
+    /// A node that stands in the same place, and has another value.
+    pub fn with_value(&self, value: Value) -> Self {
+        Self { value, ..*self }
+    }
+
+    /// The same tree, with each node marked as written in `file`.
+    pub fn in_file(&self, file: FileIndex) -> Self {
+        let value = match &self.value {
+            Value::Scalar(..) | Value::Removed => self.value.clone(),
+            Value::List(items) => Value::List(Arc::new(
+                items.iter().map(|item| item.in_file(file)).collect(),
+            )),
+            Value::Map(entries) => {
+                let mark = |(key, value): &(Node, Node)| (key.in_file(file), value.in_file(file));
+                Value::Map(Arc::new(entries.iter().map(mark).collect()))
+            }
+        };
+        Self {
+            value,
+            file,
+            ..*self
+        }
+    }
+
+    /// How many nodes the tree has, and how many bytes of text, with its aliases expanded.
+    pub fn expanded_size(&self) -> (usize, usize) {
+        let mut nodes = 1;
+        let mut bytes = self.text().map_or(0, str::len);
+        let entries = self.entries().unwrap_or_default().iter();
+        let keys_and_values = entries.flat_map(|(key, value)| [key, value]);
+        for child in keys_and_values.chain(self.items().unwrap_or_default()) {
+            let (child_nodes, child_bytes) = child.expanded_size();
+            nodes += child_nodes;
+            bytes += child_bytes;
+        }
+        (nodes, bytes)
     }
 }
 

@@ -41,7 +41,7 @@ fn started() -> Value {
         "networks": [{"id": "lan", "bridge": "br0"}, {"id": "wan", "user": true}, {"id": "none"}],
         "placement": {},
         "boot": {"kernel": "tiny.elf"},
-        "cloud_init": {"user_data": "#!/a"},
+        "cloud_init": {"user_data": "#!/a", "vendor_data": ["#cloud-config\n{}", "#cloud-config\nruncmd: [a]"]},
         "vsock": {"agent": {}},
     })
 }
@@ -53,6 +53,7 @@ fn edits() -> Vec<(&'static str, Value, Account)> {
     let requirement = json!({"key": "a", "operator": "in", "table": "label", "values": ["b"]});
     let affinity = json!([{"strictness": "required", "affinity_type": "agent", "requirements": [requirement]}]);
     vec![
+        ("/state", json!("stopped"), Named),
         ("/metadata/name", json!("other"), Named),
         ("/metadata/labels", json!({"a": "b"}), Named),
         ("/metadata/annotations", json!({"a": "b"}), Named),
@@ -78,6 +79,7 @@ fn edits() -> Vec<(&'static str, Value, Account)> {
         ("/networks/0/tap", json!("other"), Restart("nics")),
         ("/networks/2/user", json!(true), Restart("nics")),
         ("/networks/1/forward", forward, Restart("nics")),
+        ("/networks/0/ip", json!({"addresses": ["192.0.2.9/24"]}), Seed),
         ("/placement/node", json!("other"), Named),
         ("/placement/required_labels", json!({"a": "b"}), Named),
         ("/placement/affinity", affinity, Named),
@@ -95,6 +97,7 @@ fn edits() -> Vec<(&'static str, Value, Account)> {
             json!(["ssh-rsa AAAA"]),
             Seed,
         ),
+        ("/cloud_init/merge", json!("append"), Seed),
         ("/cloud_init/instance_id", json!("other"), Seed),
         ("/cloud_init/on_change", json!("reprovision"), Seed),
         ("/cloud_init/apply_mode", json!("reboot"), Named),

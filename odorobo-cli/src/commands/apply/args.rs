@@ -13,13 +13,10 @@ use odorobo_model::spec::Spec;
 
 use super::json::ApplyReport;
 use super::text;
-use crate::commands::shared::{AdoptFlag, parse_duration};
+use crate::commands::shared::{AdoptFlag, PENDING, parse_duration};
 use crate::machine::manifest_of;
 use crate::ops::apply::{self, Live, Options, Reboot};
 use crate::output;
-
-/// The exit code that says that a change is pending.
-const PENDING: u8 = 3;
 
 const LIVE_TIMEOUT: Duration = Duration::from_secs(30);
 const REBOOT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -75,6 +72,7 @@ impl Args {
                 unplug: self.unplug,
                 timeout: self.timeout.unwrap_or(LIVE_TIMEOUT),
             }),
+            is_part_of_sync: false,
         };
 
         let (mut outcome, machine) = output::with_warnings(|warnings| {

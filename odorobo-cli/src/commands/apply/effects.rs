@@ -31,6 +31,13 @@ pub fn describe(edit: &SeedEdit) -> Vec<String> {
 }
 
 fn with_same_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
+    let changed_files = edit.changed_files();
+    if changed_files == [SeedFile::NetworkConfig] && renews_network(edit) {
+        return vec![format!(
+            "The instance-id stays {instance_id}. The guest takes its new network settings when it boots, \
+             and repeats no first-boot work."
+        )];
+    }
     let every_boot = listed(&every_boot_keys(edit));
     let first_boot = listed(&edit.changed_first_boot_work());
     let mut effects = vec![
@@ -41,9 +48,8 @@ fn with_same_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
              have no effect{first_boot}."
         ),
     ];
-    let changed_files = edit.changed_files();
     if changed_files.contains(&SeedFile::NetworkConfig) {
-        effects.push("It will skip the new network-config.".into());
+        effects.push(about_new_network_config(edit).into());
     }
     if changed_files.contains(&SeedFile::MetaData) {
         effects.push("It will skip any new SSH keys in meta-data.".into());
@@ -52,6 +58,23 @@ fn with_same_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
         "To have all of it applied, set `on_change: reprovision`, or a new instance-id.".into(),
     );
     effects
+}
+
+/// The setting that an earlier seed has brought still counts at the first boot with the new one.
+fn renews_network(edit: &SeedEdit) -> bool {
+    let mut seeds = edit.before.iter().chain([&edit.after]);
+    let has_vendor_data = !edit.tasks.values().any(|tasks| tasks.turns_off_vendor_data);
+    has_vendor_data && seeds.any(|seed| seed.renews_network)
+}
+
+fn about_new_network_config(edit: &SeedEdit) -> &'static str {
+    if renews_network(edit) {
+        return "It will apply the new network settings at that boot.";
+    }
+    if edit.after.renews_network {
+        return "It will skip the new addresses, because user-data turns vendor-data off.";
+    }
+    "It will skip the new network-config."
 }
 
 fn with_new_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {

@@ -7,3 +7,4 @@ mod json;
 mod text;
 
 pub use args::Args;
+pub use text::{details_for_sync, remarks_for_sync};

@@ -27,6 +27,7 @@ pub fn lines(outcome: &Outcome) -> Vec<String> {
         lines.add(repaired, fault);
     }
     lines.add_seed(outcome);
+    lines.add_reboot(outcome);
     lines.add_restarts(&outcome.restart_for_faults);
     if !outcome.live {
         lines.add_restarts(&outcome.restart_for_edits);
@@ -43,6 +44,38 @@ pub fn lines(outcome: &Outcome) -> Vec<String> {
     let Lines(mut lines) = lines;
     lines.insert(0, headline(outcome, lines.is_empty()));
     lines
+}
+
+/// What `sync` prints below a VM's name: each edit with its class, and then the remarks.
+pub fn details_for_sync(outcome: &Outcome) -> Vec<String> {
+    let mut edits = outcome.edits.clone();
+    // This says that only `sync` acts on the field.
+    edits.retain(|edit| edit.what != "state");
+    let mut lines = Lines(Vec::new());
+    lines.add_edits(&edits);
+    lines.0.extend(remarks_for_sync(outcome));
+    lines.0
+}
+
+/// All that there is to say of a VM beside its edits.
+pub fn remarks_for_sync(outcome: &Outcome) -> Vec<String> {
+    let mut lines = Lines(Vec::new());
+    for fault in &outcome.repaired {
+        lines.add(
+            if outcome.dry_run {
+                "would repair"
+            } else {
+                "repaired"
+            },
+            fault,
+        );
+    }
+    lines.add_seed(outcome);
+    lines.add_restarts(&outcome.restart_for_faults);
+    lines.add_findings("not applied", &outcome.not_repaired);
+    lines.add_findings("cannot start", &outcome.start_obstacles);
+    lines.add_findings("note", &outcome.notes);
+    lines.0
 }
 
 struct Lines(Vec<String>);
@@ -93,6 +126,9 @@ impl Lines {
                 self.0.push(format!("  {effect}"));
             }
         }
+    }
+
+    fn add_reboot(&mut self, outcome: &Outcome) {
         if outcome.reboot_required && outcome.action != Action::Reboot {
             let mut flag = "--reboot";
             if let Some(obstacle) = &outcome.reboot_obstacle {

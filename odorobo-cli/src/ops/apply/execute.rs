@@ -5,7 +5,9 @@ use odorobo_host::env::Environment;
 use odorobo_host::identity;
 use odorobo_host::launch::PlannedLaunch;
 use odorobo_host::registry::{Applied, Record, Registry, Sources};
-use odorobo_host::resources::{disk_growth, presence, unmet_fields};
+use odorobo_host::resources::{
+    addresses, describe_new, disk_growth, fetched_base, is_to_be_created, presence, unmet_fields,
+};
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::diff::{Change, Class, Wanted};
 use odorobo_model::spec::Spec;
@@ -38,12 +40,23 @@ pub fn apply(
     if record.is_none() {
         presence::check_not_unregistered(spec.id, &registry, &dirs)?;
     }
-    identity::check(&spec, record, options.adopt, &registry, warnings)?;
+    if !options.is_part_of_sync {
+        identity::check(&spec, record, options.adopt, &registry, warnings)?;
+    }
     let mut planned = observe::plan(spec, vm.as_ref(), &dirs)?;
     warnings.extend_from_slice(&planned.plan.warnings);
 
     let mut outcome = nothing_to_do(&planned.spec, options);
     look_ahead(&planned, record, env, &mut outcome, warnings);
+    if !options.is_part_of_sync
+        && let Err(conflict) = addresses::check(&planned.spec, &registry, warnings)
+    {
+        // A running guest would take the address at its next reboot, where nothing checks it.
+        if vm.as_ref().is_some_and(|vm| vm.vmm.is_up()) {
+            return Err(conflict);
+        }
+        outcome.start_obstacles.extend(conflict.into_diagnostics());
+    }
     let Some(mut vm) = vm else {
         return Ok((outcome, None));
     };
@@ -62,6 +75,8 @@ pub fn apply(
     report_record(&vm.machine.record, &record, &planned.spec, &mut outcome);
     outcome.notes.extend(keys.notes(&planned.spec, options));
     outcome.keys_go_live = keys.are_owed();
+    outcome.changes_record =
+        record != vm.machine.record || !record.findings.live.unplugged.is_empty();
     if !options.dry_run {
         execute(&mut vm, &mut planned, record, &mut outcome, warnings)?;
     }
@@ -115,6 +130,11 @@ fn nothing_to_do(spec: &Spec, options: Options) -> Outcome {
         without_effect: Vec::new(),
         start_obstacles: Vec::new(),
         notes: Vec::new(),
+        risks: Vec::new(),
+        new_disks: Vec::new(),
+        downloads: Vec::new(),
+        lacks_guest: false,
+        changes_record: false,
     }
 }
 
@@ -126,12 +146,20 @@ fn look_ahead(
     outcome: &mut Outcome,
     warnings: &mut Vec<Diagnostic>,
 ) {
-    match planned.rehearse(record, env, warnings) {
-        Ok(replacements) => outcome.notes.extend(replacements),
-        Err(error) => outcome.start_obstacles = error.into_diagnostics(),
+    let rehearsal = planned.rehearse(record, env, warnings);
+    match rehearsal.refusal {
+        Some(refusal) => outcome.start_obstacles = refusal.into_diagnostics(),
+        None => outcome.notes.extend_from_slice(&rehearsal.replacements),
     }
+    outcome.risks = [rehearsal.replacements, rehearsal.shared_files].concat();
     for image in &planned.plan.resources.disks {
         outcome.unmet_fields.extend(unmet_fields(image, record));
+        outcome
+            .downloads
+            .extend(fetched_base::lacking(image).cloned());
+        if is_to_be_created(image) {
+            outcome.new_disks.push(describe_new(image));
+        }
     }
     outcome
         .edits
@@ -181,6 +209,7 @@ fn compare(
 fn report(vm: &LockedVm<'_>, spec: &mut Spec, changes: &[Classed], outcome: &mut Outcome) {
     let has = |change| changes.iter().any(|classed| classed.change == change);
     outcome.running = vm.vmm.is_up();
+    outcome.lacks_guest = vm.will_have_no_guest(&spec.desired);
     outcome.seeds.staged = vm.seeds.staged_digest();
     outcome.seeds.booted = vm.seeds.booted_digest();
     outcome.reboot_required = has(Change::BootSeed);

@@ -2,14 +2,13 @@
 
 use odorobo_host::registry::Record;
 use odorobo_model::diagnostic::Diagnostic;
+use odorobo_model::manifest::KEYS_FIELD;
 use odorobo_model::seed::{GuestKeys, KeyChanges, PublicKeys};
 use odorobo_model::spec::Spec;
 
 use super::observe::LockedVm;
 use super::options::Options;
 use crate::ops::edits::{Classed, keys_while_stopped};
-
-const FIELD: &str = "desired.cloud_init.ssh_authorized_keys";
 
 /// The guest's keys once the manifest has been applied, and before any live change.
 pub struct Keys {
@@ -87,7 +86,7 @@ impl Keys {
             ));
             notes.push(
                 note.fix("to revoke it, remove it there as well")
-                    .at(spec.origin.place(FIELD)),
+                    .at(spec.origin.place(KEYS_FIELD)),
             );
         }
         notes

@@ -7,7 +7,7 @@ use odorobo_host::registry::{Entry, Record, Registry, Stored};
 use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::diff::Seeds;
 use odorobo_model::plan::{Plan, StartOptions};
-use odorobo_model::spec::Spec;
+use odorobo_model::spec::{EffectiveDesired, Spec};
 use odorobo_model::values::VmId;
 
 use crate::machine::{Machine, Vmm};
@@ -94,6 +94,15 @@ pub fn plan(spec: Spec, vm: Option<&LockedVm<'_>>, dirs: &Dirs) -> Result<Planne
 }
 
 impl LockedVm<'_> {
+    /// Whether the VMM runs, and nothing will give it the guest that `desired` asks for. The guest has
+    /// powered off under `--no-shutdown`, or the start was killed before it had created the VM.
+    pub fn will_have_no_guest(&self, desired: &EffectiveDesired) -> bool {
+        match self.vmm.state() {
+            Some(state) => !state.has_guest() && desired.boot.start != Some(false),
+            None => self.vmm.is_up() && !self.machine.record.launched.resumed,
+        }
+    }
+
     /// Changes the VM's findings, and makes that durable.
     pub fn note(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let mut record = self.machine.record.clone();

@@ -12,6 +12,8 @@ pub struct Options {
     pub forget_removed_keys: bool,
     /// Set if the VM's hardware and its guest may be changed.
     pub live: Option<Live>,
+    /// `sync` has checked which VM each file describes, and their addresses, for all its files together.
+    pub is_part_of_sync: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::diff::Class;
 use odorobo_model::lint::CloudInitTasks;
-use odorobo_model::manifest::SeedFile;
+use odorobo_model::manifest::{Download, SeedFile};
 use odorobo_model::seed::Summary;
 use odorobo_model::values::{Digest, VmId};
 use serde::Serialize;
@@ -50,6 +50,16 @@ pub struct Outcome {
     pub start_obstacles: Vec<Diagnostic>,
     /// What the user may not expect. None of it is pending.
     pub notes: Vec<Diagnostic>,
+    /// What the next start would only warn of, though it may lose data.
+    pub risks: Vec<Diagnostic>,
+    /// The disks that do not exist yet, in words.
+    pub new_disks: Vec<String>,
+    /// The images that those lack.
+    pub downloads: Vec<Download>,
+    /// Whether the VMM runs, and is left without a guest.
+    pub lacks_guest: bool,
+    /// Whether there is anything to record, if only a file's new time stamp.
+    pub changes_record: bool,
 }
 
 impl Outcome {
@@ -72,21 +82,62 @@ impl Outcome {
             || self.reboot_required
             || owes_keys
             || (self.live && self.edits.iter().any(is_left))
-            || !self.restart_for_faults.is_empty()
-            || !self.restart_for_edits.is_empty()
+            || self.needs_restart()
             || !self.unmet_fields.is_empty()
             || !self.not_repaired.is_empty()
             || !self.start_obstacles.is_empty()
     }
 
+    /// Whether anything has been done to the VM, or in a dry run would be.
+    pub fn has_work(&self) -> bool {
+        let is_made = |edit: &Edit| matches!(edit.state, State::Done | State::Planned);
+        self.action != Action::None || !self.repaired.is_empty() || self.edits.iter().any(is_made)
+    }
+
+    /// Whether a restart would put something right.
+    pub fn needs_restart(&self) -> bool {
+        !self.restart_for_faults.is_empty() || !self.restart_for_edits.is_empty()
+    }
+
+    /// Adds what an earlier `apply` of the same manifest has reported. An edit of that one which this
+    /// one no longer finds has been made in between.
+    pub fn follow(&mut self, earlier: Self) {
+        let mut made = earlier.edits;
+        made.retain(|edit| {
+            let is_same = |other: &Edit| other.what == edit.what && other.change == edit.change;
+            edit.state != State::NoEffect && !self.edits.iter().any(is_same)
+        });
+        for edit in &mut made {
+            if edit.state != State::Done {
+                edit.state = State::Done;
+                edit.detail = None;
+            }
+        }
+        self.add_edits(made);
+        self.repaired.extend(earlier.repaired);
+        self.seed_edit = self.seed_edit.take().or(earlier.seed_edit);
+    }
+
+    /// Notes that the VM has been started anew, which has made the edits that waited for that.
+    pub fn note_restart(&mut self) {
+        self.reboot_required = false;
+        self.restart_for_faults.clear();
+        self.restart_for_edits.clear();
+        for edit in &mut self.edits {
+            if matches!(edit.class, Class::Reboot | Class::Restart) {
+                edit.state = State::Done;
+            }
+        }
+    }
+
     /// Adds these edits, and sorts all by their class.
-    pub(super) fn add_edits(&mut self, edits: impl IntoIterator<Item = Edit>) {
+    pub fn add_edits(&mut self, edits: impl IntoIterator<Item = Edit>) {
         self.edits.extend(edits);
         self.edits.sort_by_key(|edit| edit.class);
     }
 
     /// Notes that the guest has booted with the new seed.
-    pub(super) fn note_reboot(&mut self) {
+    pub fn note_reboot(&mut self) {
         self.action = Action::Reboot;
         self.seeds.booted = self.seeds.desired;
         self.reboot_required = false;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use odorobo_model::diff::{Change, Class, Drift, Field};
+use odorobo_model::diff::{Change, Class, Drift, Field, NicField};
 use serde::Serialize;
 
 use crate::ops::edits::{self, Classed};
@@ -99,6 +99,8 @@ fn section_of(field: &Field) -> Option<Section> {
         Field::Start | Field::Firmware | Field::Kernel | Field::Initramfs | Field::Cmdline => {
             Some(Section::Boot)
         }
+        // This shows as a changed seed.
+        Field::Nic(_, NicField::Ip) => None,
         Field::Nics | Field::Nic(..) => Some(Section::Networks),
         Field::VmmArgs => Some(Section::VmmArgs),
         // These have lines of their own, or show as a changed seed.
@@ -106,11 +108,13 @@ fn section_of(field: &Field) -> Option<Section> {
         | Field::CloudInitRemoved
         | Field::Payload(_)
         | Field::SshKeys
+        | Field::Merge
         | Field::InstanceId
         | Field::OnChange
         | Field::Filesystem => None,
         // These do not change the VM's hardware.
-        Field::Name
+        Field::State
+        | Field::Name
         | Field::Labels
         | Field::Annotations
         | Field::Placement

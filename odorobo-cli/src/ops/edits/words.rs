@@ -98,6 +98,7 @@ fn describe_edited(field: &Field) -> Words {
 /// The part of the VM that a field sets, and the field's path in `desired` or in its list's item.
 pub fn describe_field(field: &Field) -> (&'static str, &'static str) {
     match field {
+        Field::State => ("state", "state"),
         Field::Name => ("metadata", "metadata.name"),
         Field::Labels => ("metadata", "metadata.labels"),
         Field::Annotations => ("metadata", "metadata.annotations"),
@@ -119,6 +120,7 @@ pub fn describe_field(field: &Field) -> (&'static str, &'static str) {
             ("cloud_init", "cloud_init")
         }
         Field::SshKeys => ("cloud_init", "cloud_init.ssh_authorized_keys"),
+        Field::Merge => ("cloud_init", "cloud_init.merge"),
         Field::InstanceId => ("cloud_init", "cloud_init.instance_id"),
         Field::OnChange => ("cloud_init", "cloud_init.on_change"),
         Field::ApplyMode => ("cloud_init", "cloud_init.apply_mode"),
@@ -152,6 +154,7 @@ fn nic_field_name(field: NicField) -> &'static str {
         NicField::Tap => "tap",
         NicField::User => "user",
         NicField::Forward => "forward",
+        NicField::Ip => "ip",
     }
 }
 

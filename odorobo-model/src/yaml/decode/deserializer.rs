@@ -11,7 +11,7 @@ use serde::de::{self, DeserializeSeed, IntoDeserializer, Visitor};
 use super::error::DecodeError;
 use super::log::FaultLog;
 use super::unknown_fields::{UnsupportedFields, log_unknown_fields};
-use crate::values::Size;
+use crate::values::{Invalid, Size};
 use crate::yaml::node::{Node, Value, field_path, item_path};
 
 type Result<T> = std::result::Result<T, DecodeError>;
@@ -39,7 +39,7 @@ impl<'a> NodeDeserializer<'a> {
         if let Err(error) = &mut result
             && error.place.is_none()
         {
-            error.place = Some((self.path.clone(), self.node.at));
+            error.place = Some((self.path.clone(), self.node.spot()));
         }
         result
     }
@@ -59,6 +59,7 @@ impl<'a> NodeDeserializer<'a> {
 
     fn expected(&self, wanted: &str) -> DecodeError {
         let found = match self.node.value {
+            Value::Removed => "no value",
             Value::Scalar(..) if self.node.is_null() => "no value",
             Value::Scalar(..) => "other text",
             Value::List(_) => "a list",
@@ -116,6 +117,7 @@ impl<'a> NodeDeserializer<'a> {
         for (key, value) in self.entries()? {
             let key = key.text().unwrap_or_default();
             if is_wanted(key)
+                && !matches!(value.value, Value::Removed)
                 && let Some(value) = self.child(value, field_path(&self.path, key))
             {
                 entries.push((key, value));
@@ -153,7 +155,7 @@ impl<'de> de::Deserializer<'de> for &NodeDeserializer<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.node.value {
-            Value::Scalar(..) => self.deserialize_str(visitor),
+            Value::Scalar(..) | Value::Removed => self.deserialize_str(visitor),
             Value::List(_) => self.deserialize_seq(visitor),
             Value::Map(_) => self.deserialize_map(visitor),
         }
@@ -167,7 +169,7 @@ impl<'de> de::Deserializer<'de> for &NodeDeserializer<'_> {
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let text = self.text()?;
         if text.contains('\0') {
-            return Err(DecodeError::new("holds a NUL character", "remove it"));
+            return Err(de::Error::custom(Invalid::HOLDS_NUL));
         }
         visitor.visit_str(text)
     }

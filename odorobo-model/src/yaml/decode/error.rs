@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 
 use serde::de::{self, Expected, Unexpected};
 
-use crate::diagnostic::Position;
 use crate::text::closest;
+use crate::yaml::node::Spot;
 
 #[derive(Debug)]
 pub struct DecodeError {
@@ -15,7 +15,7 @@ pub struct DecodeError {
     pub missing_field: Option<&'static str>,
     /// The path and position of the innermost node that failed. serde does not know them, so the
     /// deserializer fills them in.
-    pub place: Option<(String, Position)>,
+    pub place: Option<(String, Spot)>,
 }
 
 impl DecodeError {
@@ -63,6 +63,10 @@ impl de::Error for DecodeError {
 
     fn unknown_variant(word: &str, expected: &'static [&'static str]) -> Self {
         Self::new("an unknown value", suggest(word, expected))
+    }
+
+    fn unknown_field(key: &str, expected: &'static [&'static str]) -> Self {
+        Self::new("an unknown field in this mapping", suggest(key, expected))
     }
 
     fn missing_field(field: &'static str) -> Self {

@@ -3,32 +3,33 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use crate::diagnostic::{Diagnostic, Error, ErrorKind, Place, Position};
+use crate::diagnostic::{Diagnostic, Error, ErrorKind, Place};
+use crate::yaml::node::Spot;
 
 const MAX_FAULTS: usize = 20;
 
 /// The deserializers of all nodes share one log, so it is changed through shared references.
 pub struct FaultLog<'a> {
-    file: &'a str,
+    files: &'a [&'a str],
     faults: RefCell<Vec<Diagnostic>>,
     /// The paths that later attempts leave out. Their absence is not reported as a further fault.
     skipped: RefCell<HashSet<String>>,
 }
 
 impl<'a> FaultLog<'a> {
-    pub fn new(file: &'a str) -> Self {
+    pub fn new(files: &'a [&'a str]) -> Self {
         Self {
-            file,
+            files,
             faults: RefCell::default(),
             skipped: RefCell::default(),
         }
     }
 
     /// Logs a fault, unless an earlier attempt has logged it or the log is full.
-    pub fn add(&self, path: &str, at: Position, cause: String, fix: Option<String>) {
+    pub fn add(&self, path: &str, spot: Spot, cause: String, fix: Option<String>) {
         let mut fault = Diagnostic::error(cause).at(Place {
-            file: self.file.to_owned(),
-            position: Some(at),
+            file: self.files[spot.file.0 as usize].to_owned(),
+            position: Some(spot.at),
             field: path.to_owned(),
         });
         fault.fix = fix;
@@ -53,10 +54,15 @@ impl<'a> FaultLog<'a> {
         self.skipped.borrow().contains(path)
     }
 
-    /// All the faults, in the order of their positions in the text.
+    /// All the faults, in the order of their files and their positions there.
     pub fn into_error(self) -> Error {
         let mut faults = self.faults.into_inner();
-        faults.sort_by_key(|fault| fault.place.as_ref().map(|place| place.position));
+        faults.sort_by_key(|fault| {
+            fault
+                .place
+                .as_ref()
+                .map(|place| (place.file.clone(), place.position))
+        });
         Error::from_all(ErrorKind::Invalid, faults)
     }
 }

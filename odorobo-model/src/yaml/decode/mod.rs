@@ -20,13 +20,13 @@ pub use unknown_fields::UnsupportedFields;
 use super::node::{Node, field_path};
 use crate::diagnostic::Error;
 
-/// Decodes `root` as a `T`. `file` is what error messages call the text.
+/// Decodes `root` as a `T`. `files` are what error messages call the files that it is made of.
 pub fn decode<T: DeserializeOwned>(
     root: &Node,
-    file: &str,
+    files: &[&str],
     unsupported: UnsupportedFields,
 ) -> Result<T, Error> {
-    let log = FaultLog::new(file);
+    let log = FaultLog::new(files);
     loop {
         let deserializer = NodeDeserializer::for_root(root, &log, unsupported);
         let error = match deserializer.decode(PhantomData::<T>) {
@@ -34,7 +34,7 @@ pub fn decode<T: DeserializeOwned>(
             Ok(_) => break,
             Err(error) => error,
         };
-        let (path, at) = error.place.unwrap_or((String::new(), root.at));
+        let (path, at) = error.place.unwrap_or((String::new(), root.spot()));
 
         // A field that was skipped looks missing to serde, but its fault is already logged.
         let is_already_logged = match error.missing_field {

@@ -37,7 +37,7 @@ pub fn log_unknown_fields(
         if let Some(Invalid { cause, fix }) = unsupported(path, name) {
             // A null asks for nothing, so there is nothing to refuse.
             if !value.is_null() {
-                log.add(&key_path, key.at, cause.into(), Some(fix.into()));
+                log.add(&key_path, key.spot(), cause.into(), Some(fix.into()));
                 for field in fields {
                     excuse_if_absent(field);
                 }
@@ -50,9 +50,9 @@ pub fn log_unknown_fields(
         if follows_block_text && meant.is_none() {
             // The key may be a badly indented line of a secret payload, so it is not named.
             let fix = format!("indent it if it belongs to the text above; or {fix}");
-            log.add(path, key.at, "unknown field".into(), Some(fix));
+            log.add(path, key.spot(), "unknown field".into(), Some(fix));
         } else {
-            log.add(&key_path, key.at, "unknown field".into(), Some(fix));
+            log.add(&key_path, key.spot(), "unknown field".into(), Some(fix));
         }
         if let Some(field) = meant {
             excuse_if_absent(field);
@@ -65,6 +65,7 @@ pub fn log_unknown_fields(
 fn may_end_in_block_text(node: &Node) -> bool {
     match &node.value {
         Value::Scalar(_, style) => matches!(style, Style::Literal | Style::Folded),
+        Value::Removed => false,
         Value::List(items) => items.last().is_some_and(may_end_in_block_text),
         Value::Map(entries) => entries
             .iter()

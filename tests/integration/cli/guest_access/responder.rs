@@ -45,7 +45,7 @@ fn the_seed_holds_its_source_as_it_is() {
     let read_part = python(&host).arg("-c").arg(FIRST_PART);
     let boothook = read_part.input(vendor_data.unwrap()).ok();
 
-    let source = repository().join("odorobo-model/src/seed/agent/responder.py");
+    let source = repository().join("odorobo-model/src/seed/own_parts/responder.py");
     let source = std::fs::read_to_string(source).unwrap();
     assert_has!(
         boothook,

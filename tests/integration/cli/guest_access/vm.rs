@@ -40,7 +40,7 @@ pub fn printing_agent(socket: &Path, text: &str) -> mock::Peer {
 /// A Python that finds the responder's source. `ODOROBO_TEST_PYTHON` names another version.
 pub fn python(host: &Host) -> Cmd {
     let program = std::env::var("ODOROBO_TEST_PYTHON").unwrap_or("/usr/bin/python3".into());
-    let source = repository().join("odorobo-model/src/seed/agent");
+    let source = repository().join("odorobo-model/src/seed/own_parts");
     host.command(&program).arg("-B").env("PYTHONPATH", source)
 }
 

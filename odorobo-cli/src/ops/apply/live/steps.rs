@@ -97,14 +97,10 @@ fn steps_of(edits: &mut [(Change, Edit)]) -> Vec<(Step<'_>, &mut Edit)> {
 }
 
 fn with_fix(error: Error) -> String {
-    let cause = error.cause().to_owned();
-    let diagnostics = error.into_diagnostics();
-    match diagnostics
-        .into_iter()
-        .find_map(|diagnostic| diagnostic.fix)
-    {
+    let cause = error.cause();
+    match error.first_fix() {
         Some(fix) => format!("{cause}; {fix}"),
-        None => cause,
+        None => cause.to_owned(),
     }
 }
 

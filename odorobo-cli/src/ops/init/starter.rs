@@ -1,20 +1,19 @@
 //! Writes a commented manifest that boots a cloud image and lets this user in.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use odorobo_host::env::Environment;
 use odorobo_host::files;
 use odorobo_host::resources::disk_header::Header;
+use odorobo_host::resources::image_store;
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::manifest::{Origin, USER_ANNOTATION, is_public_key};
 use odorobo_model::seed::PayloadReader;
 use odorobo_model::spec::{Checks, Spec};
 use odorobo_model::text::{self, yaml_quote};
-use odorobo_model::values::VmId;
-use rustix::rand::{GetRandomFlags, getrandom};
+use odorobo_model::values::Url;
+
+use super::file::new_id;
 
 /// The public keys that are looked for in `~/.ssh`, in order.
 const KEY_FILES: [&str; 5] = [
@@ -34,8 +33,14 @@ const MIN_DISK_GIB: u64 = 20;
 /// What the new manifest is made from.
 pub struct Starter<'a> {
     pub name: &'a str,
-    pub image: Option<&'a Path>,
+    pub image: Option<Image>,
     pub key_file: Option<&'a Path>,
+}
+
+/// The cloud image that the VM's disk is to lie on.
+pub enum Image {
+    File(PathBuf),
+    Url(Url),
 }
 
 /// The text of the manifest, which has passed the checks of a start.
@@ -44,22 +49,25 @@ pub fn manifest(
     env: &Environment,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<String> {
-    let mut base = "cloud-image.qcow2".to_owned();
-    let mut gibibytes = MIN_DISK_GIB;
-    if let Some(image) = starter.image {
-        gibibytes = gibibytes.max(Header::of_base(image)?.size.div_ceil(1 << 30));
-        base = canonical_text(image)?;
-    }
     let keys = public_keys(starter.key_file, env, warnings)?;
+    let (base, image_bytes) = match &starter.image {
+        None => (yaml_quote("cloud-image.qcow2"), 0),
+        Some(Image::File(path)) => {
+            let size = Header::of_base(path)?.size;
+            (yaml_quote(&canonical_text(path)?), size)
+        }
+        Some(Image::Url(url)) => pin(url, env, warnings)?,
+    };
+    let gibibytes = MIN_DISK_GIB.max(image_bytes.div_ceil(1 << 30));
 
     let text = format!(
-        include_str!("init.yaml"),
+        include_str!("starter.yaml"),
         id = new_id()?,
         name = yaml_quote(starter.name),
         annotation = USER_ANNOTATION,
         user = yaml_quote(guest_user(env)),
         disk = yaml_quote(&format!("{}-root.qcow2", starter.name.replace('/', "-"))),
-        base = yaml_quote(&base),
+        base = base,
         gibibytes = gibibytes,
         keys = yaml_list(&keys),
     );
@@ -73,16 +81,19 @@ pub fn manifest(
     Ok(text)
 }
 
-/// Writes the manifest to a file that must not exist yet.
-pub fn save(text: &str, path: &Path) -> Result<()> {
-    let mut file = File::create_new(path)
-        .cannot_at("create", path)
-        .map_err(|error| error.fix("name a new file"))?;
-    let written = file.write_all(text.as_bytes());
-    if written.is_err() {
-        let _ = fs::remove_file(path);
-    }
-    written.cannot_at("write", path)
+/// Fetches the image. Returns the `base` that pins it, and the size of the disk in it.
+fn pin(url: &Url, env: &Environment, notes: &mut Vec<Diagnostic>) -> Result<(String, u64)> {
+    let (digest, path) = image_store::fetch_unpinned(url, env)?;
+    let size = Header::of_base(&path)?.size;
+    let digest = digest.hex();
+    notes.push(Diagnostic::note(format!(
+        "fetched {url}, and pinned its digest; compare that with the publisher's: {digest}"
+    )));
+    let base = format!(
+        "{{url: {}, sha256: \"{digest}\"}}",
+        yaml_quote(url.in_full())
+    );
+    Ok((base, size))
 }
 
 fn canonical_text(image: &Path) -> Result<String> {
@@ -150,12 +161,4 @@ fn guest_user(env: &Environment) -> &str {
         return name;
     }
     "odorobo"
-}
-
-pub(super) fn new_id() -> Result<VmId> {
-    let mut random = [0; 16];
-    getrandom(&mut random, GetRandomFlags::empty()).cannot("draw a random id")?;
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let milliseconds = u64::try_from(since_epoch.as_millis()).unwrap_or_default();
-    Ok(VmId::from_parts(milliseconds, u128::from_ne_bytes(random)))
 }

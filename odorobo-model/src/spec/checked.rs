@@ -1,59 +1,17 @@
-//! From a manifest's bytes to a [`Spec`]: parsed, validated, and with its seed assembled.
+//! Validates a manifest that has been parsed, and assembles its seed.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::Path;
 
-use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Value, json};
-
+use super::effective::{EffectiveDesired, EffectiveManifest};
+use super::reading::{Checks, Reading, SYSTEM_STATE_FOLDER, SeedHistory};
+use super::resolve::resolve;
 use crate::diagnostic::{Diagnostic, Error, Result, Severity};
 use crate::lint::{self, Checked, CloudInitTasks, Scope};
-use crate::manifest::{self, Agent, Desired, DiskFormat, Manifest, Origin, SeedFile, nic_keys};
-use crate::seed::{self, FileSummary, PayloadReader, PublicKeys, Seed, Summary};
-use crate::values::{Digest, Mac, StorageUri, VmId};
-
-/// Whether a manifest's payloads are read, and whether they are checked.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Checks {
-    /// Read the payloads, and check them.
-    All,
-    /// As `All`, but user-data and vendor-data are not checked again in a seed that the VM has
-    /// started with. The spec then has no tasks.
-    Changed,
-    /// As `All`, but a missing file or credential is passed over. The seed is then incomplete.
-    AllowMissing,
-    /// Read the payloads, and do not check them.
-    ReadOnly,
-    /// Do not read the payloads. The spec then has no seed.
-    ManifestOnly,
-}
-
-/// What a VM has already started with. No fault in such a seed keeps it from starting again.
-#[derive(Default)]
-pub struct SeedHistory {
-    /// The seeds that this host has given it.
-    pub seeds: Vec<Summary>,
-    /// Whether its guest has booted elsewhere or earlier, and is now to go on here.
-    pub is_resumed: bool,
-}
-
-/// How a manifest's payloads are come by.
-#[derive(Clone, Copy)]
-pub struct Reading<'a> {
-    /// How far they are read and checked.
-    pub checks: Checks,
-    /// Reads their files.
-    pub reader: &'a PayloadReader<'a>,
-    /// Looks a VM's history up. It is called only where that matters.
-    pub history: &'a dyn Fn(VmId) -> SeedHistory,
-}
-
-/// A manifest's `desired` as it takes effect.
-///
-/// Its paths are absolute, its defaults are filled in, and each payload is replaced by its size and
-/// digest. It holds no secret, so it may be stored and shown.
-pub type EffectiveDesired = Desired<FileSummary>;
+use crate::manifest::{self, Agent, Download, FragmentReader, Manifest, Origin, SeedFile};
+use crate::seed::{self, MayBeMissing, PayloadReader, PublicKeys, Seed, Summary};
+use crate::values::VmId;
 
 /// A valid manifest, with all that follows from it alone.
 #[derive(Debug)]
@@ -66,6 +24,8 @@ pub struct Spec {
     pub desired: EffectiveDesired,
     /// The ids of the disks that say `format: raw`, and are not raw merely by default.
     pub declared_raw: BTreeSet<String>,
+    /// The base images that are given by URL, by the ids of their disks.
+    pub downloads: BTreeMap<String, Download>,
     /// The SSH keys that the seed gives to the guest. It is empty unless the payloads were checked.
     pub public_keys: PublicKeys,
     /// The seed, if the manifest has `cloud_init` and its payloads were read.
@@ -81,45 +41,58 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Reads the manifest of a VM that has no history. Its payload files are read through `reader`.
+    /// Reads the manifest of a VM that has no history, for a host with the usual state folder. Its
+    /// fragments and payload files are read through `reader`.
     pub fn from_bytes(
         bytes: Vec<u8>,
         mut origin: Origin,
         checks: Checks,
         reader: &PayloadReader<'_>,
     ) -> Result<Self> {
-        let manifest = manifest::parse(bytes, &mut origin)?;
+        let fragments = FragmentReader {
+            read_file: reader.read_file,
+            real_path: &Path::to_owned,
+        };
+        let manifest = manifest::parse(bytes, &mut origin, fragments)?;
         let reading = Reading {
             checks,
             reader,
+            state_folder: Path::new(SYSTEM_STATE_FOLDER),
             history: &|_| SeedHistory::default(),
         };
         Self::from_manifest(manifest, origin, reading)
     }
 
     /// Validates a manifest that has been parsed, and assembles its seed.
-    pub fn from_manifest(manifest: Manifest, origin: Origin, reading: Reading<'_>) -> Result<Self> {
+    pub fn from_manifest(
+        manifest: Manifest,
+        mut origin: Origin,
+        reading: Reading<'_>,
+    ) -> Result<Self> {
         let Reading { checks, reader, .. } = reading;
-        let mut desired = manifest.desired;
         let id = match manifest.id {
             Some(id) => id,
-            None => VmId::derived("name", &desired.metadata.name),
+            None => VmId::derived("name", &manifest.desired.metadata.name),
         };
-        let declared_raw = disks_declared_raw(&desired);
-        change_paths(&mut desired, |path| origin.resolve(path));
-        fill_in_defaults(&mut desired, id);
-        let mut findings = manifest::check_rules(&desired, &origin);
+        let mut findings = Vec::new();
+        let resolved = resolve(manifest.desired, id, &mut origin, reading, &mut findings);
+        let desired = resolved.desired;
+        findings.extend(manifest::check_rules(&desired, &origin));
 
         let mut seed = None;
         let mut tasks = BTreeMap::new();
         let mut public_keys = PublicKeys::default();
-        let mut missing = Vec::new();
+        let mut missing = resolved.missing;
         if let Some(cloud_init) = &desired.cloud_init
             && checks != Checks::ManifestOnly
         {
-            let allow_missing = checks == Checks::AllowMissing;
+            let may_be_missing = match checks {
+                Checks::AllowMissing => MayBeMissing::Anything,
+                Checks::AllowMissingCredentials => MayBeMissing::Credentials,
+                _ => MayBeMissing::Nothing,
+            };
             let payloads =
-                seed::read_parts(cloud_init, &origin, reader, allow_missing, &mut findings);
+                seed::read_parts(cloud_init, &origin, reader, may_be_missing, &mut findings);
             let parts = &payloads.parts;
             let mut assembly_errors = Vec::new();
             let mut assembled = seed::assemble(
@@ -140,7 +113,7 @@ impl Spec {
             }
             findings.extend(assembly_errors);
             seed = Some(assembled);
-            missing = payloads.missing;
+            missing.extend(payloads.missing);
         }
         let warnings = Error::check(findings)?;
 
@@ -152,7 +125,8 @@ impl Spec {
             id,
             has_own_id: manifest.id.is_some(),
             desired,
-            declared_raw,
+            declared_raw: resolved.declared_raw,
+            downloads: resolved.downloads,
             public_keys,
             seed,
             tasks,
@@ -169,6 +143,7 @@ impl Spec {
             has_own_id: true,
             desired,
             declared_raw: BTreeSet::new(),
+            downloads: BTreeMap::new(),
             public_keys: PublicKeys::default(),
             seed: None,
             tasks: BTreeMap::new(),
@@ -236,93 +211,6 @@ fn check_seed(
         }
     }
     checked
-}
-
-/// A manifest as it takes effect, which is what the registry stores and `info` shows.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct EffectiveManifest {
-    /// Always 1.
-    pub api_version: u32,
-    /// What the manifest asks for.
-    #[serde(serialize_with = "serialize_desired")]
-    pub desired: EffectiveDesired,
-    /// The VM's id.
-    pub id: VmId,
-}
-
-/// The JSON in which a `desired` is stored and shown: sorted by key, and without `null` fields.
-pub fn desired_json(desired: &EffectiveDesired) -> Value {
-    let mut json = json!(desired);
-    drop_nulls(&mut json);
-    json
-}
-
-fn serialize_desired<S: Serializer>(
-    desired: &EffectiveDesired,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    desired_json(desired).serialize(serializer)
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            for field in fields.values_mut() {
-                drop_nulls(field);
-            }
-        }
-        Value::Array(items) => {
-            for item in items {
-                drop_nulls(item);
-            }
-        }
-        _ => {}
-    }
-}
-
-/// Calls `change` on every path of the host that the manifest has a field for, except a payload's.
-pub fn change_paths<P>(desired: &mut Desired<P>, change: impl Fn(&mut PathBuf)) {
-    let boot = &mut desired.boot;
-    let boot_files = [&mut boot.firmware, &mut boot.kernel, &mut boot.initramfs];
-    for path in boot_files.into_iter().flatten() {
-        change(path);
-    }
-    if let Some(vsock) = &mut desired.vsock
-        && let Some(socket) = &mut vsock.socket
-    {
-        change(socket);
-    }
-    for disk in &mut desired.storage {
-        if let Some(base) = &mut disk.base {
-            change(base);
-        }
-        if let StorageUri::File(path) = &mut disk.uri {
-            change(path);
-        }
-    }
-}
-
-fn disks_declared_raw(desired: &Desired) -> BTreeSet<String> {
-    let disks = desired.storage.iter();
-    let raw = disks.filter(|disk| disk.format == Some(DiskFormat::Raw));
-    raw.map(|disk| disk.id.to_string()).collect()
-}
-
-fn fill_in_defaults(desired: &mut Desired, id: VmId) {
-    if desired.boot.start.is_none() {
-        desired.boot.start = Some(true);
-    }
-    for disk in &mut desired.storage {
-        disk.format = Some(disk.format());
-    }
-    let keys = nic_keys(&desired.networks);
-    for (nic, key) in desired.networks.iter_mut().zip(keys) {
-        if nic.mac_address.is_none() {
-            let digest = Digest::of_parts(["mac", &id.to_string(), &key]);
-            nic.mac_address = Some(Mac::derived(digest));
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,183 @@
+//! The instances of our systemd unit: which one runs a manifest, and how to give it orders.
+//!
+//! `odorobo-vm@NAME` runs `NAME.yaml` in the units' folder. If there is no such file, each `:` in
+//! `NAME` stands for a `/`, and `.yml` and `.json` are tried too. `packaging/files/unit` has the same
+//! rule.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use odorobo_host::files;
+use odorobo_host::manifest_folder::EXTENSIONS;
+use odorobo_model::diagnostic::{Context, Error, Place, Result};
+
+const FOLDER: &str = "/etc/odorobo/vms";
+const PREFIX: &str = "odorobo-vm@";
+const SUFFIX: &str = ".service";
+const ENABLED_UNITS: &str = "/etc/systemd/system/multi-user.target.wants";
+
+/// systemd's limit on a unit's whole name.
+const MAX_NAME_BYTES: usize = 255;
+
+/// One instance of `odorobo-vm@.service`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Unit {
+    instance: String,
+}
+
+impl Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PREFIX}{}{SUFFIX}", self.instance)
+    }
+}
+
+impl Unit {
+    /// The instance with this full name, if that is one of our unit's.
+    pub fn named(name: &str) -> Option<Self> {
+        let instance = name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?;
+        Some(Self {
+            instance: instance.to_owned(),
+        })
+    }
+
+    /// The instance for a path within the folder, unless systemd would not take its name.
+    fn for_relative(path: &Path) -> Option<Self> {
+        let instance = path.with_extension("").to_str()?.replace('/', ":");
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || ":-_.".contains(c);
+        let unit = Self { instance };
+        let is_valid =
+            unit.instance.chars().all(is_allowed) && unit.to_string().len() <= MAX_NAME_BYTES;
+        is_valid.then_some(unit)
+    }
+
+    /// The manifest that it would run, if there is one.
+    pub fn manifest(&self) -> Option<PathBuf> {
+        let mut names = vec![format!("{}.yaml", self.instance)];
+        let path = self.instance.replace(':', "/");
+        names.extend(EXTENSIONS.map(|extension| format!("{path}.{extension}")));
+        let paths = names
+            .into_iter()
+            .map(|name| PathBuf::from(format!("{FOLDER}/{name}")));
+        paths.into_iter().find(|path| path.exists())
+    }
+
+    /// Where systemd keeps its credentials while it runs.
+    pub fn credentials(&self) -> PathBuf {
+        Path::new("/run/credentials").join(self.to_string())
+    }
+
+    /// Whether it starts when the host boots.
+    pub fn is_enabled(&self) -> bool {
+        Path::new(ENABLED_UNITS).join(self.to_string()).is_symlink()
+    }
+
+    pub fn set_enabled(&self, is_enabled: bool) -> Result<()> {
+        let verb = if is_enabled { "enable" } else { "disable" };
+        self.order(verb, &["--no-reload"])
+    }
+
+    /// Each of these three returns once systemd has done it.
+    pub fn start(&self) -> Result<()> {
+        self.order("start", &[])
+    }
+
+    pub fn restart(&self) -> Result<()> {
+        self.order("restart", &[])
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        self.order("stop", &[])
+    }
+
+    fn order(&self, verb: &str, flags: &[&str]) -> Result<()> {
+        let output = Command::new("systemctl")
+            .arg(verb)
+            .args(flags)
+            .args(["--", &self.to_string()])
+            .output()
+            .cannot("run systemctl")?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        let said: Vec<_> = said.split_whitespace().collect();
+        Err(
+            Error::host(format!("cannot {verb} {self}: {}", said.join(" ")))
+                .fix(format!("see `journalctl -u {self}`")),
+        )
+    }
+}
+
+/// The folder whose manifests the units run.
+pub struct UnitFolder {
+    real_path: PathBuf,
+    /// The names of the links at its top, by the files that they lead to.
+    links: HashMap<PathBuf, PathBuf>,
+}
+
+impl UnitFolder {
+    /// Returns `None` unless systemd runs this host, and this user can read the folder.
+    pub fn open() -> Option<Self> {
+        if !Path::new("/run/systemd/system").is_dir() {
+            return None;
+        }
+        let mut links = HashMap::new();
+        for entry in fs::read_dir(FOLDER).ok()?.flatten() {
+            let path = entry.path();
+            if path
+                .extension()
+                .is_some_and(|extension| extension == "yaml")
+                && path.is_symlink()
+            {
+                links.insert(files::real_path(&path), entry.file_name().into());
+            }
+        }
+        Some(Self {
+            real_path: files::real_path(Path::new(FOLDER)),
+            links,
+        })
+    }
+
+    /// The unit of a manifest that lies in the folder, or is linked there. `found` is the absolute
+    /// path by which it was found, and `real` is that without links.
+    pub fn unit_for(&self, found: &Path, real: &Path) -> Result<Option<Unit>> {
+        let Some(relative) = self.within(real).or_else(|| self.within(found)) else {
+            return Ok(None);
+        };
+        let refusal = |cause: String, fix| Error::invalid(cause).fix(fix).at(Place::of_file(found));
+        let Some(unit) = Unit::for_relative(relative) else {
+            let cause = "no systemd unit can be named after this file".to_owned();
+            return Err(refusal(
+                cause,
+                "give it and its folders short names of letters, digits and -_.",
+            ));
+        };
+        if unit
+            .manifest()
+            .is_none_or(|path| !files::is_same_path(&path, real))
+        {
+            let cause = format!("{unit} would not run this file");
+            return Err(refusal(
+                cause,
+                "give it a name of its own, with no `:`, that ends in .yaml",
+            ));
+        }
+        Ok(Some(unit))
+    }
+
+    /// The unit that ran a manifest which is no longer at this path.
+    pub fn earlier_unit_for(&self, real: &Path) -> Option<Unit> {
+        Unit::for_relative(self.within(real)?)
+    }
+
+    fn within<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
+        if let Some(link) = self.links.get(path) {
+            return Some(link);
+        }
+        let relative = path.strip_prefix(&self.real_path);
+        relative.or_else(|_| path.strip_prefix(FOLDER)).ok()
+    }
+}

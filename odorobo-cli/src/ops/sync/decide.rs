@@ -1,0 +1,212 @@
+//! Looks at one VM, and decides what is to be done to it.
+
+use odorobo_host::registry::Record;
+use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
+use odorobo_model::diff::{Class, edits_between};
+use odorobo_model::manifest::ApplyMode;
+use odorobo_model::spec::{EffectiveDesired, Spec};
+
+use super::context::{Context, Loaded, ManifestFile, Run};
+use super::job::{Job, RollTurn, Step};
+use super::power;
+use super::report::{Action, VmReport};
+use crate::ops::apply::Outcome;
+use crate::ops::edits::{Edit, State, edit_of_field};
+use crate::vmm_program::VmmProgram;
+
+pub const MID_ROLL: &str = "an earlier roll did not see this guest well, so a roll begins with it";
+const NEEDS_CREDENTIAL: &str = "its unit has yet to load a credential, which takes a restart";
+
+/// What a running VM needs that cannot be done live.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Nothing,
+    Reboot,
+    Restart,
+}
+
+impl Need {
+    pub fn of(outcome: &Outcome, lacks_credential: bool) -> Self {
+        if !outcome.running {
+            return Self::Nothing;
+        }
+        if lacks_credential || outcome.needs_restart() {
+            return Self::Restart;
+        }
+        if outcome.reboot_required {
+            return Self::Reboot;
+        }
+        Self::Nothing
+    }
+}
+
+/// A VM that cannot be looked at, or whose step would be refused, gets a job that has failed already.
+pub fn decide(
+    file: ManifestFile,
+    loaded: Loaded,
+    record: Option<&Record>,
+    context: &Context<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Job {
+    let spec = &loaded.spec;
+    let name = spec.desired.metadata.name.to_string();
+    let mut job = Job {
+        report: VmReport::new(spec.id, name, spec.origin.path.clone()),
+        file,
+        sources: loaded.sources.clone(),
+        step: Step::Nothing,
+        downloads: Vec::new(),
+        unit_changes: Vec::new(),
+        roll: None,
+    };
+    if let Err(error) = fill_in(&mut job, loaded, record, context, warnings) {
+        job.report.fail(error);
+    }
+    job
+}
+
+fn fill_in(
+    job: &mut Job,
+    loaded: Loaded,
+    record: Option<&Record>,
+    context: &Context<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    let desired = loaded.spec.desired.clone();
+    let lacks_credential = !loaded.spec.missing.is_empty();
+    let is_wanted = desired.state.is_running();
+    let may_reboot = context.options.restart || reboots_by_itself(&loaded.spec);
+    if is_wanted && context.registry.is_mid_roll(job.report.id)? {
+        if may_reboot {
+            job.roll = Some(RollTurn::Unfinished);
+        }
+        job.report.notes.push(MID_ROLL.to_owned());
+    }
+
+    let (mut outcome, machine) = context.apply(loaded, Run::Dry, warnings)?;
+    job.unit_changes =
+        power::unit_changes(job.file.unit.as_ref(), is_wanted, machine.as_ref(), context);
+    if !is_wanted {
+        decide_for_stopped(job, outcome);
+        return Ok(());
+    }
+
+    let need = Need::of(&outcome, lacks_credential);
+    let is_to_start = !outcome.running || outcome.lacks_guest;
+    let refusals = check_refusals(&mut outcome, is_to_start);
+    job.downloads = std::mem::take(&mut outcome.downloads);
+    if is_to_start {
+        job.step = Step::Start;
+        job.report.action = Action::Start;
+        if let Some(record) = record {
+            add_edits_since_start(&mut outcome, record, &desired, lacks_credential);
+        }
+    } else {
+        decide_for_running(job, &outcome, need, may_reboot, context);
+    }
+
+    if lacks_credential && !is_to_start {
+        // Without the whole seed, nothing can be said of the edits.
+        job.step = Step::Nothing;
+        job.report.pending.push(NEEDS_CREDENTIAL.to_owned());
+    } else {
+        if lacks_credential {
+            outcome.seed_edit = None;
+        }
+        job.report.outcome = Some(outcome);
+    }
+    refusals?;
+    if is_to_start && job.file.unit.is_none() {
+        VmmProgram::find(context.env)?;
+    }
+    Ok(())
+}
+
+fn reboots_by_itself(spec: &Spec) -> bool {
+    let cloud_init = spec.desired.cloud_init.as_ref();
+    cloud_init.is_some_and(|cloud_init| cloud_init.apply_mode == ApplyMode::Reboot)
+}
+
+/// Whether the VM could start again does not matter here, so nothing is said of that.
+fn decide_for_stopped(job: &mut Job, outcome: Outcome) {
+    if outcome.running {
+        job.step = Step::Stop;
+        job.report.action = Action::Stop;
+    } else if outcome.changes_record {
+        job.step = Step::Apply;
+    }
+    if job.report.action == Action::None && !job.unit_changes.is_empty() {
+        job.report.action = Action::Apply;
+    }
+}
+
+fn decide_for_running(
+    job: &mut Job,
+    outcome: &Outcome,
+    need: Need,
+    may_reboot: bool,
+    context: &Context<'_>,
+) {
+    if outcome.is_pending() || outcome.changes_record {
+        job.step = Step::Apply;
+    }
+    if outcome.has_work() || !job.unit_changes.is_empty() {
+        job.report.action = Action::Apply;
+    }
+    job.report.action = match need {
+        Need::Restart if context.options.restart => Action::Restart,
+        Need::Reboot | Need::Restart if may_reboot && outcome.reboot_required => Action::Reboot,
+        _ => return,
+    };
+    job.roll.get_or_insert(RollTurn::Due);
+}
+
+/// Nobody watches a `sync`, so it refuses what a start by hand only warns of.
+pub fn check_refusals(outcome: &mut Outcome, is_to_start: bool) -> Result<()> {
+    let mut errors = Vec::new();
+    if is_to_start {
+        errors.append(&mut outcome.start_obstacles);
+    }
+    for risk in std::mem::take(&mut outcome.risks) {
+        outcome.notes.retain(|note| *note != risk);
+        errors.push(refusal_of(risk));
+    }
+    if errors.is_empty() {
+        return Ok(());
+    }
+    Err(Error::from_all(ErrorKind::Conflict, errors))
+}
+
+fn refusal_of(risk: Diagnostic) -> Diagnostic {
+    let fix = risk.fix.as_deref().unwrap_or_default();
+    let fix =
+        format!("{fix}; `sync` refuses this, and a `run` or `restart` by hand only warns of it");
+    risk.into_error().fix(fix)
+}
+
+/// A start makes every edit, so `apply` lists none for a VM that is not running. A plan must.
+fn add_edits_since_start(
+    outcome: &mut Outcome,
+    record: &Record,
+    desired: &EffectiveDesired,
+    lacks_credential: bool,
+) {
+    if outcome.running {
+        return;
+    }
+    let mut edits = Vec::new();
+    for field in edits_between(&record.launched.manifest.desired, desired) {
+        let edit = Edit {
+            state: State::Planned,
+            ..edit_of_field(&field)
+        };
+        let is_in_doubt = lacks_credential && edit.what == "cloud_init";
+        if matches!(edit.class, Class::Reboot | Class::Restart)
+            && !is_in_doubt
+            && !edits.contains(&edit)
+        {
+            edits.push(edit);
+        }
+    }
+    outcome.add_edits(edits);
+}

@@ -1,0 +1,205 @@
+//! Makes the planned changes that need no roll. One VM's failure does not stop the others.
+
+use std::collections::HashMap;
+
+use odorobo_host::resources::image_store;
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::plan::StartOptions;
+
+use super::context::{Context, Run};
+use super::decide::check_refusals;
+use super::job::{Job, Step};
+use super::plan::Plan;
+use super::power;
+use super::report::VmReport;
+use super::roll::Roll;
+use super::undescribed::Orphan;
+use crate::machine::Machine;
+use crate::ops::parallel;
+
+/// Is told at once what has happened, so that it is not lost if the `sync` is killed.
+#[derive(Clone, Copy)]
+pub struct Listener<'a> {
+    /// Gets the report of each VM that is not in the roll, when its work has ended.
+    pub on_report: &'a (dyn Fn(&VmReport) + Sync),
+    pub on_warnings: &'a (dyn Fn(&[Diagnostic]) + Sync),
+}
+
+impl<'a> Plan<'a> {
+    /// Returns the reports of the VMs that are finished, and the roll through the others.
+    ///
+    /// VMs are stopped first, since others may be waiting for their addresses, taps and memory. Live
+    /// changes come before any download, so that none delays the revocation of a key.
+    pub fn make_changes(mut self, listener: Listener<'_>) -> (Vec<VmReport>, Roll<'a>) {
+        let context = &self.context;
+        for report in &self.unreadable {
+            (listener.on_report)(report);
+        }
+        let prune = |orphan: &mut Orphan| {
+            orphan.prune(context);
+            (listener.on_report)(&orphan.report);
+        };
+        parallel::map(
+            self.orphans.iter_mut().collect(),
+            context.options.jobs,
+            prune,
+        );
+
+        let (mut stops, mut live, mut last) = (Vec::new(), Vec::new(), Vec::new());
+        for job in &mut self.jobs {
+            match job.step {
+                Step::Stop => stops.push(job),
+                Step::Nothing | Step::Apply if job.downloads.is_empty() => live.push(job),
+                Step::Nothing | Step::Apply | Step::Start => last.push(job),
+            }
+        }
+        let run_all = |jobs| {
+            parallel::map(jobs, context.options.jobs, |job| {
+                run(job, context, listener)
+            })
+        };
+        run_all(stops);
+        run_all(live);
+        fetch_images(&mut last, context, listener);
+        run_all(last);
+
+        let (in_roll, finished): (Vec<_>, Vec<_>) =
+            self.jobs.into_iter().partition(|job| job.roll.is_some());
+        let mut reports = self.unreadable;
+        reports.extend(self.orphans.into_iter().map(|orphan| orphan.report));
+        reports.extend(finished.into_iter().map(|job| job.report));
+        (reports, Roll::new(in_roll, self.context, self._lock))
+    }
+}
+
+/// One image is fetched at a time, and each is tried once, however many VMs need it.
+fn fetch_images(jobs: &mut [&mut Job], context: &Context<'_>, listener: Listener<'_>) {
+    let mut tried = HashMap::new();
+    for job in jobs {
+        for download in &job.downloads {
+            if job.report.has_failed() {
+                break;
+            }
+            let key = (download.sha256.0, download.url.in_full().to_owned());
+            let fetched = tried.entry(key).or_insert_with(|| {
+                let note = image_store::fetch(download, context.env)?;
+                (listener.on_warnings)(note.as_slice());
+                Ok::<_, Error>(())
+            });
+            if let Err(error) = fetched {
+                job.report.fail(error.clone());
+            }
+        }
+    }
+}
+
+fn run(job: &mut Job, context: &Context<'_>, listener: Listener<'_>) {
+    if !job.report.has_failed() {
+        let mut warnings = Vec::new();
+        let outcome = take_step(job, context, &mut warnings);
+        (listener.on_warnings)(&warnings);
+        if let Err(error) = outcome {
+            job.report.fail(error);
+        }
+    }
+    if job.roll.is_none() {
+        (listener.on_report)(&job.report);
+    }
+}
+
+fn take_step(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+    if job.step != Step::Nothing {
+        job.check_files_unchanged()?;
+    }
+    power::change_units(&job.unit_changes)?;
+    job.report.changed |= !job.unit_changes.is_empty();
+    match job.step {
+        Step::Nothing => Ok(()),
+        Step::Apply => apply(job, context, warnings),
+        Step::Start => start(job, context, warnings),
+        Step::Stop => stop(job, context, warnings),
+    }
+}
+
+fn apply(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+    let loaded = context.load(&job.file)?;
+    let is_wanted = loaded.spec.desired.state.is_running();
+    // This one finds all that the plan's did, and says what has come of it.
+    job.report.outcome = None;
+    let (outcome, _) = context.apply(loaded, Run::Real, warnings)?;
+    if is_wanted {
+        job.report.add_outcome(outcome);
+    }
+    Ok(())
+}
+
+fn stop(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+    let id = job.report.id;
+    if let Some(record) = context.registry.read(id)?.into_result()? {
+        let registry = context.registry.clone();
+        power::stop(&Machine { registry, record }, context, &mut |_| {})?;
+        job.report.changed = true;
+        context.registry.end_roll(id)?;
+    }
+    apply(job, context, warnings)
+}
+
+fn start(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+    // Time has passed since the plan, and a disk may have gone meanwhile.
+    let (mut outcome, machine) = context.apply(context.load(&job.file)?, Run::Dry, warnings)?;
+    if !outcome.running || outcome.lacks_guest {
+        check_refusals(&mut outcome, true)?;
+        if let Some(machine) = &machine {
+            warnings.extend(warning_of_dropped_flags(machine));
+            if outcome.running {
+                power::stop(machine, context, &mut |_| {})?;
+            }
+        }
+        power::start(&job.file, StartOptions::default(), context, warnings)?;
+        job.report.changed = true;
+        if job.file.unit.is_some() {
+            // The unit has said this only to its journal.
+            let created = outcome.new_disks.iter();
+            warnings.extend(created.map(|disk| Diagnostic::note(format!("created {disk}"))));
+        }
+    }
+    finish_started(job, context, warnings)?;
+    Ok(())
+}
+
+/// Makes what a boot leaves undone, such as a change of keys, and finds what is still pending.
+pub(super) fn finish_started(
+    job: &mut Job,
+    context: &Context<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    job.check_files_unchanged()?;
+    let loaded = context.load(&job.file)?;
+    if let Some(field) = loaded.spec.missing.first() {
+        let error = Error::host("this credential cannot be found among those of the VM's unit");
+        return Err(error
+            .fix("see docs/systemd.md")
+            .at(loaded.spec.origin.place(field)));
+    }
+    let (outcome, _) = context.apply(loaded, Run::Real, warnings)?;
+    if !outcome.running {
+        return Err(Error::vmm("it was started, and is not running")
+            .fix("`ch-odorobo doctor` may say why; under systemd, see its unit's journal"));
+    }
+    job.report.pending.clear();
+    job.report.add_outcome(outcome);
+    Ok(())
+}
+
+fn warning_of_dropped_flags(machine: &Machine) -> Option<Diagnostic> {
+    let mut flags = machine.record.launched.command_line().ok()?;
+    flags.restore = None;
+    if flags.to_arguments().is_empty() {
+        return None;
+    }
+    let message = format!(
+        "{} was last started with stock flags beside its manifest, and `sync` starts it without them",
+        machine.name()
+    );
+    Some(Diagnostic::warning(message).fix("move them to `vmm_args`"))
+}

@@ -1,0 +1,54 @@
+//! The work that is planned for one VM.
+
+use odorobo_host::registry::Sources;
+use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::manifest::Download;
+
+use super::context::ManifestFile;
+use super::report::VmReport;
+use crate::machine::Unit;
+
+/// What is done to a VM ahead of the roll.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Nothing,
+    Apply,
+    Start,
+    Stop,
+}
+
+pub struct Job {
+    pub file: ManifestFile,
+    /// The files that the plan was made from.
+    pub sources: Option<Sources>,
+    pub step: Step,
+    /// The images that must be fetched first.
+    pub downloads: Vec<Download>,
+    /// The units to enable, with `true`, and to disable.
+    pub unit_changes: Vec<(Unit, bool)>,
+    pub roll: Option<RollTurn>,
+    pub report: VmReport,
+}
+
+/// Why a VM is in the roll. The roll takes them in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RollTurn {
+    /// An earlier roll got as far as this VM, and did not see its guest well.
+    Unfinished,
+    /// It needs a reboot or a restart.
+    Due,
+}
+
+impl Job {
+    /// A unit reads the files anew. If they have changed, it would start one VM and we would then
+    /// apply another.
+    pub fn check_files_unchanged(&self) -> Result<()> {
+        if self.sources.as_ref().is_none_or(Sources::are_unchanged) {
+            return Ok(());
+        }
+        Err(
+            Error::conflict("its files have changed since this sync read them")
+                .fix("run `sync` again"),
+        )
+    }
+}

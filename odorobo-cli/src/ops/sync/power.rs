@@ -1,0 +1,94 @@
+//! Starts and stops one VM, through its unit if it has one.
+
+use odorobo_host::identity::Adopt;
+use odorobo_host::launch::{self, PlannedLaunch, Request};
+use odorobo_model::diagnostic::{Diagnostic, Result};
+use odorobo_model::plan::StartOptions;
+
+use super::context::{Context, ManifestFile};
+use crate::machine::{Machine, Progress, Unit};
+use crate::ops::start;
+use crate::ops::stop::{self, How};
+use crate::vmm_program::VmmProgram;
+
+/// A unit has no way to take `options`.
+pub fn start(
+    file: &ManifestFile,
+    options: StartOptions,
+    context: &Context<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<()> {
+    if let Some(unit) = &file.unit {
+        return unit.start();
+    }
+    let env = context.env;
+    let vmm = VmmProgram::find(env)?;
+    let request = Request {
+        manifest: file.path.clone(),
+        options,
+        adopt: Adopt::No,
+    };
+    let at_terminal = false;
+    let planned =
+        PlannedLaunch::with_cache(&request, at_terminal, Some(&context.cache), env, warnings)?;
+    let launch = launch::prepare_planned(planned, &request, env, warnings)?;
+    start::detached(&launch, &vmm, warnings)?;
+    Ok(())
+}
+
+/// Asks the guest to shut down. A VM whose state cannot be read is left alone.
+pub fn stop(machine: &Machine, context: &Context<'_>, progress: Progress<'_>) -> Result<()> {
+    let deadline = context.options.shutdown_deadline();
+    machine.vmm(deadline.at_most_seconds(15))?;
+    if let Some(unit) = machine.unit() {
+        unit.stop()?;
+    }
+    stop::stop(machine, How::Gracefully(deadline), progress).map_err(|error| {
+        let fix = format!(
+            "allow more with --timeout, or use `ch-odorobo stop --force {}`",
+            machine.record.id
+        );
+        error.with_fix(fix)
+    })?;
+    Ok(())
+}
+
+/// The units to enable and disable, so that the host's next boot starts just the wanted VMs. `unit` is
+/// that of the VM's manifest as it is now.
+pub fn unit_changes(
+    unit: Option<&Unit>,
+    is_wanted: bool,
+    machine: Option<&Machine>,
+    context: &Context<'_>,
+) -> Vec<(Unit, bool)> {
+    let mut changes = Vec::new();
+    if let Some(unit) = unit
+        && unit.is_enabled() != is_wanted
+    {
+        changes.push((unit.clone(), is_wanted));
+    }
+    if let Some(folder) = &context.unit_folder
+        && let Some(path) =
+            machine.and_then(|machine| machine.record.applied.manifest_path.as_ref())
+        && let Some(earlier) = folder.earlier_unit_for(path)
+        && earlier.manifest().is_none()
+        && earlier.is_enabled()
+    {
+        changes.push((earlier, false));
+    }
+    changes
+}
+
+pub fn change_units(changes: &[(Unit, bool)]) -> Result<()> {
+    for (unit, is_enabled) in changes {
+        unit.set_enabled(*is_enabled)?;
+    }
+    Ok(())
+}
+
+pub fn describe_unit_changes(changes: &[(Unit, bool)]) -> impl Iterator<Item = String> {
+    changes.iter().map(|(unit, is_enabled)| {
+        let verb = if *is_enabled { "enables" } else { "disables" };
+        format!("sync {verb} {unit}")
+    })
+}

@@ -1,0 +1,160 @@
+//! The registered VMs that none of the manifests describes. Those whose file is gone can be pruned.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use odorobo_host::deadline::Deadline;
+use odorobo_host::files;
+use odorobo_host::registry::{Record, Stored};
+use odorobo_model::diagnostic::{Diagnostic, Error, Place, Result};
+use odorobo_model::values::VmId;
+
+use super::context::Context;
+use super::manifests::Found;
+use super::power;
+use super::report::{Action, VmReport};
+use crate::machine::Machine;
+use crate::ops::labels;
+use crate::ops::remove::{self, Disks};
+
+/// What the manifests say of which VM is which.
+#[derive(Default)]
+pub struct Described {
+    pub ids: HashSet<VmId>,
+    /// By a manifest's real path, the earlier VMs of that file which `--adopt` has let stay.
+    pub earlier_vms: HashMap<PathBuf, Vec<VmId>>,
+}
+
+/// A VM whose manifest lay in one of the folders, and is gone.
+pub struct Orphan {
+    pub machine: Machine,
+    pub report: VmReport,
+}
+
+#[derive(Default)]
+pub struct Undescribed {
+    pub orphans: Vec<Orphan>,
+    /// Under `--prune`, the VMs of which it cannot be told whether they are orphans.
+    pub unreadable: Vec<VmReport>,
+    /// The files that no longer describe their VM.
+    pub errors: Vec<Diagnostic>,
+}
+
+pub fn find(found: &Found, described: &Described, context: &Context<'_>) -> Result<Undescribed> {
+    let others = found.folders.iter().flat_map(|folder| &folder.others);
+    let other_files: HashSet<_> = others.map(|path| context.cache.real_path(path)).collect();
+
+    let mut undescribed = Undescribed::default();
+    for id in context.registry.ids()? {
+        if described.ids.contains(&id) {
+            continue;
+        }
+        let record = match context.registry.read(id).and_then(Stored::into_result) {
+            Ok(Some(record)) => record,
+            Err(error) if context.options.prune => {
+                let mut report = VmReport::new(id, id.to_string(), None);
+                report.fail(error);
+                undescribed.unreadable.push(report);
+                continue;
+            }
+            Ok(None) | Err(_) => continue,
+        };
+        let Some(path) = &record.applied.manifest_path else {
+            continue;
+        };
+        let path = files::real_path(path);
+        if let Some(accepted) = described.earlier_vms.get(&path) {
+            if !accepted.contains(&id) {
+                undescribed.errors.push(describes_another(&path, &record));
+            }
+        } else if other_files.contains(&path) {
+            undescribed.errors.push(is_no_manifest(&path, &record));
+        } else if found.roots.iter().any(|root| path.starts_with(root))
+            && files::is_gone(&path)
+            && labels::has_all(&record.desired().metadata.labels, &context.options.labels)
+        {
+            undescribed.orphans.push(Orphan::of(record, context));
+        }
+    }
+    Ok(undescribed)
+}
+
+fn describes_another(path: &Path, record: &Record) -> Diagnostic {
+    let Record { id, name, .. } = record;
+    let message = format!(
+        "this file described the VM {name} ({id}), which is still registered; \
+         its new name or id makes another VM"
+    );
+    let fix = format!(
+        "to keep that VM, write the line `id: {id}`; to drop it, `stop` and `rm` it by that id"
+    );
+    Diagnostic::error(message).fix(fix).at(Place::of_file(path))
+}
+
+fn is_no_manifest(path: &Path, record: &Record) -> Diagnostic {
+    let Record { id, name, .. } = record;
+    Diagnostic::error(format!(
+        "this file described the VM {name} ({id}), and has no `api_version` now"
+    ))
+    .fix("mend it; or delete it, and --prune removes the VM")
+    .at(Place::of_file(path))
+}
+
+impl Orphan {
+    fn of(record: Record, context: &Context<'_>) -> Self {
+        let manifest = record.applied.manifest_path.clone();
+        let mut report = VmReport::new(record.id, record.name.clone(), manifest);
+        let machine = Machine {
+            registry: context.registry.clone(),
+            record,
+        };
+        if !context.options.prune {
+            report
+                .notes
+                .push("its manifest is gone; --prune stops and removes it".to_owned());
+            return Self { machine, report };
+        }
+
+        report.action = Action::Prune;
+        for disk in machine.record.disks() {
+            report
+                .notes
+                .push(format!("its disk stays: {}", disk.path.display()));
+        }
+        if context.options.dry_run
+            && let Err(error) = machine.vmm(Deadline::in_seconds(15))
+        {
+            report.fail(error);
+        }
+        Self { machine, report }
+    }
+
+    /// Stops and removes the VM, if that is planned.
+    pub fn prune(&mut self, context: &Context<'_>) {
+        if self.report.action == Action::Prune
+            && let Err(error) = self.stop_and_remove(context)
+        {
+            self.report.fail(error);
+        }
+    }
+
+    fn stop_and_remove(&mut self, context: &Context<'_>) -> Result<()> {
+        let id = self.report.id;
+        let Some(record) = context.registry.read(id)?.into_result()? else {
+            // An `rm` was faster.
+            return Ok(());
+        };
+        let path = &record.applied.manifest_path;
+        if *path != self.report.manifest || !path.as_deref().is_some_and(files::is_gone) {
+            return Err(Error::conflict("it has a manifest again").fix("run `sync` again"));
+        }
+        self.machine.record = record;
+
+        let unit_changes = power::unit_changes(None, false, Some(&self.machine), context);
+        power::stop(&self.machine, context, &mut |_| {})?;
+        self.report.changed = true;
+        power::change_units(&unit_changes)?;
+        remove::remove_from(&context.registry, id, Disks::Keep, &context.dirs)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Lays a manifest or a fragment over the fragments before it.
+//!
+//! Each node keeps its file and position. The decoder then finds the faults of the result, and
+//! names the file that wrote each.
+
+use std::collections::{HashMap, VecDeque};
+
+use crate::yaml::{Node, Value, field_path};
+
+/// How a later value is joined with an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rule {
+    /// Two mappings merge by key, and anything else is replaced.
+    ByKey,
+    /// The items of two lists merge by their `id`.
+    ById,
+    /// The items of two lists add up.
+    AddItems,
+    /// As `AddItems`, but a value that is no list counts as a list of one.
+    AddParts,
+    /// Even a mapping is replaced.
+    Replace,
+}
+
+/// The items of a list have the list's path here, with no index.
+fn rule_for(path: &str) -> Rule {
+    match path {
+        "desired.storage" | "desired.networks" => Rule::ById,
+        "desired.vmm_args" | "desired.cloud_init.ssh_authorized_keys" => Rule::AddItems,
+        "desired.cloud_init.user_data" | "desired.cloud_init.vendor_data" => Rule::AddParts,
+        "desired.cloud_init.meta_data" | "desired.cloud_init.network_config" => Rule::Replace,
+        _ => Rule::ByKey,
+    }
+}
+
+/// The tree that a manifest makes with its fragments. A later fragment wins, and the manifest does
+/// over all.
+pub(super) fn merge_over(fragments: &[Node], manifest: &Node) -> Node {
+    let mut merged = None;
+    for fragment in fragments {
+        merged = Some(merge(merged.as_ref(), fragment, ""));
+    }
+    merge(merged.as_ref(), manifest, "")
+}
+
+fn merge(earlier: Option<&Node>, later: &Node, path: &str) -> Node {
+    let is_bare_key = later.plain() == Some("");
+    if later.is_null() && !is_bare_key {
+        return later.with_value(Value::Removed);
+    }
+    let earlier = earlier.filter(|node| !matches!(node.value, Value::Removed));
+    let rule = rule_for(path);
+
+    if rule == Rule::AddParts {
+        return add_parts(earlier, later);
+    }
+    // A bare key stands for an empty list or mapping, which adds nothing.
+    if let Some(earlier) = earlier
+        && is_bare_key
+        && (matches!(rule, Rule::ById | Rule::AddItems)
+            || (rule == Rule::ByKey && earlier.entries().is_some()))
+    {
+        return earlier.clone();
+    }
+    match (rule, &later.value) {
+        (Rule::ByKey, Value::Map(_)) => merge_mappings(earlier, later, path),
+        (Rule::ById | Rule::AddItems, Value::List(items)) => {
+            let earlier_items = match earlier.filter(|node| !node.is_null()) {
+                None => &[],
+                Some(earlier) => match earlier.items() {
+                    Some(items) => items,
+                    None => return earlier.clone(),
+                },
+            };
+            let items = match rule {
+                Rule::ById => merge_items(earlier_items, items, path),
+                _ => [earlier_items, items].concat(),
+            };
+            later.with_value(Value::List(items.into()))
+        }
+        _ => later.clone(),
+    }
+}
+
+fn merge_mappings(earlier: Option<&Node>, later: &Node, path: &str) -> Node {
+    let mut entries = earlier.and_then(Node::entries).unwrap_or_default().to_vec();
+    let mut index_of = HashMap::new();
+    for (index, (key, _)) in entries.iter().enumerate() {
+        index_of.insert(key.text().map(str::to_owned), index);
+    }
+    for (key, value) in later.entries().unwrap_or_default() {
+        let path = field_path(path, key.text().unwrap_or_default());
+        match index_of.get(&key.text().map(str::to_owned)) {
+            Some(&index) => {
+                let merged = merge(Some(&entries[index].1), value, &path);
+                entries[index] = (key.clone(), merged);
+            }
+            None => entries.push((key.clone(), merge(None, value, &path))),
+        }
+    }
+    later.with_value(Value::Map(entries.into()))
+}
+
+/// Several NICs may have one id. The second of one file then merges with the second of the other.
+fn merge_items(earlier: &[Node], later: &[Node], path: &str) -> Vec<Node> {
+    let id_of = |item: &Node| {
+        let id = item.get("id")?.text()?;
+        Some(id.strip_prefix("net://").unwrap_or(id).to_owned())
+    };
+    let mut unmatched: HashMap<String, VecDeque<usize>> = HashMap::new();
+    for (index, item) in earlier.iter().enumerate() {
+        if let Some(id) = id_of(item) {
+            unmatched.entry(id).or_default().push_back(index);
+        }
+    }
+
+    let mut items = earlier.to_vec();
+    for item in later {
+        let index = id_of(item).and_then(|id| unmatched.get_mut(&id)?.pop_front());
+        match index {
+            Some(index) => items[index] = merge_mappings(Some(&earlier[index]), item, path),
+            None if item.entries().is_some() => items.push(merge_mappings(None, item, path)),
+            None => items.push(item.clone()),
+        }
+    }
+    items
+}
+
+/// A payload that nothing is added to keeps its form, since a list of one makes another seed.
+fn add_parts(earlier: Option<&Node>, later: &Node) -> Node {
+    let Some(earlier) = earlier else {
+        return later.clone();
+    };
+    let parts_of = |node: &Node| node.items().unwrap_or(std::slice::from_ref(node)).to_vec();
+    let parts = [parts_of(earlier), parts_of(later)].concat();
+    later.with_value(Value::List(parts.into()))
+}
