@@ -5,6 +5,7 @@
 #![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
 mod copy;
+mod fleet;
 mod memory;
 mod registry;
 mod report;
@@ -21,11 +22,12 @@ use setup::Bench;
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("seed", seed::measure),
     ("restart", restart::measure),
     ("allocate", scale::measure_first_start),
     ("scale", scale::measure_list_and_check),
+    ("sync", fleet::measure),
     ("memory", memory::measure),
     ("copy", copy::measure),
 ];

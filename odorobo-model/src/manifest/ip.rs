@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::values::{Domain, HostAddress};
+use crate::values::{Domain, HostAddress, PeerAddress};
 
 /// The guest's settings for one NIC. They generate network-config.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -15,9 +15,9 @@ pub struct Ip {
     /// IPv4 and IPv6 addresses, each with its prefix length.
     pub addresses: Vec<HostAddress>,
     /// The routers of its default routes.
-    pub gateways: Vec<IpAddr>,
+    pub gateways: Vec<PeerAddress>,
     /// DNS servers.
-    pub nameservers: Vec<IpAddr>,
+    pub nameservers: Vec<PeerAddress>,
     /// The domains in which short names are looked up.
     pub search: Vec<Domain>,
     /// Whether it also asks for an IPv4 address by DHCP.

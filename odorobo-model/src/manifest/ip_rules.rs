@@ -41,8 +41,13 @@ pub(super) fn check(desired: &Desired, findings: &mut Findings<'_>) {
             continue;
         }
         check_addresses(ip, &path, findings);
-        for (index, &gateway) in ip.gateways.iter().enumerate() {
-            check_gateway(gateway, ip, &format!("{path}.gateways[{index}]"), findings);
+        for (index, gateway) in ip.gateways.iter().enumerate() {
+            check_gateway(
+                gateway.0,
+                ip,
+                &format!("{path}.gateways[{index}]"),
+                findings,
+            );
         }
     }
 

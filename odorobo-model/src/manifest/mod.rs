@@ -7,6 +7,8 @@
 
 mod cloud_init;
 mod findings;
+#[cfg(test)]
+mod fragment_tests;
 mod fragments;
 mod ip;
 mod ip_rules;

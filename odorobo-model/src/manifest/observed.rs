@@ -28,6 +28,8 @@ pub struct Observed {
     pub console_socket: Option<String>,
     /// The manifest's path.
     pub manifest: Option<String>,
+    /// Whether that file no longer exists.
+    pub manifest_is_gone: Option<bool>,
     /// The instance-id in the seed.
     pub instance_id: Option<String>,
     /// The digests of the seeds.

@@ -71,9 +71,6 @@ pub type WrittenDesired = Desired<Payload, WrittenStorage, KeySource>;
 )]
 #[serde(deny_unknown_fields)]
 pub struct Desired<P = Payload, D = Storage, K = String> {
-    /// Whether `sync` starts the VM or stops it. No other command acts on this.
-    #[serde(default, skip_serializing_if = "PowerState::is_running")]
-    pub state: PowerState,
     /// Its name and labels.
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub metadata: Metadata,
@@ -100,6 +97,9 @@ pub struct Desired<P = Payload, D = Storage, K = String> {
     /// Stock Cloud Hypervisor flags, one word an item, for all that the manifest does not model.
     #[serde(default)]
     pub vmm_args: Vec<String>,
+    /// Whether `sync` starts the VM or stops it. No other command acts on this.
+    #[serde(default, skip_serializing_if = "PowerState::is_running")]
+    pub state: PowerState,
 }
 
 impl<P> Desired<P> {

@@ -175,7 +175,7 @@ desired:
             "error: vm.yaml:9:22: desired.vsock.guest_cid: not a guest's CID: 0, 1, 2 and 4294967295 are reserved",
             "  fix: use 3 to 4294967294",
             "error: vm.yaml:10:3: desired.colour: unknown field",
-            "  fix: use one of: metadata, compute, storage, networks, placement, boot, cloud_init, vsock, vmm_args",
+            "  fix: use one of: metadata, compute, storage, networks, placement, boot, cloud_init, vsock, vmm_args, state",
         ]
     );
 }

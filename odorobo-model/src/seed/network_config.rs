@@ -43,8 +43,8 @@ impl Writer {
         if !ip.gateways.is_empty() {
             self.lines.push("    routes:".to_owned());
         }
-        for &gateway in &ip.gateways {
-            self.add_route(gateway, ip);
+        for gateway in &ip.gateways {
+            self.add_route(gateway.0, ip);
         }
         if !ip.nameservers.is_empty() || !ip.search.is_empty() {
             self.lines.push("    nameservers:".to_owned());

@@ -76,6 +76,30 @@ impl Display for HostAddress {
 impl_serde_as_text!(HostAddress);
 impl_json_schema!(HostAddress, {"type": "string", "pattern": "^[0-9A-Fa-f:.]+/[0-9]{1,3}$"});
 
+/// The address of a router or a DNS server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PeerAddress(pub IpAddr);
+
+impl FromStr for PeerAddress {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        text.parse().map(Self).map_err(|_| Invalid {
+            cause: "not an IP address",
+            fix: "write one address an item, with no prefix length, such as 192.0.2.1",
+        })
+    }
+}
+
+impl Display for PeerAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl_serde_as_text!(PeerAddress);
+impl_json_schema!(PeerAddress, {"type": "string", "pattern": "^[0-9A-Fa-f:.]+$"});
+
 /// A DNS domain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Domain(String);

@@ -13,7 +13,7 @@ mod size;
 mod uri;
 mod vm_id;
 
-pub use address::{Domain, HostAddress};
+pub use address::{Domain, HostAddress, PeerAddress};
 pub use arch::Arch;
 pub use cid::Cid;
 pub use digest::Digest;

@@ -260,7 +260,9 @@ jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
     };
     let mut manifests = files_below(&repository().join("examples"));
     manifests.retain(|path| has_extension(path, "yaml") || has_extension(path, "json"));
-    assert!(manifests.len() >= 3);
+    // The others are fragments, and a playbook.
+    manifests.retain(|path| fs::read_to_string(path).unwrap().contains("api_version"));
+    assert!(manifests.len() >= 6);
     for manifest in &manifests {
         // On riscv64, `check` warns about the demo's console.
         let strict = if cfg!(target_arch = "riscv64") {
@@ -279,6 +281,11 @@ jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
     assert_has!(
         validate(&starter.replace("vcpus", "vcpu")).fails(),
         "ValidationError"
+    );
+    let without_compute = "{api_version: 1, desired: {metadata: {name: a}, compute: {vcpus: 1}}}";
+    assert_has!(
+        validate(without_compute).fails(),
+        "'memory_bytes' is a required property"
     );
 }
 

@@ -79,7 +79,11 @@ fn edits() -> Vec<(&'static str, Value, Account)> {
         ("/networks/0/tap", json!("other"), Restart("nics")),
         ("/networks/2/user", json!(true), Restart("nics")),
         ("/networks/1/forward", forward, Restart("nics")),
-        ("/networks/0/ip", json!({"addresses": ["192.0.2.9/24"]}), Seed),
+        (
+            "/networks/0/ip",
+            json!({"addresses": ["192.0.2.9/24"]}),
+            Seed,
+        ),
         ("/placement/node", json!("other"), Named),
         ("/placement/required_labels", json!({"a": "b"}), Named),
         ("/placement/affinity", affinity, Named),

@@ -10,6 +10,7 @@ pub mod disk_slips;
 mod disks;
 mod every_edit;
 pub mod faults;
+mod fleet;
 mod front_end;
 mod guest_access;
 mod identity;
@@ -43,6 +44,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         disk_slips::tests(),
         disks::tests(),
         every_edit::tests(),
+        fleet::tests(),
         front_end::tests(),
         identity::tests(),
         info_field::tests(),

@@ -3,6 +3,7 @@
 mod access;
 pub mod dns;
 mod first_job;
+mod fleet;
 pub mod four_files;
 pub mod keys;
 mod lock_outs;
@@ -17,6 +18,7 @@ pub mod stock;
 pub fn tests() -> Vec<crate::rig::Test> {
     [
         stock::tests(),
+        fleet::tests(),
         keys::tests(),
         lock_outs::tests(),
         network_configs::tests(),

@@ -9,6 +9,7 @@ mod environment;
 mod files;
 pub mod guests;
 mod host;
+pub mod image_server;
 mod limits;
 pub mod namespaces;
 mod needs;

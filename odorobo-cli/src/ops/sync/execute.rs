@@ -4,15 +4,14 @@ use std::collections::HashMap;
 
 use odorobo_host::resources::image_store;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
-use odorobo_model::plan::StartOptions;
 
 use super::context::{Context, Run};
-use super::decide::check_refusals;
 use super::job::{Job, Step};
 use super::plan::Plan;
 use super::power;
 use super::report::VmReport;
 use super::roll::Roll;
+use super::starting::start;
 use super::undescribed::Orphan;
 use crate::machine::Machine;
 use crate::ops::parallel;
@@ -142,64 +141,4 @@ fn stop(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) ->
         context.registry.end_roll(id)?;
     }
     apply(job, context, warnings)
-}
-
-fn start(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
-    // Time has passed since the plan, and a disk may have gone meanwhile.
-    let (mut outcome, machine) = context.apply(context.load(&job.file)?, Run::Dry, warnings)?;
-    if !outcome.running || outcome.lacks_guest {
-        check_refusals(&mut outcome, true)?;
-        if let Some(machine) = &machine {
-            warnings.extend(warning_of_dropped_flags(machine));
-            if outcome.running {
-                power::stop(machine, context, &mut |_| {})?;
-            }
-        }
-        power::start(&job.file, StartOptions::default(), context, warnings)?;
-        job.report.changed = true;
-        if job.file.unit.is_some() {
-            // The unit has said this only to its journal.
-            let created = outcome.new_disks.iter();
-            warnings.extend(created.map(|disk| Diagnostic::note(format!("created {disk}"))));
-        }
-    }
-    finish_started(job, context, warnings)?;
-    Ok(())
-}
-
-/// Makes what a boot leaves undone, such as a change of keys, and finds what is still pending.
-pub(super) fn finish_started(
-    job: &mut Job,
-    context: &Context<'_>,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<()> {
-    job.check_files_unchanged()?;
-    let loaded = context.load(&job.file)?;
-    if let Some(field) = loaded.spec.missing.first() {
-        let error = Error::host("this credential cannot be found among those of the VM's unit");
-        return Err(error
-            .fix("see docs/systemd.md")
-            .at(loaded.spec.origin.place(field)));
-    }
-    let (outcome, _) = context.apply(loaded, Run::Real, warnings)?;
-    if !outcome.running {
-        return Err(Error::vmm("it was started, and is not running")
-            .fix("`ch-odorobo doctor` may say why; under systemd, see its unit's journal"));
-    }
-    job.report.pending.clear();
-    job.report.add_outcome(outcome);
-    Ok(())
-}
-
-fn warning_of_dropped_flags(machine: &Machine) -> Option<Diagnostic> {
-    let mut flags = machine.record.launched.command_line().ok()?;
-    flags.restore = None;
-    if flags.to_arguments().is_empty() {
-        return None;
-    }
-    let message = format!(
-        "{} was last started with stock flags beside its manifest, and `sync` starts it without them",
-        machine.name()
-    );
-    Some(Diagnostic::warning(message).fix("move them to `vmm_args`"))
 }

@@ -16,6 +16,7 @@ mod plan;
 mod power;
 mod report;
 mod roll;
+mod starting;
 mod undescribed;
 
 pub use execute::Listener;

@@ -11,10 +11,10 @@ use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
 
 use super::context::{Context, Run};
 use super::decide::{MID_ROLL, Need, check_refusals};
-use super::execute::finish_started;
 use super::job::Job;
 use super::power;
 use super::report::{Action, VmReport};
+use super::starting::finish_started;
 use crate::machine::{Machine, Named, Progress};
 use crate::ops::apply::{self, Outcome, Reboot};
 use crate::ops::restart::{self, Starter};

@@ -8,13 +8,16 @@ mod debian;
 mod dnf;
 mod life_cycle;
 mod root;
+mod syncing;
 
 use self::contents::the_rpms_have_the_files_of_the_debs_and_none_of_the_vmms;
 use self::life_cycle::the_debs_and_the_unit_work_under_systemd;
+use self::syncing::sync_runs_vms_through_their_units;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     let own = tests![
         [Debian, Native] the_debs_and_the_unit_work_under_systemd;
+        [Slow, Native] sync_runs_vms_through_their_units;
         [Native] the_rpms_have_the_files_of_the_debs_and_none_of_the_vmms;
     ];
     [own, apt::tests(), dnf::tests(), architectures::tests()].concat()

@@ -1,0 +1,120 @@
+//! Disks without a `uri`, and `rm --disks`.
+
+use crate::cli::disk_slips::write_base;
+use crate::cli::faults::strace::{START, fail_each_of};
+use crate::rig::{Host, Test, files_below};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        [] a_disk_without_a_uri_is_in_the_vms_own_folder, rm_deletes_only_what_was_created,
+            rm_keeps_a_disk_that_another_vm_has, a_disk_of_a_failed_start_is_remembered;
+        [Native] a_killed_rm_is_finished_by_the_next;
+    ]
+}
+
+fn a_disk_without_a_uri_is_in_the_vms_own_folder() {
+    let host = Host::idle();
+    host.manifest("vm", "storage: [{id: ../../x, size: 1MiB}]");
+    assert_has!(host.register("vm").exits(0).stderr, "created");
+    let id = host.cli("info vm --field id").ok();
+    let disk = host.path(format!("state/disks/{}/..%2F..%2Fx.img", id.trim_end()));
+    assert_eq!(files_below(&host.path("state/disks")), [disk]);
+
+    host.manifest("vm", "storage: [{id: ../../x}]");
+    assert_has!(
+        host.cli("check vm.yaml").fails(),
+        "`uri` is missing",
+        "`base` or `size`"
+    );
+}
+
+fn rm_deletes_only_what_was_created() {
+    let host = Host::idle();
+    write_base(&host);
+    host.write("mine", vec![0; 1 << 20]);
+    host.manifest(
+        "vm",
+        "storage:
+  - {id: root, base: base}
+  - {id: dropped, uri: dropped, size: 1MiB}
+  - {id: mine, uri: mine, size: 1MiB}
+  - {id: replaced, uri: replaced, size: 1MiB}",
+    );
+    host.cli("run --detach vm.yaml").ok();
+    assert_has!(host.cli("rm --disks vm").fails(), "is running");
+    host.edit(
+        "vm.yaml",
+        "  - {id: dropped, uri: dropped, size: 1MiB}\n",
+        "\n",
+    );
+    host.cli("restart vm").ok();
+    host.cli("stop vm").ok();
+    // The new file may well get the old one's inode.
+    host.command("rm replaced").ok();
+    host.command("cp mine replaced").ok();
+
+    let output = host.cli("rm --disks vm").ok();
+    assert_has!(
+        output,
+        "root.img\n",
+        "/dropped\n",
+        "mine: it is not on record",
+        "replaced: it is another file"
+    );
+    for (file, is_kept) in [
+        ("base", true),
+        ("mine", true),
+        ("replaced", true),
+        ("dropped", false),
+    ] {
+        assert_eq!(host.path(file).exists(), is_kept, "{file}");
+    }
+    assert_eq!(
+        host.command("find state/disks state/registry/created -mindepth 1")
+            .ok(),
+        ""
+    );
+}
+
+fn rm_keeps_a_disk_that_another_vm_has() {
+    let host = Host::idle();
+    host.manifest("a", "storage: [{id: root, uri: golden, size: 1MiB}]");
+    host.manifest("b", "storage: [{id: root, base: golden}]");
+    host.register("a").ok();
+    host.register("b").ok();
+    assert_has!(host.cli("rm --disks a").ok(), "golden: the VM b (");
+    assert!(host.path("golden").exists());
+}
+
+fn a_disk_of_a_failed_start_is_remembered() {
+    let host = Host::idle();
+    host.manifest("vm", "storage: [{id: root, uri: root, size: 1MiB}]");
+    host.cli("run --detach vm.yaml")
+        .env("ODOROBO_VMM", "/bin/false")
+        .fails();
+    assert!(host.path("root").exists());
+    host.register("vm").ok();
+    host.cli("rm --disks vm").ok();
+    assert!(!host.path("root").exists());
+}
+
+fn a_killed_rm_is_finished_by_the_next() {
+    let host = Host::idle();
+    host.manifest(
+        "vm",
+        "storage: [{id: a, uri: a, size: 1MiB}, {id: b, uri: b, size: 1MiB}]",
+    );
+    let prepare = || {
+        host.command(START).env("ODOROBO_VMM", "/bin/true").ok();
+    };
+    fail_each_of(
+        "unlink,unlinkat,rmdir,fsync,readlink",
+        &host,
+        "ch-odorobo rm --disks vm.yaml",
+        prepare,
+        |_| {
+            host.cli("rm --disks vm.yaml").run();
+            assert!(!host.path("a").exists() && !host.path("b").exists());
+        },
+    );
+}
