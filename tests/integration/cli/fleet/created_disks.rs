@@ -108,7 +108,7 @@ fn a_killed_rm_is_finished_by_the_next() {
         host.command(START).env("ODOROBO_VMM", "/bin/true").ok();
     };
     fail_each_of(
-        "unlink,unlinkat,rmdir,fsync,readlink",
+        "unlink,unlinkat,rmdir,fsync,flock,getdents64",
         &host,
         "ch-odorobo rm --disks vm.yaml",
         prepare,
