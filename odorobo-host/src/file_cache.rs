@@ -60,7 +60,7 @@ impl FileCache {
     }
 
     /// Shows a file's bytes to `judge`. That does not count as a use of the file.
-    pub(crate) fn inspect<T>(&self, path: &Path, judge: fn(&[u8]) -> T) -> io::Result<T> {
+    pub fn inspect<T>(&self, path: &Path, judge: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
         Ok(judge(&self.slot(path).content_of(path)?.bytes))
     }
 

@@ -91,7 +91,7 @@ const FIX_UNREADABLE: &str =
 
 fn has_extension(path: &Path) -> bool {
     let extension = path.extension().and_then(OsStr::to_str);
-    extension.is_some_and(|extension| EXTENSIONS.contains(&extension))
+    extension.is_some_and(|extension| EXTENSIONS.contains(&extension.to_lowercase().as_str()))
 }
 
 fn is_hidden(path: &Path) -> bool {

@@ -123,10 +123,14 @@ fn claims_of(
     let name = Claim::Name(desired.metadata.name.to_string());
     add(name, Use::Exclusive, "desired.metadata.name");
 
-    for image in &plan.resources.disks {
-        let field = &image.place.field;
+    for (index, image) in plan.resources.disks.iter().enumerate() {
+        let field = format!("desired.storage[{index}]");
         let disk = Claim::Disk(real_path(&image.path));
-        add(disk, use_of_disk(image.storage.read_only), field);
+        add(
+            disk,
+            use_of_disk(image.storage.read_only),
+            &image.place.field,
+        );
         if let Some(base) = &image.storage.base {
             let base = Claim::Disk(real_path(base));
             add(base, Use::ReadOnly, &format!("{field}.base"));
@@ -139,11 +143,16 @@ fn claims_of(
 
     for (index, nic) in desired.networks.iter().enumerate() {
         let field = format!("desired.networks[{index}]");
+        let field_for = |key| spec.origin.place_of_item(&field, key).field;
         if let Some(mac) = nic.mac_address {
-            add(Claim::Mac(mac), Use::Exclusive, &field);
+            add(Claim::Mac(mac), Use::Exclusive, &field_for("mac_address"));
         }
         if let Some(tap) = &nic.tap {
-            add(Claim::Tap(tap.to_string()), Use::Exclusive, &field);
+            add(
+                Claim::Tap(tap.to_string()),
+                Use::Exclusive,
+                &field_for("tap"),
+            );
         }
         for (index, forward) in nic.forward.iter().enumerate() {
             let port = Claim::Port(forward.protocol, forward.host.get());

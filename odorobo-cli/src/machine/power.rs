@@ -79,6 +79,13 @@ impl Machine {
         self.send(Action::Boot, Deadline::in_seconds(60))
     }
 
+    /// Whether there is a way to ask the guest to reboot. It may still not answer.
+    pub fn can_be_rebooted(&self) -> bool {
+        let has_agent =
+            self.agent().is_ok() && !Behaviour::GuestRebootEndsVmm.is_possible_on(Arch::HOST);
+        has_agent || self.obstacle_to_power_cycle().is_none()
+    }
+
     /// Why the VMM might not be there to boot the guest after a power-off.
     fn obstacle_to_power_cycle(&self) -> Option<&'static str> {
         let has_flag = self.record.stock_flags().unwrap_or_default().no_shutdown;

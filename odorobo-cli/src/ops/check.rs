@@ -17,6 +17,7 @@ use odorobo_model::lint::{CloudConfigKeys, OtherReader};
 use odorobo_model::plan::{Plan, StartOptions};
 use odorobo_model::spec::{Checks, Spec};
 
+use super::shared_faults::name_the_manifests;
 use crate::machine::manifest_of;
 
 const IGNITION_NOTE: &str = "this is an Ignition config, which cloud-init ignores. \
@@ -95,6 +96,10 @@ impl<'a> Checker<'a> {
             have_all_loaded &= loaded.is_ok();
             results.push(self.check(path, loaded.map(|(spec, _)| spec)));
         }
+        let findings = results
+            .iter_mut()
+            .map(|result| (result.file.as_path(), &mut result.findings));
+        name_the_manifests(&mut Vec::from_iter(findings));
         // Otherwise it is not known which files are used.
         if have_all_loaded {
             for (path, warning) in found.unused(&cache) {

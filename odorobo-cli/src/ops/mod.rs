@@ -16,6 +16,7 @@ mod parallel;
 pub mod remove;
 pub mod restart;
 pub mod seed;
+mod shared_faults;
 pub mod ssh;
 pub mod start;
 pub mod status;

@@ -2,7 +2,7 @@
 //! for, or if they are the overlays of a copy that `try` has kept.
 
 use odorobo_host::env::{Dirs, Environment};
-use odorobo_host::registry::{Record, Registry};
+use odorobo_host::registry::Registry;
 use odorobo_host::resources::disk_deletion::{self, Deletion};
 use odorobo_host::resources::{self, presence};
 use odorobo_host::trial::TrialFolder;
@@ -76,8 +76,7 @@ pub(super) fn remove_from(
         folder.remove()?;
         removed.was_copy = true;
     } else if disks == Disks::Delete {
-        let known = record.map(Record::disks).unwrap_or_default();
-        removed.deletion = disk_deletion::delete_created(id, &known, registry, dirs)?;
+        removed.deletion = disk_deletion::delete_created(id, record, registry, dirs)?;
     }
     // A list that stays does no harm.
     let _ = registry.forget_created_if_gone(id);

@@ -33,15 +33,26 @@ pub fn detached(
     vmm: &VmmProgram,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Started> {
-    let started = spawn_and_wait(launch, vmm);
+    detached_with(launch, vmm, || {}, warnings)
+}
+
+/// As [`detached`]. `on_spawn` is called once the VMM's program runs, before it is waited for.
+pub fn detached_with(
+    launch: &Launch,
+    vmm: &VmmProgram,
+    on_spawn: impl FnOnce(),
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Started> {
+    let started = spawn_and_wait(launch, vmm, on_spawn);
     if started.is_err() {
         launch.undo(warnings);
     }
     started
 }
 
-fn spawn_and_wait(launch: &Launch, vmm: &VmmProgram) -> Result<Started> {
+fn spawn_and_wait(launch: &Launch, vmm: &VmmProgram, on_spawn: impl FnOnce()) -> Result<Started> {
     let mut child = spawn(launch, vmm, vmm.command())?;
+    on_spawn();
     let machine = Machine::of_launch(launch);
     launch
         .create_vm(|| matches!(child.try_wait(), Ok(None)))

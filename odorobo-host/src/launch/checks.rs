@@ -29,8 +29,9 @@ pub struct Rehearsal {
     pub refusal: Option<Error>,
     /// A warning for each disk that it would create in the place of another.
     pub replacements: Vec<Diagnostic>,
-    /// Each file that the VM shares with a stopped one, which a start only warns of.
-    pub shared_files: Vec<Diagnostic>,
+    /// What else a start lets pass, though it may be a slip: a file that a stopped VM has too, and a new disk
+    /// beside one that is dropped.
+    pub risks: Vec<Diagnostic>,
 }
 
 impl PlannedLaunch {
@@ -54,13 +55,18 @@ impl PlannedLaunch {
         if refusal.is_none() && !self.disks_to_grow(record).is_empty() {
             refusal = qemu_img(env).err();
         }
+        let mut risks = leniency.risks;
+        risks.extend(disk_history::suspect_new_id(
+            &self.plan.resources.disks,
+            &context,
+        ));
         let disks = self.plan.resources.disks.iter();
         Rehearsal {
             refusal,
             replacements: disks
                 .filter_map(|disk| disk_history::foretell_replacement(disk, &context))
                 .collect(),
-            shared_files: leniency.risks,
+            risks,
         }
     }
 

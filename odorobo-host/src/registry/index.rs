@@ -61,7 +61,11 @@ pub(super) fn keys_of(record: &Record) -> BTreeSet<String> {
     if let Some(path) = &record.applied.manifest_path {
         keys.extend(Role::Manifest.keys(path));
     }
-    for disk in record.disks() {
+    let mut disks = record.disks();
+    if record.applied.desired.is_some() {
+        disks.extend(record.applied_disks());
+    }
+    for disk in disks {
         for (path, disk_use) in disk.files() {
             keys.extend(Role::from(disk_use).keys(path));
         }
@@ -79,10 +83,15 @@ fn key_of_address(address: &BridgedAddress) -> String {
 }
 
 impl Registry {
+    /// The VMs that may have this role for the file, whether or not their records can be read.
+    pub(crate) fn candidate_ids(&self, role: Role, path: &Path) -> Result<BTreeSet<VmId>> {
+        self.hinted_at(role.keys(path))
+    }
+
     /// The records of the VMs that may have this role for the file, read one by one. The caller
     /// checks each.
     pub fn candidates(&self, role: Role, path: &Path) -> Result<impl Iterator<Item = Record>> {
-        Ok(self.read_each(self.hinted_at(role.keys(path))?))
+        Ok(self.read_each(self.candidate_ids(role, path)?))
     }
 
     /// The same for an address, without the record of `except`.

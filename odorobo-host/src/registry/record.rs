@@ -78,11 +78,7 @@ impl Record {
         if let Some(disks) = &self.findings.disks {
             return disks.clone();
         }
-        let mut disks = Vec::new();
-        for storage in &self.launched.manifest.desired.storage {
-            let path = volume::path(&storage.uri, Path::new("/"));
-            disks.push(KnownDisk::of_storage(storage, path));
-        }
+        let mut disks = disks_of(&self.launched.manifest.desired);
         for disk in self.stock_flags().unwrap_or_default().disks {
             if let Some(path) = disk.path {
                 disks.push(KnownDisk::of_stock_flag(path, disk.readonly == Some(true)));
@@ -90,6 +86,11 @@ impl Record {
         }
         disks.retain(|disk| !files::names_descriptor(&disk.path));
         disks
+    }
+
+    /// The disks of the manifest that was last started or applied, which the next start is to have.
+    pub fn applied_disks(&self) -> Vec<KnownDisk> {
+        disks_of(self.desired())
     }
 
     /// All stock flags of the last start: the manifest's `vmm_args`, with the command line over
@@ -257,6 +258,15 @@ impl Record {
         }
         record
     }
+}
+
+fn disks_of(desired: &EffectiveDesired) -> Vec<KnownDisk> {
+    let mut disks = Vec::new();
+    for storage in &desired.storage {
+        let path = volume::path(&storage.uri, Path::new("/"));
+        disks.push(KnownDisk::of_storage(storage, path));
+    }
+    disks
 }
 
 /// The seed is not compared if the spec's payloads were not read.

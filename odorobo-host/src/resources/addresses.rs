@@ -42,16 +42,18 @@ pub fn holders(spec: &Spec, registry: &Registry) -> Result<Vec<Holder>> {
         for other in registry.candidates_with_address(&address, spec.id)? {
             let is_running = presence::is_running(registry, &other)?;
             let vm = format!("{} ({})", other.name, other.id);
-            let message = if has(other.desired(), &address) {
-                format!("the VM {vm} has the address {address} too")
+            let conflict = if has(other.desired(), &address) {
+                Diagnostic::error(format!("the VM {vm} has the address {address} too"))
+                    .fix("give each VM its own address; or `stop` and `rm` the other")
             } else if is_running && keeps_until_reboot(&other, &address) {
-                format!("the VM {vm} has the address {address} until its guest reboots")
+                Diagnostic::error(format!(
+                    "the VM {vm} has the address {address} until its guest reboots"
+                ))
+                .fix("reboot or stop that VM first")
             } else {
                 continue;
             };
-            let conflict = Diagnostic::error(message)
-                .fix("give each VM its own address; or `stop` and `rm` the other")
-                .at(spec.origin.place(&field));
+            let conflict = conflict.at(spec.origin.place(&field));
             holders.push(Holder {
                 id: other.id,
                 is_running,

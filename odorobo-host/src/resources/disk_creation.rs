@@ -29,7 +29,7 @@ pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
 /// Finds what would keep the disk from being created.
 pub(super) fn check(disk: &DiskImage, context: &VmContext<'_>) -> Result<()> {
     if fetched_base::lacking(disk).is_none() {
-        check_base(&disk.storage)?;
+        check_base(&disk.storage).map_err(|error| error.at(disk.place_of_base.clone()))?;
     }
     let path = &disk.path;
     if !path.parent().is_some_and(Path::is_dir) && own_folder_of(path, context)?.is_none() {

@@ -10,7 +10,7 @@ use odorobo_model::values::VmId;
 use super::disk::may_be_in_use;
 use crate::env::Dirs;
 use crate::files;
-use crate::registry::{KnownDisk, Registry, Role};
+use crate::registry::{KnownDisk, Record, Registry, Role, Stored};
 
 /// What has become of a VM's disks.
 #[derive(Default)]
@@ -21,15 +21,19 @@ pub struct Deletion {
     pub kept: Vec<(PathBuf, String)>,
 }
 
-/// `known` are the disks in the VM's record. The caller has locked its entry, and it is not running.
+/// The caller has locked the VM's entry, and the VM is not running.
 pub fn delete_created(
     id: VmId,
-    known: &[KnownDisk],
+    record: Option<&Record>,
     registry: &Registry,
     dirs: &Dirs,
 ) -> Result<Deletion> {
     let mut deletion = Deletion::default();
     let created = registry.created_disks(id)?;
+    let known = record.map(Record::disks).unwrap_or_default();
+    let own_folder = disks_folder(&dirs.state, id);
+    let is_still_its =
+        |path: &Path| record.is_some_and(|record| has_file(&record.applied_disks(), path));
     for disk in &created {
         let path = disk.path.clone();
         if files::is_gone(&path) {
@@ -38,6 +42,12 @@ pub fn delete_created(
         if !disk.is_there() {
             let reason = "it is another file than the one that was created for this VM";
             deletion.kept.push((path, reason.to_owned()));
+        } else if !path.starts_with(&own_folder) && !is_still_its(&path) {
+            // It may have been handed to a VM that this host has yet to learn of.
+            deletion.kept.push((
+                path,
+                "the VM no longer has it, so it may be another's".to_owned(),
+            ));
         } else if let Some(reason) = other_use(&path, id, registry)? {
             deletion.kept.push((path, reason));
         } else {
@@ -55,25 +65,29 @@ pub fn delete_created(
         }
     }
     // This fails if the folder holds anything else.
-    let _ = fs::remove_dir(disks_folder(&dirs.state, id));
+    let _ = fs::remove_dir(own_folder);
     Ok(deletion)
 }
 
+fn has_file(disks: &[KnownDisk], path: &Path) -> bool {
+    let mut files = disks.iter().flat_map(KnownDisk::files);
+    files.any(|(other, _)| files::is_same_path(other, path))
+}
+
 fn other_use(path: &Path, id: VmId, registry: &Registry) -> Result<Option<String>> {
-    let is_this_file = |disk: &KnownDisk| {
-        let files = disk.files();
-        files
-            .iter()
-            .any(|(other, _)| files::is_same_path(other, path))
-    };
-    for role in [Role::Writer, Role::Reader] {
-        for other in registry.candidates(role, path)? {
-            if other.id != id && other.disks().iter().any(is_this_file) {
-                return Ok(Some(format!(
-                    "the VM {} ({}) has it too",
-                    other.name, other.id
-                )));
-            }
+    let mut others = registry.candidate_ids(Role::Writer, path)?;
+    others.extend(registry.candidate_ids(Role::Reader, path)?);
+    others.remove(&id);
+    for other in others {
+        let Ok(record) = registry.read(other).and_then(Stored::into_result) else {
+            return Ok(Some(format!(
+                "the VM {other} may have it too, and its record cannot be read"
+            )));
+        };
+        if let Some(record) = record
+            && (has_file(&record.disks(), path) || has_file(&record.applied_disks(), path))
+        {
+            return Ok(Some(format!("the VM {} ({other}) has it too", record.name)));
         }
     }
     if may_be_in_use(path) {

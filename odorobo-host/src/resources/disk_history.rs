@@ -181,11 +181,35 @@ pub(crate) fn foretell_replacement(
     )
 }
 
+/// Warns if a blank disk is to be created while a writable one is dropped. That is what an edit of a
+/// disk's `id` does, where it has no `uri`.
+pub(crate) fn suspect_new_id(disks: &[DiskImage], context: &VmContext<'_>) -> Option<Diagnostic> {
+    let new = disks
+        .iter()
+        .find(|disk| is_to_be_created(disk) && with_same_id(disk, context).is_none())?;
+    let is_dropped = |known: &&KnownDisk| {
+        let is_same = |disk: &DiskImage| {
+            known.id.as_deref() == Some(&*disk.storage.id) || known.path == disk.path
+        };
+        known.id.is_some() && !known.read_only && !disks.iter().any(is_same)
+    };
+    let dropped = context.known_disks.iter().find(is_dropped)?;
+    let message = format!(
+        "this disk is new and blank, while the VM loses its disk {}",
+        dropped.path.display()
+    );
+    let fix = "if only the `id` was to change, give the disk that path as its `uri`";
+    Some(Diagnostic::warning(message).fix(fix).at(new.place.clone()))
+}
+
 /// The disk as it would be created, such as "PATH as a new, empty disk".
 pub fn describe_new(disk: &DiskImage) -> String {
     let path = disk.path.display();
     match (&disk.download, &disk.storage.base) {
-        (Some(download), _) => format!("{path} as a new overlay on {}", download.url),
+        (Some(download), _) => format!(
+            "{path} as a new overlay on the image with the digest {}…",
+            download.sha256.0.short()
+        ),
         (None, Some(base)) => format!("{path} as a new overlay on {}", base.display()),
         (None, None) => format!("{path} as a new, empty disk"),
     }

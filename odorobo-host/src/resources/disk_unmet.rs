@@ -92,7 +92,7 @@ fn unmet_base(disk: &DiskImage, header: &Header, earlier: Option<&Storage>) -> O
         "put `base` back; or, to start afresh on the new one, stop the VM and move the disk away";
     if disk.storage.base != disk.wanted_base {
         fix = "the VM goes on with the image that it has. Give it that `base` in its own manifest; \
-            or, to start afresh on the new one, `stop` it and `rm --disks` it";
+            or, to start afresh on the new one, `stop` it and `rm --disks` it, which deletes its data disks too";
     }
     Some(Diagnostic::warning(message).fix(fix))
 }

@@ -108,8 +108,16 @@ pub fn check_manifest_keys(
         if is_public_key(line)
             && let Some((cause, fix)) = ssh_keys::flaw_in(line)
         {
-            let warning = Diagnostic::warning(format!("{cause}, so {}", ssh_keys::NO_LOGIN));
-            findings.add(warning.fix(fix).at(origin.place_of_key(index)));
+            let mut finding = Diagnostic::warning(format!("{cause}, so {}", ssh_keys::NO_LOGIN));
+            // A key file that was cut short would otherwise revoke the whole key.
+            if origin
+                .key_places
+                .get(index)
+                .is_some_and(|key| key.is_in_key_file)
+            {
+                finding = finding.into_error();
+            }
+            findings.add(finding.fix(fix).at(origin.place_of_key(index)));
         }
     }
     MetaDataKeys {

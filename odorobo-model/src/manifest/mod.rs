@@ -39,6 +39,7 @@ pub use ip::{BridgedAddress, Ip};
 pub use key_source::KeySource;
 pub use network::{Forward, Network, Protocol, nic_keys};
 pub use observed::{Observed, ObservedSeeds, Status};
+pub(crate) use origin::KeyPlace;
 pub use origin::{Origin, SourceFile};
 pub use parse::parse;
 pub use payload::{Payload, Source};

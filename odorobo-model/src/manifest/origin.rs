@@ -17,10 +17,17 @@ pub struct Origin {
     /// Where its relative paths start. It is absolute, and has no links.
     pub folder: PathBuf,
     /// Where each line of `ssh_authorized_keys` is written, once its files have been read.
-    pub(crate) key_places: Vec<Place>,
+    pub(crate) key_places: Vec<KeyPlace>,
     /// The fragments that it extends. The first has the file index 1.
     fragments: Vec<SourceFile>,
     fields: HashMap<String, FieldPosition>,
+}
+
+/// Where a line of `ssh_authorized_keys` is written.
+#[derive(Clone, Debug)]
+pub(crate) struct KeyPlace {
+    pub place: Place,
+    pub is_in_key_file: bool,
 }
 
 /// A fragment that a manifest extends.
@@ -138,10 +145,22 @@ impl Origin {
         }
     }
 
+    /// The place of a disk or a NIC, for a fault that as a rule lies in its field `key`. If another
+    /// file wrote that field, it is the field's own place.
+    pub fn place_of_item(&self, item: &str, key: &str) -> Place {
+        let of_item = self.place(item);
+        let of_key = self.place(&field_path(item, key));
+        if of_key.file == of_item.file {
+            of_item
+        } else {
+            of_key
+        }
+    }
+
     /// The place of a line of `ssh_authorized_keys`, which may be in a key file.
     pub fn place_of_key(&self, index: usize) -> Place {
         match self.key_places.get(index) {
-            Some(place) => place.clone(),
+            Some(key) => key.place.clone(),
             None => self.place(KEYS_FIELD),
         }
     }

@@ -127,6 +127,7 @@ fn cid_request(spec: &Spec, options: &StartOptions) -> Option<CidRequest> {
 fn disk_images(spec: &Spec, facts: &HostFacts, mode: &Mode) -> Vec<DiskImage> {
     let mut images = Vec::new();
     for (index, (storage, path)) in spec.desired.storage.iter().zip(&facts.disks).enumerate() {
+        let field = format!("desired.storage[{index}]");
         let mut storage = storage.clone();
         let wanted_base = storage.base.clone();
         let mut download = spec.downloads.get(&*storage.id).cloned();
@@ -137,11 +138,11 @@ fn disk_images(spec: &Spec, facts: &HostFacts, mode: &Mode) -> Vec<DiskImage> {
         images.push(DiskImage {
             wanted_base,
             download,
-            place_of_base: spec.origin.place(&format!("desired.storage[{index}].base")),
+            place_of_base: spec.origin.place_of_item(&field, "base"),
             path: path.clone(),
             may_create: !mode.resumes(),
             is_declared_raw: spec.declared_raw.contains(&*storage.id),
-            place: spec.origin.place(&format!("desired.storage[{index}]")),
+            place: spec.origin.place_of_item(&field, "uri"),
             storage,
         });
     }

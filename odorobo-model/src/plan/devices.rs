@@ -126,7 +126,10 @@ pub(super) fn nics(
     let keys = nic_keys(&spec.desired.networks);
     let mut nics = Vec::new();
     for (index, (network, key)) in spec.desired.networks.iter().zip(keys).enumerate() {
-        let place = spec.origin.place(&format!("desired.networks[{index}]"));
+        let place = spec.origin.place_of_item(
+            &format!("desired.networks[{index}]"),
+            if network.user { "forward" } else { "bridge" },
+        );
         let mut nic = Nic {
             id: Some(ids.take_for_nic(&key)),
             mac: network.mac_address,

@@ -46,7 +46,7 @@ pub struct DiskImage {
     pub wanted_base: Option<PathBuf>,
     /// Where the `base` of `storage` can be fetched.
     pub download: Option<Download>,
-    /// Where the manifest, or a fragment, has `base`.
+    /// The same as `place`, unless another file has `base`.
     pub place_of_base: Place,
     /// Where it is on this host.
     pub path: PathBuf,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::reading::{Checks, Reading};
 use crate::diagnostic::{Diagnostic, Place, Position};
-use crate::manifest::{KEYS_FIELD, KeySource, Origin};
+use crate::manifest::{KEYS_FIELD, KeyPlace, KeySource, Origin};
 use crate::text::{self, MIB};
 use crate::yaml::item_path;
 
@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 4 * MIB;
 pub(super) struct Keys {
     pub lines: Vec<String>,
     /// Where each line is written.
-    pub places: Vec<Place>,
+    pub places: Vec<KeyPlace>,
     /// The fields whose file was passed over.
     pub missing: Vec<String>,
 }
@@ -36,7 +36,10 @@ pub(super) fn read_keys(
             KeySource::File { file } => origin.resolve(&field, file),
             KeySource::Text(line) => {
                 keys.lines.push(line.clone());
-                keys.places.push(origin.place(&field));
+                keys.places.push(KeyPlace {
+                    place: origin.place(&field),
+                    is_in_key_file: false,
+                });
                 continue;
             }
         };
@@ -84,13 +87,17 @@ impl Keys {
                 continue;
             }
             self.lines.push(line.to_owned());
-            self.places.push(Place {
+            let place = Place {
                 file: name.to_string(),
                 position: Some(Position {
                     line: index + 1,
                     column: 1,
                 }),
                 field: field.to_owned(),
+            };
+            self.places.push(KeyPlace {
+                place,
+                is_in_key_file: true,
             });
         }
         if self.lines.len() == count_before {

@@ -92,6 +92,9 @@ impl Args {
             on_warnings: &|warnings| messages.print(warnings),
         });
         loop {
+            if let Some(name) = roll.upcoming() {
+                output::diagnostics(&[Diagnostic::note(format!("the roll has come to {name}"))]);
+            }
             let mut warnings = Vec::new();
             let next = output::with_progress(|progress| roll.next(progress, &mut warnings));
             messages.print(&warnings);

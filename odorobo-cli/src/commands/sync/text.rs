@@ -19,16 +19,6 @@ pub fn lines(report: &VmReport, dry_run: bool) -> Vec<String> {
     }
     let mut lines = vec![format!("{}: {}", report.name, headline(report, verdict))];
     lines.extend(details.iter().map(|line| format!("  {line}")));
-    if verdict == Verdict::Pending || verdict == Verdict::Planned {
-        let is_rolled = matches!(report.action, Action::Reboot | Action::Restart);
-        let outcome = report.outcome.as_ref().filter(|outcome| outcome.running);
-        if !is_rolled
-            && report.pending.is_empty()
-            && outcome.is_some_and(|outcome| outcome.reboot_required || outcome.needs_restart())
-        {
-            lines.push("  pending: this takes `sync --restart`".to_owned());
-        }
-    }
     lines
 }
 
@@ -54,7 +44,7 @@ fn headline(report: &VmReport, verdict: Verdict) -> String {
 /// The VM's errors, each of which names it.
 pub fn errors(report: &VmReport) -> Vec<Diagnostic> {
     let mut errors = report.errors.clone();
-    for error in &mut errors {
+    for error in errors.iter_mut().filter(|error| error.is_error()) {
         error.message = format!("{}: {}", report.name, error.message);
     }
     errors

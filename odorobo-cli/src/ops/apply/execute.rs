@@ -68,6 +68,8 @@ pub fn apply(
     let keys = Keys::of(&vm, &planned.spec, options);
     let changes = compare(&vm, &planned, &keys, &mut outcome)?;
     report(&vm, &mut planned.spec, &changes, &mut outcome);
+    let may_unplug = options.live.is_some_and(|live| live.unplug);
+    outcome.awaits_unplug = !may_unplug && changes.iter().any(Classed::is_live_removal);
 
     let mut record = applied_record(&vm, &planned.spec, &outcome);
     record.findings.sources = sources;
@@ -134,6 +136,7 @@ fn nothing_to_do(spec: &Spec, options: Options) -> Outcome {
         new_disks: Vec::new(),
         downloads: Vec::new(),
         lacks_guest: false,
+        awaits_unplug: false,
         changes_record: false,
     }
 }
@@ -151,7 +154,7 @@ fn look_ahead(
         Some(refusal) => outcome.start_obstacles = refusal.into_diagnostics(),
         None => outcome.notes.extend_from_slice(&rehearsal.replacements),
     }
-    outcome.risks = [rehearsal.replacements, rehearsal.shared_files].concat();
+    outcome.risks = [rehearsal.replacements, rehearsal.risks].concat();
     for image in &planned.plan.resources.disks {
         outcome.unmet_fields.extend(unmet_fields(image, record));
         outcome

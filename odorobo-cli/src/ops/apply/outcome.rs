@@ -58,6 +58,8 @@ pub struct Outcome {
     pub downloads: Vec<Download>,
     /// Whether the VMM runs, and is left without a guest.
     pub lacks_guest: bool,
+    /// Whether a disk or a NIC could be removed live, and the user has not allowed that.
+    pub awaits_unplug: bool,
     /// Whether there is anything to record, if only a file's new time stamp.
     pub changes_record: bool,
 }

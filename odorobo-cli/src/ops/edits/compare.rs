@@ -2,7 +2,7 @@
 
 use odorobo_host::files;
 use odorobo_model::diff::{
-    Abilities, Change, Class, Observed, Seeds, Verdict, Wanted, classify, diff,
+    Abilities, Change, Class, DeviceChange, Drift, Observed, Seeds, Verdict, Wanted, classify, diff,
 };
 use odorobo_model::release::Behaviour;
 use odorobo_model::seed::KeyChanges;
@@ -14,6 +14,16 @@ use crate::machine::{Machine, Vmm};
 pub struct Classed {
     pub change: Change,
     pub verdict: Verdict,
+}
+
+impl Classed {
+    /// Whether it is the removal of a disk or a NIC that could be unplugged.
+    pub fn is_live_removal(&self) -> bool {
+        let Change::Hardware(Drift::Disk(change) | Drift::Nic(change)) = &self.change else {
+            return false;
+        };
+        self.verdict.class == Class::Live && matches!(change, DeviceChange::Removed(_))
+    }
 }
 
 /// The VM's VMM must be up.

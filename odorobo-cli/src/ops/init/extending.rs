@@ -65,7 +65,15 @@ pub fn extending_manifest(
             addresses.join(", ")
         ));
     }
-    warnings.extend(manifest_file::load_text(&text, origin, Checks::AllowMissing, env)?.warnings);
+    let spec =
+        manifest_file::load_text(&text, origin, Checks::AllowMissing, env).map_err(|error| {
+            let lacks_address =
+                new.addresses.is_empty() && error.to_string().contains(".ip.gateways");
+            error.followed_by(
+                lacks_address.then(|| Diagnostic::note("--address gives the new VM an address")),
+            )
+        })?;
+    warnings.extend(spec.warnings);
     Ok(text)
 }
 

@@ -84,7 +84,19 @@ pub fn manifest(
 /// Fetches the image. Returns the `base` that pins it, and the size of the disk in it.
 fn pin(url: &Url, env: &Environment, notes: &mut Vec<Diagnostic>) -> Result<(String, u64)> {
     let (digest, path) = image_store::fetch_unpinned(url, env)?;
-    let size = Header::of_base(&path)?.size;
+    let what_it_is = || {
+        Diagnostic::note(format!(
+            "that file is the download of {url}, and can be deleted"
+        ))
+    };
+    let size = Header::of_base(&path)
+        .map_err(|error| error.followed_by([what_it_is()]))?
+        .size;
+    if size < 1 << 20 {
+        let message =
+            format!("{url} has only {size} bytes, and may be a web page rather than an image");
+        notes.push(Diagnostic::warning(message).fix("give the URL of the image's own file"));
+    }
     let digest = digest.hex();
     notes.push(Diagnostic::note(format!(
         "fetched {url}, and pinned its digest; compare that with the publisher's: {digest}"

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use odorobo_host::env::{Dirs, Environment};
 use odorobo_host::file_cache::FileCache;
@@ -21,6 +22,9 @@ pub struct Context<'a> {
     pub registry: Registry,
     pub cache: FileCache,
     pub unit_folder: Option<UnitFolder>,
+    /// Held from a start's first effect until its VMM's program runs. A child that another thread
+    /// forked meanwhile would keep a new tap open for a moment, and the VMM would find that busy.
+    pub launching: Mutex<()>,
 }
 
 /// A manifest's file, with the unit that is to run it.

@@ -10,12 +10,13 @@ use super::context::{Context, Loaded, ManifestFile, Run};
 use super::job::{Job, RollTurn, Step};
 use super::power;
 use super::report::{Action, VmReport};
+use crate::machine::Machine;
 use crate::ops::apply::Outcome;
 use crate::ops::edits::{Edit, State, edit_of_field};
 use crate::vmm_program::VmmProgram;
 
 pub const MID_ROLL: &str = "an earlier roll did not see this guest well, so a roll begins with it";
-const NEEDS_CREDENTIAL: &str = "its unit has yet to load a credential, which takes a restart";
+pub const NEEDS_CREDENTIAL: &str = "its unit has yet to load a credential, which takes a restart";
 
 /// What a running VM needs that cannot be done live.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,7 +81,7 @@ fn fill_in(
         if may_reboot {
             job.roll = Some(RollTurn::Unfinished);
         }
-        job.report.notes.push(MID_ROLL.to_owned());
+        job.report.pending.push(MID_ROLL.to_owned());
     }
 
     let (mut outcome, machine) = context.apply(loaded, Run::Dry, warnings)?;
@@ -102,7 +103,7 @@ fn fill_in(
             add_edits_since_start(&mut outcome, record, &desired, lacks_credential);
         }
     } else {
-        decide_for_running(job, &outcome, need, may_reboot, context);
+        decide_for_running(job, &outcome, need, may_reboot, machine.as_ref(), context);
     }
 
     if lacks_credential && !is_to_start {
@@ -145,6 +146,7 @@ fn decide_for_running(
     outcome: &Outcome,
     need: Need,
     may_reboot: bool,
+    machine: Option<&Machine>,
     context: &Context<'_>,
 ) {
     if outcome.is_pending() || outcome.changes_record {
@@ -153,12 +155,30 @@ fn decide_for_running(
     if outcome.has_work() || !job.unit_changes.is_empty() {
         job.report.action = Action::Apply;
     }
-    job.report.action = match need {
-        Need::Restart if context.options.restart => Action::Restart,
-        Need::Reboot | Need::Restart if may_reboot && outcome.reboot_required => Action::Reboot,
-        _ => return,
+    if need == Need::Nothing {
+        return;
+    }
+    let can_reboot = outcome.reboot_required && machine.is_some_and(Machine::can_be_rebooted);
+    let is_reboot_enough = need == Need::Reboot && can_reboot;
+    job.report.action = if !is_reboot_enough && may_restart(outcome, context) {
+        Action::Restart
+    } else if may_reboot && can_reboot {
+        Action::Reboot
+    } else {
+        let what = if outcome.awaits_unplug {
+            "--restart --unplug"
+        } else {
+            "--restart"
+        };
+        job.report.pending.push(format!("this takes `sync {what}`"));
+        return;
     };
     job.roll.get_or_insert(RollTurn::Due);
+}
+
+/// A restart would remove the devices that `--unplug` is there to protect.
+pub fn may_restart(outcome: &Outcome, context: &Context<'_>) -> bool {
+    context.options.restart && !outcome.awaits_unplug
 }
 
 /// Nobody watches a `sync`, so it refuses what a start by hand only warns of.
@@ -179,8 +199,7 @@ pub fn check_refusals(outcome: &mut Outcome, is_to_start: bool) -> Result<()> {
 
 fn refusal_of(risk: Diagnostic) -> Diagnostic {
     let fix = risk.fix.as_deref().unwrap_or_default();
-    let fix =
-        format!("{fix}; `sync` refuses this, and a `run` or `restart` by hand only warns of it");
+    let fix = format!("{fix}; `sync` refuses this, and a `run` or `restart` by hand does not");
     risk.into_error().fix(fix)
 }
 

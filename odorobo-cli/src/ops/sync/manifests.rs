@@ -95,7 +95,12 @@ pub fn read(path: PathBuf, context: &Context<'_>, warnings: &mut Vec<Diagnostic>
     let stored = context.registry.read(spec.id).ok();
     let record = stored.and_then(|stored| stored.into_result().ok()?);
     if let Some(record) = &record {
-        identity::check_same_vm(spec, record, warnings)?;
+        let mut of_a_second_file = Vec::new();
+        identity::check_same_vm(spec, record, &mut of_a_second_file)?;
+        // A dry run is often made on a checkout that is under review, beside the real one.
+        if !context.options.dry_run {
+            warnings.extend(of_a_second_file);
+        }
     }
     Ok(Valid {
         claims: ManifestClaims::of(spec, &plan, files::real_path),

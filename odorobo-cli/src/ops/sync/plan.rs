@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use odorobo_host::env::Environment;
 use odorobo_host::file_cache::FileCache;
@@ -20,6 +21,7 @@ use super::power;
 use super::report::{Action, VmReport};
 use super::undescribed::{self, Described, Orphan};
 use crate::machine::UnitFolder;
+use crate::ops::shared_faults::name_the_manifests;
 use crate::ops::{labels, parallel};
 
 /// What a `sync` is to do. Unless it is a dry run, no other `sync` runs while this lives.
@@ -64,6 +66,7 @@ pub fn plan<'a>(
         registry,
         cache: FileCache::default(),
         unit_folder: UnitFolder::open(),
+        launching: Mutex::default(),
     };
 
     let found = manifests::find(paths, &context, warnings)?;
@@ -119,14 +122,22 @@ fn read_all(
         (read_one(path, context, &mut warnings), warnings)
     };
     let mut entries = Vec::new();
-    let mut errors = Vec::new();
-    for (entry, own_warnings) in parallel::map(paths.to_vec(), context.options.jobs, read) {
-        warnings.extend(own_warnings);
+    let mut findings = Vec::new();
+    for (entry, mut own) in parallel::map(paths.to_vec(), context.options.jobs, read) {
         match entry {
             Ok(entry) => entries.push(entry),
-            Err(error) => errors.extend(error.into_diagnostics()),
+            Err(error) => own.extend(error.into_diagnostics()),
         }
+        findings.push(own);
     }
+    name_the_manifests(&mut Vec::from_iter(
+        paths.iter().map(PathBuf::as_path).zip(&mut findings),
+    ));
+    let (errors, others): (Vec<_>, Vec<_>) = findings
+        .into_iter()
+        .flatten()
+        .partition(Diagnostic::is_error);
+    warnings.extend(others);
     stop_at(errors)?;
     Ok(entries)
 }

@@ -1,5 +1,7 @@
 //! Starts and stops one VM, through its unit if it has one.
 
+use std::sync::PoisonError;
+
 use odorobo_host::identity::Adopt;
 use odorobo_host::launch::{self, PlannedLaunch, Request};
 use odorobo_model::diagnostic::{Diagnostic, Result};
@@ -29,10 +31,16 @@ pub fn start(
         adopt: Adopt::No,
     };
     let at_terminal = false;
+    // The plan has given the manifest's warnings.
+    let repeated = &mut Vec::new();
     let planned =
-        PlannedLaunch::with_cache(&request, at_terminal, Some(&context.cache), env, warnings)?;
+        PlannedLaunch::with_cache(&request, at_terminal, Some(&context.cache), env, repeated)?;
+    let turn = context
+        .launching
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner);
     let launch = launch::prepare_planned(planned, &request, env, warnings)?;
-    start::detached(&launch, &vmm, warnings)?;
+    start::detached_with(&launch, &vmm, || drop(turn), warnings)?;
     Ok(())
 }
 

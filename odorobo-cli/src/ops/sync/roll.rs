@@ -10,7 +10,7 @@ use odorobo_host::registry::SyncLock;
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
 
 use super::context::{Context, Run};
-use super::decide::{MID_ROLL, Need, check_refusals};
+use super::decide::{MID_ROLL, Need, check_refusals, may_restart};
 use super::job::Job;
 use super::power;
 use super::report::{Action, VmReport};
@@ -37,6 +37,12 @@ impl<'a> Roll<'a> {
             context,
             _lock: lock,
         }
+    }
+
+    /// The name of the VM whose turn comes next, unless the roll has ended or stopped.
+    pub fn upcoming(&self) -> Option<&str> {
+        let job = self.jobs.front().filter(|_| self.stopped_at.is_none())?;
+        Some(&job.report.name)
     }
 
     /// Takes the next VM through its turn. Returns `None` when there are no more.
@@ -89,7 +95,7 @@ fn take_turn(
         );
     };
 
-    let may_restart = context.options.restart;
+    let may_restart = may_restart(&outcome, context);
     let need = Need::of(&outcome, lacks_credential);
     let mut must_restart = need == Need::Restart && may_restart;
     if outcome.reboot_required && !must_restart && !lacks_credential {
@@ -100,7 +106,7 @@ fn take_turn(
             Some(_) if may_restart => must_restart = true,
             Some(cause) => {
                 return Err(Error::guest(format!("it was not rebooted: {cause}"))
-                    .fix("give `sync` --restart"));
+                    .fix("let `sync` restart it, with --restart and if need be --unplug"));
             }
         }
     }
@@ -111,7 +117,7 @@ fn take_turn(
 
     wait_until_well(job, context, progress)?;
     context.registry.end_roll(id)?;
-    job.report.notes.retain(|note| note != MID_ROLL);
+    job.report.pending.retain(|text| text != MID_ROLL);
     if lacks_credential && !must_restart {
         return Ok(());
     }

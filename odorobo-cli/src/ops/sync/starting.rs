@@ -4,7 +4,7 @@ use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::StartOptions;
 
 use super::context::{Context, Run};
-use super::decide::check_refusals;
+use super::decide::{NEEDS_CREDENTIAL, check_refusals};
 use super::job::Job;
 use super::power;
 use crate::machine::Machine;
@@ -50,7 +50,7 @@ pub fn finish_started(
         return Err(Error::vmm("it was started, and is not running")
             .fix("`ch-odorobo doctor` may say why; under systemd, see its unit's journal"));
     }
-    job.report.pending.clear();
+    job.report.pending.retain(|text| text != NEEDS_CREDENTIAL);
     job.report.add_outcome(outcome);
     Ok(())
 }

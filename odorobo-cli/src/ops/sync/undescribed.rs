@@ -44,6 +44,9 @@ pub fn find(found: &Found, described: &Described, context: &Context<'_>) -> Resu
     let others = found.folders.iter().flat_map(|folder| &folder.others);
     let other_files: HashSet<_> = others.map(|path| context.cache.real_path(path)).collect();
 
+    let mut unused_files = Vec::from_iter(&other_files);
+    unused_files.retain(|path| !context.cache.is_used(path));
+
     let mut undescribed = Undescribed::default();
     for id in context.registry.ids()? {
         if described.ids.contains(&id) {
@@ -69,14 +72,48 @@ pub fn find(found: &Found, described: &Described, context: &Context<'_>) -> Resu
             }
         } else if other_files.contains(&path) {
             undescribed.errors.push(is_no_manifest(&path, &record));
-        } else if found.roots.iter().any(|root| path.starts_with(root))
-            && files::is_gone(&path)
-            && labels::has_all(&record.desired().metadata.labels, &context.options.labels)
-        {
-            undescribed.orphans.push(Orphan::of(record, context));
+        } else if found.roots.iter().any(|root| path.starts_with(root)) && files::is_gone(&path) {
+            if let Some(error) = sign_of_a_slip(&path, &record, &unused_files, context) {
+                undescribed.errors.push(error);
+            } else if labels::has_all(&record.desired().metadata.labels, &context.options.labels) {
+                undescribed.orphans.push(Orphan::of(record, context));
+            }
         }
     }
     Ok(undescribed)
+}
+
+/// Finds a reason to think that a manifest which is not at its path has not been deleted either.
+fn sign_of_a_slip(
+    path: &Path,
+    record: &Record,
+    unused_files: &[&PathBuf],
+    context: &Context<'_>,
+) -> Option<Diagnostic> {
+    let Record { id, name, .. } = record;
+    if let Some(link) = path
+        .ancestors()
+        .find(|folder| folder.is_symlink() && !folder.exists())
+    {
+        let message = format!(
+            "this link leads nowhere, and the manifest of the VM {name} ({id}) lay behind it"
+        );
+        return Some(
+            Diagnostic::error(message)
+                .fix("mount its target; or delete the link, and --prune removes the VM")
+                .at(Place::of_file(link)),
+        );
+    }
+    let id_text = id.to_string();
+    let has_id = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(&id_text);
+    let is_its_file = |other: &&&PathBuf| {
+        other.file_stem() == path.file_stem()
+            || context.cache.inspect(other, has_id).unwrap_or(false)
+    };
+    Some(is_no_manifest(
+        unused_files.iter().find(is_its_file)?,
+        record,
+    ))
 }
 
 fn describes_another(path: &Path, record: &Record) -> Diagnostic {
@@ -94,7 +131,7 @@ fn describes_another(path: &Path, record: &Record) -> Diagnostic {
 fn is_no_manifest(path: &Path, record: &Record) -> Diagnostic {
     let Record { id, name, .. } = record;
     Diagnostic::error(format!(
-        "this file described the VM {name} ({id}), and has no `api_version` now"
+        "this file seems to be the manifest of the VM {name} ({id}), and has no `api_version`"
     ))
     .fix("mend it; or delete it, and --prune removes the VM")
     .at(Place::of_file(path))

@@ -1,7 +1,6 @@
 //! Disks without a `uri`, and `rm --disks`.
 
 use crate::cli::disk_slips::write_base;
-use crate::cli::faults::strace::{START, fail_each_of};
 use crate::rig::{Host, Test, files_below};
 
 pub fn tests() -> Vec<Test> {
@@ -36,7 +35,9 @@ fn rm_deletes_only_what_was_created() {
         "vm",
         "storage:
   - {id: root, base: base}
+  - {id: own, uri: own, size: 1MiB}
   - {id: dropped, uri: dropped, size: 1MiB}
+  - {id: inner, size: 1MiB}
   - {id: mine, uri: mine, size: 1MiB}
   - {id: replaced, uri: replaced, size: 1MiB}",
     );
@@ -47,6 +48,7 @@ fn rm_deletes_only_what_was_created() {
         "  - {id: dropped, uri: dropped, size: 1MiB}\n",
         "\n",
     );
+    host.edit("vm.yaml", "  - {id: inner, size: 1MiB}\n", "\n");
     host.cli("restart vm").ok();
     host.cli("stop vm").ok();
     // The new file may well get the old one's inode.
@@ -57,7 +59,8 @@ fn rm_deletes_only_what_was_created() {
     assert_has!(
         output,
         "root.img\n",
-        "/dropped\n",
+        "inner.img\n",
+        "dropped: the VM no longer has it",
         "mine: it is not on record",
         "replaced: it is another file"
     );
@@ -65,15 +68,12 @@ fn rm_deletes_only_what_was_created() {
         ("base", true),
         ("mine", true),
         ("replaced", true),
-        ("dropped", false),
+        ("dropped", true),
+        ("own", false),
     ] {
         assert_eq!(host.path(file).exists(), is_kept, "{file}");
     }
-    assert_eq!(
-        host.command("find state/disks state/registry/created -mindepth 1")
-            .ok(),
-        ""
-    );
+    assert_eq!(host.command("find state/disks -mindepth 1").ok(), "");
 }
 
 fn rm_keeps_a_disk_that_another_vm_has() {
@@ -84,6 +84,23 @@ fn rm_keeps_a_disk_that_another_vm_has() {
     host.register("b").ok();
     assert_has!(host.cli("rm --disks a").ok(), "golden: the VM b (");
     assert!(host.path("golden").exists());
+
+    // It is enough that the other VM is to have it at its next start.
+    host.manifest("a", "storage: [{id: data, uri: data, size: 1MiB}]");
+    host.register("a").ok();
+    host.manifest("b", "storage: [{id: data, uri: data}]");
+    host.cli("apply b").ok();
+    assert_has!(host.cli("rm --disks a").ok(), "data: the VM b (");
+    assert!(host.path("data").exists());
+
+    let id = host.cli("info b --field id").ok();
+    host.write(
+        &format!("state/registry/vms/{}/record.json", id.trim_end()),
+        "{",
+    );
+    host.register("a").ok();
+    assert_has!(host.cli("rm --disks a").ok(), "its record cannot be read");
+    assert!(host.path("data").exists());
 }
 
 fn a_disk_of_a_failed_start_is_remembered() {
@@ -96,6 +113,7 @@ fn a_disk_of_a_failed_start_is_remembered() {
     host.register("vm").ok();
     host.cli("rm --disks vm").ok();
     assert!(!host.path("root").exists());
+    assert!(files_below(&host.path("state/registry/created")).is_empty());
 }
 
 fn a_killed_rm_is_finished_by_the_next() {
@@ -104,17 +122,17 @@ fn a_killed_rm_is_finished_by_the_next() {
         "vm",
         "storage: [{id: a, uri: a, size: 1MiB}, {id: b, uri: b, size: 1MiB}]",
     );
-    let prepare = || {
-        host.command(START).env("ODOROBO_VMM", "/bin/true").ok();
-    };
-    fail_each_of(
-        "unlink,unlinkat,rmdir,fsync,flock,getdents64",
-        &host,
-        "ch-odorobo rm --disks vm.yaml",
-        prepare,
-        |_| {
-            host.cli("rm --disks vm.yaml").run();
-            assert!(!host.path("a").exists() && !host.path("b").exists());
-        },
-    );
+    for number in 1..=6 {
+        host.register("vm").ok();
+        let killed = format!("strace -qq -o trace -e inject=unlink:signal=KILL:when={number}");
+        assert_eq!(
+            host.command(&killed)
+                .words("ch-odorobo rm --disks vm")
+                .run()
+                .code,
+            None
+        );
+        host.cli("rm --disks vm.yaml").ok();
+        assert!(!host.path("a").exists() && !host.path("b").exists());
+    }
 }

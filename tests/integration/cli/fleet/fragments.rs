@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
             a_cycle_through_a_link_is_refused, a_key_file_counts_however_it_is_saved,
             an_edit_of_a_fragment_or_a_key_file_shows_as_pending,
             appended_parts_are_told_how_to_merge, check_takes_folders,
+            a_fault_of_the_host_is_placed_in_the_file_that_wrote_the_value,
             init_writes_a_vm_that_extends_a_fragment, the_example_fleet_passes_strictly
     ]
 }
@@ -110,6 +111,10 @@ fn a_key_file_counts_however_it_is_saved() {
             "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2".into(),
             "team.pub is a private key",
         ),
+        (
+            KEY[..60].into(),
+            "team.pub:1:1: desired.cloud_init.ssh_authorized_keys[0]: this SSH key is cut short",
+        ),
         ("# hunter2".into(), "team.pub has no key"),
     ] {
         host.write("fleet/shared/team.pub", content);
@@ -201,6 +206,26 @@ for part in email.message_from_file(sys.stdin).get_payload():
     );
 }
 
+fn a_fault_of_the_host_is_placed_in_the_file_that_wrote_the_value() {
+    let host = Host::idle();
+    write_fleet(
+        &host,
+        "storage: [{id: a, base: absent}]\nnetworks: [{id: lan, bridge: absent}]",
+        &[],
+    );
+    write_vm(
+        &host,
+        "a",
+        "storage: [{id: a, size: 1GiB}]\nnetworks: [{id: lan, mtu: 1400}]",
+    );
+    let output = host.cli("apply fleet/a.yaml").ok();
+    assert_has!(
+        output,
+        "base.yaml:4:27: desired.storage[0].base",
+        "base.yaml:5:32: desired.networks[0].bridge"
+    );
+}
+
 fn check_takes_folders() {
     let host = Host::idle();
     write_fleet(&host, "", &["a", "b"]);
@@ -222,6 +247,7 @@ fn check_takes_folders() {
     host.edit(SHARED, "max_vcpus", "max_vpcus");
     let output = host.cli("check fleet").fails();
     assert_eq!(output.matches("error:").count(), 1, "{output}");
+    assert_has!(output, "unknown field (for fleet/a.yaml and 2 more)");
     assert_has!(host.cli("check fleet/shared").fails(), "has no manifests");
 }
 

@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         [] a_vm_whose_file_is_gone_is_removed_and_its_disk_stays, a_vm_of_another_folder_stays,
             a_vm_whose_file_is_only_broken_stays, a_moved_manifest_is_the_same_vm,
+            a_folder_behind_a_broken_link_is_not_gone,
             a_folder_with_no_manifests_is_refused
     ]
 }
@@ -85,6 +86,12 @@ fn a_vm_whose_file_is_only_broken_stays() {
         prune_fails();
     }
     host.command("rm fleet/b.yaml").ok();
+    host.write(
+        "fleet/moved/b.yaml",
+        whole.replace("api_version", "apiVersion"),
+    );
+    prune_fails();
+    host.command("rm -r fleet/moved").ok();
     symlink("unmounted/b.yaml", host.path("fleet/b.yaml")).unwrap();
     prune_fails();
     assert_eq!(statuses(&host), "a running, b running");
@@ -100,6 +107,23 @@ fn a_moved_manifest_is_the_same_vm() {
     host.cli("sync fleet --prune").ok();
     assert_eq!(vmm_pid(&host, "a"), pid);
     assert_has!(host.observed("a")["manifest"], "fleet/c.yaml");
+    assert_eq!(statuses(&host), "a running, b running");
+}
+
+fn a_folder_behind_a_broken_link_is_not_gone() {
+    let host = running_fleet();
+    host.write(
+        "fleet/sub/c.YAML",
+        host.read("fleet/b.yaml").replace("shared/", "../shared/"),
+    );
+    host.command("rm fleet/b.yaml").ok();
+    host.cli("sync fleet --prune").ok();
+    host.command("rm -r fleet/sub").ok();
+    symlink("unmounted", host.path("fleet/sub")).unwrap();
+    assert_has!(
+        host.cli("sync fleet --prune").fails(),
+        "sub: this link leads nowhere"
+    );
     assert_eq!(statuses(&host), "a running, b running");
 }
 

@@ -63,6 +63,7 @@ fn no_roll_goes_past_a_guest_that_is_not_well() {
     assert_has!(
         roll().fails(),
         "a: restarted",
+        "the roll has come to b",
         "b: failed",
         "the roll has stopped at b"
     );

@@ -186,6 +186,9 @@ fn it_refuses_what_a_start_only_warns_of() {
     write_vm(&host, "a", "storage: [{id: root, uri: elsewhere}]");
     refuses("in place of");
     write_vm(&host, "a", "");
+    host.edit(SHARED, "id: root", "id: renamed");
+    refuses("this disk is new and blank, while the VM loses its disk");
+    host.edit(SHARED, "id: renamed", "id: root");
 
     host.manifest(
         "other",
@@ -266,9 +269,13 @@ fn a_device_is_removed_only_with_unplug() {
     write_vm(&host, "a", "storage: [{id: data, size: 1MiB}]");
     host.cli("sync fleet").ok();
     let disk = disk_of(&host, "a", 1);
-    write_vm(&host, "a", "");
+    write_vm(&host, "a", "boot: {cmdline: new}");
     let pid = vmm_pid(&host, "a");
-    assert_has!(host.cli("sync fleet --restart").exits(3).text(), "--unplug");
+    assert_has!(
+        host.cli("sync fleet --restart").exits(3).text(),
+        "takes `sync --restart --unplug`"
+    );
+    write_vm(&host, "a", "");
     assert_has!(host.vm_info("a")["config"]["disks"], "data.img");
     host.cli("sync fleet --unplug").ok();
     assert!(!host.vm_info("a").to_string().contains("data.img"));
