@@ -17,19 +17,14 @@ const FRAGMENT: &str = "\
 desired:
   compute: {vcpus: 1, memory_bytes: 64M}
   boot: {kernel: ../tiny.elf}
-  storage: [{id: root, base: ../base.raw}]
+  storage: [{id: root, base: base.raw}]
   cloud_init: {user_data: {file: ../user-data}}
   vsock: {}
 ";
 
-pub fn measure(bench: &Bench) {
-    fs::write("base.raw", vec![1; 1 << 20]).unwrap();
-    measure_growth(bench);
-    measure_against_ch_remote(bench);
-}
-
 fn write_folder(name: &str, count: usize) {
     fs::create_dir(name).unwrap();
+    fs::write(format!("{name}/base.raw"), vec![1; 1 << 20]).unwrap();
     fs::write(format!("{name}/shared.yaml"), FRAGMENT).unwrap();
     for number in 0..count {
         let manifest = format!(
@@ -59,7 +54,7 @@ fn stopped_folder(bench: &Bench, name: &str, count: usize) -> impl Fn() -> Comma
     sync
 }
 
-fn measure_growth(bench: &Bench) {
+pub fn measure_growth(bench: &Bench) {
     let large = stopped_folder(bench, "large-fleet", 2000);
     let small = stopped_folder(bench, "small-fleet", 200);
     let [large_time, small_time] = medians(ROUNDS, [&mut || time(large()), &mut || time(small())]);
@@ -87,7 +82,7 @@ fn measure_growth(bench: &Bench) {
 }
 
 /// Without KVM, the idle stand-in plays the VMs. Both rivals then ask that.
-fn measure_against_ch_remote(bench: &Bench) {
+pub fn measure_against_ch_remote(bench: &Bench) {
     let Some(stock_vmm) = vmm::find_or_report_skip() else {
         return;
     };

@@ -22,12 +22,13 @@ use setup::Bench;
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("seed", seed::measure),
     ("restart", restart::measure),
     ("allocate", scale::measure_first_start),
     ("scale", scale::measure_list_and_check),
-    ("sync", fleet::measure),
+    ("sync", fleet::measure_against_ch_remote),
+    ("folder", fleet::measure_growth),
     ("memory", memory::measure),
     ("copy", copy::measure),
 ];

@@ -10,7 +10,7 @@ pub mod disk_slips;
 mod disks;
 mod every_edit;
 pub mod faults;
-mod fleet;
+pub mod fleet;
 mod front_end;
 mod guest_access;
 mod identity;

@@ -187,7 +187,7 @@ fn ip_reaches_a_guest_that_had_none(kind: &str) {
     let host = Host::qemu();
     let rest = format!(
         r##"networks: [{{id: lan, bridge: br0}}]
-cloud_init: {{{BY_HAND} user_data: "#cloud-config\nssh_genkeytypes: [ed25519]\nruncmd: [echo ran >>/root/runs]"}}
+cloud_init: {{{BY_HAND} user_data: "#cloud-config\nlocale: false\nssh_genkeytypes: [ed25519]\nruncmd: [echo ran >>/root/runs]"}}
 vsock: {{agent: {{builtin: true}}}}"##
     );
     host.manifest("vm", &(lines + &rest));

@@ -1,6 +1,7 @@
 //! The stock VMM with real guests, within a QEMU guest that has KVM.
 
 mod boot;
+mod fleet;
 mod hotplug;
 mod live;
 mod moves;
@@ -8,6 +9,7 @@ mod moves;
 pub fn tests() -> Vec<crate::rig::Test> {
     [
         boot::tests(),
+        fleet::tests(),
         hotplug::tests(),
         live::tests(),
         moves::tests(),

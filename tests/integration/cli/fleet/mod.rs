@@ -3,7 +3,7 @@
 mod addresses;
 mod ansible;
 mod created_disks;
-mod folder;
+pub mod folder;
 mod fragments;
 mod images;
 mod pruning;
