@@ -82,7 +82,8 @@ impl Keys {
         }
 
         let count_before = self.lines.len();
-        for (index, line) in text.lines().map(str::trim).enumerate() {
+        let text = text.replace("\r\n", "\n");
+        for (index, line) in text.split(['\n', '\r']).map(str::trim).enumerate() {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }

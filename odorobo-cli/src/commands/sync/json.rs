@@ -27,7 +27,7 @@ struct Vm<'a> {
     result: Verdict,
     changed: bool,
     edits: &'a [Edit],
-    pending: &'a [String],
+    pending: Vec<String>,
     /// The lines that stand below its edits in the text.
     notes: Vec<String>,
     errors: &'a [Diagnostic],
@@ -60,8 +60,8 @@ impl<'a> Vm<'a> {
             action: report.action,
             result,
             changed: report.changed || result == Verdict::Planned,
-            edits: outcome.map_or(&[], |outcome| &outcome.edits),
-            pending: &report.pending,
+            edits: outcome.map_or(&report.edits_for_next_start, |outcome| &outcome.edits),
+            pending: report.pending.iter().map(ToString::to_string).collect(),
             notes,
             errors: &report.errors,
         }

@@ -10,6 +10,9 @@ pub fn lines(report: &VmReport, dry_run: bool) -> Vec<String> {
     if let Some(outcome) = &report.outcome {
         details = apply::details_for_sync(outcome);
     }
+    for edit in &report.edits_for_next_start {
+        details.push(format!("{}, for its next start", edit.summary()));
+    }
     details.extend(report.pending.iter().map(|text| format!("pending: {text}")));
     details.extend(report.notes.iter().map(|text| format!("note: {text}")));
 

@@ -2,21 +2,18 @@
 
 use odorobo_host::registry::Record;
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
-use odorobo_model::diff::{Class, edits_between};
+use odorobo_model::diff::{Class, DiskField, Field, edits_between};
 use odorobo_model::manifest::ApplyMode;
 use odorobo_model::spec::{EffectiveDesired, Spec};
 
 use super::context::{Context, Loaded, ManifestFile, Run};
 use super::job::{Job, RollTurn, Step};
 use super::power;
-use super::report::{Action, VmReport};
+use super::report::{Action, Awaited, VmReport};
 use crate::machine::Machine;
 use crate::ops::apply::Outcome;
 use crate::ops::edits::{Edit, State, edit_of_field};
 use crate::vmm_program::VmmProgram;
-
-pub const MID_ROLL: &str = "an earlier roll did not see this guest well, so a roll begins with it";
-pub const NEEDS_CREDENTIAL: &str = "its unit has yet to load a credential, which takes a restart";
 
 /// What a running VM needs that cannot be done live.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,14 +78,18 @@ fn fill_in(
         if may_reboot {
             job.roll = Some(RollTurn::Unfinished);
         }
-        job.report.pending.push(MID_ROLL.to_owned());
+        job.report.pending.push(Awaited::Wellness);
     }
 
     let (mut outcome, machine) = context.apply(loaded, Run::Dry, warnings)?;
     job.unit_changes =
         power::unit_changes(job.file.unit.as_ref(), is_wanted, machine.as_ref(), context);
     if !is_wanted {
-        decide_for_stopped(job, outcome);
+        if let Some(record) = record {
+            job.report.edits_for_next_start =
+                edits_of_fields(record.desired(), &desired, lacks_credential);
+        }
+        decide_for_stopped(job, &outcome);
         return Ok(());
     }
 
@@ -99,8 +100,15 @@ fn fill_in(
     if is_to_start {
         job.step = Step::Start;
         job.report.action = Action::Start;
-        if let Some(record) = record {
-            add_edits_since_start(&mut outcome, record, &desired, lacks_credential);
+        if let Some(record) = record.filter(|_| !outcome.running) {
+            // A start makes every edit, so `apply` lists none but those that it records. A plan must.
+            let mut edits = edits_of_fields(
+                &record.launched.manifest.desired,
+                &desired,
+                lacks_credential,
+            );
+            edits.retain(|edit| edit.class != Class::Live);
+            outcome.add_edits(edits);
         }
     } else {
         decide_for_running(job, &outcome, need, may_reboot, machine.as_ref(), context);
@@ -109,7 +117,7 @@ fn fill_in(
     if lacks_credential && !is_to_start {
         // Without the whole seed, nothing can be said of the edits.
         job.step = Step::Nothing;
-        job.report.pending.push(NEEDS_CREDENTIAL.to_owned());
+        job.report.pending.push(Awaited::Credential);
     } else {
         if lacks_credential {
             outcome.seed_edit = None;
@@ -129,14 +137,15 @@ fn reboots_by_itself(spec: &Spec) -> bool {
 }
 
 /// Whether the VM could start again does not matter here, so nothing is said of that.
-fn decide_for_stopped(job: &mut Job, outcome: Outcome) {
+fn decide_for_stopped(job: &mut Job, outcome: &Outcome) {
     if outcome.running {
         job.step = Step::Stop;
         job.report.action = Action::Stop;
     } else if outcome.changes_record {
         job.step = Step::Apply;
     }
-    if job.report.action == Action::None && !job.unit_changes.is_empty() {
+    let has_changes = !job.unit_changes.is_empty() || !job.report.edits_for_next_start.is_empty();
+    if job.report.action == Action::None && has_changes {
         job.report.action = Action::Apply;
     }
 }
@@ -165,12 +174,8 @@ fn decide_for_running(
     } else if may_reboot && can_reboot {
         Action::Reboot
     } else {
-        let what = if outcome.awaits_unplug {
-            "--restart --unplug"
-        } else {
-            "--restart"
-        };
-        job.report.pending.push(format!("this takes `sync {what}`"));
+        let with_unplug = outcome.awaits_unplug;
+        job.report.pending.push(Awaited::Roll { with_unplug });
         return;
     };
     job.roll.get_or_insert(RollTurn::Due);
@@ -203,29 +208,25 @@ fn refusal_of(risk: Diagnostic) -> Diagnostic {
     risk.into_error().fix(fix)
 }
 
-/// A start makes every edit, so `apply` lists none for a VM that is not running. A plan must.
-fn add_edits_since_start(
-    outcome: &mut Outcome,
-    record: &Record,
-    desired: &EffectiveDesired,
+/// The edits that a start makes, as far as the two manifests tell. Without a credential, the seed is
+/// not known.
+fn edits_of_fields(
+    before: &EffectiveDesired,
+    after: &EffectiveDesired,
     lacks_credential: bool,
-) {
-    if outcome.running {
-        return;
-    }
+) -> Vec<Edit> {
     let mut edits = Vec::new();
-    for field in edits_between(&record.launched.manifest.desired, desired) {
-        let edit = Edit {
-            state: State::Planned,
-            ..edit_of_field(&field)
-        };
-        let is_in_doubt = lacks_credential && edit.what == "cloud_init";
-        if matches!(edit.class, Class::Reboot | Class::Restart)
-            && !is_in_doubt
-            && !edits.contains(&edit)
-        {
+    for field in edits_between(before, after) {
+        let is_in_doubt = lacks_credential && matches!(field, Field::Payload(_));
+        let mut edit = edit_of_field(&field);
+        edit.state = State::Planned;
+        if let Field::Disk(_, DiskField::Size) = field {
+            edit.class = Class::Restart;
+            edit.reason = "a start grows a disk, and never shrinks one";
+        }
+        if edit.class != Class::Never && !is_in_doubt && !edits.contains(&edit) {
             edits.push(edit);
         }
     }
-    outcome.add_edits(edits);
+    edits
 }

@@ -128,6 +128,8 @@ fn apply(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -
     let (outcome, _) = context.apply(loaded, Run::Real, warnings)?;
     if is_wanted {
         job.report.add_outcome(outcome);
+    } else if !outcome.dry_run {
+        job.report.changed |= !job.report.edits_for_next_start.is_empty();
     }
     Ok(())
 }

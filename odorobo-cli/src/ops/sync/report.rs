@@ -1,5 +1,6 @@
 //! What `sync` plans for one VM, and what has come of it.
 
+use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use odorobo_model::diagnostic::{Diagnostic, Error};
@@ -7,6 +8,7 @@ use odorobo_model::values::VmId;
 use serde::Serialize;
 
 use crate::ops::apply::Outcome;
+use crate::ops::edits::Edit;
 
 /// The furthest step for a VM. `--json` prints these names.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -36,6 +38,33 @@ pub enum Verdict {
     Failed,
 }
 
+/// What a VM is left waiting for, beside any edits.
+#[derive(PartialEq, Eq)]
+pub enum Awaited {
+    /// A roll, which this `sync` may not make.
+    Roll { with_unplug: bool },
+    /// A roll that sees its guest well.
+    Wellness,
+    /// A restart, at which its unit loads a further credential.
+    Credential,
+    /// The guest of the VM with this name, at which the roll has stopped.
+    EarlierGuest(String),
+}
+
+impl Display for Awaited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Roll { with_unplug: false } => "this takes `sync --restart`",
+            Self::Roll { with_unplug: true } => "this takes `sync --restart --unplug`",
+            Self::Wellness => {
+                "an earlier roll did not see this guest well, so a roll begins with it"
+            }
+            Self::Credential => "its unit has yet to load a credential, which takes a restart",
+            Self::EarlierGuest(name) => return write!(f, "the roll has stopped at {name}"),
+        })
+    }
+}
+
 pub struct VmReport {
     pub id: VmId,
     pub name: String,
@@ -45,8 +74,9 @@ pub struct VmReport {
     pub changed: bool,
     /// Its edits, and all else that `apply` would say of it.
     pub outcome: Option<Outcome>,
-    /// What is left to do, beside any edits.
-    pub pending: Vec<String>,
+    /// The edits of a VM that is meant to be stopped, which its next start will make.
+    pub edits_for_next_start: Vec<Edit>,
+    pub pending: Vec<Awaited>,
     pub notes: Vec<String>,
     pub errors: Vec<Diagnostic>,
 }
@@ -60,6 +90,7 @@ impl VmReport {
             action: Action::None,
             changed: false,
             outcome: None,
+            edits_for_next_start: Vec::new(),
             pending: Vec::new(),
             notes: Vec::new(),
             errors: Vec::new(),

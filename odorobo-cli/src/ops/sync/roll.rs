@@ -10,10 +10,10 @@ use odorobo_host::registry::SyncLock;
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
 
 use super::context::{Context, Run};
-use super::decide::{MID_ROLL, Need, check_refusals, may_restart};
+use super::decide::{Need, check_refusals, may_restart};
 use super::job::Job;
 use super::power;
-use super::report::{Action, VmReport};
+use super::report::{Action, Awaited, VmReport};
 use super::starting::finish_started;
 use crate::machine::{Machine, Named, Progress};
 use crate::ops::apply::{self, Outcome, Reboot};
@@ -61,9 +61,7 @@ impl<'a> Roll<'a> {
             };
         }
         if let Some(name) = &self.stopped_at {
-            job.report
-                .pending
-                .push(format!("the roll has stopped at {name}"));
+            job.report.pending.push(Awaited::EarlierGuest(name.clone()));
             return Some(job.report);
         }
         if !job.report.has_failed()
@@ -117,7 +115,9 @@ fn take_turn(
 
     wait_until_well(job, context, progress)?;
     context.registry.end_roll(id)?;
-    job.report.pending.retain(|text| text != MID_ROLL);
+    job.report
+        .pending
+        .retain(|awaited| *awaited != Awaited::Wellness);
     if lacks_credential && !must_restart {
         return Ok(());
     }

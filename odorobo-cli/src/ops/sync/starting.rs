@@ -4,9 +4,10 @@ use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::StartOptions;
 
 use super::context::{Context, Run};
-use super::decide::{NEEDS_CREDENTIAL, check_refusals};
+use super::decide::check_refusals;
 use super::job::Job;
 use super::power;
+use super::report::Awaited;
 use crate::machine::Machine;
 
 pub fn start(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
@@ -50,7 +51,9 @@ pub fn finish_started(
         return Err(Error::vmm("it was started, and is not running")
             .fix("`ch-odorobo doctor` may say why; under systemd, see its unit's journal"));
     }
-    job.report.pending.retain(|text| text != NEEDS_CREDENTIAL);
+    job.report
+        .pending
+        .retain(|awaited| *awaited != Awaited::Credential);
     job.report.add_outcome(outcome);
     Ok(())
 }

@@ -94,6 +94,7 @@ fn a_key_file_counts_however_it_is_saved() {
         .collect();
     for bytes in [
         format!("\u{feff}{text}").into_bytes(),
+        text.replace('\n', "").into_bytes(),
         text.into_bytes(),
         utf16,
     ] {

@@ -60,9 +60,13 @@ fn it_starts_changes_and_stops() {
     assert_has!(host.vm_info("a")["config"]["disks"], "new.img");
 
     host.edit(SHARED, "#!/a", "#!/b");
+    assert_has!(
+        host.cli("sync --dry-run fleet").exits(3).text(),
+        "b: would change\n  reboot: cloud_init: `cloud_init` changed, for its next start\n"
+    );
     assert_eq!(
         results(&host, "", 3),
-        "a apply pending, b none unchanged, c apply pending"
+        "a apply pending, b apply done, c apply pending"
     );
     assert_eq!(host.observed("a")["reboot_required"], true);
     assert_eq!(
