@@ -72,6 +72,11 @@ fn stage_released(host: &Host, front_end_folder: &str) {
     host.command("install -t released/usr/libexec/odorobo")
         .arg(released_fixture().join("unit"))
         .ok();
+    let units = "released/usr/lib/systemd/system";
+    host.command(&format!("rm -r {units}")).ok();
+    host.command(&format!("install -D -m 644 -t {units}"))
+        .arg(released_fixture().join("odorobo-vm@.service"))
+        .ok();
 }
 
 pub fn released_deb(host: &Host) -> PathBuf {
