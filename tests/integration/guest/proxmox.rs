@@ -6,7 +6,7 @@ use crate::cli::proxmox::{IMPORT, NODE, PASSWORD, make_old_seed, with_fixtures};
 use crate::rig::{Cmd, Host, Test, eventually, guests, namespaces};
 
 pub fn tests() -> Vec<Test> {
-    tests![[Debian, Root, Native] an_imported_guest_keeps_its_host_keys]
+    tests![[Slow, Debian, Root, Native] an_imported_guest_keeps_its_host_keys]
 }
 
 /// The placeholder for an SSH key in the fixtures.
