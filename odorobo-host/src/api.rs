@@ -8,11 +8,12 @@ use std::path::Path;
 
 use odorobo_model::config::{Disk, Nic, VmConfig, VmInfo};
 use odorobo_model::release::Release;
+use rustix::process::Pid;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::deadline::Deadline;
-use crate::stream::Stream;
+use crate::stream::{Stream, connect_now};
 
 const MAX_HEADERS: usize = 64 << 10;
 const MAX_BODY: usize = 16 << 20;
@@ -127,11 +128,19 @@ pub struct DiskRequests {
     pub writes: u64,
 }
 
-/// A device in the answer to `vm.counters`. Only a disk has these.
-#[derive(Deserialize)]
-struct Counters {
-    read_ops: Option<u64>,
-    write_ops: Option<u64>,
+/// What a guest has done with one device at this boot. A disk has the first four, and a NIC the
+/// others.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[expect(missing_docs, reason = "the VMM's names say it")]
+pub struct Counters {
+    pub read_bytes: Option<u64>,
+    pub write_bytes: Option<u64>,
+    pub read_ops: Option<u64>,
+    pub write_ops: Option<u64>,
+    pub rx_bytes: Option<u64>,
+    pub tx_bytes: Option<u64>,
+    pub rx_frames: Option<u64>,
+    pub tx_frames: Option<u64>,
 }
 
 /// The answer to `vmm.ping`.
@@ -175,13 +184,22 @@ impl Api<'_> {
         Release::from_version(&ping.build_version)
     }
 
+    /// The id of the process that listens on the API's socket. It need not answer for this.
+    pub fn pid(self) -> Option<Pid> {
+        let stream = connect_now(self.socket).ok()?;
+        Some(rustix::net::sockopt::socket_peercred(stream).ok()?.pid)
+    }
+
+    /// The counters of the VM's disks and NICs, by their ids.
+    pub fn counters(self) -> Result<BTreeMap<String, Counters>, ApiError> {
+        let body = self.request("GET", "vm.counters", "")?;
+        serde_json::from_slice(&body).map_err(|error| ApiError::Broken(error.into()))
+    }
+
     /// Adds up the counters of the VM's disks. Returns `None` if it has no disk.
     pub fn disk_requests(self) -> Result<Option<DiskRequests>, ApiError> {
-        let body = self.request("GET", "vm.counters", "")?;
-        let devices: BTreeMap<String, Counters> =
-            serde_json::from_slice(&body).map_err(|error| ApiError::Broken(error.into()))?;
         let mut total: Option<DiskRequests> = None;
-        for device in devices.values() {
+        for device in self.counters()?.values() {
             if let (Some(reads), Some(writes)) = (device.read_ops, device.write_ops) {
                 let total = total.get_or_insert_default();
                 total.reads = total.reads.saturating_add(reads);

@@ -24,6 +24,8 @@ pub struct Environment {
     pub state_dir: Option<PathBuf>,
     /// `ODOROBO_RUNTIME_DIR`.
     pub runtime_dir: Option<PathBuf>,
+    /// `ODOROBO_LOG_DIR`.
+    log_dir: Option<PathBuf>,
     /// `ODOROBO_VSOCK_CID_REGISTRY`, the Odorobo agent's file of CIDs.
     pub agent_cids: Option<PathBuf>,
     /// `ODOROBO_VMM`.
@@ -99,6 +101,7 @@ impl Environment {
         Self {
             state_dir: path("ODOROBO_STATE_DIR"),
             runtime_dir: path("ODOROBO_RUNTIME_DIR"),
+            log_dir: path("ODOROBO_LOG_DIR"),
             agent_cids: path("ODOROBO_VSOCK_CID_REGISTRY"),
             vmm: path("ODOROBO_VMM"),
             front_end_depth: text(FRONT_END_DEPTH)
@@ -165,6 +168,14 @@ impl Environment {
             .state_folder()
             .and_then(|state| self.checked_folder(&state));
         state.unwrap_or_else(|_| Dirs::system().state)
+    }
+
+    /// The folder in which the user wants this VM's logs, if they have chosen one.
+    pub(crate) fn log_folder(&self, id: VmId) -> Result<Option<PathBuf>> {
+        match &self.log_dir {
+            Some(folder) => Ok(Some(self.checked_folder(folder)?.join(id.to_string()))),
+            None => Ok(None),
+        }
     }
 
     /// The folder for large temporary files. `/tmp` is often in memory, so it is not the default.

@@ -164,6 +164,11 @@ pub(crate) fn this_user() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
+/// The user whose file this is, or would be if this process created it.
+pub(crate) fn owner_of(path: &Path) -> u32 {
+    path.metadata().map_or(this_user(), |file| file.uid())
+}
+
 /// Whether the path is itself a folder, and is this user's.
 pub(crate) fn is_folder_of(user: u32, path: &Path) -> bool {
     path.symlink_metadata()

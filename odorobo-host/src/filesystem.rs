@@ -2,8 +2,10 @@
 //! filesystem is not mounted.
 
 use std::fs;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
+use odorobo_model::values::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::files;
@@ -51,6 +53,14 @@ pub(crate) fn is_in_memory(path: &Path) -> bool {
         path.ancestors().find_map(kind_of),
         Some(TMPFS_MAGIC | RAMFS_MAGIC)
     )
+}
+
+/// A folder in `/dev/shm` for the secrets of one `kind` that belong to a `folder` on a disk. It may
+/// not exist yet.
+pub(crate) fn memory_folder_for(folder: &Path, kind: &str) -> PathBuf {
+    let hash = Digest::of(folder.as_os_str().as_bytes());
+    let name = format!("odorobo-{kind}-{}", hash.short());
+    files::shared_memory_folder(files::owner_of(folder), &name)
 }
 
 fn kind_of(path: &Path) -> Option<u32> {

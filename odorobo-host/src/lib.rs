@@ -5,9 +5,9 @@
 //! interface; `odorobo-ext` is.
 //!
 //! Each module uses only the modules before it: [`sys`], [`files`], [`filesystem`], [`volume`],
-//! [`vmm_lock`], [`deadline`], [`stream`], [`env`], [`seed_image`], [`firmware`], [`registry`],
-//! [`file_cache`], [`manifest_file`], [`manifest_folder`], [`api`], [`resources`], [`identity`],
-//! [`launch`], [`trial`].
+//! [`vmm_lock`], [`deadline`], [`monitor_lock`], [`stream`], [`env`], [`seed_image`], [`firmware`],
+//! [`registry`], [`logs`], [`file_cache`], [`manifest_file`], [`manifest_folder`], [`api`],
+//! [`resources`], [`identity`], [`launch`], [`trial`].
 //!
 //! [`env`]: mod@env
 
@@ -20,8 +20,10 @@ pub mod filesystem;
 pub mod firmware;
 pub mod identity;
 pub mod launch;
+pub mod logs;
 pub mod manifest_file;
 pub mod manifest_folder;
+pub mod monitor_lock;
 pub mod registry;
 pub mod resources;
 pub mod seed_image;

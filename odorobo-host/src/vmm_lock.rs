@@ -83,10 +83,14 @@ impl VmmLock {
         Some(self.process_folder()?.join("ns/net").metadata().ok()?.ino())
     }
 
-    fn process_folder(&self) -> Option<PathBuf> {
+    /// The id of the process that was started as the VMM, if it can be seen from here.
+    pub fn pid(&self) -> Option<Pid> {
         let file = File::open(&self.path).ok()?;
-        let pid = ProcessLock::holder(&file, self.offset + 1).ok()??;
-        Some(PathBuf::from(format!("/proc/{}", pid.as_raw_nonzero())))
+        ProcessLock::holder(&file, self.offset + 1).ok()?
+    }
+
+    fn process_folder(&self) -> Option<PathBuf> {
+        Some(PathBuf::from(format!("/proc/{}", self.pid()?)))
     }
 
     /// A pidfd of each VMM that has inherited the lock. This finds an earlier release's VMM, and one

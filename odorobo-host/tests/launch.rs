@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::sync::Barrier;
 
 use odorobo_host::env::Environment;
-use odorobo_host::launch::{self, Launch, Request};
+use odorobo_host::launch::{self, Extras, Launch, Request};
 use odorobo_model::diagnostic::{Diagnostic, ErrorKind, Result};
 use tempfile::TempDir;
 
@@ -62,9 +62,11 @@ fn a_launchs_descriptors_go_to_its_own_child_alone() {
         );
         // While any child starts, every launch is holding its descriptors.
         all_at_once.wait();
-        let listed = prepared
-            .as_ref()
-            .map(|launch| launch.spawn(descriptor_lister())?.wait_with_output());
+        let listed = prepared.as_ref().map(|launch| {
+            launch
+                .spawn(descriptor_lister(), &Extras::default())?
+                .wait_with_output()
+        });
         let bystander = descriptor_lister().output();
         all_at_once.wait();
 

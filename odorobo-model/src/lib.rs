@@ -5,13 +5,14 @@
 //!
 //! Each module uses only the modules before it: [`text`], [`diagnostic`], [`values`], [`release`],
 //! [`yaml`], [`manifest`], [`seed`], [`lint`], [`config`], [`spec`], [`plan`], [`clashes`],
-//! [`diff`], [`trial`].
+//! [`diff`], [`trial`], [`history`].
 #![forbid(unsafe_code)]
 
 pub mod clashes;
 pub mod config;
 pub mod diagnostic;
 pub mod diff;
+pub mod history;
 pub mod lint;
 pub mod manifest;
 pub mod plan;

@@ -8,8 +8,9 @@ use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest;
 
 use super::{
-    apply, check, connect, console, cp, doctor, exec, generate, import, info, init, inventory,
-    list, plan, restart, rm, run, seed, ssh, ssh_config, ssh_proxy, stop, sync, trial, wait,
+    apply, check, connect, console, cp, doctor, ended, exec, generate, import, info, init,
+    inventory, list, logs, monitor, plan, restart, rm, run, seed, ssh, ssh_config, ssh_proxy,
+    stats, stop, sync, trial, wait,
 };
 use crate::output;
 
@@ -27,7 +28,7 @@ VM is a name, an id or a manifest's path.
 Exit codes: 0 success; 1 failure or invalid input; 2 wrong usage; 3 a change is pending (apply, sync).
 exec and ssh return the guest's.
 
-Environment: ODOROBO_VMM, ODOROBO_STATE_DIR, ODOROBO_RUNTIME_DIR.";
+Environment: ODOROBO_VMM, ODOROBO_STATE_DIR, ODOROBO_RUNTIME_DIR, ODOROBO_LOG_DIR.";
 
 // With `defer`, clap builds the arguments of only the command that is run.
 #[derive(clap::Subcommand)]
@@ -51,6 +52,10 @@ enum Command {
     List(list::Args),
     /// Show a VM
     Info(info::Args),
+    /// Show a guest's console, its VMM's output or its events
+    Logs(logs::Args),
+    /// Show the VMs' use of CPU, memory, disks and networks
+    Stats(stats::Args),
     /// Bring a VM up to date with its manifest, and say what is still pending
     Apply(apply::Args),
     /// Make this host match a folder of manifests
@@ -83,8 +88,14 @@ enum Command {
     /// Translate another hypervisor's guest into a manifest
     #[command(subcommand)]
     Import(import::Source),
-    /// Check this host, or say why a VM's user-data did not apply
+    /// Check this host, or say why a VM has ended or its user-data did not apply
     Doctor(doctor::Args),
+    /// Be the process that keeps a VM's logs
+    #[command(hide = true)]
+    Monitor(monitor::Args),
+    /// Note how a unit's VMM has ended, and fail if it has failed
+    #[command(hide = true)]
+    Ended(ended::Args),
     /// Write man pages and shell completions
     #[command(hide = true)]
     Generate(generate::Args),
@@ -107,6 +118,8 @@ fn run(command: Command, env: &Environment) -> Result<ExitCode> {
         Command::Run(args) => args.run(env),
         Command::List(args) => args.run(env),
         Command::Info(args) => args.run(env),
+        Command::Logs(args) => args.run(env),
+        Command::Stats(args) => args.run(env),
         Command::Apply(args) => args.run(env),
         Command::Sync(args) => args.run(env),
         Command::Stop(args) => args.run(env),
@@ -123,6 +136,8 @@ fn run(command: Command, env: &Environment) -> Result<ExitCode> {
         Command::Console(args) => args.run(env),
         Command::Doctor(args) => args.run(env),
         Command::Import(import::Source::Proxmox(args)) => args.run(env),
+        Command::Monitor(args) => args.run(),
+        Command::Ended(args) => args.run(env),
         Command::Generate(args) => args.run(Cli::command),
         Command::Schema => {
             output::json(&manifest::schema())?;

@@ -33,6 +33,7 @@ impl Args {
         let stdin = std::io::stdin();
         let terminal = Terminal {
             keyboard: stdin.as_fd(),
+            screen: rustix::stdio::stdout(),
             show: output::bytes,
             signalled: &signalled,
         };

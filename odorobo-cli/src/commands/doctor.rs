@@ -1,4 +1,4 @@
-//! `doctor`: checks the host, or says why a VM's user-data did not apply.
+//! `doctor`: checks the host, or says why a VM has ended or its user-data did not apply.
 
 use std::process::ExitCode;
 
@@ -51,6 +51,9 @@ fn rows(checks: &[Check]) -> Vec<[String; 3]> {
             check.name.to_owned(),
             check.detail.clone(),
         ]);
+        for line in &check.console {
+            rows.push([String::new(), String::new(), format!("console: {line}")]);
+        }
         if let Some(fix) = &check.fix {
             rows.push([String::new(), String::new(), format!("fix: {fix}")]);
         }

@@ -3,15 +3,19 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use indicatif::BinaryBytes;
+use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest::Status;
 
 use super::json_field;
 use super::shared::{AdoptFlag, succeeds_if};
-use crate::ops::edits::Edit;
-use crate::ops::status::{self, VmReport};
+use crate::ops::status::{self, DiskSummary, NicSummary, Patience, VmReport};
 use crate::output::{self, cell};
+
+/// How long the guest has to tell its addresses.
+const SECONDS_FOR_GUEST: u64 = 2;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +34,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.adopt.naming(&self.vm);
-        let report = output::with_warnings(|warnings| status::one(vm, env, warnings))?;
+        let report =
+            output::with_warnings(|warnings| status::one(vm, self.patience(), env, warnings))?;
         output::diagnostics(report.warning().as_slice());
         if let Some(path) = &self.field {
             json_field::print(&report, path)?;
@@ -40,6 +45,16 @@ impl Args {
             output::table(&rows(&report))?;
         }
         Ok(succeeds_if(report.observed.status != Status::Error))
+    }
+
+    /// A script that reads some other field does not wait for the guest.
+    fn patience(&self) -> Patience {
+        match self.field.as_deref() {
+            Some(path) if path != "observed" && !path.starts_with("observed.addresses") => {
+                Patience::None
+            }
+            _ => Patience::Until(Deadline::in_seconds(SECONDS_FOR_GUEST)),
+        }
     }
 }
 
@@ -57,7 +72,7 @@ fn rows(report: &VmReport) -> Vec<[String; 2]> {
     if observed.seed.desired.is_some() && !observed.seed.desired_is_current {
         desired_seed.push_str(" (as last started or applied)");
     }
-    let rows = [
+    let mut rows = vec![
         ("Name", cell(report.name())),
         ("Id", report.id.to_string()),
         ("Status", status),
@@ -71,12 +86,76 @@ fn rows(report: &VmReport) -> Vec<[String; 2]> {
         ("Staged seed", cell(observed.seed.staged)),
         ("Booted seed", cell(observed.seed.booted)),
     ];
-    let mut pending: Vec<_> = observed.pending.iter().map(Edit::summary).collect();
+    rows.extend(rows_of_hardware(report));
+    rows.extend(rows_of_history(report));
+    for edit in &observed.pending {
+        rows.push(("Pending", edit.summary()));
+    }
     if observed.may_have_other_edits {
-        pending.push(status::UNKNOWN_EDITS.to_owned());
+        rows.push(("Pending", status::UNKNOWN_EDITS.to_owned()));
     }
     rows.into_iter()
-        .chain(pending.into_iter().map(|text| ("Pending", text)))
         .map(|(name, value)| [name.to_owned(), value])
         .collect()
+}
+
+fn rows_of_hardware(report: &VmReport) -> Vec<(&'static str, String)> {
+    let hardware = &report.observed.hardware;
+    let mut rows = vec![
+        ("vCPUs", cell(hardware.vcpus)),
+        ("Memory", cell(hardware.memory_bytes.map(BinaryBytes))),
+    ];
+    for disk in &hardware.disks {
+        rows.push(("Disk", describe_disk(disk)));
+    }
+    for nic in &hardware.nics {
+        rows.push(("NIC", describe_nic(nic)));
+    }
+    for address in &report.observed.addresses {
+        rows.push(("Address", address.to_string()));
+    }
+    rows
+}
+
+fn describe_disk(disk: &DiskSummary) -> String {
+    let path = disk.path.as_ref().map(|path| path.display());
+    let mut text = format!("{}: {}", cell(disk.id.as_ref()), cell(path));
+    if disk.is_read_only {
+        text.push_str(", read-only");
+    }
+    text
+}
+
+fn describe_nic(nic: &NicSummary) -> String {
+    let mut text = format!("{}: {}", cell(nic.id.as_ref()), cell(nic.mac));
+    if let Some(tap) = &nic.tap {
+        text.push_str(&format!(", tap {tap}"));
+    }
+    let Some(network) = &nic.network else {
+        return text;
+    };
+    if let Some(bridge) = &network.bridge {
+        text.push_str(&format!(", bridge {bridge}"));
+    }
+    if let Some(vlan) = network.vlan {
+        text.push_str(&format!(", VLAN {vlan}"));
+    }
+    if network.user {
+        text.push_str(", user networking");
+    }
+    text
+}
+
+fn rows_of_history(report: &VmReport) -> Vec<(&'static str, String)> {
+    let observed = &report.observed;
+    let started = observed.started_at.map(|at| format!("{at:.0}"));
+    let mut rows = vec![
+        ("Pid", cell(observed.pid)),
+        ("Started", cell(started)),
+        ("Last exit", cell(observed.last_exit.as_ref())),
+    ];
+    for line in observed.console_lines_at_exit() {
+        rows.push(("Last console", line));
+    }
+    rows
 }

@@ -1,13 +1,15 @@
 //! `run`: starts a VM as the front end does, or in the background.
 
 use std::convert::Infallible;
+use std::io;
 use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
-use odorobo_host::launch::{self, Request};
+use odorobo_host::launch::{self, Extras, Launch, Request};
 use odorobo_model::diagnostic::Result;
 
 use super::shared::StartArgs;
+use crate::monitor::{self, Style};
 use crate::ops::start::{self, Started};
 use crate::output;
 use crate::vmm_program::VmmProgram;
@@ -19,11 +21,17 @@ pub struct Args {
     /// Leave the VMM in the background, and return once the VM runs
     #[arg(short, long)]
     detach: bool,
+    /// Keep the VM's logs and its exit, as --detach does, with the VMM in the foreground
+    #[arg(long, conflicts_with = "detach")]
+    monitor: bool,
 }
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let request = self.start.into_request(env)?;
+        if self.monitor {
+            match become_monitored_vmm(&request, env)? {}
+        }
         if !self.detach {
             match become_vmm(&request, env)? {}
         }
@@ -35,12 +43,36 @@ impl Args {
 /// Prepares the VM, and replaces this process with its VMM. This returns only on failure.
 pub fn become_vmm(request: &Request, env: &Environment) -> Result<Infallible> {
     let vmm = VmmProgram::find(env)?;
+    let launch = prepare_in_foreground(request, env)?;
+    let error = launch.exec(vmm.command(), &Extras::default());
+    output::with_warnings(|warnings| launch.undo(warnings));
+    Err(vmm.cannot_run(error))
+}
+
+/// As [`become_vmm`], with a monitor beside the VMM.
+fn become_monitored_vmm(request: &Request, env: &Environment) -> Result<Infallible> {
+    let vmm = VmmProgram::find(env)?;
+    let launch = prepare_in_foreground(request, env)?;
+    let Err(error) = exec_beside_monitor(&launch, &vmm);
+    output::with_warnings(|warnings| launch.undo(warnings));
+    Err(vmm.cannot_run(error))
+}
+
+fn exec_beside_monitor(launch: &Launch, vmm: &VmmProgram) -> io::Result<Infallible> {
+    let stderr = rustix::stdio::stderr().try_clone_to_owned()?;
+    let mut command = vmm.command();
+    let attached = monitor::attach(&mut command, launch, Style::Foreground(stderr.try_clone()?))?;
+    let error = launch.exec(command, &attached.extras);
+    // Standard error has become the monitor's pipe, and the error is still to be printed.
+    rustix::stdio::dup2_stderr(stderr)?;
+    Err(error)
+}
+
+fn prepare_in_foreground(request: &Request, env: &Environment) -> Result<Launch> {
     let launch =
         output::with_warnings(|warnings| launch::prepare(request, env.at_terminal, env, warnings))?;
     output::with_warnings(|warnings| launch.create_vm_in_child(output::diagnostics, warnings))?;
-    let error = launch.exec(vmm.command());
-    output::with_warnings(|warnings| launch.undo(warnings));
-    Err(vmm.cannot_run(error))
+    Ok(launch)
 }
 
 /// Starts the VM in the background, and says what it is doing.

@@ -111,6 +111,7 @@ impl Args {
             if error.kind() == ErrorKind::Vmm {
                 more.extend(start::words_of_vmm(copy));
             }
+            more.extend(copy.last_words());
             if !self.keep {
                 more.push(Diagnostic::note(
                     "the copy is gone; with --keep it stays, to look at",

@@ -8,7 +8,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use serde_json::json;
 
-use super::shared::{AdoptFlag, find_running, parse_duration, succeeds_if, verdict_lines};
+use super::shared::{AdoptFlag, parse_duration, succeeds_if, verdict_lines};
 use crate::guest::cloud_init::CloudInitStatus;
 use crate::machine::Machine;
 use crate::ops::wait;
@@ -43,22 +43,29 @@ enum Goal {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let machine = find_running(self.adopt.naming(&self.vm), env)?;
+        let vm = self.adopt.naming(&self.vm);
+        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+        self.wait(&machine)
+            .map_err(|error| error.followed_by(machine.last_words()))
+    }
+
+    fn wait(&self, machine: &Machine) -> Result<ExitCode> {
+        machine.check_running()?;
         let deadline = Deadline::after(self.timeout);
         match self.goal {
             Goal::Agent => {
-                output::with_progress(|progress| wait::for_agent(&machine, deadline, progress))?;
-                self.print_answer(&machine, "the agent")
+                output::with_progress(|progress| wait::for_agent(machine, deadline, progress))?;
+                self.print_answer(machine, "the agent")
             }
             Goal::Ssh => {
-                output::with_progress(|progress| wait::for_sshd(&machine, deadline, progress))?;
-                self.print_answer(&machine, "sshd")
+                output::with_progress(|progress| wait::for_sshd(machine, deadline, progress))?;
+                self.print_answer(machine, "sshd")
             }
             Goal::CloudInit => {
                 let status = output::with_progress(|progress| {
-                    wait::for_cloud_init(&machine, deadline, progress, |_| {})
+                    wait::for_cloud_init(machine, deadline, progress, |_| {})
                 })?;
-                self.print_cloud_init(&machine, &status)
+                self.print_cloud_init(machine, &status)
             }
         }
     }

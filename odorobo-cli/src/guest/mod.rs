@@ -6,6 +6,7 @@ pub mod cloud_init;
 pub mod excerpt;
 pub mod host_keys;
 pub mod hotplug;
+pub mod interfaces;
 pub mod line;
 pub mod program;
 pub mod protocol;

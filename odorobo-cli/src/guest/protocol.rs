@@ -91,6 +91,7 @@ pub enum Request<'a> {
     },
 
     // Only qemu-guest-agent knows these.
+    GuestNetworkGetInterfaces {},
     GuestFileOpen {
         path: &'a str,
     },

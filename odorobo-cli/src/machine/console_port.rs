@@ -2,18 +2,18 @@
 //!
 //! The VMM closes a connection for two reasons, and does not say which: the guest reboots, or a later
 //! client has taken the console. Up to v53 a reboot makes a new socket. From v54 on the socket stays,
-//! so the boot itself must tell.
+//! so the boot itself must tell. A monitor keeps its client across reboots, and so has only the
+//! second reason.
 
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use odorobo_host::deadline::Deadline;
-use odorobo_host::stream::connect_now;
 use odorobo_model::release::Behaviour;
 
 use super::handle::{BootMark, Machine};
+use crate::monitor::hand_back_console;
+use crate::serial::{Received, SerialConnection};
 
 /// After a connection has closed, a reboot has this long to show itself.
 const SECONDS_FOR_A_SIGN: u64 = 2;
@@ -25,9 +25,10 @@ const SECONDS_BETWEEN_GUESSES: u64 = 5;
 pub struct ConsolePort<'a> {
     machine: &'a Machine,
     socket: &'a Path,
-    stream: Option<UnixStream>,
-    /// What we were last connected to.
+    connection: Option<SerialConnection>,
+    /// What we were last connected to, if that was the VMM.
     last: Option<Connection>,
+    has_had_monitor: bool,
     wait_for_sign: Deadline,
     next_guess: Deadline,
 }
@@ -45,19 +46,36 @@ impl<'a> ConsolePort<'a> {
         Self {
             machine,
             socket,
-            stream: None,
+            connection: None,
             last: None,
+            has_had_monitor: false,
             wait_for_sign: Deadline::in_seconds(0),
             next_guess: Deadline::in_seconds(0),
         }
     }
 
-    pub fn stream(&self) -> Option<&UnixStream> {
-        self.stream.as_ref()
+    pub fn connection(&self) -> Option<&SerialConnection> {
+        self.connection.as_ref()
     }
 
-    /// Connects if it is time to. Returns false if the VMM has given the console to a later client.
+    /// Connects if it is time to. Returns false if a later client has taken the console.
     pub fn reconnect(&mut self) -> bool {
+        let folder = &self.machine.record.launched.folder;
+        if !self.machine.monitor().is_held() {
+            hand_back_console(folder);
+        } else if self.socket == folder.console_socket() && folder.monitor_socket().exists() {
+            if self.has_had_monitor {
+                // A monitor that is ending has its lock for a moment longer.
+                return !self.wait_for_sign.has_passed();
+            }
+            self.connection = SerialConnection::to_monitor(&folder.monitor_socket()).ok();
+            self.has_had_monitor = self.connection.is_some();
+            return true;
+        }
+        self.reconnect_to_vmm()
+    }
+
+    fn reconnect_to_vmm(&mut self) -> bool {
         let Ok(made_at) = self.socket.metadata().and_then(|socket| socket.modified()) else {
             return true;
         };
@@ -75,12 +93,8 @@ impl<'a> ConsolePort<'a> {
         }
 
         self.last = None;
-        if let Ok(stream) = connect_now(self.socket)
-            && stream
-                .set_write_timeout(Some(Duration::from_secs(1)))
-                .is_ok()
-        {
-            self.stream = Some(stream);
+        self.connection = SerialConnection::to_vmm(self.socket).ok();
+        if self.connection.is_some() {
             self.last = Some(Connection {
                 socket_made_at: made_at,
                 boot,
@@ -98,16 +112,22 @@ impl<'a> ConsolePort<'a> {
         socket_stays == Some(true) && may_guess
     }
 
-    /// What the guest has printed. It is empty if the connection has closed.
+    /// What the guest has printed since the last call, which may be nothing.
     pub fn read<'b>(&mut self, buffer: &'b mut [u8]) -> &'b [u8] {
-        if let Some(stream) = &mut self.stream
-            && let Ok(count @ 1..) = stream.read(buffer)
-        {
-            self.note_output();
-            return &buffer[..count];
+        let Some(connection) = &mut self.connection else {
+            return &[];
+        };
+        match connection.read(buffer) {
+            Received::Output(output) => {
+                self.note_output();
+                return output;
+            }
+            Received::Nothing | Received::Renewed => connection.flush(),
+            Received::Closed => {
+                self.connection = None;
+                self.wait_for_sign = Deadline::in_seconds(SECONDS_FOR_A_SIGN);
+            }
         }
-        self.stream = None;
-        self.wait_for_sign = Deadline::in_seconds(SECONDS_FOR_A_SIGN);
         &[]
     }
 
@@ -123,8 +143,15 @@ impl<'a> ConsolePort<'a> {
 
     /// What is typed while the guest does not listen is lost, as on a real serial line.
     pub fn write(&mut self, typed: &[u8]) {
-        if let Some(stream) = &mut self.stream {
-            let _ = stream.write_all(typed);
+        if let Some(connection) = &mut self.connection {
+            connection.send(typed);
+        }
+    }
+
+    /// Detaches, and gives `show` what was still to be read.
+    pub fn close(self, show: impl FnMut(&[u8])) {
+        if let Some(connection) = self.connection {
+            connection.close(show);
         }
     }
 }

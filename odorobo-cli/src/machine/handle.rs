@@ -96,6 +96,14 @@ impl Machine {
         self.vmm_lock()?.first_vcpu_thread().map(BootMark)
     }
 
+    /// The id of the VMM's process, if it can be seen from here. The first release's VMM has no lock
+    /// that names it.
+    pub fn vmm_pid(&self) -> Option<u32> {
+        let of_api = || self.api(Deadline::in_seconds(0)).ok()?.pid();
+        let pid = self.vmm_lock()?.pid().or_else(of_api)?;
+        u32::try_from(pid.as_raw_nonzero().get()).ok()
+    }
+
     pub(super) fn vmm_lock(&self) -> Option<VmmLock> {
         presence::vmm_lock(&self.registry, &self.record).ok()?
     }

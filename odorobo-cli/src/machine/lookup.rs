@@ -67,11 +67,16 @@ impl Machine {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         let machine = Self::find(vm, env, warnings)?;
-        if !machine.is_running()? {
-            let message = format!("{} is not running", machine.name());
-            return Err(Error::not_found(message).fix("start it with `ch-odorobo run`"));
-        }
+        machine.check_running()?;
         Ok(machine)
+    }
+
+    pub fn check_running(&self) -> Result<()> {
+        if self.is_running()? {
+            return Ok(());
+        }
+        let message = format!("{} is not running", self.name());
+        Err(Error::not_found(message).fix("start it with `ch-odorobo run`"))
     }
 
     /// The file that the VM was last started or applied from, which must still describe it.

@@ -5,12 +5,22 @@ use odorobo_host::resources::{Booted, Staged};
 use odorobo_model::config::IdentityKey;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::diff::Seeds;
+use odorobo_model::history::Step;
 use odorobo_model::manifest::SEED_DISK_ID;
+use odorobo_model::seed::Seed;
 use odorobo_model::seed::Summary;
 
 use super::handle::{Machine, Vmm};
 
 impl Machine {
+    /// Makes `seed` the one that the next boot reads.
+    pub fn stage_seed(&self, seed: Seed) -> Result<()> {
+        let digest = seed.summary.digest;
+        self.seed_slot().stage(seed)?;
+        self.note_step(Step::SeedStaged(digest));
+        Ok(())
+    }
+
     /// The VM's seeds, given what its VMM has just reported. A VM whose VMM is not up has none.
     pub fn seeds(&self, vmm: &Vmm, deadline: Deadline) -> Result<Seeds> {
         let Some(launched) = &self.record.launched.seed else {

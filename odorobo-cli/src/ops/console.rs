@@ -1,24 +1,25 @@
 //! Joins the user's keyboard and screen to a guest's console, and follows it across reboots.
 
 use std::os::fd::BorrowedFd;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::{Error, Result};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags};
 
 use crate::machine::{ConsolePort, Machine};
+use crate::wakeups::{Ready, Wakeups};
 
 /// The byte that Ctrl-] sends.
 const DETACH_KEY: u8 = 0x1d;
 
 /// How often we look for a signal or a new socket while nothing is typed or printed.
-const TICK: Timespec = Timespec {
-    tv_sec: 0,
-    tv_nsec: 200_000_000,
-};
+const TICK: Duration = Duration::from_millis(200);
+
+/// The keyboard is not read while this much of its input waits for the guest.
+const MAX_UNSENT_BYTES: usize = 64 << 10;
 
 /// Why a session has ended.
 pub enum Ending {
@@ -30,6 +31,8 @@ pub enum Ending {
 /// The user's side of a session.
 pub struct Terminal<'a> {
     pub keyboard: BorrowedFd<'a>,
+    /// What `show` writes to.
+    pub screen: BorrowedFd<'a>,
     pub show: fn(&[u8]) -> Result<()>,
     /// Is set when a signal asks us to end.
     pub signalled: &'a AtomicBool,
@@ -56,7 +59,10 @@ pub fn find_socket(machine: &Machine) -> Result<PathBuf> {
         .config()
         .and_then(|config| config.console.as_ref()?.file.as_ref())
     {
-        Some(file) => format!("its console is written to {}", file.display()),
+        Some(file) => format!(
+            "its console is written to {}, which `ch-odorobo logs --follow` shows",
+            file.display()
+        ),
         None => "use the terminal that started it; after `run --detach` it is on a socket".into(),
     };
     Err(Error::guest(format!(
@@ -69,9 +75,18 @@ pub fn find_socket(machine: &Machine) -> Result<PathBuf> {
 /// Relays until the session ends.
 pub fn attach(machine: &Machine, socket: &Path, terminal: &Terminal<'_>) -> Result<Ending> {
     let mut port = ConsolePort::new(machine, socket);
+    let ending = relay(machine, &mut port, terminal);
+    port.close(|output| {
+        // The session has ended, whether or not this can be shown.
+        let _ = (terminal.show)(output);
+    });
+    ending
+}
+
+fn relay(machine: &Machine, port: &mut ConsolePort<'_>, terminal: &Terminal<'_>) -> Result<Ending> {
     let mut buffer = [0; 4096];
     while !terminal.signalled.load(Ordering::Relaxed) {
-        if port.stream().is_none() {
+        if port.connection().is_none() {
             if !machine.is_running()? {
                 return Ok(Ending::VmStopped);
             }
@@ -80,11 +95,12 @@ pub fn attach(machine: &Machine, socket: &Path, terminal: &Terminal<'_>) -> Resu
             }
         }
 
-        let ready = wait_for_input(terminal.keyboard, port.stream());
-        if ready.guest {
-            (terminal.show)(port.read(&mut buffer))?;
+        let ready = sleep(port, terminal);
+        if ready.has(&terminal.screen) {
+            break;
         }
-        if ready.keyboard {
+        (terminal.show)(port.read(&mut buffer))?;
+        if ready.has(&terminal.keyboard) {
             let count = rustix::io::read(terminal.keyboard, &mut buffer).unwrap_or(0);
             let typed = &buffer[..count];
             let detach_at = typed.iter().position(|&byte| byte == DETACH_KEY);
@@ -97,25 +113,19 @@ pub fn attach(machine: &Machine, socket: &Path, terminal: &Terminal<'_>) -> Resu
     Ok(Ending::Detached)
 }
 
-struct Ready {
-    keyboard: bool,
-    guest: bool,
-}
-
-fn wait_for_input(keyboard: BorrowedFd<'_>, guest: Option<&UnixStream>) -> Ready {
-    let mut watched = vec![PollFd::new(&keyboard, PollFlags::IN)];
-    if let Some(guest) = guest {
-        watched.push(PollFd::new(guest, PollFlags::IN));
+fn sleep(port: &ConsolePort<'_>, terminal: &Terminal<'_>) -> Ready {
+    let mut wakeups = Wakeups::default();
+    wakeups.at(Some(Deadline::after(TICK)));
+    // With no event asked for, the screen is ready only when its reader has gone.
+    wakeups.on(PollFd::new(&terminal.screen, PollFlags::empty()));
+    let mut unsent = 0;
+    if let Some(connection) = port.connection() {
+        wakeups.on(connection.to_poll());
+        wakeups.at(connection.deadline());
+        unsent = connection.unsent_bytes();
     }
-    // A signal interrupts the wait, and leaves nothing ready.
-    let _ = poll(&mut watched, Some(&TICK));
-    let is_ready = |index: usize| {
-        watched
-            .get(index)
-            .is_some_and(|entry| !entry.revents().is_empty())
-    };
-    Ready {
-        keyboard: is_ready(0),
-        guest: is_ready(1),
+    if unsent < MAX_UNSENT_BYTES {
+        wakeups.on_input(&terminal.keyboard);
     }
+    wakeups.sleep()
 }

@@ -1,7 +1,8 @@
-//! Releases a stopped VM's CID, seeds, sockets and taps. Its disks are deleted only if that is asked
-//! for, or if they are the overlays of a copy that `try` has kept.
+//! Releases a stopped VM's CID, seeds, logs, sockets and taps. Its disks are deleted only if that is
+//! asked for, or if they are the overlays of a copy that `try` has kept.
 
 use odorobo_host::env::{Dirs, Environment};
+use odorobo_host::logs::Logs;
 use odorobo_host::registry::Registry;
 use odorobo_host::resources::disk_deletion::{self, Deletion};
 use odorobo_host::resources::{self, presence};
@@ -68,9 +69,13 @@ pub(super) fn remove_from(
     }
     match record {
         Some(record) => {
-            resources::remove_all_of(id, &record.launched.folder, &record.launched.sockets)?
+            let launched = &record.launched;
+            resources::remove_all_of(id, &launched.folder, &launched.sockets, &Logs::of(record))?;
         }
-        None => resources::remove_all_of(id, &dirs.vm_folder(id), &Sockets::default())?,
+        None => {
+            let folder = dirs.vm_folder(id);
+            resources::remove_all_of(id, &folder, &Sockets::default(), &Logs::new(&folder, None))?;
+        }
     }
     if let Some(folder) = record.and_then(TrialFolder::of_kept) {
         folder.remove()?;

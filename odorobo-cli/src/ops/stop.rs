@@ -27,6 +27,10 @@ pub enum Stopped {
 pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopped> {
     let mut stopped = Stopped::Already;
     let mut paused_disks = Vec::new();
+    let detail = match how {
+        How::Gracefully(_) => "ch-odorobo shut the guest down",
+        How::ByForce => "ch-odorobo ended the VMM by force",
+    };
     if machine.is_running()? {
         if machine.record.launched.resumed && !machine.record.nics().is_empty() {
             // Without this note, a NIC may get another slot, which is no reason not to stop the VM.
@@ -46,6 +50,9 @@ pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopp
     if let Some(entry) = machine.registry.lock_existing(machine.record.id)?
         && !machine.is_running()?
     {
+        if matches!(stopped, Stopped::Now) {
+            machine.note_stop(detail);
+        }
         machine.seed_slot().remove()?;
         note_flushes(&entry, paused_disks);
     }

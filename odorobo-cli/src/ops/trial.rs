@@ -16,8 +16,10 @@ use signal_hook::low_level;
 
 use super::init::new_id;
 use super::remove::{Disks, remove_from};
+use super::spawned::Spawned;
 use super::{interrupts, start};
 use crate::machine::Machine;
+use crate::monitor::Style;
 use crate::vmm_program::VmmProgram;
 
 /// What a copy has on the host.
@@ -112,23 +114,23 @@ impl<'a> Trial<'a> {
             registry: None,
         });
         let mut command = vmm.command();
-        let registry = match lifetime {
-            Lifetime::Kept => Registry::open(&env.dirs()?)?,
+        let (registry, style) = match lifetime {
+            Lifetime::Kept => (Registry::open(&env.dirs()?)?, Style::Detached),
             Lifetime::Command => {
                 sys::ending_with_this_thread(&mut command);
-                remains.folder.own_registry(env)?
+                (remains.folder.own_registry(env)?, Style::OurChild)
             }
         };
         remains.registry = Some(registry.clone());
         let launch = planned.prepare(&remains.folder, registry, lifetime, env, warnings)?;
         let machine = Machine::of_launch(&launch);
-        let mut child = start::spawn(&launch, &vmm, command)?;
+        let mut spawned = Spawned::new(&launch, &vmm, command, style)?;
         // From here on only the VMM holds the lease, which so tells whether that runs.
         drop(launch);
         drop(guard);
 
-        start::wait_for_vm(&machine, &Mode::Boot, &mut child)
-            .map_err(|error| start::give_up(&machine, &mut child, error))?;
+        start::wait_for_vm(&machine, &Mode::Boot, &mut spawned)
+            .map_err(|error| start::give_up(&machine, &mut spawned, error))?;
         if lifetime == Lifetime::Kept {
             lock(&self.remains).take();
         }

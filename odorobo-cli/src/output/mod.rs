@@ -7,14 +7,18 @@ mod print;
 mod progress;
 mod raw_terminal;
 mod relay;
+mod screen;
+mod table;
 mod unrepeated;
 
 pub use copy_bar::with_copy_bar;
 pub use print::{
-    bytes, bytes_while_read, cell, diagnostics, exit_code, is_terminal, json, line, lines,
-    lines_to_stderr, table, to_stderr, with_warnings,
+    bytes, bytes_while_read, diagnostics, exit_code, is_terminal, json, line, lines,
+    lines_to_stderr, to_stderr, with_warnings,
 };
 pub use progress::with_progress;
 pub use raw_terminal::RawTerminal;
 pub use relay::relay;
+pub use screen::{pause_while_read, redraw};
+pub use table::{cell, narrowed, table, table_lines};
 pub use unrepeated::Unrepeated;

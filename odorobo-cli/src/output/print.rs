@@ -1,4 +1,4 @@
-//! Prints lines, tables, JSON and diagnostics.
+//! Prints lines, JSON and diagnostics.
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -47,36 +47,6 @@ pub fn json(value: &impl serde::Serialize) -> Result<()> {
     let mut text = printable_json(&json);
     text.push('\n');
     bytes(text.as_bytes())
-}
-
-/// Prints rows with their columns aligned.
-pub fn table<const N: usize>(rows: &[[String; N]]) -> Result<()> {
-    let mut widths = [0; N];
-    for row in rows {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = printable(cell).chars().count().max(*width);
-        }
-    }
-    lines(rows.iter().map(|row| aligned(row, &widths)))
-}
-
-fn aligned(row: &[String], widths: &[usize]) -> String {
-    let mut line = String::new();
-    for (cell, width) in row.iter().zip(widths) {
-        let cell = printable(cell);
-        line.push_str(&cell);
-        // `format!` is not used for this, since it panics on a width that a guest's text can reach.
-        line.push_str(&" ".repeat(width + 2 - cell.chars().count()));
-    }
-    line.trim_end().to_owned()
-}
-
-/// A table's cell for a value that may be absent.
-pub fn cell(value: Option<impl ToString>) -> String {
-    match value {
-        Some(value) => value.to_string(),
-        None => "-".to_owned(),
-    }
 }
 
 /// Whether standard output is a terminal.

@@ -1,6 +1,7 @@
 //! Takes what a planned VM needs from the host, in an order that is safe against a crash.
 
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::history::Step;
 use odorobo_model::plan::{DiskImage, Mode, Plan};
 use odorobo_model::seed::Seed;
 
@@ -10,6 +11,7 @@ use super::prepared::Launch;
 use super::review::{Reviewed, review};
 use crate::env::Environment;
 use crate::identity;
+use crate::logs::Logs;
 use crate::registry::{Entry, KnownDisk, Lease, Leniency, Record, Stored};
 use crate::resources::{
     Holdings, Leftover, Resource, RuntimeFiles, SeedDisk, SeedSlot, VmContext, base_image, disk,
@@ -82,7 +84,7 @@ pub fn prepare_planned(
             descriptors: vec![lease.into()],
             leftovers: Vec::new(),
         },
-        users_descriptors: planned.plan.config.descriptors(),
+        config: planned.plan.config.clone(),
         registry: registry.clone(),
         earlier_record: earlier,
     };
@@ -220,9 +222,43 @@ impl Acquisition<'_, '_> {
             self.entry.commit(&self.launch.record, self.warnings)?;
         }
 
+        let logs = Logs::of(&self.launch.record);
+        logs.create_chosen_folder()?;
+        if let Err(error) = self.begin_logs(logs) {
+            let message = format!("the logs of this run may be incomplete: {}", error.cause());
+            let fix = "make room in that folder, and restart the VM when it suits";
+            self.warnings.push(Diagnostic::warning(message).fix(fix));
+        }
         self.launch.arguments = plan.arguments(cid);
         if plan.mode == Mode::Create {
             self.launch.config_to_create = Some(plan.config_with(cid));
+        }
+        Ok(())
+    }
+
+    /// Sets the last run's logs aside, and notes what this start has done.
+    fn begin_logs(&mut self, logs: Logs) -> Result<()> {
+        let launch = &mut *self.launch;
+        let earlier = launch
+            .earlier_record
+            .as_ref()
+            .map_or(logs.clone(), Logs::of);
+        logs.take_over(&earlier)?;
+        launch.holdings.leftovers.push(Leftover::NewLogs {
+            folder: launch.record.launched.folder.clone(),
+            logs: Box::new(logs.clone()),
+            earlier: Box::new(earlier),
+        });
+        logs.note_start()?;
+        if let Some(cid) = launch
+            .record
+            .cid
+            .filter(|_| self.plan.resources.cid.is_some())
+        {
+            logs.current().add_step(Step::CidLeased(cid));
+        }
+        if let Some(seed) = &launch.record.launched.seed {
+            logs.current().add_step(Step::SeedBuilt(seed.digest));
         }
         Ok(())
     }

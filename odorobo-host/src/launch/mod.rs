@@ -24,4 +24,4 @@ pub use checks::Rehearsal;
 pub use command_line::{Dispatch, Request, dispatch};
 pub use hot_disk::HotDisk;
 pub use planned::{PlannedLaunch, gather_facts, nic_slots};
-pub use prepared::Launch;
+pub use prepared::{Extras, Launch};

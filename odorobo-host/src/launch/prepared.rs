@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
-use odorobo_model::config::{Descriptor, VmConfig};
+use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
 use odorobo_model::plan::Mode;
 use rustix::io::FdFlags;
@@ -28,25 +29,31 @@ pub struct Launch {
     pub registry: Registry,
     /// How the VMM comes by its VM.
     pub mode: Mode,
+    /// The VM as it was planned, but for the manifest's vsock device.
+    pub config: VmConfig,
     pub(super) config_to_create: Option<VmConfig>,
     pub(super) holdings: Holdings,
-    /// The descriptors of our caller's that the VMM's flags name.
-    pub(super) users_descriptors: Vec<Descriptor>,
     /// The record to go back to. A VM that is new to this host has none.
     pub(super) earlier_record: Option<Record>,
+}
+
+/// What a VMM gets beyond its launch, for the sake of a monitor.
+#[derive(Debug, Default)]
+pub struct Extras {
+    /// Further arguments.
+    pub arguments: Vec<String>,
+    /// Further descriptors to inherit.
+    pub descriptors: Vec<OwnedFd>,
 }
 
 impl Launch {
     /// Starts `vmm` as a child, with the arguments and the descriptors of this launch. Of the
     /// descriptors that this process has inherited, it gets only those that a flag names.
-    pub fn spawn(&self, mut vmm: Command) -> io::Result<Child> {
-        let named: Vec<_> = self
-            .users_descriptors
-            .iter()
-            .map(|named| named.number)
-            .collect();
+    pub fn spawn(&self, mut vmm: Command, extras: &Extras) -> io::Result<Child> {
+        let users = self.config.descriptors();
+        let named: Vec<_> = users.iter().map(|named| named.number).collect();
         sys::without_callers_descriptors(&mut vmm, &named)?;
-        self.complete(&mut vmm).spawn()
+        self.complete(&mut vmm, extras).spawn()
     }
 
     /// Has the VMM hold this file open too, and with it the file's locks.
@@ -55,17 +62,14 @@ impl Launch {
     }
 
     /// Replaces this process with `vmm`. This returns only if that fails.
-    pub fn exec(&self, mut vmm: Command) -> io::Error {
-        self.complete(&mut vmm).exec()
+    pub fn exec(&self, mut vmm: Command, extras: &Extras) -> io::Error {
+        self.complete(&mut vmm, extras).exec()
     }
 
-    fn complete<'a>(&self, vmm: &'a mut Command) -> &'a mut Command {
-        sys::pass_on(
-            vmm,
-            &self.holdings.descriptors,
-            &self.holdings.process_locks,
-        );
-        vmm.args(&self.arguments)
+    fn complete<'a>(&self, vmm: &'a mut Command, extras: &Extras) -> &'a mut Command {
+        let descriptors = self.holdings.descriptors.iter().chain(&extras.descriptors);
+        sys::pass_on(vmm, descriptors, &self.holdings.process_locks);
+        vmm.args(&self.arguments).args(&extras.arguments)
     }
 
     /// Makes this process the VMM's, and returns the arguments that it is to parse.

@@ -111,6 +111,7 @@ fn check_all(
         disk_sizes,
         guest_keys: Some(guest_keys(planned, same_guest)),
         live: LiveChanges::default(),
+        log_folder: env.log_folder(spec.id)?,
     };
     Ok((new_record(planned, request, findings), leniency))
 }

@@ -315,6 +315,10 @@ pub struct Findings {
     /// What has been changed live since the last start.
     #[serde(skip_serializing_if = "LiveChanges::is_empty")]
     pub live: LiveChanges,
+    /// The folder of the VM's logs, if the user has chosen one. Reach them through
+    /// [`Logs`](crate::logs::Logs).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_folder: Option<PathBuf>,
 }
 
 /// A disk's `size`, which may be absent, as it was when the disk was last brought in line with it.

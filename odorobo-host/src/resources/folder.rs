@@ -15,8 +15,10 @@ pub(super) fn create(folder: &VmFolder) -> Result<()> {
     Ok(())
 }
 
-/// Removes the files that we and the VMM make here, and then the folder unless it holds others.
+/// Removes the files that we and the VMM make here, but for the logs. The folder goes too, unless it
+/// holds others.
 pub(super) fn remove(folder: &VmFolder) -> Result<()> {
+    files::remove(&folder.address_cache())?;
     for name in files::names_in(folder.path())? {
         if is_ours(&name) {
             files::remove(&folder.path().join(name))?;
@@ -32,5 +34,5 @@ fn is_ours(name: &str) -> bool {
             .iter()
             .any(|ending| name.ends_with(ending));
     }
-    matches!(name, "ch.sock.lock" | "console.log" | "vmm.log")
+    name == "ch.sock.lock"
 }

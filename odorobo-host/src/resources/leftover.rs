@@ -11,14 +11,25 @@ use super::seed_slot::SeedSlot;
 use super::tap_settings::TapSettings;
 use super::{folder, tap_links};
 use crate::files;
+use crate::logs::Logs;
+use crate::monitor_lock::MonitorLock;
 
 /// Something on the host that the kernel does not remove when a VMM ends.
 #[derive(Debug)]
 pub enum Leftover {
     /// The VM's runtime folder, if it is empty.
     EmptyFolder(VmFolder),
-    /// The VM's runtime folder, with its seeds and logs.
+    /// The VM's runtime folder, with its seeds. Logs stay.
     Folder(VmFolder),
+    /// The logs of a start, which have taken the place of the last run's.
+    NewLogs {
+        /// The VM's runtime folder.
+        folder: VmFolder,
+        /// Where the start has its logs.
+        logs: Box<Logs>,
+        /// Where the last run had its own.
+        earlier: Box<Logs>,
+    },
     /// Socket files whose paths are reserved for the VM.
     Sockets(Sockets),
     /// A tap that was made for the VM, by its name.
@@ -41,6 +52,14 @@ impl Leftover {
                 SeedSlot::of(folder).remove()?;
                 folder::remove(folder)
             }
+            Self::NewLogs {
+                folder,
+                logs,
+                earlier,
+            } => {
+                MonitorLock::of(folder).clear()?;
+                logs.hand_back(earlier)
+            }
             Self::Sockets(sockets) => sockets.paths().try_for_each(files::remove),
             Self::Tap(vm, name) => tap_links::remove(*vm, |tap| tap == name),
             Self::TapChanges(earlier) => earlier.restore(),
@@ -52,10 +71,11 @@ impl Leftover {
 }
 
 /// Removes all that a stopped VM has left. The caller has locked its entry, and its lease is free.
-pub fn remove_all_of(vm: VmId, folder: &VmFolder, sockets: &Sockets) -> Result<()> {
+pub fn remove_all_of(vm: VmId, folder: &VmFolder, sockets: &Sockets, logs: &Logs) -> Result<()> {
     if folder.runtime().exists() {
         remove_stale_sockets(folder, sockets)?;
     }
+    logs.remove()?;
     Leftover::Folder(folder.clone()).remove()?;
     Leftover::TapsExcept(vm, Vec::new()).remove()
 }
@@ -70,6 +90,7 @@ fn remove_stale_sockets(folder: &VmFolder, sockets: &Sockets) -> Result<()> {
         );
         return Err(Error::conflict(message).fix("stop it by the means that started it"));
     }
+    MonitorLock::of(folder).clear()?;
     let vsock = folder.vsock_socket();
     let console = folder.console_socket();
     for path in sockets.paths().chain([vsock.as_path(), console.as_path()]) {

@@ -14,6 +14,7 @@ use super::presence::STOP_UNREGISTERED;
 use super::reservation::{CanonicalPaths, Reservation};
 use super::resource::{Holdings, Resource, VmContext};
 use crate::files;
+use crate::monitor_lock::MonitorLock;
 use crate::registry::Stored;
 
 /// A VM's runtime folder, and the paths that its VMM will listen on.
@@ -56,6 +57,9 @@ impl Resource for RuntimeFiles<'_> {
             let message = format!("the socket {socket} is in use, so this VM is already running");
             return Err(Error::conflict(message).fix(STOP_UNREGISTERED));
         }
+        // The last run's monitor may still listen on the console's socket.
+        MonitorLock::of(self.folder).clear()?;
+        files::remove(&self.folder.address_cache())?;
         for path in self.sockets.paths().filter(|path| *path != default_api) {
             if let Some(folder) = path.parent()
                 && folder != self.folder.path()

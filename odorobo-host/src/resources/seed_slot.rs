@@ -6,17 +6,15 @@
 
 use std::fs::{self, File, Permissions};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::plan::VmFolder;
 use odorobo_model::seed::{Seed, Summary};
-use odorobo_model::values::Digest;
 use rustix::fs::{Mode, OFlags, SealFlags};
 
-use crate::filesystem::is_in_memory;
+use crate::filesystem::{is_in_memory, memory_folder_for};
 use crate::{files, seed_image, sys};
 
 /// The image that the VMM opens when its seed is plugged in again. Its lock on that one does not
@@ -55,20 +53,15 @@ pub struct SeedSlot {
 impl SeedSlot {
     /// The slot of the VM with this runtime folder.
     pub fn of(folder: &VmFolder) -> Self {
-        let owner = match folder.path().metadata() {
-            Ok(existing) => existing.uid(),
-            Err(_) => files::this_user(),
-        };
         let images = if is_in_memory(folder.path()) {
             folder.path().join("seeds")
         } else {
-            let hash = Digest::of(folder.path().as_os_str().as_bytes());
-            files::shared_memory_folder(owner, &format!("odorobo-seeds-{}", hash.short()))
+            memory_folder_for(folder.path(), "seeds")
         };
         Self {
             link: folder.seed_link(),
             images,
-            owner,
+            owner: files::owner_of(folder.path()),
         }
     }
 

@@ -109,13 +109,6 @@ impl VmConfig {
         })
     }
 
-    /// The file to which the VMM writes its events, if a flag gives its path.
-    pub fn event_log(&self) -> Option<PathBuf> {
-        let flags = &self.untyped.other_flags;
-        let flag = flags.iter().find(|flag| flag.name == "--event-monitor")?;
-        flag.options()?.get("path").map(PathBuf::from)
-    }
-
     /// The ids of all devices, also of those that we do not model.
     pub fn device_ids(&self) -> Vec<DeviceId> {
         let mut ids = Vec::new();

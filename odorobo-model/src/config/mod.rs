@@ -5,7 +5,6 @@
 //! nothing is looked up by the name of a flag, an option or a JSON key.
 
 mod arguments;
-mod events;
 mod flag;
 mod from_json;
 mod identity;
@@ -14,6 +13,7 @@ mod json_schema;
 mod option_value;
 mod options;
 mod pci;
+mod reporting;
 mod sections;
 #[cfg(test)]
 mod tests;
@@ -21,7 +21,6 @@ mod to_json;
 mod types;
 
 pub use arguments::{Descriptor, DeviceId};
-pub use events::{Event, Trouble};
 pub use flag::{is_own_flag, query_in};
 pub use from_json::{VmInfo, VmState};
 pub use identity::IdentityKey;

@@ -97,6 +97,16 @@ impl VmConfig {
         !self.landlock || self.landlock_rules.iter().any(admits)
     }
 
+    /// The console that the guest is taken to write to.
+    pub fn main_console(&self) -> Option<&Console> {
+        let is_off = |serial: &Console| serial.mode == Some(ConsoleMode::Off);
+        if self.writes_to_virtio_console() || self.serial.as_ref().is_none_or(is_off) {
+            self.console.as_ref()
+        } else {
+            self.serial.as_ref()
+        }
+    }
+
     /// Whether the guest's main console is the virtio console. Linux takes the last `console=` on
     /// its command line for that.
     pub fn writes_to_virtio_console(&self) -> bool {

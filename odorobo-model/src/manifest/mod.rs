@@ -38,7 +38,7 @@ pub use fragments::{FragmentReader, ReadFile};
 pub use ip::{BridgedAddress, Ip};
 pub use key_source::KeySource;
 pub use network::{Forward, Network, Protocol, nic_keys};
-pub use observed::{Observed, ObservedSeeds, Status};
+pub use observed::{ExitReason, Observed, ObservedSeeds, Status};
 pub(crate) use origin::KeyPlace;
 pub use origin::{Origin, SourceFile};
 pub use parse::parse;

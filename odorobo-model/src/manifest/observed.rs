@@ -40,6 +40,62 @@ pub struct Observed {
     pub restart_required: Option<bool>,
     /// The edits that are not in force yet.
     pub pending: Option<Vec<ObservedEdit>>,
+    /// The id of the VMM's process.
+    pub pid: Option<u32>,
+    /// When the VMM was started.
+    pub started_at: Option<String>,
+    /// The guest's IP addresses.
+    pub addresses: Option<Vec<String>>,
+    /// How the VM has last ended.
+    pub last_exit: Option<ObservedExit>,
+}
+
+/// How a VM has ended.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
+#[serde(deny_unknown_fields)]
+pub struct ObservedExit {
+    /// When it has ended.
+    pub at: Option<String>,
+    /// Why it has ended.
+    pub reason: ExitReason,
+    /// What that rests on.
+    pub detail: Option<String>,
+}
+
+/// Why a VM has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
+#[serde(rename_all = "snake_case")]
+pub enum ExitReason {
+    /// The guest has powered off of its own accord.
+    Poweroff,
+    /// `stop`, or a client of the VMM's API, has ended it.
+    Stopped,
+    /// A signal from outside has ended the VMM.
+    Killed,
+    /// A vCPU or the VMM has failed.
+    Failed,
+    /// The guest has moved to another VMM.
+    Migrated,
+    /// Nothing says why.
+    Unknown,
+}
+
+impl ExitReason {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Poweroff => "poweroff",
+            Self::Stopped => "stopped",
+            Self::Killed => "killed",
+            Self::Failed => "failed",
+            Self::Migrated => "migrated",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 /// An edit that is not in force yet.

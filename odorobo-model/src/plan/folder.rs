@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::values::VmId;
 
 /// `vms/<id>` in the runtime folder. The sockets in it have the names that Odorobo gives them.
+///
+/// No socket has a longer name than `console.sock`, so the check of that path covers the monitor's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VmFolder(PathBuf);
 
@@ -46,9 +48,30 @@ impl VmFolder {
         self.0.join("console.log")
     }
 
-    /// The file that takes the output of a detached VMM.
-    pub fn vmm_log(&self) -> PathBuf {
-        self.0.join("vmm.log")
+    /// Where the VMM's own end of the serial port is, while a monitor serves
+    /// [`console_socket`](Self::console_socket) in its place.
+    pub fn serial_socket(&self) -> PathBuf {
+        self.0.join("serial.sock")
+    }
+
+    /// The monitor's lasting name for what it serves as [`console_socket`](Self::console_socket).
+    pub fn clients_socket(&self) -> PathBuf {
+        self.0.join("clients.sock")
+    }
+
+    /// The monitor's socket for `ch-odorobo console`, which starts with the recent output.
+    pub fn monitor_socket(&self) -> PathBuf {
+        self.0.join("monitor.sock")
+    }
+
+    /// The file that the monitor locks for as long as it lives.
+    pub fn monitor_lock(&self) -> PathBuf {
+        self.0.join("monitor.lock")
+    }
+
+    /// The file that remembers what the guest has last said of its IP addresses.
+    pub fn address_cache(&self) -> PathBuf {
+        self.0.join("addresses.json")
     }
 
     /// The socket of the passt process for the NIC with this index in `networks`.

@@ -13,6 +13,9 @@ pub struct Arguments {
     pub config: Option<Value>,
     pub api_socket: String,
     pub no_shutdown: bool,
+    /// The options of `--event-monitor`, or null.
+    pub event_monitor: Value,
+    pub is_verbose: bool,
 }
 
 /// The config's `disks` or `net`. A config that has no such devices lacks the key.
@@ -27,6 +30,8 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
     let mut config = json!({});
     let mut api_socket = None;
     let mut no_shutdown = false;
+    let mut event_monitor = Value::Null;
+    let mut is_verbose = false;
 
     let mut arguments = arguments.iter().map(String::as_str);
     while let Some(argument) = arguments.next() {
@@ -42,6 +47,8 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
         let name = flag.trim_start_matches('-');
         match flag {
             "--no-shutdown" => no_shutdown = true,
+            "-v" => is_verbose = true,
+            "--event-monitor" => event_monitor = parse_options(flag, take_value()?)?,
             // Landlock is reported, and is not enforced.
             "--landlock" => config["landlock_enable"] = true.into(),
             "--landlock-rules" => add_device(
@@ -75,6 +82,8 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
         config: has_payload.then_some(config),
         api_socket: api_socket.ok_or("--api-socket path= is needed")?,
         no_shutdown,
+        event_monitor,
+        is_verbose,
     })
 }
 

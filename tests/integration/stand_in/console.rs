@@ -1,9 +1,10 @@
 //! A console's socket where there is no guest. As in the VMM, a new client evicts the last one.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
 use super::error::Result;
@@ -35,12 +36,37 @@ impl ConsoleSocket {
         Ok(sockets)
     }
 
-    /// Greets a client that is waiting with a line such as `serial, boot 2`.
+    /// What [`serve`](Self::serve) waits for.
+    pub fn to_poll(&self) -> Vec<PollFd<'_>> {
+        let mut descriptors = vec![PollFd::new(&self.listener, PollFlags::IN)];
+        if let Some(client) = &self.client {
+            descriptors.push(PollFd::new(client, PollFlags::IN));
+        }
+        descriptors
+    }
+
+    /// Greets a client that is waiting with a line such as `serial, boot 2`, and echoes what it types.
     pub fn serve(&mut self, boot_count: u32) {
+        self.echo();
         if let Ok((mut client, _)) = self.listener.accept() {
             // The client may have left already.
             let _ = writeln!(client, "{}, boot {boot_count}", self.device);
             self.client = Some(client);
+        }
+    }
+
+    fn echo(&mut self) {
+        let Some(client) = &mut self.client else {
+            return;
+        };
+        let at_once = Timespec::default();
+        if poll(&mut [PollFd::new(client, PollFlags::IN)], Some(&at_once)) != Ok(1) {
+            return;
+        }
+        let mut typed = [0; 16 << 10];
+        match client.read(&mut typed) {
+            Ok(count @ 1..) => drop(client.write_all(&typed[..count])),
+            Ok(_) | Err(_) => self.client = None,
         }
     }
 

@@ -9,6 +9,9 @@
 //! | `ODOROBO_STAND_IN=deaf` | There is no guest, and the power button is ignored. |
 //! | `ODOROBO_STAND_IN_LOG=FILE` | The file gets a copy of the guest's console output. |
 //! | `ODOROBO_STAND_IN_RELEASE=54` | It acts as v54, and not as v53. |
+//! | `ODOROBO_STAND_IN_COUNTERS=FILE` | The file has the answer to `vm.counters`. |
+//!
+//! SIGUSR1 has it act as if a vCPU had failed.
 //!
 //! This file is both a module of the tests and the root of the example `qemu-stand-in`.
 #![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
@@ -24,6 +27,7 @@ mod http;
 mod qemu;
 mod qemu_arguments;
 mod release;
+mod reports;
 mod vmm;
 
 use std::process::ExitCode;

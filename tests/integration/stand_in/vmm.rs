@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -13,6 +15,7 @@ use super::error::{Refusal, Result};
 use super::hotplug::{self, Hotplug};
 use super::qemu::{Ending, Qemu};
 use super::release::Release;
+use super::reports::Reports;
 use super::{config, http};
 
 /// How often the stand-in checks whether the guest has ended.
@@ -52,6 +55,7 @@ struct Vmm {
     consoles: Vec<ConsoleSocket>,
     is_paused: bool,
     should_exit: bool,
+    reports: Reports,
 }
 
 pub fn run(arguments: &[String], release: Release) -> Result<()> {
@@ -68,13 +72,17 @@ pub fn run(arguments: &[String], release: Release) -> Result<()> {
         consoles: Vec::new(),
         is_paused: false,
         should_exit: false,
+        reports: Reports::new(&arguments.event_monitor, arguments.is_verbose)?,
     };
+    let has_vcpu_failed = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(signal_hook::consts::SIGUSR1, Arc::clone(&has_vcpu_failed))?;
+    vmm.reports.event("vmm", "starting");
     if let Some(config) = arguments.config {
         vmm.create(config)?;
         vmm.boot()?;
     }
     while !vmm.should_exit {
-        if let Some(client) = next_client(&listener)? {
+        if let Some(client) = next_client(&listener, &vmm.consoles)? {
             // A client may connect and leave, which is no reason to exit.
             let _ = vmm.serve(&client);
         }
@@ -82,17 +90,27 @@ pub fn run(arguments: &[String], release: Release) -> Result<()> {
             console.serve(vmm.boot_count);
         }
         vmm.check_guest()?;
+        if has_vcpu_failed.load(Ordering::Relaxed) {
+            vmm.reports
+                .log("ERROR", "VCPU generated error: the stand-in was told to");
+            vmm.reports.info("VM exit event");
+            break;
+        }
     }
+    vmm.reports.event("vmm", "shutdown");
+    vmm.reports.info("Cloud Hypervisor exited successfully");
     drop(vmm);
     fs::remove_file(&arguments.api_socket)?;
     Ok(())
 }
 
 /// Waits for a client, but only until the guest is to be checked again.
-fn next_client(listener: &UnixListener) -> Result<Option<UnixStream>> {
+fn next_client(listener: &UnixListener, consoles: &[ConsoleSocket]) -> Result<Option<UnixStream>> {
     let timeout = GUEST_CHECK_INTERVAL.try_into()?;
-    // A signal may end the wait early, which does no harm.
-    let _ = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&timeout));
+    let mut descriptors = vec![PollFd::new(listener, PollFlags::IN)];
+    descriptors.extend(consoles.iter().flat_map(ConsoleSocket::to_poll));
+    // A signal or a console may end the wait early, which does no harm.
+    let _ = poll(&mut descriptors, Some(&timeout));
     Ok(listener.accept().ok().map(|(client, _)| client))
 }
 
@@ -102,6 +120,12 @@ fn wait_for_source(request: &Value) -> Result<()> {
     let path = url.strip_prefix("unix:").ok_or("the URL is not unix:")?;
     UnixListener::bind(path)?.accept()?;
     Err("the stand-in cannot receive a VM".into())
+}
+
+fn counters() -> Result<Value> {
+    let file = std::env::var_os("ODOROBO_STAND_IN_COUNTERS");
+    let file = file.ok_or("the stand-in has no vm.counters")?;
+    Ok(serde_json::from_slice(&fs::read(file)?)?)
 }
 
 impl Vmm {
@@ -116,6 +140,7 @@ impl Vmm {
         match request.endpoint.as_str() {
             "vm.info" => return Ok(Some(self.info()?)),
             "vmm.ping" => return Ok(Some(json!({"build_version": self.release.version()}))),
+            "vm.counters" => return Ok(Some(counters()?)),
             "vm.create" => self.create(serde_json::from_slice(&request.body)?)?,
             "vm.receive-migration" => wait_for_source(&serde_json::from_slice(&request.body)?)?,
             "vm.boot" | "vm.reboot" => self.boot()?,
@@ -126,7 +151,10 @@ impl Vmm {
             "vm.pause" if !has_guest => self.is_paused = true,
             "vm.resume" if !has_guest => self.is_paused = false,
             "vm.power-button" => self.press_power_button()?,
-            "vmm.shutdown" => self.should_exit = true,
+            "vmm.shutdown" => {
+                self.reports.info("API request event: VmmShutdown");
+                self.should_exit = true;
+            }
             endpoint => return Err(format!("the stand-in has no {endpoint}").into()),
         }
         Ok(None)
@@ -177,6 +205,7 @@ impl Vmm {
         }
         self.boot = Some(boot);
         self.boot_count += 1;
+        self.reports.event("vm", "booted");
         Ok(())
     }
 
@@ -213,6 +242,7 @@ impl Vmm {
     }
 
     fn power_off(&mut self) {
+        self.reports.info("VM guest exit event");
         self.end_boot();
         self.should_exit = !self.no_shutdown;
     }

@@ -102,6 +102,13 @@ pub fn apply(
         }
     }
     outcome.add_edits(edits.into_iter().map(|(_, edit)| edit));
+    if outcome.running {
+        for edit in &outcome.edits {
+            if edit.state == State::Done {
+                vm.machine.note_step(edit.as_step());
+            }
+        }
+    }
     Ok((outcome, Some(vm.machine)))
 }
 
@@ -307,7 +314,7 @@ fn execute(
     if outcome.action == Action::Stage
         && let Some(seed) = planned.spec.take_seed()
     {
-        vm.machine.seed_slot().stage(seed)?;
+        vm.machine.stage_seed(seed)?;
         outcome.seeds.staged = outcome.seeds.desired;
     }
     if record.applied.instance_id() != vm.machine.record.applied.instance_id() {

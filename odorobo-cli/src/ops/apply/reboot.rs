@@ -3,6 +3,7 @@
 use odorobo_host::deadline::Deadline;
 use odorobo_host::resources::Booted;
 use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::diff::Class;
 
 use super::execute::prune_seeds;
 use super::outcome::{Action, Outcome};
@@ -41,7 +42,14 @@ pub fn reboot(
     match asked
         .and_then(|()| machine.wait_until("the reboot", deadline, progress, has_booted_new_seed))
     {
-        Ok(()) => outcome.note_reboot(),
+        Ok(()) => {
+            outcome.note_reboot();
+            for edit in &outcome.edits {
+                if edit.class == Class::Reboot {
+                    machine.note_step(edit.as_step());
+                }
+            }
+        }
         Err(error) => {
             if !machine.is_running()? {
                 return Err(error);

@@ -69,7 +69,7 @@ fn repair_one(fault: &Fault, machine: &Machine, spec: &Spec, outcome: &mut Outco
     };
     let (attempt, done) = match fault {
         Fault::SeedLinkBroken => (
-            seed().and_then(|seed| machine.seed_slot().stage(seed)),
+            seed().and_then(|seed| machine.stage_seed(seed)),
             "the seed's link has been made anew".to_owned(),
         ),
         Fault::SeedUnplugged => (
@@ -100,9 +100,8 @@ fn repair_one(fault: &Fault, machine: &Machine, spec: &Spec, outcome: &mut Outco
 /// The VMM refuses this until the guest has let go of the earlier disk, or has rebooted.
 fn replug_seed(machine: &Machine, seed: Seed) -> Result<()> {
     let api = machine.api(Deadline::in_seconds(API_SECONDS))?;
-    let slot = machine.seed_slot();
-    slot.stage_for_replugging(seed.clone())?;
+    machine.seed_slot().stage_for_replugging(seed.clone())?;
     let plugged = api.add_disk(seed_disk(&machine.record.launched.folder));
-    slot.stage(seed)?;
+    machine.stage_seed(seed)?;
     plugged.cannot("plug it in again")
 }

@@ -18,6 +18,9 @@ pub struct Check {
     pub status: Verdict,
     pub detail: String,
     pub fix: Option<String>,
+    /// The last lines of the guest's console, where they bear on this check.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub console: Vec<String>,
 }
 
 impl Check {
@@ -27,6 +30,7 @@ impl Check {
             status: Verdict::Ok,
             detail: detail.into(),
             fix: None,
+            console: Vec::new(),
         }
     }
 
@@ -36,6 +40,7 @@ impl Check {
             status: Verdict::Warning,
             detail: detail.into(),
             fix: Some(fix.to_owned()),
+            console: Vec::new(),
         }
     }
 
@@ -73,6 +78,7 @@ impl Check {
             status,
             detail,
             fix: first_error.and_then(|diagnostic| diagnostic.fix),
+            console: Vec::new(),
         }
     }
 }

@@ -101,6 +101,7 @@ fn as_checks(name: &'static str, findings: Vec<Diagnostic>) -> Vec<Check> {
             status,
             detail: finding.placed_message(),
             fix: finding.fix,
+            console: Vec::new(),
         });
     }
     checks

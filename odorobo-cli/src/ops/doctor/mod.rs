@@ -1,7 +1,7 @@
 //! Checks the host, or follows a VM's user-data from its manifest to its guest.
 
 mod check;
-mod events;
+mod history;
 mod host;
 mod manifest;
 mod release;

@@ -3,14 +3,14 @@
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
-use odorobo_model::manifest::Status;
+use odorobo_model::manifest::{ExitReason, Status};
 
 use super::check::Check;
-use super::events::check_events;
+use super::history::{check_events, check_exit, check_monitor};
 use super::manifest::check_manifest;
 use crate::guest::cloud_init::{CloudInitStatus, State};
 use crate::machine::{Machine, Named};
-use crate::ops::status::{SeedDigests, VmReport};
+use crate::ops::status::{Patience, SeedDigests, VmReport};
 
 pub fn check_vm(
     vm: Named<'_>,
@@ -18,7 +18,8 @@ pub fn check_vm(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Check>> {
     let machine = Machine::find(vm, env, warnings)?;
-    let Some(report) = VmReport::of(&machine.registry, machine.record.id, env) else {
+    let Some(report) = VmReport::of(&machine.registry, machine.record.id, Patience::None, env)
+    else {
         return Err(Error::not_found(format!("{} has been removed", vm.given)));
     };
     let observed = &report.observed;
@@ -28,6 +29,8 @@ pub fn check_vm(
         checks.extend(check_manifest(machine.record.id, path, env));
     }
     checks.push(status(&machine, &report));
+    checks.extend(check_exit(&report));
+    checks.extend(check_monitor(&machine, &report));
     checks.extend(check_events(&machine));
     checks.push(desired_seed(&observed.seed));
     if observed.status != Status::Running || observed.seed.desired.is_none() {
@@ -100,11 +103,13 @@ fn status(machine: &Machine, report: &VmReport) -> Check {
         return Check::error("status", detail, sign.fix());
     }
     if report.observed.status != Status::Running {
-        return Check::error(
-            "status",
-            report.status_text(),
-            "start the VM; it then reads the desired seed",
-        );
+        let fix = match report.observed.last_exit.as_ref().map(|exit| exit.reason) {
+            Some(ExitReason::Migrated) => {
+                "its guest runs elsewhere, so do not start it here; `rm` it"
+            }
+            _ => "start the VM; it then reads the desired seed",
+        };
+        return Check::error("status", report.status_text(), fix);
     }
     Check::ok("status", report.status_text())
 }

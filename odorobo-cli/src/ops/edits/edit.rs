@@ -1,6 +1,7 @@
 //! One edit, as the commands report it.
 
 use odorobo_model::diff::{Class, Verdict};
+use odorobo_model::history::Step;
 use serde::Serialize;
 
 /// One edit. `--json` prints these, so the names of the fields are released.
@@ -38,6 +39,14 @@ impl Edit {
             reason: verdict.reason,
             state: State::Pending,
             detail: None,
+        }
+    }
+
+    /// The event that says that it has been made.
+    pub fn as_step(&self) -> Step {
+        Step::ChangeApplied {
+            what: self.what.to_owned(),
+            change: self.change.clone(),
         }
     }
 

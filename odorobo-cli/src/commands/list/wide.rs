@@ -1,12 +1,8 @@
-//! `list`: shows every VM in the registry.
+//! The table that scripts may read. Its columns are released, and must not change.
 
-use std::process::ExitCode;
-
-use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::values::Digest;
 
-use super::shared::LabelFlags;
 use crate::ops::status::{self, VmReport};
 use crate::output::{self, cell};
 
@@ -22,34 +18,14 @@ const COLUMNS: [&str; 9] = [
     "SOCKET",
 ];
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    labels: LabelFlags,
-    /// Print an array of what `info --json` prints
-    #[arg(long)]
-    json: bool,
-}
-
-impl Args {
-    pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let mut reports = status::all(env)?;
-        reports.retain(|report| report.has_labels(&self.labels.labels));
-        for report in &reports {
-            output::diagnostics(report.warning().as_slice());
-        }
-        if self.json {
-            output::json(&reports)?;
-        } else {
-            let mut rows = vec![COLUMNS.map(String::from)];
-            rows.extend(reports.iter().map(row));
-            output::table(&rows)?;
-            // Scripts read the table by its columns, so these go to standard error.
-            output::lines_to_stderr(reports.iter().filter_map(gone_line));
-            output::lines_to_stderr(reports.iter().filter_map(pending_line));
-        }
-        Ok(ExitCode::SUCCESS)
-    }
+pub fn print(reports: &[VmReport]) -> Result<()> {
+    let mut rows = vec![COLUMNS.map(String::from)];
+    rows.extend(reports.iter().map(row));
+    output::table(&rows)?;
+    // Scripts read the table by its columns, so these go to standard error.
+    output::lines_to_stderr(reports.iter().filter_map(gone_line));
+    output::lines_to_stderr(reports.iter().filter_map(pending_line));
+    Ok(())
 }
 
 fn row(report: &VmReport) -> [String; 9] {

@@ -2,9 +2,11 @@
 //! note.
 #![allow(unsafe_code)]
 
+mod companion;
+
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -12,6 +14,8 @@ use std::process::Command;
 
 use libc::{c_int, off_t};
 use rustix::process::{Pid, Signal};
+
+pub use companion::{Companion, Kinship, continue_on_hangup, copy_inherited};
 
 /// Turns the -1 of a failed system call into its error.
 fn checked(result: c_int) -> io::Result<c_int> {
@@ -142,12 +146,7 @@ pub(crate) fn is_open(descriptor: RawFd) -> bool {
 
 /// The path that an inherited Unix socket is bound to.
 pub(crate) fn socket_path(descriptor: RawFd) -> Option<PathBuf> {
-    if !is_open(descriptor) {
-        return None;
-    }
-    // SAFETY: the descriptor is open. It was inherited, so nothing here owns it or could close it.
-    let inherited = unsafe { BorrowedFd::borrow_raw(descriptor) };
-    let listener = UnixListener::from(inherited.try_clone_to_owned().ok()?);
+    let listener = UnixListener::from(copy_inherited(descriptor).ok()?);
     let address = listener.local_addr().ok()?;
     Some(address.as_pathname()?.to_owned())
 }
@@ -214,10 +213,9 @@ pub fn ending_with_this_thread(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(ask_for_signal) }
 }
 
-/// Keeps the program from inheriting what our own caller has left open, but for the standard three
-/// and `kept`. A program that outlives us would otherwise hold the caller's locks and pipes.
-pub(crate) fn without_callers_descriptors(command: &mut Command, kept: &[RawFd]) -> io::Result<()> {
-    let mut numbers: Vec<RawFd> = Vec::new();
+/// This process's descriptors, but for the standard three and `kept`.
+fn descriptors_except(kept: &[RawFd]) -> io::Result<Vec<RawFd>> {
+    let mut numbers = Vec::new();
     for entry in std::fs::read_dir("/proc/self/fd")? {
         if let Ok(number) = entry?.file_name().to_string_lossy().parse()
             && number > libc::STDERR_FILENO
@@ -226,6 +224,13 @@ pub(crate) fn without_callers_descriptors(command: &mut Command, kept: &[RawFd])
             numbers.push(number);
         }
     }
+    Ok(numbers)
+}
+
+/// Keeps the program from inheriting what our own caller has left open, but for the standard three
+/// and `kept`. A program that outlives us would otherwise hold the caller's locks and pipes.
+pub(crate) fn without_callers_descriptors(command: &mut Command, kept: &[RawFd]) -> io::Result<()> {
+    let numbers = descriptors_except(kept)?;
     let set_close_on_exec = move || {
         for &number in &numbers {
             // SAFETY: F_SETFD takes an integer, and changes only the flags of that descriptor. It
@@ -244,8 +249,12 @@ pub(crate) fn without_callers_descriptors(command: &mut Command, kept: &[RawFd])
 /// must be started while the descriptors are open.
 ///
 /// They stay close-on-exec in this process, so no program that another thread starts gets them.
-pub(crate) fn pass_on(command: &mut Command, descriptors: &[OwnedFd], locks: &[ProcessLock]) {
-    let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+pub(crate) fn pass_on<'a>(
+    command: &mut Command,
+    descriptors: impl IntoIterator<Item = &'a OwnedFd>,
+    locks: &[ProcessLock],
+) {
+    let numbers: Vec<RawFd> = descriptors.into_iter().map(AsRawFd::as_raw_fd).collect();
     let locks = locks.to_vec();
     let hand_over = move || {
         for &number in &numbers {

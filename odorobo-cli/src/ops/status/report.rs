@@ -1,33 +1,30 @@
-//! Reports on one VM or on all, as `info` and `list` show them.
+//! The report on one VM, as `info` and `list` show it.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::thread;
 
-use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::files;
-use odorobo_host::registry::{Record, Registry, Stored};
+use odorobo_host::logs::Log;
+use odorobo_host::registry::{Record, Registry};
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::diff::{Class, Seeds};
-use odorobo_model::manifest::Status;
+use odorobo_model::history::{Exit, Timestamp};
+use odorobo_model::manifest::{ExitReason, Status};
 use odorobo_model::spec::{EffectiveDesired, desired_json};
 use odorobo_model::values::{Cid, Digest, VmId};
 use serde::{Serialize, Serializer};
 
-use crate::machine::{self, Fault, Machine, Named, Vmm};
+use super::addresses::{self, Patience};
+use super::hardware::Hardware;
+use super::sighting::{Sighting, VmmAnswer};
+use crate::machine::{Fault, Machine, Vmm, last_lines_of};
 use crate::ops::edits::{CurrentManifest, Edit, Pending, pending_while_stopped};
 use crate::ops::labels::{self, Label};
 
-/// How long a VMM has to answer before it counts as stuck.
-const ANSWER_SECONDS: u64 = 3;
-
 /// Stands among what is pending for a VM that may have other edits.
 pub const UNKNOWN_EDITS: &str = "not known, since its manifest cannot be read; `doctor` says why";
-
-/// How many VMMs are asked at once, so that the delays of stuck ones do not add up.
-const MAX_THREADS: usize = 64;
 
 /// The effective manifest of a VM's last start, with what has come into force since and what is
 /// observed now. `--json` prints this.
@@ -67,6 +64,19 @@ pub struct Observation {
     /// Whether the VM runs and its manifest cannot be read, so that `pending` may lack edits.
     #[serde(skip)]
     pub may_have_other_edits: bool,
+    /// The id of the VMM's process.
+    pub pid: Option<u32>,
+    /// When the run that goes on was started.
+    pub started_at: Option<Timestamp>,
+    /// Those of the manifest, and then any others that the guest reports.
+    pub addresses: Vec<IpAddr>,
+    /// How the VM has last ended. While it runs, that is the end of the run before.
+    pub last_exit: Option<Exit>,
+    /// The console of the run that `last_exit` is about, where its last lines are worth showing.
+    #[serde(skip)]
+    console_at_exit: Option<Log>,
+    #[serde(skip)]
+    pub hardware: Hardware,
 }
 
 #[derive(Default, Serialize)]
@@ -93,129 +103,32 @@ fn serialize_state<S: Serializer>(
     state.as_ref().map(VmState::to_string).serialize(serializer)
 }
 
-/// Reports on the VM that the user names.
-pub fn one(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<VmReport> {
-    let registry = Registry::open(&env.dirs()?)?;
-    let id = machine::resolve(&registry, vm, env, warnings)?;
-    VmReport::of(&registry, id, env).ok_or_else(|| {
-        Error::not_found(format!(
-            "{id} has no record: its first start, or its removal, has not finished"
+impl VmReport {
+    /// A fault becomes part of the report. Only an entry with no record has no report.
+    pub fn of(
+        registry: &Registry,
+        id: VmId,
+        patience: Patience,
+        env: &Environment,
+    ) -> Option<Self> {
+        Some(Self::of_sighting(
+            Sighting::of(registry, id, patience)?,
+            env,
         ))
-    })
-}
-
-/// Reports on every VM, in the order of their names.
-pub fn all(env: &Environment) -> Result<Vec<VmReport>> {
-    let registry = Registry::open(&env.dirs()?)?;
-    let (running, stopped): (Vec<_>, Vec<_>) = registry
-        .ids()?
-        .into_iter()
-        .partition(|id| registry.is_leased(*id).unwrap_or(false));
-    let thread_count = running.len().min(MAX_THREADS);
-    let queue = Mutex::new(running);
-    let next_running = || queue.lock().ok()?.pop();
-    let drain_queue = || {
-        let mut sightings = Vec::new();
-        while let Some(id) = next_running() {
-            sightings.extend(Sighting::of(&registry, id));
-        }
-        sightings
-    };
-
-    let mut reports = Vec::new();
-    thread::scope(|scope| {
-        let mut workers = Vec::new();
-        while workers.len() < thread_count
-            && let Ok(worker) = thread::Builder::new().spawn_scoped(scope, drain_queue)
-        {
-            workers.push(worker);
-        }
-        reports.extend(
-            stopped
-                .into_iter()
-                .filter_map(|id| VmReport::of(&registry, id, env)),
-        );
-        // If spawning has failed, this thread drains the queue.
-        let mut sightings = drain_queue();
-        for worker in workers {
-            sightings.extend(worker.join().unwrap_or_default());
-        }
-        // This may read payloads. On one thread, they take the memory of one.
-        reports.extend(
-            sightings
-                .into_iter()
-                .map(|sighting| sighting.into_report(env)),
-        );
-    });
-    reports.sort_by_cached_key(|report| (report.name().map(str::to_owned), report.id));
-    Ok(reports)
-}
-
-/// What the registry and the VMM say of one VM.
-struct Sighting {
-    id: VmId,
-    /// The error is that of a record that cannot be read.
-    found: Result<(Machine, Result<VmmAnswer>)>,
-}
-
-struct VmmAnswer {
-    vmm: Vmm,
-    seeds: Seeds,
-    faults: Vec<Fault>,
-}
-
-impl Sighting {
-    /// Returns `None` for an entry with no record, as a crash leaves it.
-    fn of(registry: &Registry, id: VmId) -> Option<Self> {
-        let record = registry
-            .read(id)
-            .and_then(Stored::into_result)
-            .transpose()?;
-        let found = record.map(|record| {
-            let machine = Machine {
-                registry: registry.clone(),
-                record,
-            };
-            let answer = ask_vmm(&machine);
-            (machine, answer)
-        });
-        Some(Self { id, found })
     }
 
-    fn into_report(self, env: &Environment) -> VmReport {
-        let mut report = VmReport {
+    pub(super) fn of_sighting(sighting: Sighting, env: &Environment) -> Self {
+        let mut report = Self {
             api_version: 1,
-            id: self.id,
+            id: sighting.id,
             desired: None,
             observed: Observation::default(),
         };
-        match self.found {
+        match sighting.found {
             Ok((machine, answer)) => report.fill_in(&machine, answer, env),
             Err(error) => report.observed.fail(Status::Error, &error),
         }
         report
-    }
-}
-
-fn ask_vmm(machine: &Machine) -> Result<VmmAnswer> {
-    let deadline = Deadline::in_seconds(ANSWER_SECONDS);
-    let ask = || -> Result<VmmAnswer> {
-        let vmm = machine.settled_vmm(deadline)?;
-        let seeds = machine.seeds(&vmm, deadline)?;
-        let faults = machine.faults(&vmm, &seeds)?;
-        Ok(VmmAnswer { vmm, seeds, faults })
-    };
-    // An `apply` or a `stop` may remove a seed while we look at it, so that gets a second look.
-    match ask() {
-        Ok(answer) if !answer.seeds.is_link_broken => Ok(answer),
-        Ok(_) | Err(_) => ask(),
-    }
-}
-
-impl VmReport {
-    /// A fault becomes part of the report. Only an entry with no record has no report.
-    pub fn of(registry: &Registry, id: VmId, env: &Environment) -> Option<Self> {
-        Some(Sighting::of(registry, id)?.into_report(env))
     }
 
     fn fill_in(&mut self, machine: &Machine, answer: Result<VmmAnswer>, env: &Environment) {
@@ -226,9 +139,19 @@ impl VmReport {
             ..record.launched.manifest.desired.clone()
         };
         self.observed = Observation::from_record(record, &manifest);
+        let vmm = answer.as_ref().ok().map(|answer| &answer.vmm);
+        self.observed.hardware = Hardware::of(record, vmm.and_then(Vmm::info));
+        self.observed
+            .add_history(machine, !matches!(vmm, Some(Vmm::Absent)));
         match answer {
-            Ok(VmmAnswer { vmm, seeds, faults }) => {
+            Ok(VmmAnswer {
+                vmm,
+                seeds,
+                faults,
+                guest_addresses,
+            }) => {
                 self.observed.add_vmm(&vmm, &seeds, machine);
+                self.observed.add_addresses(record, guest_addresses);
                 self.observed.add_faults(&faults);
                 let is_unknown = !manifest.is_readable && manifest.edited.is_none();
                 self.observed.may_have_other_edits =
@@ -246,7 +169,10 @@ impl VmReport {
                     self.observed.add_pending(pending.into_edits());
                 }
             }
-            Err(error) => self.observed.fail(Status::Unknown, &error),
+            Err(error) => {
+                self.observed.add_addresses(record, Vec::new());
+                self.observed.fail(Status::Unknown, &error);
+            }
         }
         self.desired = Some(desired);
     }
@@ -288,6 +214,12 @@ impl VmReport {
 }
 
 impl Observation {
+    /// The last lines that the guest wrote before `last_exit`.
+    pub fn console_lines_at_exit(&self) -> Vec<String> {
+        let console = self.console_at_exit.as_ref();
+        console.map(last_lines_of).unwrap_or_default()
+    }
+
     fn from_record(record: &Record, manifest: &CurrentManifest) -> Self {
         let desired_seed = manifest.seed.as_ref();
         let sockets = record.launched.sockets.clone();
@@ -342,6 +274,39 @@ impl Observation {
             self.error = Some(format!(
                 "the VMM has CID {actual}, and the registry {leased}; a restart makes them agree"
             ));
+        }
+    }
+
+    fn add_history(&mut self, machine: &Machine, is_running: bool) {
+        if !is_running {
+            self.last_exit = Some(machine.exit());
+            self.console_at_exit = Some(machine.logs().current_console());
+            return;
+        }
+        self.pid = machine.vmm_pid();
+        self.started_at = machine.started_at();
+        self.last_exit = machine.previous_exit();
+        if self
+            .last_exit
+            .as_ref()
+            .is_some_and(|exit| exit.reason == ExitReason::Failed)
+        {
+            self.console_at_exit = Some(machine.logs().previous().console);
+        }
+    }
+
+    fn add_addresses(&mut self, record: &Record, from_guest: Vec<IpAddr>) {
+        // An address that has been applied is the guest's only once it has booted with that seed.
+        let in_force = if self.reboot_required {
+            &record.launched.manifest.desired
+        } else {
+            record.desired()
+        };
+        self.addresses = addresses::in_manifest(&in_force.networks);
+        for address in from_guest {
+            if !self.addresses.contains(&address) {
+                self.addresses.push(address);
+            }
         }
     }
 

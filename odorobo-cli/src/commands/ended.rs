@@ -1,0 +1,37 @@
+//! `ended`: is the last step of the systemd unit. Only systemd has seen how the VMM's process ended.
+
+use std::process::ExitCode;
+
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::Result;
+use odorobo_model::history::ProcessEnd;
+use odorobo_model::manifest::ExitReason;
+use odorobo_model::values::VmId;
+
+use super::shared::succeeds_if;
+use crate::ops::ended;
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The VM's id
+    id: VmId,
+    /// systemd's $EXIT_CODE: exited, killed or dumped
+    how: String,
+    /// systemd's $EXIT_STATUS: a number, or a signal's name without SIG
+    status: String,
+}
+
+impl Args {
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let end = match self.status.parse() {
+            Ok(code) if self.how == "exited" => ProcessEnd::Code(code),
+            _ => ProcessEnd::Signal(format!("SIG{}", self.status)),
+        };
+        let Some(exit) = ended::note(self.id, &end, env)? else {
+            return Ok(ExitCode::SUCCESS);
+        };
+        output::line(format!("last exit: {exit}"))?;
+        Ok(succeeds_if(exit.reason != ExitReason::Failed))
+    }
+}

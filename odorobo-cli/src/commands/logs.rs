@@ -1,0 +1,136 @@
+//! `logs`: shows a guest's console, its VMM's output, or its events.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::{Context, Result};
+use odorobo_model::history::Event;
+use odorobo_model::text::{printable, printable_json};
+use serde_json::json;
+
+use super::shared::AdoptFlag;
+use crate::machine::Machine;
+use crate::ops::logs::{EventFollower, Follower, KeptRun, Run};
+use crate::output::{self, cell};
+use crate::plain_text::PlainText;
+
+/// How often a log that is followed is looked at.
+const INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A name, an id or a manifest's path
+    vm: String,
+    /// Go on showing what comes, until the VM ends
+    #[arg(short, long)]
+    follow: bool,
+    /// Show the run before the latest
+    #[arg(short, long, conflicts_with = "follow")]
+    previous: bool,
+    /// Show the VMM's output, in place of the guest's console
+    #[arg(long)]
+    vmm: bool,
+    /// Show the events of the VMM, and our own steps
+    #[arg(long, conflicts_with = "vmm")]
+    events: bool,
+    /// Keep colours and other control characters, which a terminal will act on
+    #[arg(long, conflicts_with_all = ["events", "json"])]
+    raw: bool,
+    /// Print each line or event as one line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
+}
+
+impl Args {
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let vm = self.adopt.naming(&self.vm);
+        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+        let which = if self.previous {
+            Run::Previous
+        } else {
+            Run::Current
+        };
+        let run = output::with_warnings(|warnings| KeptRun::find(&machine, which, warnings))?;
+        if self.events {
+            self.show_events(&run, output::with_warnings(|notes| run.events(notes)))?;
+        } else if self.vmm {
+            self.show_text(&run, output::with_warnings(|notes| run.vmm_output(notes))?)?;
+        } else {
+            self.show_text(&run, run.console()?)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Calls `show` once, or for as long as the run is followed. `show` says whether to go on.
+    fn repeat(&self, run: &KeptRun<'_>, mut show: impl FnMut() -> Result<bool>) -> Result<()> {
+        loop {
+            // This is asked first, so that the last round has all that a run which has ended wrote.
+            let goes_on = self.follow && run.goes_on()?;
+            if !show()? || !goes_on || !output::pause_while_read(INTERVAL) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn show_text(&self, run: &KeptRun<'_>, mut log: Follower) -> Result<()> {
+        if self.raw {
+            return self.repeat(run, || log.read(output::bytes_while_read));
+        }
+        let mut plain = PlainText::new();
+        // The last line has no end while it is a prompt.
+        let mut last_line = String::new();
+        let mut show = |bytes: &[u8]| {
+            let text = plain.convert(bytes);
+            last_line.push_str(&text);
+            let ended = last_line.rfind('\n').map_or(0, |end| end + 1);
+            let whole_lines: String = last_line.drain(..ended).collect();
+            if self.json {
+                return output::bytes_while_read(as_json(&whole_lines).as_bytes());
+            }
+            // Only whether there is such a line matters.
+            last_line = last_line.pop().into_iter().collect();
+            output::bytes_while_read(text.as_bytes())
+        };
+        self.repeat(run, || log.read(&mut show))?;
+        if self.json {
+            output::bytes(as_json(&last_line).as_bytes())
+        } else if last_line.is_empty() {
+            Ok(())
+        } else {
+            output::line("")
+        }
+    }
+
+    fn show_events(&self, run: &KeptRun<'_>, mut events: EventFollower) -> Result<()> {
+        self.repeat(run, || {
+            let mut text = String::new();
+            for event in events.read()? {
+                if self.json {
+                    let json = serde_json::to_string(&event).cannot("write JSON")?;
+                    text.push_str(&printable_json(&json));
+                } else {
+                    text.push_str(&printable(&describe(&event)));
+                }
+                text.push('\n');
+            }
+            output::bytes_while_read(text.as_bytes())
+        })
+    }
+}
+
+fn as_json(text: &str) -> String {
+    let line_as_json = |line| format!("{}\n", json!({"line": line}));
+    text.lines().map(line_as_json).collect()
+}
+
+/// Such as `2026-01-02T03:04:05.678Z  odorobo.cid-leased  cid=3`.
+fn describe(event: &Event) -> String {
+    let mut line = format!("{}  {event}", cell(event.at.map(|at| format!("{at:.3}"))));
+    for (key, value) in event.properties.iter().flatten() {
+        line.push_str(&format!("  {key}={value}"));
+    }
+    line
+}

@@ -1,0 +1,82 @@
+//! The arguments of `stats`, and which form they choose.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::{Diagnostic, Result};
+
+use super::{prometheus, table};
+use crate::commands::shared::{AdoptFlag, LabelFlags};
+use crate::ops::stats::{Selection, VmUse};
+use crate::output;
+
+/// The table's rates are those of this time.
+const INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Names, ids or manifests' paths. The default is every VM
+    #[arg(value_name = "VM")]
+    vms: Vec<String>,
+    #[command(flatten)]
+    labels: LabelFlags,
+    /// Print the table once, as in a pipe
+    #[arg(long, conflicts_with_all = ["json", "prometheus"])]
+    once: bool,
+    /// Print the totals as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the totals in Prometheus's text format
+    #[arg(long, conflicts_with = "json")]
+    prometheus: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
+}
+
+impl Args {
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let named: Vec<_> = self.vms.iter().map(|vm| self.adopt.naming(vm)).collect();
+        let labels = &self.labels.labels;
+        let vms = output::with_warnings(|warnings| Selection::new(&named, labels, env, warnings))?;
+        let sample = || output::with_warnings(|warnings| vms.sample(warnings));
+        if self.json {
+            output::json(&sample()?)?;
+        } else if self.prometheus {
+            output::lines(prometheus::lines(&sample()?))?;
+        } else if self.once || !output::is_terminal() {
+            let earlier = vms.sample(&mut Vec::new())?;
+            if earlier.iter().any(|used| used.running) {
+                std::thread::sleep(INTERVAL);
+            }
+            output::lines(self.table(&earlier, &sample()?))?;
+        } else {
+            self.refresh(&vms)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// This goes on until it is interrupted, or the terminal has gone.
+    fn refresh(&self, vms: &Selection<'_>) -> Result<()> {
+        let mut earlier = Vec::new();
+        loop {
+            let mut warnings = Vec::new();
+            let now = vms.sample(&mut warnings)?;
+            let mut lines = self.table(&earlier, &now);
+            lines.extend(warnings.iter().map(Diagnostic::placed_message));
+            output::redraw(lines)?;
+            earlier = now;
+            if !output::pause_while_read(INTERVAL) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A VM that is not running has a row only if it was named.
+    fn table(&self, earlier: &[VmUse], now: &[VmUse]) -> Vec<String> {
+        let shown = now
+            .iter()
+            .filter(|used| used.running || !self.vms.is_empty());
+        table::lines(earlier, shown)
+    }
+}

@@ -1,0 +1,7 @@
+//! `stats`: shows what VMs use of the host.
+
+mod args;
+mod prometheus;
+mod table;
+
+pub use args::Args;

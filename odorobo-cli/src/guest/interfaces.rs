@@ -1,0 +1,56 @@
+//! Asks a guest for its network interfaces and their addresses.
+
+use std::net::IpAddr;
+
+use odorobo_host::deadline::Deadline;
+use odorobo_model::diagnostic::Result;
+use serde::Deserialize;
+
+use super::agent::Agent;
+use super::line::Line;
+use super::program::Program;
+use super::protocol::{Failure, Request, SMALL_REPLY};
+
+/// As qemu-guest-agent describes it, or under the other names as `ip -json address` does.
+#[derive(Deserialize)]
+pub struct Interface {
+    #[serde(rename = "hardware-address", alias = "address", default)]
+    pub mac: String,
+    #[serde(rename = "ip-addresses", alias = "addr_info", default)]
+    addresses: Vec<Address>,
+}
+
+#[derive(Deserialize)]
+struct Address {
+    #[serde(rename = "ip-address", alias = "local", default)]
+    text: String,
+}
+
+impl Interface {
+    /// Those of its addresses at which another host could reach it.
+    pub fn reachable_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let addresses = self.addresses.iter();
+        addresses
+            .filter_map(|address| address.text.parse().ok())
+            .filter(|address: &IpAddr| match address {
+                IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
+                IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
+            })
+    }
+}
+
+impl Agent {
+    /// The builtin agent has no request for this, so it runs `ip`.
+    pub fn interfaces(&self, is_builtin: bool, deadline: Deadline) -> Result<Vec<Interface>> {
+        if !is_builtin {
+            let reply = Line::new(self).call(&Request::GuestNetworkGetInterfaces {}, &[], deadline);
+            return Ok(reply.map_err(|failure| self.error(failure))?.value);
+        }
+        let ip = Program {
+            path: "ip",
+            arguments: &["-json".into(), "address".into()],
+        };
+        let output = self.run(&ip, &[], SMALL_REPLY, deadline)?;
+        serde_json::from_slice(&output.stdout).map_err(|_| self.error(Failure::Malformed))
+    }
+}

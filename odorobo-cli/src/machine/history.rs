@@ -1,0 +1,136 @@
+//! What a VM's logs say about it: when it was started, how it has ended, and its last words.
+
+use std::io::BufReader;
+
+use odorobo_host::logs::{Log, Logs, RunLogs, UsersLogs, now};
+use odorobo_host::monitor_lock::MonitorLock;
+use odorobo_model::diagnostic::Diagnostic;
+use odorobo_model::history::{Event, Exit, ProcessEnd, Step, Timestamp};
+use odorobo_model::manifest::ExitReason;
+
+use super::handle::Machine;
+use super::process_use::ProcessUse;
+use crate::plain_text::PlainText;
+
+/// How many of the console's last lines go with an exit.
+const LAST_LINES: usize = 10;
+const MAX_LINE_CHARACTERS: usize = 200;
+/// The lines are looked for within this many bytes.
+const TAIL_BYTES: usize = 16 << 10;
+
+impl Machine {
+    pub fn logs(&self) -> Logs {
+        Logs::of(&self.record)
+    }
+
+    pub fn monitor(&self) -> MonitorLock {
+        MonitorLock::of(&self.record.launched.folder)
+    }
+
+    /// The files to which the last start's flags have sent the VMM's log and its events.
+    pub fn users_logs(&self) -> UsersLogs {
+        UsersLogs::of(&self.record.stock_flags().unwrap_or_default())
+    }
+
+    /// When the run that goes on was started. An earlier release did not note that.
+    pub fn started_at(&self) -> Option<Timestamp> {
+        self.logs().current().started_at().or_else(|| {
+            let age = ProcessUse::of(self.vmm_pid()?)?.age;
+            Timestamp::from_second(now().checked_sub(age).ok()?.as_second()).ok()
+        })
+    }
+
+    /// Adds a step of ours to the events of the current run.
+    pub fn note_step(&self, step: Step) {
+        self.logs().current().add_step(step);
+    }
+
+    /// The current run's last event that is about the VM as a whole.
+    pub fn last_event(&self) -> Option<Event> {
+        let ours = || self.logs().current().events().clone();
+        let log = self.users_logs().events().unwrap_or_else(ours);
+        let events = Event::all_in(BufReader::new(log.reader()));
+        events.filter(Event::is_of_whole_vm).last()
+    }
+
+    /// How the run before the current one has ended, if anything is kept of it.
+    pub fn previous_exit(&self) -> Option<Exit> {
+        let run = self.logs().previous();
+        // The user's own files have been written anew since.
+        run.exists().then(|| exit_of(&run, UsersLogs::default))
+    }
+
+    /// How the current run has ended. The VM must not be running.
+    pub fn exit(&self) -> Exit {
+        self.monitor().wait_until_free();
+        let run = self.logs().current();
+        if !run.exists() {
+            return Exit {
+                at: None,
+                reason: ExitReason::Unknown,
+                detail: "no log of its last run is left, as after a reboot of the host".to_owned(),
+            };
+        }
+        exit_of(&run, || self.users_logs())
+    }
+
+    /// Notes that we have ended the current run, unless it has ended in a way that matters more. The
+    /// caller has locked the entry of the VM, which is not running.
+    pub fn note_stop(&self, detail: &str) {
+        let seen = self.exit();
+        if !matches!(seen.reason, ExitReason::Failed | ExitReason::Migrated) {
+            let _ = self.logs().current().note_exit(&Exit {
+                at: seen.at.or(Some(now())),
+                reason: ExitReason::Stopped,
+                detail: detail.to_owned(),
+            });
+        }
+    }
+
+    /// Notes how the VMM's process has ended, which only its parent knows, and returns what follows.
+    /// The caller has locked the entry of the VM, which is not running.
+    pub fn note_process_end(&self, end: &ProcessEnd) -> Exit {
+        let seen = self.exit();
+        if seen.reason == ExitReason::Stopped {
+            return seen;
+        }
+        let run = self.logs().current();
+        let exit = run.explain_exit(&self.users_logs(), Some(end), seen.at.or(Some(now())));
+        let _ = run.note_exit(&exit);
+        exit
+    }
+
+    /// What to add to an error about a guest that does not answer: how the VM has ended if it has,
+    /// and the console's last lines.
+    pub fn last_words(&self) -> Vec<Diagnostic> {
+        let mut notes = Vec::new();
+        if matches!(self.is_running(), Ok(false)) {
+            notes.push(Diagnostic::note(format!("last exit: {}", self.exit())));
+        }
+        for line in last_lines_of(&self.logs().current_console()) {
+            notes.push(Diagnostic::note(format!("console: {line}")));
+        }
+        notes
+    }
+}
+
+/// The last lines of a console's log, as plain text.
+pub fn last_lines_of(console: &Log) -> Vec<String> {
+    let text = PlainText::new().convert(&console.tail(TAIL_BYTES).unwrap_or_default());
+    let text = text.replace('\t', " ");
+    let mut lines: Vec<String> = text
+        .lines()
+        .rev()
+        .filter(|line| !line.trim().is_empty())
+        .take(LAST_LINES)
+        .map(|line| line.chars().take(MAX_LINE_CHARACTERS).collect())
+        .collect();
+    lines.reverse();
+    lines
+}
+
+/// Without a note, the logs may still show a failure.
+fn exit_of(run: &RunLogs, users_logs: impl FnOnce() -> UsersLogs) -> Exit {
+    run.noted_exit()
+        .unwrap_or_else(|| run.explain_exit(&users_logs(), None, None))
+}

@@ -1,0 +1,123 @@
+//! Is the one client of the guest's serial port: it logs what comes, and passes it on.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use odorobo_host::deadline::Deadline;
+use odorobo_model::plan::VmFolder;
+
+use super::clients::Clients;
+use super::console_socket::{hand_back_console, remove_sockets, take_console};
+use super::keeper::Keeper;
+use super::sink::Sink;
+use crate::serial::{Received, SerialConnection};
+use crate::wakeups::{Ready, Wakeups};
+
+const SHORTEST_PAUSE: Duration = Duration::from_micros(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct ServedPort {
+    folder: VmFolder,
+    /// This is `None` before the first boot, and between two.
+    connection: Option<SerialConnection>,
+    next_try: Deadline,
+    /// When the VMM last did something, which may have been the start of a boot.
+    last_activity: Instant,
+    keeper: Keeper,
+    clients: Clients,
+    log: Option<Sink>,
+}
+
+impl ServedPort {
+    pub fn new(folder: VmFolder, keeper: Keeper, log: Option<Sink>) -> io::Result<Self> {
+        Ok(Self {
+            clients: Clients::listen(&folder)?,
+            folder,
+            connection: None,
+            next_try: Deadline::in_seconds(0),
+            last_activity: Instant::now(),
+            keeper,
+            log,
+        })
+    }
+
+    pub fn add_wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
+        self.clients.add_wakeups(wakeups, self.takes_input());
+        match &self.connection {
+            Some(connection) => {
+                wakeups.on(connection.to_poll());
+                wakeups.at(connection.deadline());
+            }
+            None => wakeups.at(Some(self.next_try)),
+        }
+    }
+
+    /// The VMM may be about to make its socket, so that is looked for at once, and often.
+    pub fn note_activity(&mut self) {
+        self.last_activity = Instant::now();
+        self.next_try = Deadline::in_seconds(0);
+    }
+
+    /// Fails if the console cannot be served in this folder.
+    pub fn work(&mut self, ready: &Ready) -> io::Result<()> {
+        if self.connection.is_none() && self.next_try.has_passed() {
+            self.connect()?;
+        }
+        let mut buffer = [0; 4096];
+        let typed = self.clients.serve(ready, self.takes_input(), &mut buffer);
+        // What is typed between two boots is lost, as on a real serial line.
+        let Some(connection) = &mut self.connection else {
+            return Ok(());
+        };
+        connection.send(typed);
+        match connection.read(&mut buffer) {
+            Received::Output(output) => self.pass_on(output),
+            Received::Nothing => {}
+            Received::Renewed => self.keeper.keep(connection.as_fd()),
+            Received::Closed => {
+                self.connection = None;
+                self.keeper.let_go();
+                self.clients.note_end_of_boot();
+                self.note_activity();
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the last of the output, and leaves the console to the VMM if that still runs.
+    pub fn finish(mut self, vmm_lives: bool) {
+        if let Some(connection) = self.connection.take() {
+            connection.close(|output| self.pass_on(output));
+        }
+        self.keeper.let_go();
+        if vmm_lives {
+            hand_back_console(&self.folder);
+        }
+        remove_sockets(&self.folder);
+    }
+
+    fn takes_input(&self) -> bool {
+        let connection = self.connection.as_ref();
+        connection.is_none_or(|connection| connection.unsent_bytes() == 0)
+    }
+
+    /// The socket is not watched for with inotify, of which a user has only 128 by default.
+    fn connect(&mut self) -> io::Result<()> {
+        take_console(&self.folder)?;
+        self.connection = SerialConnection::to_vmm(&self.folder.serial_socket()).ok();
+        if let Some(connection) = &self.connection {
+            self.keeper.keep(connection.as_fd());
+        }
+        let pause = self.last_activity.elapsed() / 8;
+        self.next_try = Deadline::after(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        Ok(())
+    }
+
+    fn pass_on(&mut self, output: &[u8]) {
+        if let Some(log) = &mut self.log {
+            log.add(output);
+        }
+        self.clients.add(output);
+    }
+}

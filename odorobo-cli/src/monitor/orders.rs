@@ -1,0 +1,56 @@
+//! What a start tells its monitor. It is passed as one argument, in JSON.
+
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+
+use odorobo_host::logs::UsersLogs;
+use odorobo_model::plan::VmFolder;
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize, Serialize)]
+pub struct Orders {
+    pub(super) folder: VmFolder,
+    /// The folder of the logs, if the user has chosen one.
+    pub(super) log_folder: Option<PathBuf>,
+    pub(super) users_logs: UsersLogs,
+    pub(super) console: ConsoleSource,
+    /// Whether the VMM writes to `console.log`, which must then be kept short.
+    pub(super) has_console_file: bool,
+    /// Whether the VMM's log is verbose for our sake alone.
+    pub(super) drops_verbose_lines: bool,
+    pub(super) descriptors: Descriptors,
+}
+
+/// Where the guest's main console is to be had.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+pub(super) enum ConsoleSource {
+    /// On `console.sock`.
+    Socket,
+    /// In `console.log`.
+    File,
+    /// The user has sent it elsewhere, and it is left alone.
+    Elsewhere,
+}
+
+/// The numbers under which the monitor inherits its descriptors.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Descriptors {
+    /// The pipe that has the VMM's output.
+    pub output: RawFd,
+    /// The pipe that has the VMM's events.
+    pub events: RawFd,
+    /// A pipe that closes when the VMM ends.
+    pub lifeline: RawFd,
+    /// The two ends of the [`Keeper`](super::keeper::Keeper).
+    pub keeper: [RawFd; 2],
+}
+
+impl Descriptors {
+    pub fn all(&self) -> Vec<RawFd> {
+        [
+            [self.output, self.events, self.lifeline].as_slice(),
+            &self.keeper,
+        ]
+        .concat()
+    }
+}

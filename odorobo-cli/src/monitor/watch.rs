@@ -1,0 +1,206 @@
+//! The monitor's life: it gets ready, serves until its VMM ends, and notes how that has.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use odorobo_host::logs::{Logs, RunLogs, now};
+use odorobo_host::monitor_lock::MonitorLock;
+use odorobo_host::sys::{self, copy_inherited};
+use odorobo_model::diagnostic::{Context, Result};
+use odorobo_model::history::ProcessEnd;
+use rustix::fs::Mode;
+use rustix::process::{WaitId, WaitIdOptions, WaitIdStatus, waitid};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::low_level::{pipe, signal_name};
+
+use super::console_file::ConsoleFile;
+use super::console_port::ServedPort;
+use super::keeper::Keeper;
+use super::orders::{ConsoleSource, Orders};
+use super::sink::Sink;
+use super::vmm_reports::{VmmEvents, VmmOutput};
+use crate::wakeups::Wakeups;
+
+/// Is the monitor, until the VMM ends or a signal asks us to. `repeat` is given the VMM's output.
+///
+/// Returns the VMM's exit code as a shell gives it, if the VMM is our child and has ended.
+pub fn watch(orders: &Orders, repeat: fn(&[u8])) -> Result<Option<i32>> {
+    let _lock = MonitorLock::of(&orders.folder).take()?;
+    let mut monitor = Monitor::new(orders, repeat).cannot("start the monitor")?;
+    report_ready().cannot("start the monitor")?;
+
+    let vmm_has_ended = monitor.serve();
+    let at = now();
+    let status = monitor.vmm_status();
+    let run = monitor.finish(vmm_has_ended);
+    if vmm_has_ended {
+        let end = status.and_then(process_end);
+        let exit = run.explain_exit(&orders.users_logs, end.as_ref(), Some(at));
+        run.note_exit(&exit).cannot("note how the VMM has ended")?;
+    }
+    Ok(status.and_then(|status| {
+        let of_signal = status.terminating_signal().map(|signal| 128 + signal);
+        status.exit_status().or(of_signal)
+    }))
+}
+
+/// The VMM starts once our standard output has closed.
+fn report_ready() -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stdout(File::open("/dev/null")?)?)
+}
+
+fn process_end(status: WaitIdStatus) -> Option<ProcessEnd> {
+    let Some(signal) = status.terminating_signal() else {
+        return status.exit_status().map(ProcessEnd::Code);
+    };
+    let name = signal_name(signal).map_or(format!("signal {signal}"), str::to_owned);
+    Some(ProcessEnd::Signal(name))
+}
+
+struct Monitor {
+    /// A pidfd, which becomes readable when the VMM ends.
+    vmm: OwnedFd,
+    /// This becomes readable when a signal asks us to end.
+    signals: UnixStream,
+    run: RunLogs,
+    output: VmmOutput,
+    events: VmmEvents,
+    port: Option<ServedPort>,
+    file: Option<ConsoleFile>,
+}
+
+impl Monitor {
+    fn new(orders: &Orders, repeat: fn(&[u8])) -> io::Result<Self> {
+        // `pkill ch-odorobo` is meant for a command, and no monitor keeps a filesystem busy.
+        rustix::thread::set_name(c"odorobo-monitor")?;
+        rustix::process::chdir("/")?;
+        rustix::process::umask(Mode::RWXG | Mode::RWXO);
+        let (signals, signalled) = UnixStream::pair()?;
+        for signal in [SIGHUP, SIGINT, SIGTERM] {
+            pipe::register(signal, signalled.try_clone()?)?;
+        }
+        let numbers = &orders.descriptors;
+        // So a monitor that someone has stopped still ends with its VMM.
+        sys::continue_on_hangup(copy_inherited(numbers.lifeline)?)?;
+
+        let logs = Logs::new(&orders.folder, orders.log_folder.as_deref());
+        let run = logs.current();
+        let output = copy_inherited(numbers.output)?;
+        let mut monitor = Self {
+            vmm: rustix::stdio::stdin().try_clone_to_owned()?,
+            signals,
+            output: VmmOutput::new(output, &run, orders.drops_verbose_lines, repeat),
+            events: VmmEvents::new(copy_inherited(numbers.events)?, run.clone()),
+            run,
+            port: None,
+            file: None,
+        };
+        if let Err(error) = monitor.open_consoles(orders, &logs) {
+            monitor.remark_on_console(&error);
+        }
+        Ok(monitor)
+    }
+
+    fn open_consoles(&mut self, orders: &Orders, logs: &Logs) -> io::Result<()> {
+        let mut log = None;
+        if orders.console != ConsoleSource::Elsewhere {
+            match logs.create_console_folder() {
+                Ok(()) => log = Some(Sink::new(self.run.console.clone())),
+                Err(error) => self.remark_on_console(&error.cause()),
+            }
+        }
+        if orders.has_console_file {
+            let log = log.take_if(|_| orders.console == ConsoleSource::File);
+            self.file = Some(ConsoleFile::new(&orders.folder.console_log(), log)?);
+        }
+        if orders.console == ConsoleSource::Socket {
+            let [sending_end, receiving_end] = orders.descriptors.keeper;
+            let keeper = Keeper {
+                sending_end: copy_inherited(sending_end)?,
+                receiving_end: copy_inherited(receiving_end)?,
+            };
+            self.port = Some(ServedPort::new(orders.folder.clone(), keeper, log)?);
+        }
+        Ok(())
+    }
+
+    fn remark_on_console(&mut self, cause: &dyn std::fmt::Display) {
+        self.output
+            .remark(&format!("the console is not logged: {cause}"));
+    }
+
+    /// Returns true when the VMM has ended, and false when we are to end without it.
+    fn serve(&mut self) -> bool {
+        loop {
+            let ready = self.wakeups().sleep();
+            if ready.has(&self.vmm) || ready.has(&self.signals) {
+                return ready.has(&self.vmm);
+            }
+            let has_output = ready.has(&self.output.pipe);
+            let has_events = ready.has(&self.events.pipe);
+            // The console comes first, because its socket holds so little.
+            if let Some(port) = &mut self.port {
+                if has_output || has_events {
+                    port.note_activity();
+                }
+                if let Err(error) = port.work(&ready) {
+                    self.remark_on_console(&error);
+                    self.finish_port(true);
+                }
+            }
+            if let Some(file) = &mut self.file {
+                file.work(&ready);
+            }
+            if has_output {
+                self.output.read();
+            }
+            if has_events {
+                self.events.read();
+            }
+        }
+    }
+
+    fn wakeups(&self) -> Wakeups<'_> {
+        let mut wakeups = Wakeups::default();
+        wakeups.on_input(&self.vmm);
+        wakeups.on_input(&self.signals);
+        self.output.pipe.add_wakeups(&mut wakeups);
+        self.events.pipe.add_wakeups(&mut wakeups);
+        if let Some(port) = &self.port {
+            port.add_wakeups(&mut wakeups);
+        }
+        if let Some(file) = &self.file {
+            file.add_wakeups(&mut wakeups);
+        }
+        wakeups
+    }
+
+    /// Only the VMM's parent is told this.
+    fn vmm_status(&self) -> Option<WaitIdStatus> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
+        waitid(WaitId::PidFd(self.vmm.as_fd()), options).ok()?
+    }
+
+    fn finish_port(&mut self, vmm_lives: bool) {
+        if let Some(port) = self.port.take() {
+            port.finish(vmm_lives);
+        }
+    }
+
+    /// Logs what is still to be read.
+    fn finish(mut self, vmm_has_ended: bool) -> RunLogs {
+        self.finish_port(!vmm_has_ended);
+        if let Some(file) = &mut self.file {
+            file.catch_up();
+        }
+        self.events.read();
+        self.output.finish();
+        if !vmm_has_ended {
+            let text = "a signal has ended the monitor, so the rest of this run is not logged";
+            self.output.remark(text);
+        }
+        self.run
+    }
+}

@@ -1,0 +1,103 @@
+//! Turns what a guest writes to its console into text that no terminal acts on.
+
+use anstream::adapter::StripStr;
+use encoding_rs::{Decoder, UTF_8};
+use odorobo_model::text::printable;
+
+/// Converts one stream, which may be cut into pieces anywhere.
+///
+/// Colours and other escape sequences are left out. Nothing can be overwritten, so text after a
+/// carriage return starts a new line.
+pub struct PlainText {
+    decoder: Decoder,
+    escapes: StripStr,
+    line: Line,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Line {
+    Empty,
+    HasText,
+    /// It has text, and a carriage return has followed.
+    Returned,
+}
+
+impl PlainText {
+    pub fn new() -> Self {
+        Self {
+            decoder: UTF_8.new_decoder_without_bom_handling(),
+            escapes: StripStr::new(),
+            line: Line::Empty,
+        }
+    }
+
+    /// The text of the stream's next piece. Its only control characters are tabs and line feeds.
+    pub fn convert(&mut self, bytes: &[u8]) -> String {
+        let room = self.decoder.max_utf8_buffer_length(bytes.len());
+        let mut decoded = String::with_capacity(room.unwrap_or_default());
+        let _ = self.decoder.decode_to_string(bytes, &mut decoded, false);
+
+        let mut text = String::new();
+        for piece in decoded.split_inclusive('\n') {
+            let within_line = piece.trim_end_matches('\n');
+            let stripped: String = self.escapes.strip_next(within_line).collect();
+            for character in stripped.chars() {
+                self.add(character, &mut text);
+            }
+            if piece.ends_with('\n') {
+                text.push('\n');
+                self.line = Line::Empty;
+                // A sequence that is never ended must not hide the lines that follow.
+                self.escapes = StripStr::new();
+            }
+        }
+        text
+    }
+
+    fn add(&mut self, character: char, text: &mut String) {
+        if character == '\r' {
+            if self.line == Line::HasText {
+                self.line = Line::Returned;
+            }
+            return;
+        }
+        if self.line == Line::Returned {
+            text.push('\n');
+        }
+        self.line = Line::HasText;
+        if character == '\t' {
+            text.push(character);
+        } else {
+            text.push_str(&printable(character.encode_utf8(&mut [0; 4])));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_text_is_left_however_the_stream_is_cut() {
+        let cases: [(&[u8], &str); 8] = [
+            (b"[\x1b[0;32m  OK  \x1b[0m] up\r\n", "[  OK  ] up\n"),
+            (b"\x1b]0;title\x07a\x1b[6n\x1b[2J\x07\x08\x00b", "ab"),
+            (b"\x1b]52;never ended\nnext\n", "\nnext\n"),
+            (b"\r10%\r\r20%\r\n", "10%\n20%\n"),
+            ("é\t語🦀".as_bytes(), "é\t語🦀"),
+            (b"a\xffb\x9b31m", "a\u{fffd}b\u{fffd}31m"),
+            ("\u{9b}31m".as_bytes(), "\\u{9b}31m"),
+            ("a\u{202e}b\x0c".as_bytes(), "a\\u{202e}b\\u{c}"),
+        ];
+        for (bytes, expected) in cases {
+            for size in 1..=bytes.len() {
+                let mut plain = PlainText::new();
+                let text: String = bytes
+                    .chunks(size)
+                    .map(|piece| plain.convert(piece))
+                    .collect();
+                assert_eq!(text, expected, "in pieces of {size}");
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! A log that cannot outgrow its limit.
+//!
+//! It is two files. When the newer is full, it replaces the older, whose name ends in `.1`.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use rustix::fs::OFlags;
+
+use crate::files;
+
+/// Where a log is, and how large it may be.
+#[derive(Clone, Debug)]
+pub struct Log {
+    /// The newer file.
+    pub path: PathBuf,
+    /// The most bytes in either file.
+    pub(super) file_limit: usize,
+}
+
+impl Log {
+    /// A log that another program writes, and that so has no older file.
+    pub fn plain(path: PathBuf) -> Self {
+        Self {
+            path,
+            file_limit: usize::MAX,
+        }
+    }
+
+    /// Whether anything has ever opened it for writing.
+    pub fn exists(&self) -> bool {
+        self.path.exists() || self.older().exists()
+    }
+
+    /// How many bytes it has now.
+    pub fn size(&self) -> u64 {
+        let size_of = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
+        size_of(&self.older()) + size_of(&self.path)
+    }
+
+    /// Opens it for adding, and creates it if need be.
+    pub fn writer(&self) -> io::Result<LogWriter> {
+        Ok(LogWriter {
+            file: self.open()?,
+            log: self.clone(),
+        })
+    }
+
+    pub(super) fn older(&self) -> PathBuf {
+        let mut name = self.path.as_os_str().to_owned();
+        name.push(".1");
+        name.into()
+    }
+
+    fn open(&self) -> io::Result<File> {
+        let file = files::open_for_folders_owner(&self.path)?;
+        rustix::fs::fcntl_setfl(&file, OFlags::APPEND)?;
+        Ok(file)
+    }
+}
+
+/// Adds to a log. Several processes may each have one for the same log.
+pub struct LogWriter {
+    log: Log,
+    file: File,
+}
+
+impl LogWriter {
+    /// Adds the bytes to one file, so a line that is given whole stays whole. Of more bytes than a
+    /// file holds, only the last are kept.
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let limit = self.log.file_limit;
+        let bytes = &bytes[bytes.len().saturating_sub(limit)..];
+        let size = usize::try_from(self.file.metadata()?.len()).unwrap_or(limit);
+        if size > limit - bytes.len() {
+            self.begin_new_file()?;
+        }
+        self.file.write_all(bytes)
+    }
+
+    fn begin_new_file(&mut self) -> io::Result<()> {
+        // Another writer may have done this already.
+        if files::is_still_at(&self.file, &self.log.path).map_err(io::Error::other)? {
+            fs::rename(&self.log.path, self.log.older())?;
+        }
+        self.file = self.log.open()?;
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! Where a VM's logs are, and what becomes of them at a start and at `rm`.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::plan::VmFolder;
+
+use super::bounded::Log;
+use super::run::{CONSOLE_FILE_BYTES, RunLogs};
+use crate::files;
+use crate::filesystem::{self, is_in_memory};
+use crate::registry::Record;
+
+/// All that is kept of one VM's runs.
+#[derive(Clone, Debug)]
+pub struct Logs {
+    vm_folder: VmFolder,
+    folder: PathBuf,
+    /// A console can show secrets. So this is in memory, unless the user has chosen the folder.
+    console_folder: PathBuf,
+    is_chosen: bool,
+}
+
+impl Logs {
+    /// The logs of the VM with this record.
+    pub fn of(record: &Record) -> Self {
+        let chosen = record.findings.log_folder.as_deref();
+        Self::new(&record.launched.folder, chosen)
+    }
+
+    /// The logs of the VM with this runtime folder. `chosen` is a folder of the user's choice.
+    pub fn new(vm_folder: &VmFolder, chosen: Option<&Path>) -> Self {
+        let folder = chosen.unwrap_or(vm_folder.path()).to_owned();
+        let console_folder = if chosen.is_some() || is_in_memory(&folder) {
+            folder.clone()
+        } else {
+            filesystem::memory_folder_for(&folder, "console")
+        };
+        Self {
+            vm_folder: vm_folder.clone(),
+            folder,
+            console_folder,
+            is_chosen: chosen.is_some(),
+        }
+    }
+
+    /// The run that goes on, or else the last.
+    pub fn current(&self) -> RunLogs {
+        RunLogs::new(&self.folder, &self.console_folder, "")
+    }
+
+    /// The run before that.
+    pub fn previous(&self) -> RunLogs {
+        RunLogs::new(&self.folder, &self.console_folder, "previous.")
+    }
+
+    /// The console of the current run. Without a monitor, the VMM may have written it to a file.
+    pub fn current_console(&self) -> Log {
+        let monitors = self.current().console;
+        let vmms = Log::plain(self.vm_folder.console_log());
+        if !monitors.exists() && vmms.exists() {
+            vmms
+        } else {
+            monitors
+        }
+    }
+
+    /// Makes the console's folder, which a run without a monitor may never need.
+    pub fn create_console_folder(&self) -> Result<()> {
+        if !self.is_chosen && !is_in_memory(&self.console_folder) {
+            let message = "neither the runtime folder nor /dev/shm is a tmpfs, and a guest's \
+                console is kept off disks";
+            return Err(Error::host(message)
+                .fix("set ODOROBO_RUNTIME_DIR to a folder on a tmpfs, or set ODOROBO_LOG_DIR"));
+        }
+        files::private_folder(&self.console_folder)
+    }
+
+    /// Makes the folder of the user's choice, if there is one.
+    pub(crate) fn create_chosen_folder(&self) -> Result<()> {
+        if !self.is_chosen {
+            return Ok(());
+        }
+        files::private_folder(&self.folder)
+            .map_err(|error| error.fix("set ODOROBO_LOG_DIR to a folder of your own"))
+    }
+
+    /// Makes the current run of `earlier` the previous one here. `earlier` is where the VM's last
+    /// start had its logs. No VMM and no monitor of the VM may be left.
+    pub(crate) fn take_over(&self, earlier: &Self) -> Result<()> {
+        earlier.keep_end_of_console_file()?;
+        // After a start that was killed here, the previous run is still the last that happened.
+        if earlier.current().exists() {
+            remove_run(&self.previous())?;
+            self.move_here(&earlier.current(), &self.previous())?;
+        }
+        if earlier.folder != self.folder {
+            earlier.remove()?;
+        }
+        remove_run(&self.current())
+    }
+
+    /// Notes that a run begins now.
+    pub(crate) fn note_start(&self) -> Result<()> {
+        let noted = self.current().note_start();
+        noted.cannot_at("write to", &self.folder)
+    }
+
+    /// Undoes [`take_over`](Self::take_over), after a start that has failed.
+    pub(crate) fn hand_back(&self, earlier: &Self) -> Result<()> {
+        files::remove(&self.vm_folder.console_log())?;
+        remove_run(&self.current())?;
+        if self.previous().exists() {
+            earlier.create_chosen_folder()?;
+            earlier.move_here(&self.previous(), &earlier.current())?;
+        }
+        self.remove_folder_if_empty();
+        Ok(())
+    }
+
+    /// Removes them all. No VMM and no monitor of the VM may be left.
+    pub(crate) fn remove(&self) -> Result<()> {
+        files::remove(&self.vm_folder.console_log())?;
+        remove_run(&self.current())?;
+        remove_run(&self.previous())?;
+        self.remove_folder_if_empty();
+        Ok(())
+    }
+
+    /// The VMM's own file has no limit, so only its end is kept, and only if no monitor has done so.
+    fn keep_end_of_console_file(&self) -> Result<()> {
+        let file = Log::plain(self.vm_folder.console_log());
+        if !file.exists() {
+            return Ok(());
+        }
+        let kept = self.current().console;
+        if !kept.exists() {
+            self.create_console_folder()?;
+            let copy = || kept.writer()?.append(&file.tail(CONSOLE_FILE_BYTES)?);
+            copy().cannot_at("keep", &file.path)?;
+        }
+        files::remove(&file.path)
+    }
+
+    /// `to` is one of the two runs of these logs.
+    fn move_here(&self, from: &RunLogs, to: &RunLogs) -> Result<()> {
+        if from.console.exists() {
+            self.create_console_folder()?;
+        }
+        for (from, to) in from.paths().iter().zip(to.paths()) {
+            files::if_present(move_file(from, &to)).cannot_at("move", from)?;
+        }
+        Ok(())
+    }
+
+    /// The VM's runtime folder is not ours to remove.
+    fn remove_folder_if_empty(&self) {
+        if self.console_folder != self.vm_folder.path() {
+            let _ = fs::remove_dir(&self.console_folder);
+        }
+    }
+}
+
+fn remove_run(run: &RunLogs) -> Result<()> {
+    run.paths().iter().try_for_each(|path| files::remove(path))
+}
+
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+            fs::copy(from, to)?;
+            fs::remove_file(from)
+        }
+        renamed => renamed,
+    }
+}

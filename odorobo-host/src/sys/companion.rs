@@ -1,0 +1,155 @@
+//! Starts a second program together with a command's own, and has it watch that one.
+//!
+//! The process that would run the command forks once more. One half becomes the companion, which is
+//! this very program with other arguments. The other half waits until the companion is ready, and
+//! then runs the command. So the companion misses nothing that the command does.
+
+use std::ffi::{CStr, CString};
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use libc::{c_char, c_int};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{self, Pid, PidfdFlags, Signal};
+
+use super::{checked, descriptors_except, is_open};
+
+/// The file may have been replaced by an upgrade since this process began.
+const THIS_PROGRAM: &CStr = c"/proc/self/exe";
+
+/// The command runs without a companion that is not ready by then.
+const TIME_TO_GET_READY: Timespec = Timespec {
+    tv_sec: 10,
+    tv_nsec: 0,
+};
+
+/// The command of `fcntl` that chooses the signal for `O_ASYNC`. The `libc` crate lacks it.
+const F_SETSIG: c_int = 10;
+
+/// How the two processes are related.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kinship {
+    /// The companion is the parent, and so learns how the command has ended. It is the process that
+    /// the caller sees as its child.
+    Parent,
+    /// The companion is a child, and the command runs in the process that the caller expects.
+    Child,
+}
+
+/// A program to start beside a command.
+///
+/// Its standard input is a pidfd of the command's process. It closes its standard output once it is
+/// ready. It has a session of its own.
+pub struct Companion {
+    /// How it is related to the command.
+    pub kinship: Kinship,
+    /// Its name, and its two arguments.
+    pub arguments: [CString; 3],
+    /// The descriptors that it inherits, beside the standard three. They must be open until the
+    /// command has started.
+    pub descriptors: Vec<RawFd>,
+    /// Its standard error.
+    pub stderr: OwnedFd,
+    /// The id of the command's process is written here, in four bytes of this machine's order.
+    pub pid_report: PipeWriter,
+}
+
+impl Companion {
+    /// Has `command` start this companion. What was asked of the command's process before holds for
+    /// a companion that is its parent too, and what is asked afterwards holds for the command alone.
+    pub fn start_with(self, command: &mut Command) -> io::Result<()> {
+        let unwanted = descriptors_except(&self.descriptors)?;
+        let split = move || self.split(&unwanted);
+        // SAFETY: between fork and exec the closure only makes system calls. It neither allocates
+        // nor locks.
+        unsafe { command.pre_exec(split) };
+        Ok(())
+    }
+
+    /// Returns in the command's process. The companion's returns only with an error.
+    fn split(&self, unwanted: &[RawFd]) -> io::Result<()> {
+        let (is_ready, get_ready) = pipe_with(PipeFlags::CLOEXEC)?;
+        let own_pid = process::getpid();
+        // SAFETY: both processes only make system calls until they run another program.
+        let child = Pid::from_raw(checked(unsafe { libc::fork() })?);
+        match (self.kinship, child) {
+            (Kinship::Parent, Some(command)) => {
+                let error = self.become_companion(command, &get_ready, unwanted);
+                // It has not run yet, because it still waits for us.
+                let _ = process::kill_process(command, Signal::KILL);
+                Err(error)
+            }
+            (Kinship::Child, None) => {
+                let _ = process::setsid();
+                let _ = self.become_companion(own_pid, &get_ready, unwanted);
+                // SAFETY: `_exit` has no preconditions. The command runs without a companion.
+                unsafe { libc::_exit(1) }
+            }
+            (Kinship::Parent, None) | (Kinship::Child, Some(_)) => {
+                let pid = process::getpid().as_raw_nonzero().get();
+                rustix::io::write(&self.pid_report, &pid.to_ne_bytes())?;
+                drop(get_ready);
+                let mut closed = [PollFd::new(&is_ready, PollFlags::IN)];
+                let _ = poll(&mut closed, Some(&TIME_TO_GET_READY));
+                Ok(())
+            }
+        }
+    }
+
+    fn become_companion(&self, command: Pid, ready: &OwnedFd, unwanted: &[RawFd]) -> io::Error {
+        if let Err(error) = self.arrange_descriptors(command, ready, unwanted) {
+            return error;
+        }
+        let [name, first, second] = &self.arguments;
+        let arguments: [*const c_char; 4] = [
+            name.as_ptr(),
+            first.as_ptr(),
+            second.as_ptr(),
+            std::ptr::null(),
+        ];
+        // SAFETY: the path and each argument end with a NUL, and the list ends with a null pointer.
+        unsafe { libc::execv(THIS_PROGRAM.as_ptr(), arguments.as_ptr()) };
+        io::Error::last_os_error()
+    }
+
+    fn arrange_descriptors(
+        &self,
+        command: Pid,
+        ready: &OwnedFd,
+        unwanted: &[RawFd],
+    ) -> io::Result<()> {
+        let pidfd = process::pidfd_open(command, PidfdFlags::empty())?;
+        let standard = [pidfd.as_fd(), ready.as_fd(), self.stderr.as_fd()];
+        for (number, descriptor) in (0..).zip(standard) {
+            // SAFETY: this replaces one of the standard three, which nothing here owns.
+            checked(unsafe { libc::dup2(descriptor.as_raw_fd(), number) })?;
+        }
+        for (numbers, flags) in [(unwanted, libc::FD_CLOEXEC), (&self.descriptors, 0)] {
+            for &number in numbers {
+                // SAFETY: F_SETFD takes an integer, and changes only the flags of that descriptor.
+                // It fails for one that has been closed since, which is as good.
+                unsafe { libc::fcntl(number, libc::F_SETFD, flags) };
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A copy of a descriptor that this process has inherited.
+pub fn copy_inherited(descriptor: RawFd) -> io::Result<OwnedFd> {
+    if !is_open(descriptor) {
+        return Err(io::Error::from_raw_os_error(libc::EBADF));
+    }
+    // SAFETY: the descriptor is open. It was inherited, so nothing here owns it or could close it.
+    unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()
+}
+
+/// Has the kernel send this process SIGCONT when the pipe's last writer is gone.
+pub fn continue_on_hangup(reader: impl AsFd) -> io::Result<()> {
+    // SAFETY: F_SETSIG takes an integer.
+    checked(unsafe { libc::fcntl(reader.as_fd().as_raw_fd(), F_SETSIG, libc::SIGCONT) })?;
+    super::signal_on_hangup(reader, std::process::id())
+}

@@ -1,0 +1,310 @@
+//! Says why a VM has ended, from what its VMM printed and how its process ended.
+//!
+//! A power-off, SIGTERM and a failed vCPU all give the same events and the exit code 0. Only the
+//! VMM's log tells them apart. Where that has nothing to go by, the reason is `unknown`.
+
+use std::fmt::{self, Display};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::vmm_line::{Level, VmmLine};
+use crate::manifest::ExitReason;
+
+/// The line that stands in a log where the VMM has printed faster than it was read.
+pub const LOST_LINES: &str = "odorobo: the VMM's output came too fast, and some may be lost here";
+
+/// The VMM ends itself after an error that starts with one of these.
+const FATAL_ERRORS: [&str; 7] = [
+    "VCPU generated error",
+    "Fatal error",
+    "UFFD handler exited",
+    "Failed resuming VM after failed migration",
+    "Error applying seccomp filter",
+    "Error applying landlock",
+    "Error applying Landlock",
+];
+
+/// The signals that a process gets for a fault of its own.
+const CRASH_SIGNALS: [&str; 7] = [
+    "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP",
+];
+
+/// No more of the VMM's words than this are quoted.
+const MAX_QUOTED_CHARACTERS: usize = 500;
+
+/// How a run of a VM has ended. It is stored as it is, so the names of its fields must not change.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Exit {
+    /// When, if anyone was there to see it.
+    pub at: Option<Timestamp>,
+    /// Why.
+    pub reason: ExitReason,
+    /// What that rests on: the VMM's own words, where it had any.
+    pub detail: String,
+}
+
+impl Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.reason.name())?;
+        if let Some(at) = self.at {
+            write!(f, " at {at:.0}")?;
+        }
+        write!(f, ": {}", self.detail)
+    }
+}
+
+/// How the VMM's process has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ProcessEnd {
+    /// It has exited with this code.
+    Code(i32),
+    /// The signal with this name, such as `SIGKILL`, has ended it.
+    Signal(String),
+}
+
+/// What a line of the log says about the VMM's end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Sign {
+    Failure,
+    /// The guest has powered off. With `--no-shutdown` the VMM lives on.
+    PowerOff,
+    /// The same, by a way that always ends the VMM.
+    FinalPowerOff,
+    ShutdownRequest,
+    Departure,
+    /// The VMM is about to end. With no sign before it, a signal has asked for that.
+    ExitBegins,
+    ExitIsOrderly,
+    LostLines,
+}
+
+impl Sign {
+    fn of(line: VmmLine<'_>) -> Option<Self> {
+        let message = line.message;
+        if line.level == Some(Level::Warning) {
+            return None;
+        }
+        let is_fatal = FATAL_ERRORS.iter().any(|start| message.starts_with(start))
+            || message.ends_with("thread panicked")
+            || message == "==== Possible seccomp violation ====";
+        if is_fatal {
+            // On riscv64 the VMM takes KVM's report of a power-off for an error.
+            let is_power_off = message.contains("SystemEvent(1,");
+            return Some(if is_power_off {
+                Self::FinalPowerOff
+            } else {
+                Self::Failure
+            });
+        }
+        match message {
+            "VM guest exit event" => Some(Self::PowerOff),
+            "VmExit::Shutdown" => Some(Self::FinalPowerOff),
+            "API request event: VmmShutdown" => Some(Self::ShutdownRequest),
+            "Event: source = vm event = migration-finished" => Some(Self::Departure),
+            "VM exit event" => Some(Self::ExitBegins),
+            "Cloud Hypervisor exited successfully" => Some(Self::ExitIsOrderly),
+            LOST_LINES => Some(Self::LostLines),
+            _ => None,
+        }
+    }
+}
+
+/// What a run's logs say about its end.
+#[derive(Debug, Default)]
+pub struct Evidence {
+    /// The sign that explains the end, with its line's message.
+    cause: Option<(Sign, String)>,
+    has_begun_to_exit: bool,
+    has_exited_orderly: bool,
+    has_departed: bool,
+    has_lost_lines: bool,
+    /// The last line that the VMM has printed outside its log, as it does when it gives up.
+    last_words: Option<String>,
+}
+
+impl Evidence {
+    /// Whether the line can bear on why the VMM ends, and so must be kept.
+    pub fn needs(line: VmmLine<'_>) -> bool {
+        Sign::of(line).is_some()
+    }
+
+    /// Takes in the next line of the VMM's output.
+    pub fn add_line(&mut self, line: &str) {
+        let line = VmmLine::parse(line);
+        let Some(sign) = Sign::of(line) else {
+            if line.level.is_none() && !line.message.is_empty() {
+                self.last_words = Some(quote(line.message));
+            }
+            return;
+        };
+        let earlier = self.cause.as_ref().map(|(sign, _)| *sign);
+        let ends_the_vmm = matches!(earlier, Some(Sign::Failure | Sign::FinalPowerOff));
+        match sign {
+            Sign::Departure => self.add_departure(),
+            Sign::LostLines => self.has_lost_lines = true,
+            Sign::ExitIsOrderly => self.has_exited_orderly = true,
+            // What follows the cause is only its consequence.
+            _ if ends_the_vmm || self.has_begun_to_exit => {}
+            _ => self.cause = Some((sign, quote(line.message))),
+        }
+        self.has_begun_to_exit |= sign == Sign::ExitBegins;
+    }
+
+    /// Takes in that the guest has moved to another VMM.
+    pub fn add_departure(&mut self) {
+        self.has_departed = true;
+    }
+
+    /// `end` is `None` if nobody has seen how the process ended.
+    pub fn conclude(self, end: Option<&ProcessEnd>, at: Option<Timestamp>) -> Exit {
+        let (reason, detail) = self.explain(end);
+        Exit { at, reason, detail }
+    }
+
+    fn explain(&self, end: Option<&ProcessEnd>) -> (ExitReason, String) {
+        if self.has_departed {
+            let detail = "the guest has moved to another VMM (migration-finished)";
+            return (ExitReason::Migrated, detail.to_owned());
+        }
+        if let Some((Sign::Failure, words)) = &self.cause {
+            return (ExitReason::Failed, words.clone());
+        }
+        match end {
+            Some(ProcessEnd::Signal(name)) if CRASH_SIGNALS.contains(&name.as_str()) => {
+                self.failure(format!("the VMM crashed with {name}"))
+            }
+            Some(ProcessEnd::Signal(name)) => (ExitReason::Killed, format!("{name} ended the VMM")),
+            Some(ProcessEnd::Code(0)) => self.explain_orderly_end(),
+            Some(ProcessEnd::Code(code)) => {
+                self.failure(format!("the VMM exited with code {code}"))
+            }
+            None if self.has_exited_orderly => self.explain_orderly_end(),
+            None => (
+                ExitReason::Unknown,
+                "no monitor saw how the VMM ended".to_owned(),
+            ),
+        }
+    }
+
+    fn failure(&self, mut detail: String) -> (ExitReason, String) {
+        if let Some(words) = &self.last_words {
+            detail.push_str(&format!(" ({words})"));
+        }
+        (ExitReason::Failed, detail)
+    }
+
+    fn explain_orderly_end(&self) -> (ExitReason, String) {
+        match &self.cause {
+            Some((Sign::PowerOff | Sign::FinalPowerOff, words)) => (
+                ExitReason::Poweroff,
+                format!("the guest powered off ({words})"),
+            ),
+            Some((Sign::ShutdownRequest, words)) => (
+                ExitReason::Stopped,
+                format!("a client of its API ended the VMM ({words})"),
+            ),
+            // A lost line may have given another cause.
+            Some((Sign::ExitBegins, words)) if !self.has_lost_lines => (
+                ExitReason::Killed,
+                format!("SIGTERM or SIGINT ended the VMM ({words})"),
+            ),
+            _ => (
+                ExitReason::Unknown,
+                "the VMM exited with code 0, and its log does not say why".to_owned(),
+            ),
+        }
+    }
+}
+
+fn quote(words: &str) -> String {
+    words.chars().take(MAX_QUOTED_CHARACTERS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use ExitReason::{Failed, Killed, Migrated, Poweroff, Stopped, Unknown};
+
+    use super::*;
+
+    const EXIT: &str = "INFO VM exit event";
+    const GUEST_EXIT: &str = "INFO VM guest exit event";
+    const REQUEST: &str = "INFO API request event: VmmShutdown";
+    const ORDERLY: &str = "INFO Cloud Hypervisor exited successfully";
+    const VCPU: &str = "ERROR VCPU generated error: VcpuRun(InternalError)";
+
+    /// A line that starts with a level is put in the VMM's format.
+    fn exit_after(lines: &[&str], end: Option<ProcessEnd>) -> Exit {
+        let mut evidence = Evidence::default();
+        for line in lines {
+            match line.split_once(' ') {
+                Some((level @ ("INFO" | "WARN" | "ERROR"), message)) => evidence.add_line(
+                    &format!("cloud-hypervisor: 1.0s: <vmm> {level}:a.rs:1 -- {message}\r"),
+                ),
+                _ => evidence.add_line(line),
+            }
+        }
+        evidence.conclude(end.as_ref(), None)
+    }
+
+    fn signal(name: &str) -> Option<ProcessEnd> {
+        Some(ProcessEnd::Signal(name.to_owned()))
+    }
+
+    #[test]
+    fn the_log_tells_apart_the_ends_with_code_0() {
+        let departure = "INFO Event: source = vm event = migration-finished ";
+        let riscv_off = "ERROR VCPU generated error: Unexpected exit: SystemEvent(1, [0])";
+        let riscv_reset = "ERROR VCPU generated error: Unexpected exit: SystemEvent(2, [0])";
+        let cases: [(&[&str], _); 13] = [
+            (&[GUEST_EXIT], Poweroff),
+            (&["INFO VmExit::Shutdown", EXIT], Poweroff),
+            (&[riscv_off, EXIT], Poweroff),
+            (&[riscv_reset, EXIT], Failed),
+            (&[REQUEST], Stopped),
+            (&[EXIT], Killed),
+            (&[VCPU, EXIT], Failed),
+            (&[VCPU, REQUEST], Failed),
+            (&["ERROR vCPU thread panicked", EXIT], Failed),
+            (&[departure, EXIT], Migrated),
+            // With --no-shutdown the VMM outlives a power-off.
+            (&[GUEST_EXIT, EXIT], Killed),
+            (&[GUEST_EXIT, REQUEST], Stopped),
+            (&["WARN VCPU generated error", GUEST_EXIT], Poweroff),
+        ];
+        for (lines, reason) in cases {
+            let exit = exit_after(lines, Some(ProcessEnd::Code(0)));
+            assert_eq!(exit.reason, reason, "{lines:?}");
+            let unseen = exit_after(&[lines, &[ORDERLY]].concat(), None);
+            assert_eq!(unseen, exit, "{lines:?}");
+        }
+    }
+
+    #[test]
+    fn nothing_is_guessed() {
+        let code_0 = Some(ProcessEnd::Code(0));
+        assert_eq!(exit_after(&[], code_0.clone()).reason, Unknown);
+        assert_eq!(exit_after(&[LOST_LINES, EXIT], code_0).reason, Unknown);
+        assert_eq!(exit_after(&[], None).reason, Unknown);
+        assert_eq!(exit_after(&[GUEST_EXIT], None).reason, Unknown);
+    }
+
+    #[test]
+    fn a_signal_is_a_kill_unless_the_vmm_has_caused_it() {
+        let killed = exit_after(&[GUEST_EXIT], signal("SIGKILL"));
+        assert_eq!(killed.to_string(), "killed: SIGKILL ended the VMM");
+        let crashed = exit_after(&["stack overflow"], signal("SIGABRT"));
+        assert_eq!(
+            crashed.to_string(),
+            "failed: the VMM crashed with SIGABRT (stack overflow)"
+        );
+    }
+
+    #[test]
+    fn a_failure_has_the_first_of_the_vmms_own_words() {
+        let exit = exit_after(&[VCPU, "ERROR Fatal error: later"], None);
+        assert_eq!(exit.detail, "VCPU generated error: VcpuRun(InternalError)");
+        let exit = exit_after(&["no such flag", ""], Some(ProcessEnd::Code(2)));
+        assert_eq!(exit.detail, "the VMM exited with code 2 (no such flag)");
+    }
+}
