@@ -1,6 +1,6 @@
 //! Turns what a guest writes to its console into text that no terminal acts on.
 
-use anstream::adapter::StripStr;
+use anstream::adapter::StripBytes;
 use encoding_rs::{Decoder, UTF_8};
 use odorobo_model::text::printable;
 
@@ -10,7 +10,7 @@ use odorobo_model::text::printable;
 /// carriage return starts a new line.
 pub struct PlainText {
     decoder: Decoder,
-    escapes: StripStr,
+    escapes: StripBytes,
     line: Line,
 }
 
@@ -26,7 +26,7 @@ impl PlainText {
     pub fn new() -> Self {
         Self {
             decoder: UTF_8.new_decoder_without_bom_handling(),
-            escapes: StripStr::new(),
+            escapes: StripBytes::new(),
             line: Line::Empty,
         }
     }
@@ -40,15 +40,15 @@ impl PlainText {
         let mut text = String::new();
         for piece in decoded.split_inclusive('\n') {
             let within_line = piece.trim_end_matches('\n');
-            let stripped: String = self.escapes.strip_next(within_line).collect();
-            for character in stripped.chars() {
+            let stripped: Vec<_> = self.escapes.strip_next(within_line.as_bytes()).collect();
+            for character in String::from_utf8_lossy(&stripped.concat()).chars() {
                 self.add(character, &mut text);
             }
             if piece.ends_with('\n') {
                 text.push('\n');
                 self.line = Line::Empty;
                 // A sequence that is never ended must not hide the lines that follow.
-                self.escapes = StripStr::new();
+                self.escapes = StripBytes::new();
             }
         }
         text

@@ -6,16 +6,17 @@
 
 use std::ffi::{CStr, CString};
 use std::io::{self, PipeWriter};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use libc::{c_char, c_int};
+use libc::c_char;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 
-use super::{checked, descriptors_except, is_open};
+use super::descriptors::descriptors_except;
+use super::result::checked;
 
 /// The file may have been replaced by an upgrade since this process began.
 const THIS_PROGRAM: &CStr = c"/proc/self/exe";
@@ -25,9 +26,6 @@ const TIME_TO_GET_READY: Timespec = Timespec {
     tv_sec: 10,
     tv_nsec: 0,
 };
-
-/// The command of `fcntl` that chooses the signal for `O_ASYNC`. The `libc` crate lacks it.
-const F_SETSIG: c_int = 10;
 
 /// How the two processes are related.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,20 +134,4 @@ impl Companion {
         }
         Ok(())
     }
-}
-
-/// A copy of a descriptor that this process has inherited.
-pub fn copy_inherited(descriptor: RawFd) -> io::Result<OwnedFd> {
-    if !is_open(descriptor) {
-        return Err(io::Error::from_raw_os_error(libc::EBADF));
-    }
-    // SAFETY: the descriptor is open. It was inherited, so nothing here owns it or could close it.
-    unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()
-}
-
-/// Has the kernel send this process SIGCONT when the pipe's last writer is gone.
-pub fn continue_on_hangup(reader: impl AsFd) -> io::Result<()> {
-    // SAFETY: F_SETSIG takes an integer.
-    checked(unsafe { libc::fcntl(reader.as_fd().as_raw_fd(), F_SETSIG, libc::SIGCONT) })?;
-    super::signal_on_hangup(reader, std::process::id())
 }

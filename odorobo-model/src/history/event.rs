@@ -22,6 +22,7 @@ pub struct Event {
     #[serde(default)]
     pub at: Option<Timestamp>,
     /// How long after the VM's start it happened.
+    #[serde(default)]
     pub timestamp: Duration,
     source: String,
     #[serde(rename = "event")]

@@ -25,6 +25,9 @@ const FATAL_ERRORS: [&str; 7] = [
     "Error applying Landlock",
 ];
 
+/// On riscv64 the VMM takes KVM's report of a power-off for an error, which then has these words.
+const RISCV_POWER_OFF: &str = "SystemEvent(1,";
+
 /// The signals that a process gets for a fault of its own.
 const CRASH_SIGNALS: [&str; 7] = [
     "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP",
@@ -89,13 +92,7 @@ impl Sign {
             || message.ends_with("thread panicked")
             || message == "==== Possible seccomp violation ====";
         if is_fatal {
-            // On riscv64 the VMM takes KVM's report of a power-off for an error.
-            let is_power_off = message.contains("SystemEvent(1,");
-            return Some(if is_power_off {
-                Self::FinalPowerOff
-            } else {
-                Self::Failure
-            });
+            return Some(Self::Failure);
         }
         match message {
             "VM guest exit event" => Some(Self::PowerOff),
@@ -115,6 +112,8 @@ impl Sign {
 pub struct Evidence {
     /// The sign that explains the end, with its line's message.
     cause: Option<(Sign, String)>,
+    /// Whether the message of `cause` is a failure's, and may go on in the next line.
+    is_within_cause: bool,
     has_begun_to_exit: bool,
     has_exited_orderly: bool,
     has_departed: bool,
@@ -132,10 +131,13 @@ impl Evidence {
     /// Takes in the next line of the VMM's output.
     pub fn add_line(&mut self, line: &str) {
         let line = VmmLine::parse(line);
-        let Some(sign) = Sign::of(line) else {
-            if line.level.is_none() && !line.message.is_empty() {
-                self.last_words = Some(quote(line.message));
-            }
+        let sign = Sign::of(line);
+        if sign.is_none() && line.level.is_none() {
+            self.add_words(line.message);
+            return;
+        }
+        self.is_within_cause = false;
+        let Some(sign) = sign else {
             return;
         };
         let earlier = self.cause.as_ref().map(|(sign, _)| *sign);
@@ -146,9 +148,26 @@ impl Evidence {
             Sign::ExitIsOrderly => self.has_exited_orderly = true,
             // What follows the cause is only its consequence.
             _ if ends_the_vmm || self.has_begun_to_exit => {}
-            _ => self.cause = Some((sign, quote(line.message))),
+            _ => {
+                self.cause = Some((sign, quote(line.message)));
+                self.is_within_cause = sign == Sign::Failure;
+            }
         }
         self.has_begun_to_exit |= sign == Sign::ExitBegins;
+    }
+
+    /// Takes in a line that is not in the log's format.
+    fn add_words(&mut self, words: &str) {
+        if words.is_empty() {
+            return;
+        }
+        self.last_words = Some(quote(words));
+        self.is_within_cause &= words != "Stack backtrace:";
+        if self.is_within_cause
+            && let Some((_, message)) = &mut self.cause
+        {
+            *message = quote(&format!("{message} {words}"));
+        }
     }
 
     /// Takes in that the guest has moved to another VMM.
@@ -168,6 +187,12 @@ impl Evidence {
             return (ExitReason::Migrated, detail.to_owned());
         }
         if let Some((Sign::Failure, words)) = &self.cause {
+            if words.contains(RISCV_POWER_OFF) {
+                return (
+                    ExitReason::Poweroff,
+                    format!("the guest powered off ({words})"),
+                );
+            }
             return (ExitReason::Failed, words.clone());
         }
         match end {
@@ -231,7 +256,7 @@ mod tests {
     const GUEST_EXIT: &str = "INFO VM guest exit event";
     const REQUEST: &str = "INFO API request event: VmmShutdown";
     const ORDERLY: &str = "INFO Cloud Hypervisor exited successfully";
-    const VCPU: &str = "ERROR VCPU generated error: VcpuRun(InternalError)";
+    const VCPU: &str = "ERROR VCPU generated error: VcpuRun(Failed";
 
     /// A line that starts with a level is put in the VMM's format.
     fn exit_after(lines: &[&str], end: Option<ProcessEnd>) -> Exit {
@@ -254,13 +279,13 @@ mod tests {
     #[test]
     fn the_log_tells_apart_the_ends_with_code_0() {
         let departure = "INFO Event: source = vm event = migration-finished ";
-        let riscv_off = "ERROR VCPU generated error: Unexpected exit: SystemEvent(1, [0])";
-        let riscv_reset = "ERROR VCPU generated error: Unexpected exit: SystemEvent(2, [0])";
+        let riscv_off = "    Unexpected exit reason on vcpu run: SystemEvent(1, [0])";
+        let riscv_reset = "    Unexpected exit reason on vcpu run: SystemEvent(2, [0])";
         let cases: [(&[&str], _); 13] = [
             (&[GUEST_EXIT], Poweroff),
             (&["INFO VmExit::Shutdown", EXIT], Poweroff),
-            (&[riscv_off, EXIT], Poweroff),
-            (&[riscv_reset, EXIT], Failed),
+            (&[VCPU, "", "Caused by:", riscv_off, EXIT], Poweroff),
+            (&[VCPU, "", "Caused by:", riscv_reset, EXIT], Failed),
             (&[REQUEST], Stopped),
             (&[EXIT], Killed),
             (&[VCPU, EXIT], Failed),
@@ -302,8 +327,19 @@ mod tests {
 
     #[test]
     fn a_failure_has_the_first_of_the_vmms_own_words() {
-        let exit = exit_after(&[VCPU, "ERROR Fatal error: later"], None);
-        assert_eq!(exit.detail, "VCPU generated error: VcpuRun(InternalError)");
+        let lines = [
+            VCPU,
+            "",
+            "Caused by:",
+            "  InternalError",
+            "Stack backtrace:",
+            "0: main",
+        ];
+        let exit = exit_after(&[&lines[..], &["ERROR Fatal error: later"]].concat(), None);
+        assert_eq!(
+            exit.detail,
+            "VCPU generated error: VcpuRun(Failed Caused by: InternalError"
+        );
         let exit = exit_after(&["no such flag", ""], Some(ProcessEnd::Code(2)));
         assert_eq!(exit.detail, "the VMM exited with code 2 (no such flag)");
     }

@@ -42,7 +42,7 @@ fn a_wrong_field_is_refused_with_the_right_ones() {
     host.register("vm").ok();
     let cases = [
         ("", "write one of: api_version, desired, id, observed"),
-        ("observed.state", "in place of `state`, write one of: api_"),
+        ("observed.state", "in place of `state`, write one of: addr"),
         ("desired.storage.1", "an index below the list's length, 1"),
         ("id.text", "end the path before `text`"),
     ];

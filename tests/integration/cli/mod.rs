@@ -31,6 +31,7 @@ pub mod stopping;
 pub mod trial;
 pub mod truth;
 mod upgrade;
+pub mod watching;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
@@ -62,6 +63,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         trial::tests(),
         truth::tests(),
         upgrade::tests(),
+        watching::tests(),
     ]
     .concat()
 }

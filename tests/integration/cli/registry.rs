@@ -247,6 +247,7 @@ fn a_failed_start_leaves_the_registry_as_it_was() {
     host.manifest("old", "vsock: {guest_cid: 5}");
     host.register("old").ok();
     let before = state_contents(&host);
+    let logs_of_old = files_below(host.runtime());
     host.edit("old.yaml", "5", "6");
     host.manifest("new", "cloud_init: {}\nvsock: {}");
     host.script("refuses", "echo 'no such \x1b[2Jluck' >&2; exit 1");
@@ -269,6 +270,8 @@ fn a_failed_start_leaves_the_registry_as_it_was() {
         );
         assert_eq!(state_contents(&host), before);
     }
+    assert_eq!(files_below(host.runtime()), logs_of_old);
+    host.cli("rm old").ok();
     assert_no_runtime_files(&host);
 }
 

@@ -182,9 +182,10 @@ fn an_unplugged_seed_is_plugged_in_again() {
 fn a_vmm_without_a_vm_is_reported() {
     let host = Host::idle();
     host.manifest("vm", "boot: {kernel: tiny.elf, start: false}");
+    // The script's parent is the monitor, whose own is the command.
     host.script(
         "vmm",
-        r#"kill -INT $PPID; sleep 0.2; exec bin/cloud-hypervisor "$@""#,
+        r#"kill -INT $(cut -d ' ' -f 4 /proc/$PPID/stat); sleep 0.2; exec bin/cloud-hypervisor "$@""#,
     );
     let interrupted = host
         .command("env --default-signal=INT ch-odorobo run -d vm.yaml")

@@ -19,6 +19,8 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use odorobo_model::history::Timestamp;
+
 use crate::rig::{Host, fixtures, is_recording, programs};
 
 /// The only programs of the machine that are on `PATH`. With qemu-img, passt and cloud-init out of
@@ -35,7 +37,9 @@ const TOOLS: [&str; 9] = [
     "wc",
 ];
 
-const MACHINES_FIELDS: [&str; 2] = ["stamp", "location"];
+const MACHINES_FIELDS: [&str; 5] = ["stamp", "location", "pid", "started_at", "at"];
+/// The same for the rows of `info`.
+const MACHINES_ROWS: [&str; 2] = ["Pid ", "Started "];
 
 /// The starts of the lines that recording rewrites.
 const RECORDED: [&str; 3] = ["1|", "2|", "exit "];
@@ -178,10 +182,21 @@ fn without_machines_values(text: &str) -> String {
                     lines.find(|line| line.starts_with(&format!("{indent}}}")));
                 }
             }
-            _ => kept.push_str(line),
+            _ => kept.push_str(&without_pid_and_times(line)),
         }
     }
     kept
+}
+
+fn without_pid_and_times(line: &str) -> String {
+    if let Some(row) = MACHINES_ROWS.iter().find(|row| line.starts_with(*row)) {
+        return format!("{row}_\n");
+    }
+    let is_time = |word: &str| word.trim_end_matches(':').parse::<Timestamp>().is_ok();
+    let words = line
+        .split(' ')
+        .map(|word| if is_time(word) { "_" } else { word });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 fn with_prefix(prefix: &str, text: &str) -> String {

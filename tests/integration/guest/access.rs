@@ -46,7 +46,7 @@ fn every_command_reaches_debian_and_its_cloud_init_agrees_with_check() {
     payloads::compare_with_cloud_init(&host, "vm");
 
     host.cli("stop vm --timeout 20m").ok();
-    assert_has!(host.read("console.log"), "Power down");
+    assert_has!(host.cli("logs vm").ok(), "vm login:", "Power down");
 }
 
 /// Starts the VM `vm`, and waits for its agent and its sshd.

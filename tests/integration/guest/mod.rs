@@ -1,6 +1,7 @@
 //! Real guests under the QEMU stand-in, which needs no VMM to be installed.
 
 mod access;
+mod addresses;
 pub mod dns;
 mod first_job;
 mod fleet;
@@ -27,6 +28,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         seed::tests(),
         first_job::tests(),
         access::tests(),
+        addresses::tests(),
         dns::tests(),
     ]
     .concat()

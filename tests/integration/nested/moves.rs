@@ -79,9 +79,7 @@ pub fn migrate(source: &Host, target: &Host) {
         .arg(format!("destination_url=unix:{}", socket.display()))
         .ok();
     assert!(receiver.wait().success());
-    eventually("the source has ended", || {
-        source.observed("vm")["status"] == "stopped"
-    });
+    assert_eq!(source.await_exit("vm")["reason"], "migrated");
     source.cli("rm vm").ok();
 }
 
@@ -124,6 +122,7 @@ fn assert_resumed_and_reboots(host: &Host) {
     eventually("the guest has rebooted", || {
         describe_guest() == format!("#!/seed\n{CID}")
     });
+    host.await_logged("vm", "Restarting system");
     host.edit("vm.yaml", "#!/seed", "#!/edited");
     host.cli("apply vm.yaml --reboot=hard").ok();
     assert_eq!(describe_guest(), format!("#!/edited\n{CID}"));

@@ -13,6 +13,7 @@ pub mod image_server;
 mod limits;
 pub mod namespaces;
 mod needs;
+pub mod obedient_guest;
 mod outer;
 mod parallel;
 mod process;
@@ -27,6 +28,7 @@ pub mod tiny_guest;
 mod vms;
 mod wait;
 mod watchdog;
+mod watched;
 
 pub use command::Cmd;
 pub use environment::{

@@ -30,9 +30,14 @@ const FILE_HEADER_SIZE: u16 = 64;
 const PROGRAM_HEADER_SIZE: u16 = 56;
 const SEGMENT_COUNT: u16 = 2;
 
-/// The kernel's file: the ELF header, two program headers, the note that names the entry point, and
-/// the code.
+/// The kernel that greets and halts.
 pub fn elf() -> Vec<u8> {
+    elf_with(&CODE)
+}
+
+/// A kernel's file: the ELF header, two program headers, the note that names the entry point, and
+/// the code.
+pub(super) fn elf_with(code: &[u8]) -> Vec<u8> {
     let note = entry_point_note();
     let note_segment = Segment {
         kind: PT_NOTE,
@@ -47,7 +52,7 @@ pub fn elf() -> Vec<u8> {
         flags: PF_R | PF_X,
         offset: note_segment.offset + note_segment.size,
         address: CODE_ADDRESS.into(),
-        size: CODE.len() as u64,
+        size: code.len() as u64,
         alignment: 1,
     };
 
@@ -55,7 +60,7 @@ pub fn elf() -> Vec<u8> {
     file.extend(code_segment.program_header());
     file.extend(note_segment.program_header());
     file.extend(note);
-    file.extend(CODE);
+    file.extend(code);
     file
 }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod life_cycle;
+mod monitor;
 mod replies;
 mod slips;
 mod stock_flags;
@@ -11,6 +12,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
     [
         config::tests(),
         life_cycle::tests(),
+        monitor::tests(),
         replies::tests(),
         slips::tests(),
         stock_flags::tests(),

@@ -22,6 +22,7 @@ pub fn the_debs_and_the_unit_work_under_systemd() {
     the_vmm_is_confined(&guest);
     a_drop_in_makes_the_reload_live(&guest);
     a_restart_leaves_the_vm_with_its_unit(&guest);
+    a_failed_vcpu_is_restarted_and_a_power_off_is_not(&guest);
     a_reload_applies_with_the_credentials(&guest);
     an_upgrade_leaves_the_vm_running(&guest);
     a_stop_asks_the_guest_whatever_the_manifest_says(&guest);
@@ -131,6 +132,48 @@ fn a_restart_leaves_the_vm_with_its_unit(guest: &Guest) {
     assert_eq!(guest.run(&format!("systemctl is-active {UNIT}")), "active");
 }
 
+/// The stand-in takes SIGUSR1 for a vCPU that has failed, and exits with 0 as the VMM does.
+fn a_failed_vcpu_is_restarted_and_a_power_off_is_not(guest: &Guest) {
+    let drop_in = "/etc/systemd/system/odorobo-vm@.service.d/test.conf";
+    let await_state = |state: &str| {
+        format!("until [ $(systemctl show -P SubState {UNIT}) = {state} ]; do sleep 0.2; done")
+    };
+    let old_pid = guest.vmm_pid();
+    let log = guest.run_with_log(&format!(
+        "sed -i '/^Restart=no/s/^/#/' {drop_in}; systemctl daemon-reload
+         kill -USR1 {old_pid}
+         until [ $(systemctl show -P NRestarts {UNIT}) = 1 ]; do sleep 0.2; done
+         {}",
+        await_state("running")
+    ));
+    assert_has!(
+        log,
+        "ERROR:stand-in -- VCPU generated error",
+        "last exit: failed"
+    );
+    assert_eq!(guest.take_ending(), "exit-code exited 0");
+    assert_eq!(guest.observed()["last_exit"]["reason"], "failed");
+    assert_eq!(
+        guest.run("ch-odorobo logs web-1 --previous"),
+        "serial, boot 1"
+    );
+
+    guest.run(&format!(
+        r#"python3 -c 'import socket, sys
+api = socket.socket(socket.AF_UNIX)
+api.connect(sys.argv[1])
+api.send(b"PUT /api/v1/vm.power-button HTTP/1.1\r\n\r\n")
+api.recv(99)' /run/odorobo/vms/*/ch.sock
+         {}"#,
+        await_state("dead")
+    ));
+    assert_eq!(guest.take_ending(), "success exited 0");
+    assert_eq!(guest.observed()["last_exit"]["reason"], "poweroff");
+    guest.run(&format!(
+        "sed -i 's/^#//' {drop_in}; systemctl daemon-reload; systemctl start {UNIT}"
+    ));
+}
+
 fn a_reload_applies_with_the_credentials(guest: &Guest) {
     let edit_and_reload = |sed_script: &str| {
         guest.run_with_log(&format!(
@@ -181,7 +224,7 @@ fn a_stop_asks_the_guest_whatever_the_manifest_says(guest: &Guest) {
         "rm {MANIFEST}; systemctl stop {UNIT}; cp /kit/web-1.yaml {MANIFEST}"
     ));
     assert_eq!(guest.take_ending(), "success exited 0");
-    assert_eq!(guest.observed()["status"], "stopped");
+    assert_eq!(guest.observed()["last_exit"]["reason"], "stopped");
     assert_eq!(guest.run(find_staged_seeds), "");
 }
 
