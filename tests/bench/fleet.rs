@@ -1,8 +1,10 @@
 //! `sync` over a folder with nothing to change: against `ch-remote`, and as the folder grows.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use serde_json::Value;
 
 use crate::report::{self, Target};
 use crate::setup::{Bench, run};
@@ -81,38 +83,85 @@ pub fn measure_growth(bench: &Bench) {
     );
 }
 
-/// Without KVM, the idle stand-in plays the VMs. Both rivals then ask that.
+/// A folder of [`RUNNING_VMS`] VMs. They are stopped and removed when it is dropped, also after a
+/// failure.
+pub struct RunningFleet<'a> {
+    bench: &'a Bench,
+    name: &'static str,
+    vmm: PathBuf,
+    /// Without KVM, the idle stand-in plays the VMs.
+    pub has_kvm: bool,
+}
+
+impl<'a> RunningFleet<'a> {
+    pub fn start(bench: &'a Bench, name: &'static str, stock_vmm: &Path) -> Self {
+        let has_kvm = fs::File::options().write(true).open("/dev/kvm").is_ok();
+        let stand_in = std::env::current_exe()
+            .unwrap()
+            .with_file_name("qemu-stand-in");
+        let vmm = if has_kvm {
+            stock_vmm.to_owned()
+        } else {
+            stand_in
+        };
+        let fleet = Self {
+            bench,
+            name,
+            vmm,
+            has_kvm,
+        };
+        write_folder(name, RUNNING_VMS);
+        run(fleet.sync());
+        assert_is_unchanged(fleet.sync(), RUNNING_VMS);
+        fleet
+    }
+
+    pub fn command(&self, words: &str) -> Command {
+        let state = format!("state-{}", self.name);
+        let mut command = self.bench.command_with_state(words, Path::new(&state));
+        command
+            .env("ODOROBO_VMM", &self.vmm)
+            .env("ODOROBO_STAND_IN", "idle");
+        command
+    }
+
+    fn sync(&self) -> Command {
+        self.command(&format!("ch-odorobo sync {}", self.name))
+    }
+
+    /// What `list --json` has observed of each VM.
+    pub fn observed(&self) -> Vec<Value> {
+        let output = self
+            .command("ch-odorobo list --json")
+            .stdout(Stdio::piped())
+            .output();
+        let reports: Vec<Value> = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+        reports
+            .iter()
+            .map(|report| report["observed"].clone())
+            .collect()
+    }
+}
+
+impl Drop for RunningFleet<'_> {
+    fn drop(&mut self) {
+        for number in 0..RUNNING_VMS {
+            for verb in ["stop --force", "rm"] {
+                let words = format!("ch-odorobo {verb} {}/vm{number}.yaml", self.name);
+                // A VM that never started cannot be stopped.
+                let _ = self.command(&words).status();
+            }
+        }
+    }
+}
+
 pub fn measure_against_ch_remote(bench: &Bench) {
     let Some(stock_vmm) = vmm::find_or_report_skip() else {
         return;
     };
-    let has_kvm = fs::File::options().write(true).open("/dev/kvm").is_ok();
-    let stand_in = std::env::current_exe()
-        .unwrap()
-        .with_file_name("qemu-stand-in");
-    let sync = || {
-        let mut command =
-            bench.command_with_state("ch-odorobo sync running-fleet", Path::new("state-running"));
-        command.env("ODOROBO_VMM", if has_kvm { &stock_vmm } else { &stand_in });
-        command.env("ODOROBO_STAND_IN", "idle");
-        command
-    };
-    write_folder("running-fleet", RUNNING_VMS);
-    let _stopper = StopsAll(bench);
-    run(sync());
-    assert_is_unchanged(sync(), RUNNING_VMS);
-
-    let mut sockets = Vec::new();
-    for entry in fs::read_dir("state-running/registry/vms").unwrap() {
-        sockets.push(
-            bench
-                .runtime
-                .path()
-                .join("vms")
-                .join(entry.unwrap().file_name())
-                .join("ch.sock"),
-        );
-    }
+    let fleet = RunningFleet::start(bench, "running-fleet", &stock_vmm);
+    let socket_of = |observed: &Value| PathBuf::from(observed["api_socket"].as_str().unwrap());
+    let sockets: Vec<_> = fleet.observed().iter().map(socket_of).collect();
     let ch_remote = stock_vmm.with_file_name("ch-remote");
     let ask = |socket: &Path| {
         bench.command(&format!(
@@ -122,8 +171,8 @@ pub fn measure_against_ch_remote(bench: &Bench) {
         ))
     };
     let mut loop_of_info = || sockets.iter().map(|socket| time(ask(socket))).sum();
-    let [sync_time, loop_time] = medians(ROUNDS, [&mut || time(sync()), &mut loop_of_info]);
-    let measure = if has_kvm {
+    let [sync_time, loop_time] = medians(ROUNDS, [&mut || time(fleet.sync()), &mut loop_of_info]);
+    let measure = if fleet.has_kvm {
         "sync: 200 VMs / ch-remote info"
     } else {
         "sync: 200 stand-ins / ch-remote info"
@@ -137,20 +186,4 @@ fn assert_is_unchanged(mut sync: Command, count: usize) {
         String::from_utf8_lossy(&output.stdout),
         format!("{count} VMs: {count} unchanged\n")
     );
-}
-
-/// Ends the running VMs when it is dropped, also after a failure.
-struct StopsAll<'a>(&'a Bench);
-
-impl Drop for StopsAll<'_> {
-    fn drop(&mut self) {
-        for number in 0..RUNNING_VMS {
-            let stop = format!("ch-odorobo stop --force running-fleet/vm{number}.yaml");
-            // A VM that never started cannot be stopped.
-            let _ = self
-                .0
-                .command_with_state(&stop, Path::new("state-running"))
-                .status();
-        }
-    }
 }

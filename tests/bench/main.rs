@@ -7,6 +7,10 @@
 mod copy;
 mod fleet;
 mod memory;
+mod monitor;
+#[expect(dead_code, reason = "the tests use its other orders")]
+#[path = "../integration/rig/obedient_guest.rs"]
+mod obedient_guest;
 mod registry;
 mod report;
 mod restart;
@@ -22,7 +26,7 @@ use setup::Bench;
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("seed", seed::measure),
     ("restart", restart::measure),
     ("allocate", scale::measure_first_start),
@@ -30,6 +34,7 @@ const PARTS: [(&str, Part); 8] = [
     ("sync", fleet::measure_against_ch_remote),
     ("folder", fleet::measure_growth),
     ("memory", memory::measure),
+    ("monitor", monitor::measure),
     ("copy", copy::measure),
 ];
 

@@ -33,6 +33,15 @@ pub struct ConsolePort<'a> {
     next_guess: Deadline,
 }
 
+impl Machine {
+    /// A monitor that is killed leaves a dead socket at the console's path. This puts the VMM's back.
+    pub fn repair_console_socket(&self) {
+        if self.monitor().is_abandoned() {
+            hand_back_console(&self.record.launched.folder);
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Connection {
     /// The socket's time stamp, which tells it from a new one.
@@ -62,7 +71,7 @@ impl<'a> ConsolePort<'a> {
     pub fn reconnect(&mut self) -> bool {
         let folder = &self.machine.record.launched.folder;
         if !self.machine.monitor().is_held() {
-            hand_back_console(folder);
+            self.machine.repair_console_socket();
         } else if self.socket == folder.console_socket() && folder.monitor_socket().exists() {
             if self.has_had_monitor {
                 // A monitor that is ending has its lock for a moment longer.

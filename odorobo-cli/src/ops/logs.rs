@@ -70,7 +70,7 @@ impl<'a> KeptRun<'a> {
         let mut users_consoles = [flags.serial, flags.console].into_iter().flatten();
         let Some(console) = users_consoles.find(|console| console.mode != Some(ConsoleMode::Off))
         else {
-            if self.logs.vmm.exists() && self.logs.started_at().is_some() {
+            if self.has_had_monitor() {
                 let message = format!("the console of {name} was on a terminal, or off");
                 return Err(
                     Error::not_found(message).fix("start it with `ch-odorobo run --detach`")
@@ -103,7 +103,7 @@ impl<'a> KeptRun<'a> {
         // Each start empties the user's file.
         if let Some(users) = users.filter(|_| self.run == Run::Current) {
             logs.push(users);
-        } else if !self.logs.vmm.exists() {
+        } else if !self.has_had_monitor() {
             let message = "this run had no monitor, so the VMM's own events are not among these";
             warnings.push(Diagnostic::note(message).fix(START_WITH_MONITOR));
         }
@@ -114,6 +114,11 @@ impl<'a> KeptRun<'a> {
                 .collect(),
             started_at: self.logs.started_at(),
         }
+    }
+
+    /// An earlier release kept the VMM's output too, and did not note the start.
+    fn has_had_monitor(&self) -> bool {
+        self.logs.vmm.exists() && self.logs.started_at().is_some()
     }
 
     fn had_no_monitor(&self, what: &str) -> Error {

@@ -3,8 +3,8 @@
 //! It is two files. When the newer is full, it replaces the older, whose name ends in `.1`.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
@@ -39,12 +39,29 @@ impl Log {
         size_of(&self.older()) + size_of(&self.path)
     }
 
+    /// The last `count` bytes, or all if there are fewer.
+    pub fn tail(&self, count: usize) -> io::Result<Vec<u8>> {
+        let newer = tail_of(&self.path, count)?;
+        let mut bytes = tail_of(&self.older(), count - newer.len())?;
+        bytes.extend(newer);
+        Ok(bytes)
+    }
+
     /// Opens it for adding, and creates it if need be.
     pub fn writer(&self) -> io::Result<LogWriter> {
         Ok(LogWriter {
             file: self.open()?,
             log: self.clone(),
         })
+    }
+
+    /// Cuts the newer file to its limit, if it was written without one.
+    pub(super) fn shorten(&self) -> io::Result<()> {
+        let size = self.path.metadata().map_or(0, |file| file.len());
+        if size > self.file_limit as u64 {
+            fs::write(&self.path, self.tail(self.file_limit)?)?;
+        }
+        Ok(())
     }
 
     pub(super) fn older(&self) -> PathBuf {
@@ -58,6 +75,16 @@ impl Log {
         rustix::fs::fcntl_setfl(&file, OFlags::APPEND)?;
         Ok(file)
     }
+}
+
+fn tail_of(path: &Path, count: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(mut file) = files::if_present(File::open(path))? {
+        let start = file.metadata()?.len().saturating_sub(count as u64);
+        file.seek(SeekFrom::Start(start))?;
+        file.take(count as u64).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
 
 /// Adds to a log. Several processes may each have one for the same log.

@@ -1,9 +1,8 @@
 //! Reads a log from its oldest byte to its newest, while it is being written.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use super::bounded::Log;
 use crate::files;
@@ -23,24 +22,6 @@ impl Log {
             file: None,
         }
     }
-
-    /// The last `count` bytes, or all if there are fewer.
-    pub fn tail(&self, count: usize) -> io::Result<Vec<u8>> {
-        let newer = tail_of(&self.path, count)?;
-        let mut bytes = tail_of(&self.older(), count - newer.len())?;
-        bytes.extend(newer);
-        Ok(bytes)
-    }
-}
-
-fn tail_of(path: &Path, count: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(mut file) = files::if_present(File::open(path))? {
-        let start = file.metadata()?.len().saturating_sub(count as u64);
-        file.seek(SeekFrom::Start(start))?;
-        file.take(count as u64).read_to_end(&mut bytes)?;
-    }
-    Ok(bytes)
 }
 
 impl Read for LogReader {
@@ -99,6 +80,7 @@ impl LogReader {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::path::Path;
 
     use super::*;
 

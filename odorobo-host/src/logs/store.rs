@@ -91,6 +91,9 @@ impl Logs {
     /// start had its logs. No VMM and no monitor of the VM may be left.
     pub(crate) fn take_over(&self, earlier: &Self) -> Result<()> {
         earlier.keep_end_of_console_file()?;
+        // Earlier releases did not limit this file.
+        let vmm = earlier.current().vmm;
+        vmm.shorten().cannot_at("shorten", &vmm.path)?;
         // After a start that was killed here, the previous run is still the last that happened.
         if earlier.current().exists() {
             remove_run(&self.previous())?;

@@ -26,6 +26,9 @@ const HOW_TO_INSTALL: &str = "install a passt with vhost-user, from 2025 or late
 /// itself, and the second has a unique local prefix of our own.
 const DNS_RELAYS: [&str; 2] = ["169.254.0.53", "fd6f:646f:726f::53"];
 
+/// A guest can make passt warn. Its log stops at this size, so that it cannot fill the runtime folder.
+const MAX_LOG_BYTES: u64 = 32 << 10;
+
 impl Resource for &Passt {
     fn check(&self, context: &VmContext<'_>, _: &mut Vec<Diagnostic>) -> Result<()> {
         program(context.env).map_err(|error| error.at(self.place.clone()))?;
@@ -109,6 +112,7 @@ fn start(passt: &Passt, env: &Environment) -> Result<PipeWriter> {
         .stdin(reader.try_clone().cannot("create a pipe")?)
         .stdout(Stdio::null())
         .stderr(log);
+    sys::with_file_size_limit(&mut command, MAX_LOG_BYTES);
     sys::without_callers_descriptors(&mut command, &[]).cannot("run passt")?;
     let mut process = sys::in_new_session(&mut command)
         .spawn()

@@ -20,7 +20,9 @@ pub(crate) use locks::{
 pub(crate) use memory::map_for_reading;
 pub use note::{FRONT_END_NOTE, Note};
 pub use programs::{ending_with_this_thread, in_new_session};
-pub(crate) use programs::{in_child_process, pass_on, without_callers_descriptors};
+pub(crate) use programs::{
+    in_child_process, pass_on, with_file_size_limit, without_callers_descriptors,
+};
 pub(crate) use tap::{create_tap, persist_tap};
 
 /// Puts [`FRONT_END_NOTE`] in the program that calls this.

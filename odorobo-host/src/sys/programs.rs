@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal};
 
 use super::descriptors::descriptors_except;
 use super::locks::ProcessLock;
@@ -31,6 +31,23 @@ pub fn ending_with_this_thread(command: &mut Command) -> &mut Command {
     // SAFETY: between fork and exec the closure makes one system call. It neither allocates nor
     // locks.
     unsafe { command.pre_exec(ask_for_signal) }
+}
+
+/// Has the program's writes fail where they would make a file larger than `bytes`.
+pub(crate) fn with_file_size_limit(command: &mut Command, bytes: u64) {
+    let set_limit = move || {
+        let limit = Rlimit {
+            current: Some(bytes),
+            maximum: Some(bytes),
+        };
+        rustix::process::setrlimit(Resource::Fsize, limit)?;
+        // SAFETY: no handler is installed. The signal would otherwise end the program at the limit.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor
+    // locks.
+    unsafe { command.pre_exec(set_limit) };
 }
 
 /// Keeps the program from inheriting what our own caller has left open, but for the standard three

@@ -42,7 +42,10 @@ impl Sighting {
                 record,
             };
             let mut answer = ask_vmm(&machine);
-            if let Ok(answer) = &mut answer {
+            if let Ok(answer) = &mut answer
+                && answer.vmm.is_up()
+            {
+                machine.repair_console_socket();
                 answer.guest_addresses = ask_guest(&machine, &answer.vmm, patience);
             }
             (machine, answer)

@@ -34,7 +34,7 @@ fn addresses_come_from_the_manifest_or_from_a_guest_that_is_not_waited_for() {
     assert_eq!(listed(&host), json!(["192.0.2.11"]));
 
     let (sender, requests) = mpsc::channel();
-    let _agent = mock::agent(&socket, move |request, mut client| {
+    let agent = mock::agent(&socket, move |request, mut client| {
         sender.send(request["execute"].clone()).unwrap();
         let nic = json!({
             "hardware-address": "02:00:00:00:00:0a",
@@ -57,6 +57,7 @@ fn addresses_come_from_the_manifest_or_from_a_guest_that_is_not_waited_for() {
     assert_eq!(listed(&host), json!(["192.0.2.11", "198.51.100.7"]));
     assert!(requests.try_recv().is_err());
 
+    drop(agent);
     host.cli("stop --force vm").ok();
     assert_eq!(listed(&host), json!(["192.0.2.11"]));
     host.cli("run --detach vm.yaml").ok();

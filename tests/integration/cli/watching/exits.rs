@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{print, running, start};
 use crate::cli::inspect::vm_id;
+use crate::cli::mock;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test};
 
@@ -91,6 +92,7 @@ fn each_way_to_end_has_its_reason() {
 
 fn info_doctor_and_wait_show_a_failure_with_the_consoles_last_lines() {
     let host = running("cloud_init: {}\nvsock: {agent: {}}");
+    let no_agent = mock::serve(&host.socket("vm", "vsock"), |_| Ok(()));
     let lines: String = (1..=30)
         .map(|number| format!("line {number}.\r\n"))
         .collect();
@@ -111,6 +113,7 @@ fn info_doctor_and_wait_show_a_failure_with_the_consoles_last_lines() {
         host.cli("doctor vm").fails(),
     ];
     // A failure is still shown once the VM runs again, as it does under its unit.
+    drop(no_agent);
     start(&host);
     outputs.push(host.cli("info vm").ok());
     for output in outputs {
@@ -118,7 +121,7 @@ fn info_doctor_and_wait_show_a_failure_with_the_consoles_last_lines() {
             output,
             "failed at 2",
             "VCPU generated error",
-            "line 21.",
+            "line 22.",
             "line 30."
         );
         assert!(!output.contains("line 20."), "{output}");

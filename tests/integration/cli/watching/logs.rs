@@ -25,6 +25,7 @@ pub fn tests() -> Vec<Test> {
         a_console_in_a_file_is_followed_and_kept_short,
         the_console_reaches_a_disk_only_if_the_user_asks,
         a_log_that_is_not_kept_is_explained,
+        an_earlier_releases_log_shows_a_failure_and_is_cut_at_the_next_start,
     ]
 }
 
@@ -312,4 +313,27 @@ fn a_log_that_is_not_kept_is_explained() {
         "ODOROBO_LOG_DIR"
     );
     host.cli("logs vm --vmm --events").exits(2);
+}
+
+fn an_earlier_releases_log_shows_a_failure_and_is_cut_at_the_next_start() {
+    let host = Host::idle();
+    host.manifest("vm", "");
+    host.register("vm").ok();
+    let folder = host.vm_folder("vm");
+    fs::remove_file(folder.join("start.json")).unwrap();
+    let failure = "cloud-hypervisor: 1s: <vcpu0> ERROR:cpu.rs:1 -- VCPU generated error: X\r\n";
+    let warnings = format!("{}\n", "warning ".repeat(100)).repeat(3000);
+    fs::write(folder.join("vmm.log"), warnings + failure).unwrap();
+    assert_eq!(host.await_exit("vm")["reason"], "failed");
+    assert_has!(
+        host.cli("logs vm --events").exits(0).stderr,
+        "had no monitor"
+    );
+
+    start(&host);
+    assert_eq!(
+        host.observed("vm")["last_exit"]["detail"],
+        "VCPU generated error: X"
+    );
+    assert!(room_taken(host.runtime()) < MIB);
 }

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         a_vm_outlives_its_monitor_and_keeps_its_console,
         a_monitor_never_outlives_its_vmm_even_if_it_is_stopped,
         a_monitor_holds_nothing_of_the_vms_or_of_its_callers,
+        info_gives_a_killed_monitors_socket_back_to_the_vmm,
         console_starts_with_recent_output_and_leaves_with_its_reader,
         another_program_gets_what_no_client_has_seen,
     ]
@@ -91,6 +92,16 @@ fn a_monitor_holds_nothing_of_the_vms_or_of_its_callers() {
     for name in ["callers", "lease", "sockets.lock", "seed"] {
         assert!(!open.contains(name), "{open}");
     }
+}
+
+fn info_gives_a_killed_monitors_socket_back_to_the_vmm() {
+    let host = running("");
+    let monitor = host.monitor_of("vm");
+    monitor.signal(Signal::KILL);
+    monitor.await_end();
+    // This asks `info` for the socket's path.
+    let mut other = BufReader::new(host.type_at_console("vm", "")).lines();
+    assert_eq!(other.next().unwrap().unwrap(), "serial, boot 1");
 }
 
 fn console_starts_with_recent_output_and_leaves_with_its_reader() {
