@@ -205,6 +205,12 @@ fn passt_ends_with_the_vmm() {
     let error = TcpListener::bind("127.0.0.1:8080").unwrap_err();
     assert_eq!(error.kind(), ErrorKind::AddrInUse);
     TcpListener::bind("192.0.2.10:8080").unwrap();
+    // passt is the VMM's child. This limit keeps its log from filling the runtime folder.
+    let pid = vmm.0.id();
+    let passt = host.read(&format!("/proc/{pid}/task/{pid}/children"));
+    let limits = host.read(&format!("/proc/{}/limits", passt.trim()));
+    let file_size = limits.lines().find(|line| line.starts_with("Max file size"));
+    assert_has!(file_size.unwrap(), " 32768 ");
     drop(vmm);
     eventually("passt has let go of its port", || {
         TcpListener::bind("127.0.0.1:8080").is_ok()
