@@ -11,7 +11,7 @@ use odorobo_model::manifest::Status;
 
 use super::json_field;
 use super::shared::{AdoptFlag, succeeds_if};
-use crate::ops::status::{self, DiskSummary, NicSummary, Patience, VmReport};
+use crate::ops::status::{self, Detail, DiskSummary, NicSummary, Patience, VmReport};
 use crate::output::{self, cell};
 
 /// How long the guest has to tell its addresses.
@@ -34,8 +34,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.adopt.naming(&self.vm);
-        let report =
-            output::with_warnings(|warnings| status::one(vm, self.patience(), env, warnings))?;
+        let detail = Detail::Full(self.patience());
+        let report = output::with_warnings(|warnings| status::one(vm, detail, env, warnings))?;
         output::diagnostics(report.warning().as_slice());
         if let Some(path) = &self.field {
             json_field::print(&report, path)?;

@@ -209,7 +209,9 @@ fn passt_ends_with_the_vmm() {
     let pid = vmm.0.id();
     let passt = host.read(&format!("/proc/{pid}/task/{pid}/children"));
     let limits = host.read(&format!("/proc/{}/limits", passt.trim()));
-    let file_size = limits.lines().find(|line| line.starts_with("Max file size"));
+    let file_size = limits
+        .lines()
+        .find(|line| line.starts_with("Max file size"));
     assert_has!(file_size.unwrap(), " 32768 ");
     drop(vmm);
     eventually("passt has let go of its port", || {

@@ -9,7 +9,7 @@ use odorobo_model::diagnostic::Result;
 
 use super::{narrow, wide};
 use crate::commands::shared::LabelFlags;
-use crate::ops::status::{self, Patience};
+use crate::ops::status::{self, Detail, Patience};
 use crate::output;
 
 /// All guests together have this long to tell their addresses.
@@ -30,12 +30,12 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let is_wide = !self.json && (self.wide || !output::is_terminal());
-        let patience = if is_wide {
-            Patience::None
+        let detail = if is_wide {
+            Detail::Brief
         } else {
-            Patience::Little(Deadline::after(TIME_FOR_GUESTS))
+            Detail::Full(Patience::Little(Deadline::after(TIME_FOR_GUESTS)))
         };
-        let mut reports = status::all(patience, env)?;
+        let mut reports = status::all(detail, env)?;
         reports.retain(|report| report.has_labels(&self.labels.labels));
         for report in &reports {
             output::diagnostics(report.warning().as_slice());

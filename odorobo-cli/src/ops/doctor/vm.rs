@@ -10,7 +10,7 @@ use super::history::{check_events, check_exit, check_monitor};
 use super::manifest::check_manifest;
 use crate::guest::cloud_init::{CloudInitStatus, State};
 use crate::machine::{Machine, Named};
-use crate::ops::status::{Patience, SeedDigests, VmReport};
+use crate::ops::status::{Detail, Patience, SeedDigests, VmReport};
 
 pub fn check_vm(
     vm: Named<'_>,
@@ -18,8 +18,8 @@ pub fn check_vm(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Check>> {
     let machine = Machine::find(vm, env, warnings)?;
-    let Some(report) = VmReport::of(&machine.registry, machine.record.id, Patience::None, env)
-    else {
+    let detail = Detail::Full(Patience::None);
+    let Some(report) = VmReport::of(&machine.registry, machine.record.id, detail, env) else {
         return Err(Error::not_found(format!("{} has been removed", vm.given)));
     };
     let observed = &report.observed;

@@ -9,4 +9,5 @@ mod survey;
 pub use addresses::Patience;
 pub use hardware::{DiskSummary, NicSummary};
 pub use report::{SeedDigests, UNKNOWN_EDITS, VmReport};
+pub use sighting::Detail;
 pub use survey::{all, one};

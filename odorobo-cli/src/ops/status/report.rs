@@ -16,9 +16,9 @@ use odorobo_model::spec::{EffectiveDesired, desired_json};
 use odorobo_model::values::{Cid, Digest, VmId};
 use serde::{Serialize, Serializer};
 
-use super::addresses::{self, Patience};
+use super::addresses;
 use super::hardware::Hardware;
-use super::sighting::{Sighting, VmmAnswer};
+use super::sighting::{Detail, Sighting, VmmAnswer};
 use crate::machine::{Fault, Machine, Vmm, last_lines_of};
 use crate::ops::edits::{CurrentManifest, Edit, Pending, pending_while_stopped};
 use crate::ops::labels::{self, Label};
@@ -105,16 +105,8 @@ fn serialize_state<S: Serializer>(
 
 impl VmReport {
     /// A fault becomes part of the report. Only an entry with no record has no report.
-    pub fn of(
-        registry: &Registry,
-        id: VmId,
-        patience: Patience,
-        env: &Environment,
-    ) -> Option<Self> {
-        Some(Self::of_sighting(
-            Sighting::of(registry, id, patience)?,
-            env,
-        ))
+    pub fn of(registry: &Registry, id: VmId, detail: Detail, env: &Environment) -> Option<Self> {
+        Some(Self::of_sighting(Sighting::of(registry, id, detail)?, env))
     }
 
     pub(super) fn of_sighting(sighting: Sighting, env: &Environment) -> Self {
@@ -125,7 +117,12 @@ impl VmReport {
             observed: Observation::default(),
         };
         match sighting.found {
-            Ok((machine, answer)) => report.fill_in(&machine, answer, env),
+            Ok((machine, answer)) => {
+                report.fill_in(&machine, answer, env);
+                if let Detail::Full(_) = sighting.detail {
+                    report.observed.add_history(&machine);
+                }
+            }
             Err(error) => report.observed.fail(Status::Error, &error),
         }
         report
@@ -141,8 +138,6 @@ impl VmReport {
         self.observed = Observation::from_record(record, &manifest);
         let vmm = answer.as_ref().ok().map(|answer| &answer.vmm);
         self.observed.hardware = Hardware::of(record, vmm.and_then(Vmm::info));
-        self.observed
-            .add_history(machine, !matches!(vmm, Some(Vmm::Absent)));
         match answer {
             Ok(VmmAnswer {
                 vmm,
@@ -277,8 +272,8 @@ impl Observation {
         }
     }
 
-    fn add_history(&mut self, machine: &Machine, is_running: bool) {
-        if !is_running {
+    fn add_history(&mut self, machine: &Machine) {
+        if self.status == Status::Stopped {
             self.last_exit = Some(machine.exit());
             self.console_at_exit = Some(machine.logs().current_console());
             return;

@@ -16,8 +16,17 @@ use crate::machine::{Fault, Machine, Vmm};
 /// How long a VMM has to answer before it counts as stuck.
 const ANSWER_SECONDS: u64 = 3;
 
+/// How much a report is to have.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    /// No log is read, and no guest is asked. That leaves out the pid, the times and the last exit.
+    Brief,
+    Full(Patience),
+}
+
 pub struct Sighting {
     pub id: VmId,
+    pub detail: Detail,
     /// The error is that of a record that cannot be read.
     pub found: Result<(Machine, Result<VmmAnswer>)>,
 }
@@ -31,7 +40,7 @@ pub struct VmmAnswer {
 
 impl Sighting {
     /// Returns `None` for an entry with no record, as a crash leaves it.
-    pub fn of(registry: &Registry, id: VmId, patience: Patience) -> Option<Self> {
+    pub fn of(registry: &Registry, id: VmId, detail: Detail) -> Option<Self> {
         let record = registry
             .read(id)
             .and_then(Stored::into_result)
@@ -46,11 +55,13 @@ impl Sighting {
                 && answer.vmm.is_up()
             {
                 machine.repair_console_socket();
-                answer.guest_addresses = ask_guest(&machine, &answer.vmm, patience);
+                if let Detail::Full(patience) = detail {
+                    answer.guest_addresses = ask_guest(&machine, &answer.vmm, patience);
+                }
             }
             (machine, answer)
         });
-        Some(Self { id, found })
+        Some(Self { id, detail, found })
     }
 }
 

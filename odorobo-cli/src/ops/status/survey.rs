@@ -7,9 +7,8 @@ use odorobo_host::env::Environment;
 use odorobo_host::registry::Registry;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 
-use super::addresses::Patience;
 use super::report::VmReport;
-use super::sighting::Sighting;
+use super::sighting::{Detail, Sighting};
 use crate::machine::{self, Named};
 
 /// How many VMMs are asked at once, so that the delays of stuck ones do not add up.
@@ -18,13 +17,13 @@ const MAX_THREADS: usize = 64;
 /// Reports on the VM that the user names.
 pub fn one(
     vm: Named<'_>,
-    patience: Patience,
+    detail: Detail,
     env: &Environment,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<VmReport> {
     let registry = Registry::open(&env.dirs()?)?;
     let id = machine::resolve(&registry, vm, env, warnings)?;
-    VmReport::of(&registry, id, patience, env).ok_or_else(|| {
+    VmReport::of(&registry, id, detail, env).ok_or_else(|| {
         Error::not_found(format!(
             "{id} has no record: its first start, or its removal, has not finished"
         ))
@@ -32,7 +31,7 @@ pub fn one(
 }
 
 /// Reports on every VM, in the order of their names.
-pub fn all(patience: Patience, env: &Environment) -> Result<Vec<VmReport>> {
+pub fn all(detail: Detail, env: &Environment) -> Result<Vec<VmReport>> {
     let registry = Registry::open(&env.dirs()?)?;
     let (running, stopped): (Vec<_>, Vec<_>) = registry
         .ids()?
@@ -44,7 +43,7 @@ pub fn all(patience: Patience, env: &Environment) -> Result<Vec<VmReport>> {
     let drain_queue = || {
         let mut sightings = Vec::new();
         while let Some(id) = next_running() {
-            sightings.extend(Sighting::of(&registry, id, patience));
+            sightings.extend(Sighting::of(&registry, id, detail));
         }
         sightings
     };
@@ -60,7 +59,7 @@ pub fn all(patience: Patience, env: &Environment) -> Result<Vec<VmReport>> {
         reports.extend(
             stopped
                 .into_iter()
-                .filter_map(|id| VmReport::of(&registry, id, Patience::None, env)),
+                .filter_map(|id| VmReport::of(&registry, id, detail, env)),
         );
         // If spawning has failed, this thread drains the queue.
         let mut sightings = drain_queue();
