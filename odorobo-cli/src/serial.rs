@@ -1,10 +1,12 @@
-//! A connection to the socket of a guest's serial port, which steers around two faults of the VMM.
+//! A connection to the socket of a guest's serial port, which steers around three faults of the VMM.
 //!
 //! - What did not fit into the socket stays in the VMM until the guest next prints, or until a client
 //!   connects. The socket holds about 278 bytes, since the VMM sends each by itself. So a connection
 //!   that was full and has gone quiet is made anew, until nothing is left.
+//! - When a client closes, the guest reads a NUL byte, which a boot loader takes for a key. So the
+//!   old connection stays open until the VMM has evicted it for the new one.
 //! - A client that closes with unread data ends the console until the next boot. So a connection is
-//!   always half-closed first, and read to its end.
+//!   always read to its end.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -15,6 +17,7 @@ use std::time::Duration;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::stream::connect_now;
+use odorobo_host::sys;
 use rustix::event::{PollFd, PollFlags};
 
 /// A read of this many bytes may have emptied a socket that was full.
@@ -39,18 +42,13 @@ pub struct SerialConnection {
     /// Where to connect anew. A monitor holds nothing back, so a connection to one has no path.
     vmm_socket: Option<PathBuf>,
     stream: UnixStream,
+    /// The connection before `stream`, until its end has been read.
+    replaced: Option<UnixStream>,
     /// What has been typed, and has not fitted into the socket yet.
     unsent: Vec<u8>,
-    state: State,
-    is_new_until: Deadline,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Open,
     /// The VMM may be holding output back. The connection is made anew if none comes by then.
-    WasFull(Deadline),
-    HalfClosed,
+    renewal: Option<Deadline>,
+    is_new_until: Deadline,
 }
 
 impl SerialConnection {
@@ -67,70 +65,73 @@ impl SerialConnection {
         Ok(Self {
             vmm_socket: None,
             stream,
+            replaced: None,
             unsent: Vec::new(),
-            state: State::Open,
+            renewal: None,
             is_new_until: Deadline::after(QUIET),
         })
     }
 
     /// What to wait for before the next [`read`](Self::read) and [`flush`](Self::flush).
     pub fn to_poll(&self) -> PollFd<'_> {
-        let mut flags = PollFlags::IN;
-        if !self.unsent.is_empty() && self.state != State::HalfClosed {
-            flags |= PollFlags::OUT;
+        if let Some(replaced) = &self.replaced {
+            return PollFd::new(replaced, PollFlags::IN);
         }
+        let mut flags = PollFlags::IN;
+        flags.set(PollFlags::OUT, !self.unsent.is_empty());
         PollFd::new(&self.stream, flags)
     }
 
     /// When the next [`read`](Self::read) is due even if nothing has come.
     pub fn deadline(&self) -> Option<Deadline> {
-        match self.state {
-            State::WasFull(deadline) => Some(deadline),
-            State::Open | State::HalfClosed => None,
-        }
+        self.renewal
     }
 
     pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Received<'a> {
+        if let Some(replaced) = &mut self.replaced {
+            match replaced.read(buffer) {
+                Ok(count @ 1..) => return Received::Output(&buffer[..count]),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Received::Nothing,
+                Ok(_) | Err(_) => self.replaced = None,
+            }
+        }
         match self.stream.read(buffer) {
             Ok(count @ 1..) => {
                 self.note_output(count);
                 Received::Output(&buffer[..count])
             }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                if self.deadline().is_some_and(Deadline::has_passed) {
-                    self.half_close();
-                }
-                Received::Nothing
-            }
-            Ok(_) | Err(_) if self.state == State::HalfClosed => self.renew(),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.renew_if_due(),
             Ok(_) | Err(_) => Received::Closed,
         }
     }
 
     fn note_output(&mut self, count: usize) {
-        if self.state == State::HalfClosed || self.vmm_socket.is_none() {
-            return;
-        }
-        self.state = if count < FULL_READ {
-            State::Open
+        self.renewal = if count < FULL_READ || self.vmm_socket.is_none() {
+            None
         } else if self.is_new_until.has_passed() {
-            State::WasFull(Deadline::after(QUIET))
+            Some(Deadline::after(QUIET))
         } else {
-            State::WasFull(Deadline::after(QUIET_WHILE_CATCHING_UP))
+            Some(Deadline::after(QUIET_WHILE_CATCHING_UP))
         };
     }
 
-    fn half_close(&mut self) {
-        let _ = self.stream.shutdown(Shutdown::Write);
-        self.state = State::HalfClosed;
-    }
-
-    fn renew(&mut self) -> Received<'static> {
-        let Some(Ok(mut renewed)) = self.vmm_socket.as_deref().map(Self::to_vmm) else {
-            return Received::Closed;
+    fn renew_if_due(&mut self) -> Received<'static> {
+        if !self.renewal.is_some_and(Deadline::has_passed) {
+            return Received::Nothing;
+        }
+        // The VMM drops what it has not read of a client that it evicts.
+        if sys::has_unread_output(&self.stream) {
+            self.renewal = Some(Deadline::after(QUIET));
+            return Received::Nothing;
+        }
+        self.renewal = None;
+        // If the socket has gone, this connection is about to close too.
+        let Some(Ok(renewed)) = self.vmm_socket.as_deref().map(Self::to_vmm) else {
+            return Received::Nothing;
         };
-        renewed.unsent = std::mem::take(&mut self.unsent);
-        *self = renewed;
+        let earlier = std::mem::replace(self, renewed);
+        self.replaced = Some(earlier.stream);
+        self.unsent = earlier.unsent;
         Received::Renewed
     }
 
@@ -145,7 +146,7 @@ impl SerialConnection {
     }
 
     pub fn flush(&mut self) {
-        if self.unsent.is_empty() || self.state == State::HalfClosed {
+        if self.unsent.is_empty() {
             return;
         }
         match self.stream.write(&self.unsent) {
@@ -160,15 +161,17 @@ impl SerialConnection {
     /// second at most.
     pub fn close(mut self, mut show: impl FnMut(&[u8])) {
         self.flush();
-        self.half_close();
+        let _ = self.stream.shutdown(Shutdown::Write);
         let deadline = Deadline::in_seconds(1);
-        let _ = self.stream.set_nonblocking(false);
         let mut buffer = [0; 4096];
-        while let Ok(left) = deadline.remaining()
-            && self.stream.set_read_timeout(Some(left)).is_ok()
-            && let Ok(count @ 1..) = self.stream.read(&mut buffer)
-        {
-            show(&buffer[..count]);
+        for mut stream in self.replaced.into_iter().chain([self.stream]) {
+            let _ = stream.set_nonblocking(false);
+            while let Ok(left) = deadline.remaining()
+                && stream.set_read_timeout(Some(left)).is_ok()
+                && let Ok(count @ 1..) = stream.read(&mut buffer)
+            {
+                show(&buffer[..count]);
+            }
         }
     }
 }

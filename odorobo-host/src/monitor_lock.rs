@@ -1,10 +1,10 @@
 //! The lock by which others know that a VM's monitor lives, and the files that a monitor leaves.
 
-use std::fs::File;
+use std::fs::{self, File};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::plan::VmFolder;
-use rustix::process::{Signal, pidfd_send_signal};
+use rustix::process::{Pid, Signal, pidfd_send_signal};
 
 use crate::deadline::Deadline;
 use crate::files;
@@ -53,6 +53,13 @@ impl MonitorLock {
     /// Whether the last start had a monitor, which has ended since.
     pub fn is_abandoned(&self) -> bool {
         self.lock.path.exists() && !self.is_held()
+    }
+
+    /// The id of the monitor's process, if a signal has stopped that.
+    pub fn stopped_process(&self) -> Option<Pid> {
+        let pid = self.lock.pid()?;
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.contains("\nState:\tT").then_some(pid)
     }
 
     /// Gives the monitor of a VMM that has ended the time to finish its logs. Returns whether it has.

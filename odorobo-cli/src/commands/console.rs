@@ -10,6 +10,7 @@ use odorobo_model::diagnostic::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use super::shared::{AdoptFlag, find_running};
+use crate::machine::MonitorTrouble;
 use crate::ops::console::{self, Ending, Terminal};
 use crate::output::{self, RawTerminal};
 
@@ -25,6 +26,9 @@ impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let machine = find_running(self.adopt.naming(&self.vm), env)?;
         let socket = console::find_socket(&machine)?;
+        if let Some(trouble @ MonitorTrouble::Stopped(_)) = machine.monitor_trouble() {
+            output::diagnostics(&[trouble.warning(machine.name())]);
+        }
         // A signal must not end the process before the terminal is restored.
         let signalled = Arc::new(AtomicBool::new(false));
         for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {

@@ -75,7 +75,7 @@ impl Args {
         }
     }
 
-    fn show_text(&self, run: &KeptRun<'_>, mut log: Follower) -> Result<()> {
+    fn show_text(&self, run: &KeptRun<'_>, mut log: Follower<'_>) -> Result<()> {
         if self.raw {
             return self.repeat(run, || log.read(output::bytes_while_read));
         }
@@ -104,7 +104,7 @@ impl Args {
         }
     }
 
-    fn show_events(&self, run: &KeptRun<'_>, mut events: EventFollower) -> Result<()> {
+    fn show_events(&self, run: &KeptRun<'_>, mut events: EventFollower<'_>) -> Result<()> {
         self.repeat(run, || {
             let mut text = String::new();
             for event in events.read()? {

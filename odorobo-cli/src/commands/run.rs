@@ -21,7 +21,7 @@ pub struct Args {
     /// Leave the VMM in the background, and return once the VM runs
     #[arg(short, long)]
     detach: bool,
-    /// Keep the VM's logs and its exit, as --detach does, with the VMM in the foreground
+    /// Keep the VM's logs and its exit with the VMM in the foreground. A console on the terminal is not logged
     #[arg(long, conflicts_with = "detach")]
     monitor: bool,
 }

@@ -7,6 +7,7 @@ use odorobo_host::monitor_lock::MonitorLock;
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::history::{Event, Exit, ProcessEnd, Step, Timestamp};
 use odorobo_model::manifest::ExitReason;
+use rustix::process::Pid;
 
 use super::handle::Machine;
 use super::process_use::ProcessUse;
@@ -18,6 +19,36 @@ const MAX_LINE_CHARACTERS: usize = 200;
 /// The lines are looked for within this many bytes.
 const TAIL_BYTES: usize = 16 << 10;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MonitorTrouble {
+    Ended,
+    /// A signal has stopped this process.
+    Stopped(Pid),
+}
+
+impl MonitorTrouble {
+    /// What to say of the monitor, as in "it has ended".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Ended => "has ended, so the rest of this run is not logged",
+            Self::Stopped(_) => "is stopped by a signal, so the logs and the console wait for it",
+        }
+    }
+
+    pub fn fix(self) -> String {
+        match self {
+            Self::Ended => {
+                "the VM is unharmed; restart it when it suits, which gives it a new monitor".into()
+            }
+            Self::Stopped(pid) => format!("`kill -CONT {pid}` continues it"),
+        }
+    }
+
+    pub fn warning(self, name: &str) -> Diagnostic {
+        Diagnostic::warning(format!("the monitor of {name} {}", self.describe())).fix(self.fix())
+    }
+}
+
 impl Machine {
     pub fn logs(&self) -> Logs {
         Logs::of(&self.record)
@@ -25,6 +56,16 @@ impl Machine {
 
     pub fn monitor(&self) -> MonitorLock {
         MonitorLock::of(&self.record.launched.folder)
+    }
+
+    /// Why the monitor of a running VM does no work, if it has one that does none.
+    pub fn monitor_trouble(&self) -> Option<MonitorTrouble> {
+        if self.monitor().is_abandoned() {
+            return Some(MonitorTrouble::Ended);
+        }
+        self.monitor()
+            .stopped_process()
+            .map(MonitorTrouble::Stopped)
     }
 
     /// The files to which the last start's flags have sent the VMM's log and its events.
@@ -107,10 +148,16 @@ impl Machine {
         if matches!(self.is_running(), Ok(false)) {
             notes.push(Diagnostic::note(format!("last exit: {}", self.exit())));
         }
-        for line in last_lines_of(&self.logs().current_console()) {
+        for line in self.whole_console().iter().flat_map(last_lines_of) {
             notes.push(Diagnostic::note(format!("console: {line}")));
         }
         notes
+    }
+
+    /// The console of the current run, unless its monitor has ended early and so missed the last lines.
+    pub fn whole_console(&self) -> Option<Log> {
+        let is_cut_off = self.logs().current().is_unfinished() && !self.monitor().is_held();
+        (!is_cut_off).then(|| self.logs().current_console())
     }
 }
 

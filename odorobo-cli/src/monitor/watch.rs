@@ -36,6 +36,7 @@ pub fn watch(orders: &Orders, repeat: fn(&[u8])) -> Result<Option<i32>> {
     let status = monitor.vmm_status();
     let run = monitor.finish(vmm_has_ended);
     if vmm_has_ended {
+        let _ = run.note_finished();
         let end = status.and_then(process_end);
         let exit = run.explain_exit(&orders.users_logs, end.as_ref(), Some(at));
         run.note_exit(&exit).cannot("note how the VMM has ended")?;
@@ -87,6 +88,8 @@ impl Monitor {
 
         let logs = Logs::new(&orders.folder, orders.log_folder.as_deref());
         let run = logs.current();
+        // A full filesystem costs the logs, and not the monitor's other work.
+        let _ = run.note_unfinished();
         let output = copy_inherited(numbers.output)?;
         let mut monitor = Self {
             vmm: rustix::stdio::stdin().try_clone_to_owned()?,

@@ -55,6 +55,10 @@ pub fn find_socket(machine: &Machine) -> Result<PathBuf> {
     if let Some(socket) = socket {
         return Ok(socket.to_owned());
     }
+    let message = format!("the serial port of {} is not on a socket", machine.name());
+    if let Some(flag) = machine.console_flag() {
+        return Err(Error::guest(format!("{message}: {}", flag.effect())).fix(flag.fix()));
+    }
     let fix = match vmm
         .config()
         .and_then(|config| config.console.as_ref()?.file.as_ref())
@@ -65,11 +69,7 @@ pub fn find_socket(machine: &Machine) -> Result<PathBuf> {
         ),
         None => "use the terminal that started it; after `run --detach` it is on a socket".into(),
     };
-    Err(Error::guest(format!(
-        "the serial port of {} is not on a socket",
-        machine.name()
-    ))
-    .fix(fix))
+    Err(Error::guest(message).fix(fix))
 }
 
 /// Relays until the session ends.

@@ -3,7 +3,6 @@
 use std::io::Read;
 
 use odorobo_host::logs::{Log, LogReader, RunLogs};
-use odorobo_model::config::ConsoleMode;
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::history::{Event, Timestamp};
 
@@ -24,6 +23,7 @@ pub struct KeptRun<'a> {
     machine: &'a Machine,
     run: Run,
     logs: RunLogs,
+    started_at: Option<Timestamp>,
 }
 
 impl<'a> KeptRun<'a> {
@@ -32,16 +32,30 @@ impl<'a> KeptRun<'a> {
         let is_running = machine.is_running()?;
         if !is_running {
             machine.monitor().wait_until_free();
-        } else if run == Run::Current && machine.monitor().is_abandoned() {
-            let message = format!("the monitor of {name} has ended, so its logs stop there");
-            warnings.push(Diagnostic::warning(message).fix("restart the VM when it suits"));
         }
         let logs = match run {
             Run::Current => machine.logs().current(),
             Run::Previous => machine.logs().previous(),
         };
-        if logs.exists() || (run == Run::Current && is_running) {
-            return Ok(Self { machine, run, logs });
+        let goes_on = run == Run::Current && is_running;
+        if goes_on {
+            warnings.extend(
+                machine
+                    .monitor_trouble()
+                    .map(|trouble| trouble.warning(name)),
+            );
+        } else if logs.is_unfinished() {
+            warnings.push(Diagnostic::warning(format!(
+                "the monitor of {name} ended before the VMM did, so this log stops early"
+            )));
+        }
+        if logs.exists() || goes_on {
+            return Ok(Self {
+                machine,
+                run,
+                started_at: logs.started_at(),
+                logs,
+            });
         }
         if run == Run::Previous && machine.logs().current().exists() {
             let message = format!("nothing is kept of a run of {name} before its latest");
@@ -53,40 +67,50 @@ impl<'a> KeptRun<'a> {
 
     /// Whether more may still be written.
     pub fn goes_on(&self) -> Result<bool> {
-        let machine = self.machine;
-        Ok(self.run == Run::Current && (machine.is_running()? || machine.monitor().is_held()))
+        if self.run == Run::Previous || self.has_been_set_aside() {
+            return Ok(false);
+        }
+        Ok(self.machine.is_running()? || self.machine.monitor().is_held())
     }
 
-    pub fn console(&self) -> Result<Follower> {
-        let log = match self.run {
-            Run::Current => self.machine.logs().current_console(),
-            Run::Previous => self.logs.console.clone(),
-        };
-        if log.exists() {
-            return Ok(Follower::new(log));
+    /// Whether the next run has begun since this one was found.
+    fn has_been_set_aside(&self) -> bool {
+        self.run == Run::Current && self.logs.started_at() != self.started_at
+    }
+
+    /// Reads one of the run's own logs.
+    fn follower(&self, log_of: fn(&RunLogs) -> &Log) -> Follower<'_> {
+        let later = log_of(&self.machine.logs().previous()).clone();
+        Follower {
+            set_aside: Some((self, later)),
+            ..Follower::new(log_of(&self.logs).clone())
+        }
+    }
+
+    pub fn console(&self) -> Result<Follower<'_>> {
+        if self.logs.console.exists() {
+            return Ok(self.follower(|run| &run.console));
+        }
+        let vmms_own = self.machine.logs().current_console();
+        if self.run == Run::Current && vmms_own.exists() {
+            return Ok(Follower::new(vmms_own));
         }
         let name = self.machine.name();
-        let flags = self.machine.record.stock_flags().unwrap_or_default();
-        let mut users_consoles = [flags.serial, flags.console].into_iter().flatten();
-        let Some(console) = users_consoles.find(|console| console.mode != Some(ConsoleMode::Off))
-        else {
-            if self.has_had_monitor() {
-                let message = format!("the console of {name} was on a terminal, or off");
-                return Err(
-                    Error::not_found(message).fix("start it with `ch-odorobo run --detach`")
-                );
-            }
-            return Err(self.had_no_monitor("console"));
-        };
-        let place = match console.file.or(console.socket) {
-            Some(path) => format!("to {}", path.display()),
-            None => "elsewhere".to_owned(),
-        };
-        let message = format!("the console of {name} is not logged, since a flag sends it {place}");
-        Err(Error::not_found(message).fix("remove --serial and --console, and restart the VM"))
+        if let Some(flag) = self.machine.console_flag() {
+            let message = format!(
+                "the console of {name} is not logged, since {}",
+                flag.effect()
+            );
+            return Err(Error::not_found(message).fix(flag.fix()));
+        }
+        if self.has_had_monitor() {
+            let message = format!("the console of {name} was on a terminal, or off");
+            return Err(Error::not_found(message).fix("start it with `ch-odorobo run --detach`"));
+        }
+        Err(self.had_no_monitor("console"))
     }
 
-    pub fn vmm_output(&self, warnings: &mut Vec<Diagnostic>) -> Result<Follower> {
+    pub fn vmm_output(&self, warnings: &mut Vec<Diagnostic>) -> Result<Follower<'_>> {
         if let Some(path) = self.machine.users_logs().log_file {
             let message = format!("--log-file sends the VMM's log to {}", path.display());
             warnings.push(Diagnostic::note(message));
@@ -94,31 +118,30 @@ impl<'a> KeptRun<'a> {
         if !self.logs.vmm.exists() {
             return Err(self.had_no_monitor("VMM's output"));
         }
-        Ok(Follower::new(self.logs.vmm.clone()))
+        Ok(self.follower(|run| &run.vmm))
     }
 
-    pub fn events(&self, warnings: &mut Vec<Diagnostic>) -> EventFollower {
-        let mut logs = vec![self.logs.events().clone()];
+    pub fn events(&self, warnings: &mut Vec<Diagnostic>) -> EventFollower<'_> {
+        let mut followers = vec![self.follower(RunLogs::events)];
         let users = self.machine.users_logs().events();
+        let flags = self.machine.record.stock_flags().unwrap_or_default();
         // Each start empties the user's file.
         if let Some(users) = users.filter(|_| self.run == Run::Current) {
-            logs.push(users);
+            followers.push(Follower::new(users));
+        } else if flags.has_event_monitor() {
+            let message = "--event-monitor takes the VMM's own events, and only a regular file of \
+                the latest run is read here";
+            warnings.push(Diagnostic::note(message));
         } else if !self.has_had_monitor() {
             let message = "this run had no monitor, so the VMM's own events are not among these";
             warnings.push(Diagnostic::note(message).fix(START_WITH_MONITOR));
         }
-        EventFollower {
-            sources: logs
-                .into_iter()
-                .map(|log| (Follower::new(log), Vec::new()))
-                .collect(),
-            started_at: self.logs.started_at(),
-        }
+        EventFollower::new(followers, self.started_at)
     }
 
     /// An earlier release kept the VMM's output too, and did not note the start.
     fn has_had_monitor(&self) -> bool {
-        self.logs.vmm.exists() && self.logs.started_at().is_some()
+        self.logs.vmm.exists() && self.started_at.is_some()
     }
 
     fn had_no_monitor(&self, what: &str) -> Error {
@@ -129,22 +152,29 @@ impl<'a> KeptRun<'a> {
 }
 
 /// Reads a log in rounds.
-pub struct Follower {
+pub struct Follower<'a> {
     log: Log,
     reader: LogReader,
+    /// The log's run, and where the log is once the next run has begun.
+    set_aside: Option<(&'a KeptRun<'a>, Log)>,
 }
 
-impl Follower {
+impl Follower<'_> {
     fn new(log: Log) -> Self {
         Self {
             reader: log.reader(),
             log,
+            set_aside: None,
         }
     }
 
     /// Gives `take` what is new, until that returns false. A round reads no more than the log holds,
     /// so it ends even if the guest never stops printing.
     pub fn read(&mut self, mut take: impl FnMut(&[u8]) -> Result<bool>) -> Result<bool> {
+        if let Some((_, log)) = self.set_aside.take_if(|(run, _)| run.has_been_set_aside()) {
+            self.reader.follow_to(log.clone());
+            self.log = log;
+        }
         let mut round = (&mut self.reader).take(self.log.size());
         let mut buffer = vec![0; 64 << 10];
         loop {
@@ -160,13 +190,21 @@ impl Follower {
 }
 
 /// Reads our log of events, and the user's own beside it.
-pub struct EventFollower {
+pub struct EventFollower<'a> {
     /// Each log, with the bytes of an event whose end has not come yet.
-    sources: Vec<(Follower, Vec<u8>)>,
+    sources: Vec<(Follower<'a>, Vec<u8>)>,
     started_at: Option<Timestamp>,
 }
 
-impl EventFollower {
+impl<'a> EventFollower<'a> {
+    fn new(followers: Vec<Follower<'a>>, started_at: Option<Timestamp>) -> Self {
+        let sources = followers.into_iter().map(|log| (log, Vec::new()));
+        Self {
+            sources: sources.collect(),
+            started_at,
+        }
+    }
+
     /// The events that are new, in the order of their times.
     pub fn read(&mut self) -> Result<Vec<Event>> {
         let mut events = Vec::new();

@@ -5,6 +5,7 @@ use odorobo_host::deadline::Deadline;
 use odorobo_host::launch::Launch;
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::history::{Level, VmmLine};
 use odorobo_model::plan::Mode;
 
 use super::spawned::Spawned;
@@ -117,7 +118,7 @@ pub fn words_of_vmm(machine: &Machine) -> Vec<Diagnostic> {
     String::from_utf8_lossy(&bytes)
         .lines()
         .map(str::trim)
-        .filter(|line| !line.is_empty())
+        .filter(|line| !line.is_empty() && VmmLine::parse(line).level != Some(Level::Verbose))
         .take(MAX_LOG_LINES)
         .map(|line| Diagnostic::error(format!("VMM: {line}")))
         .collect()

@@ -19,6 +19,6 @@ pub use print::{
 pub use progress::with_progress;
 pub use raw_terminal::RawTerminal;
 pub use relay::relay;
-pub use screen::{pause_while_read, redraw};
+pub use screen::{pause_while_read, redraw, terminal_width};
 pub use table::{cell, narrowed, table, table_lines};
 pub use unrepeated::Unrepeated;

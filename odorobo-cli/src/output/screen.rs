@@ -16,6 +16,12 @@ const TO_TOP: &str = "\x1b[H";
 const CLEAR_REST_OF_LINE: &str = "\x1b[K";
 const CLEAR_REST_OF_SCREEN: &str = "\x1b[J";
 
+/// How many columns the terminal has, if standard output is one that says so.
+pub fn terminal_width() -> Option<usize> {
+    let width = tcgetwinsize(io::stdout()).ok()?.ws_col;
+    (width > 0).then_some(width.into())
+}
+
 /// Replaces what the terminal shows with as many of these lines as it has room for.
 pub fn redraw(mut lines: Vec<String>) -> Result<()> {
     let height = tcgetwinsize(io::stdout()).map_or(0, |size| usize::from(size.ws_row));

@@ -95,6 +95,11 @@ fn check_all(
         warnings.extend(public_keys.warning_if_removed(&spec.public_keys));
     }
 
+    let log_folder = env.log_folder(spec.id)?;
+    if log_folder.is_none() {
+        warnings.extend(earlier.and_then(note_on_leaving_log_folder));
+    }
+
     let plan = &planned.plan;
     let has_taps = !plan.resources.taps.is_empty();
     let findings = Findings {
@@ -111,9 +116,16 @@ fn check_all(
         disk_sizes,
         guest_keys: Some(guest_keys(planned, same_guest)),
         live: LiveChanges::default(),
-        log_folder: env.log_folder(spec.id)?,
+        log_folder,
     };
     Ok((new_record(planned, request, findings), leniency))
+}
+
+/// For a start without `ODOROBO_LOG_DIR`, if the last had that.
+fn note_on_leaving_log_folder(earlier: &Record) -> Option<Diagnostic> {
+    let folder = earlier.findings.log_folder.as_ref()?.display();
+    let message = format!("the logs move from {folder} into memory, where a reboot loses them");
+    Some(Diagnostic::note(message).fix("set ODOROBO_LOG_DIR at every start, to keep them on disk"))
 }
 
 /// The `ssh_authorized_keys` that the guest has once it has booted. `same_guest` is the VM's record,

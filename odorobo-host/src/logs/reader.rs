@@ -43,6 +43,11 @@ impl Read for LogReader {
 }
 
 impl LogReader {
+    /// Goes on where it is, in a log whose files have been given these names.
+    pub fn follow_to(&mut self, log: Log) {
+        self.log = log;
+    }
+
     fn read_this_file(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(file) = &mut self.file else {
             return Ok(0);

@@ -40,6 +40,8 @@ pub struct RunLogs {
     events: Log,
     start: PathBuf,
     exit: PathBuf,
+    /// An empty file, which a monitor removes once it has logged the VMM's end.
+    unfinished: PathBuf,
 }
 
 impl RunLogs {
@@ -56,12 +58,13 @@ impl RunLogs {
             events: log(folder, "events.log", EVENTS_FILE_BYTES),
             start: path(folder, "start.json"),
             exit: path(folder, "exit.json"),
+            unfinished: path(folder, "unfinished"),
         }
     }
 
     /// Every file that it can have, always in the same order.
     pub(super) fn paths(&self) -> Vec<PathBuf> {
-        let mut paths = Vec::new();
+        let mut paths = vec![self.unfinished.clone()];
         for log in [&self.console, &self.vmm, &self.events] {
             paths.extend([log.older(), log.path.clone()]);
         }
@@ -83,6 +86,21 @@ impl RunLogs {
 
     pub(super) fn note_start(&self) -> io::Result<()> {
         write_note(&self.start, &Start { at: now() })
+    }
+
+    /// Notes that a monitor has begun to log the run.
+    pub fn note_unfinished(&self) -> io::Result<()> {
+        files::open_for_folders_owner(&self.unfinished).map(drop)
+    }
+
+    /// Notes that the monitor has logged the run to its end.
+    pub fn note_finished(&self) -> io::Result<()> {
+        fs::remove_file(&self.unfinished)
+    }
+
+    /// Whether a monitor has begun to log the run, and has not come to its end.
+    pub fn is_unfinished(&self) -> bool {
+        self.unfinished.exists()
     }
 
     /// The log of the events, for a reader.

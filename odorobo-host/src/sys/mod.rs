@@ -9,6 +9,7 @@ mod memory;
 mod note;
 mod programs;
 mod result;
+mod sockets;
 mod tap;
 
 pub use companion::{Companion, Kinship};
@@ -23,6 +24,7 @@ pub use programs::{ending_with_this_thread, in_new_session};
 pub(crate) use programs::{
     in_child_process, pass_on, with_file_size_limit, without_callers_descriptors,
 };
+pub use sockets::has_unread_output;
 pub(crate) use tap::{create_tap, persist_tap};
 
 /// Puts [`FRONT_END_NOTE`] in the program that calls this.

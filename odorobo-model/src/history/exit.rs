@@ -15,15 +15,17 @@ use crate::manifest::ExitReason;
 pub const LOST_LINES: &str = "odorobo: the VMM's output came too fast, and some may be lost here";
 
 /// The VMM ends itself after an error that starts with one of these.
-const FATAL_ERRORS: [&str; 7] = [
+const FATAL_ERRORS: [&str; 6] = [
     "VCPU generated error",
-    "Fatal error",
     "UFFD handler exited",
     "Failed resuming VM after failed migration",
     "Error applying seccomp filter",
     "Error applying landlock",
     "Error applying Landlock",
 ];
+
+/// The VMM's last line starts with this if it exits with an error.
+const FINAL_ERROR: &str = "Fatal error";
 
 /// On riscv64 the VMM takes KVM's report of a power-off for an error, which then has these words.
 const RISCV_POWER_OFF: &str = "SystemEvent(1,";
@@ -70,6 +72,8 @@ pub enum ProcessEnd {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Sign {
     Failure,
+    /// The VMM exits with an error. After a boot that has failed, its exit has begun before.
+    FinalError,
     /// The guest has powered off. With `--no-shutdown` the VMM lives on.
     PowerOff,
     /// The same, by a way that always ends the VMM.
@@ -95,6 +99,7 @@ impl Sign {
             return Some(Self::Failure);
         }
         match message {
+            _ if message.starts_with(FINAL_ERROR) => Some(Self::FinalError),
             "VM guest exit event" => Some(Self::PowerOff),
             "VmExit::Shutdown" => Some(Self::FinalPowerOff),
             "API request event: VmmShutdown" => Some(Self::ShutdownRequest),
@@ -146,14 +151,19 @@ impl Evidence {
             Sign::Departure => self.add_departure(),
             Sign::LostLines => self.has_lost_lines = true,
             Sign::ExitIsOrderly => self.has_exited_orderly = true,
+            Sign::FinalError if earlier != Some(Sign::Failure) => {
+                self.set_cause(Sign::Failure, line.message);
+            }
             // What follows the cause is only its consequence.
             _ if ends_the_vmm || self.has_begun_to_exit => {}
-            _ => {
-                self.cause = Some((sign, quote(line.message)));
-                self.is_within_cause = sign == Sign::Failure;
-            }
+            _ => self.set_cause(sign, line.message),
         }
         self.has_begun_to_exit |= sign == Sign::ExitBegins;
+    }
+
+    fn set_cause(&mut self, sign: Sign, message: &str) {
+        self.cause = Some((sign, quote(message)));
+        self.is_within_cause = sign == Sign::Failure;
     }
 
     /// Takes in a line that is not in the log's format.
@@ -175,13 +185,13 @@ impl Evidence {
         self.has_departed = true;
     }
 
-    /// `end` is `None` if nobody has seen how the process ended.
+    /// `end` is `None` if nobody has told us how the process ended, and `at` if nobody has seen it end.
     pub fn conclude(self, end: Option<&ProcessEnd>, at: Option<Timestamp>) -> Exit {
-        let (reason, detail) = self.explain(end);
+        let (reason, detail) = self.explain(end, at.is_some());
         Exit { at, reason, detail }
     }
 
-    fn explain(&self, end: Option<&ProcessEnd>) -> (ExitReason, String) {
+    fn explain(&self, end: Option<&ProcessEnd>, was_seen: bool) -> (ExitReason, String) {
         if self.has_departed {
             let detail = "the guest has moved to another VMM (migration-finished)";
             return (ExitReason::Migrated, detail.to_owned());
@@ -205,6 +215,10 @@ impl Evidence {
                 self.failure(format!("the VMM exited with code {code}"))
             }
             None if self.has_exited_orderly => self.explain_orderly_end(),
+            None if was_seen => (
+                ExitReason::Unknown,
+                "the VMM ended without a word, and only its parent was told how".to_owned(),
+            ),
             None => (
                 ExitReason::Unknown,
                 "no monitor saw how the VMM ended".to_owned(),
@@ -312,6 +326,19 @@ mod tests {
         assert_eq!(exit_after(&[LOST_LINES, EXIT], code_0).reason, Unknown);
         assert_eq!(exit_after(&[], None).reason, Unknown);
         assert_eq!(exit_after(&[GUEST_EXIT], None).reason, Unknown);
+    }
+
+    #[test]
+    fn an_error_after_the_exit_has_begun_is_a_failure() {
+        let exit = exit_after(&[EXIT, "ERROR Fatal error: VmBoot", "no kernel"], None);
+        assert_eq!(exit.to_string(), "failed: Fatal error: VmBoot no kernel");
+    }
+
+    #[test]
+    fn an_end_that_a_monitor_has_seen_is_not_called_unseen() {
+        let exit = Evidence::default().conclude(None, Some(Timestamp::UNIX_EPOCH));
+        assert_eq!(exit.reason, Unknown);
+        assert!(exit.detail.contains("only its parent"), "{exit}");
     }
 
     #[test]

@@ -13,7 +13,9 @@ pub fn tests() -> Vec<Test> {
     tests![[Vmm]
         the_console_is_logged_from_its_first_byte_and_across_reboots,
         the_ends_that_share_exit_code_0_are_told_apart,
+        a_boot_that_fails_in_the_foreground_is_a_failure,
         a_guest_never_waits_for_a_stopped_monitor_and_loses_nothing,
+        catching_up_with_a_guest_types_nothing_at_it,
         a_killed_monitor_with_unread_output_leaves_the_console_alive,
         console_detaches_any_number_of_times_from_a_busy_guest,
         console_shows_all_that_a_vmm_without_a_monitor_has_kept,
@@ -104,6 +106,19 @@ fn the_ends_that_share_exit_code_0_are_told_apart() {
     }
 }
 
+fn a_boot_that_fails_in_the_foreground_is_a_failure() {
+    let host = host_with("");
+    host.write("tiny.elf", &obedient_guest::elf()[..70]);
+    host.cli("run --monitor vm.yaml").exits(1);
+    let exit = host.await_exit("vm");
+    assert_eq!(exit["reason"], "failed", "{exit}");
+    assert_has!(exit["detail"], "Error booting VM");
+
+    let refusal = host.cli("run --detach vm.yaml").fails();
+    assert_has!(refusal, "Error booting VM");
+    assert!(!refusal.contains("INFO"), "{refusal}");
+}
+
 fn a_guest_never_waits_for_a_stopped_monitor_and_loses_nothing() {
     let host = host_with("");
     start(&host, "--no-shutdown");
@@ -122,6 +137,24 @@ fn a_guest_never_waits_for_a_stopped_monitor_and_loses_nothing() {
     eventually("all is logged", || {
         host.cli("logs vm --raw").ok() == format!("@{}{}", burst(), burst())
     });
+}
+
+/// The guest echoes any byte that it is given. A boot loader would take one for a key.
+fn catching_up_with_a_guest_types_nothing_at_it() {
+    let host = host_with("");
+    start(&host, "");
+    let monitor = host.monitor_of("vm");
+    let mut console = host.type_at_console("vm", [BURST; 2]);
+    host.await_logged("vm", ".");
+    monitor.freeze();
+    // The guest has this long to finish, so that the VMM holds the rest back.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    monitor.signal(Signal::CONT);
+    let log = || host.cli("logs vm --raw").ok();
+    eventually("all is logged", || log().matches('!').count() == 2);
+    console.write_all(b"end").unwrap();
+    host.await_logged("vm", "end");
+    assert_eq!(log().replace(&burst(), "<burst>"), "@<burst><burst>end");
 }
 
 fn a_killed_monitor_with_unread_output_leaves_the_console_alive() {

@@ -14,12 +14,15 @@ const COLUMNS: [&str; 8] = [
 
 /// The columns whose text may be shortened: the name, the status, what is pending and the address.
 const FLEXIBLE: [usize; 4] = [0, 1, 2, 5];
+/// Below this the names would say nothing.
+const MIN_WIDTH: usize = 80;
 const MAX_WIDTH: usize = 100;
 
 pub fn print(reports: &[VmReport]) -> Result<()> {
     let mut rows = vec![COLUMNS.map(String::from)];
     rows.extend(reports.iter().map(row));
-    output::table(&output::narrowed(rows, &FLEXIBLE, MAX_WIDTH))
+    let width = output::terminal_width().map_or(MAX_WIDTH, |all| all.clamp(MIN_WIDTH, MAX_WIDTH));
+    output::table(&output::narrowed(rows, &FLEXIBLE, width))
 }
 
 fn row(report: &VmReport) -> [String; 8] {

@@ -11,8 +11,8 @@ const COLUMNS: [&str; 9] = [
     "NAME", "VCPUS", "CPU", "RESIDENT", "MEMORY", "READ/S", "WRITE/S", "RX/S", "TX/S",
 ];
 
-/// Only the name is shortened, to keep the table within this width.
-const MAX_WIDTH: usize = 120;
+/// Only the name is shortened to fit a terminal. Below this width it would say nothing.
+const MIN_WIDTH: usize = 100;
 
 pub fn lines<'a>(earlier: &[VmUse], now: impl Iterator<Item = &'a VmUse>) -> Vec<String> {
     let earlier: HashMap<_, _> = earlier.iter().map(|used| (used.id, used)).collect();
@@ -23,7 +23,8 @@ pub fn lines<'a>(earlier: &[VmUse], now: impl Iterator<Item = &'a VmUse>) -> Vec
         let before = before.filter(|before| before.started_at == used.started_at);
         rows.push(row(before, used));
     }
-    output::table_lines(&output::narrowed(rows, &[0], MAX_WIDTH))
+    let width = output::terminal_width().map_or(usize::MAX, |all| all.max(MIN_WIDTH));
+    output::table_lines(&output::narrowed(rows, &[0], width))
 }
 
 fn row(before: Option<&VmUse>, now: &VmUse) -> [String; 9] {

@@ -32,12 +32,15 @@ pub fn check_exit(report: &VmReport) -> Option<Check> {
 }
 
 pub fn check_monitor(machine: &Machine, report: &VmReport) -> Option<Check> {
-    if report.observed.status == Status::Stopped || !machine.monitor().is_abandoned() {
-        return None;
+    if report.observed.status == Status::Stopped {
+        let detail = "it ended before the VMM did, so the logs of the last run stop early";
+        let fix = "the next start has a new one; leave `odorobo-monitor` running";
+        let is_cut_off = machine.logs().current().is_unfinished();
+        return is_cut_off.then(|| Check::warning("monitor", detail, fix));
     }
-    let detail = "it has ended, so the rest of this run is not logged";
-    let fix = "the VM is unharmed; restart it when it suits, which gives it a new monitor";
-    Some(Check::warning("monitor", detail, fix))
+    let trouble = machine.monitor_trouble()?;
+    let detail = format!("it {}", trouble.describe());
+    Some(Check::warning("monitor", detail, &trouble.fix()))
 }
 
 pub fn check_events(machine: &Machine) -> Option<Check> {

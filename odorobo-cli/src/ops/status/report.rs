@@ -275,18 +275,16 @@ impl Observation {
     fn add_history(&mut self, machine: &Machine) {
         if self.status == Status::Stopped {
             self.last_exit = Some(machine.exit());
-            self.console_at_exit = Some(machine.logs().current_console());
+            self.console_at_exit = machine.whole_console();
             return;
         }
         self.pid = machine.vmm_pid();
         self.started_at = machine.started_at();
         self.last_exit = machine.previous_exit();
-        if self
-            .last_exit
-            .as_ref()
-            .is_some_and(|exit| exit.reason == ExitReason::Failed)
-        {
-            self.console_at_exit = Some(machine.logs().previous().console);
+        let previous = machine.logs().previous();
+        let reason = self.last_exit.as_ref().map(|exit| exit.reason);
+        if reason == Some(ExitReason::Failed) && !previous.is_unfinished() {
+            self.console_at_exit = Some(previous.console);
         }
     }
 

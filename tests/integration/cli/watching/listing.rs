@@ -76,4 +76,13 @@ fn the_short_table_fits_100_columns_whatever_the_names() {
     let width: usize = widest.ok().trim().parse().unwrap();
     assert!((99..=100).contains(&width), "{lines:#?}");
     assert_has!(lines[1], "long-long-", "…", "long-01  ");
+
+    let narrow = host.command("sh -c").arg("stty cols 85; ch-odorobo list");
+    let terminal = Terminal::run(narrow);
+    terminal.await_text("語01");
+    let row = terminal.screen().lines().nth(1).unwrap().to_owned();
+    assert!((75..=85).contains(&row.chars().count()), "{row}");
+
+    // A script gets whole names.
+    assert_has!(host.cli("stats a.yaml").ok(), "long-".repeat(12));
 }

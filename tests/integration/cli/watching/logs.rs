@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{print, running, start};
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         the_console_is_kept_across_reboots_and_for_two_runs,
         control_characters_are_harmless_unless_raw_output_is_asked_for,
         following_ends_with_the_vm_or_with_its_reader,
+        following_shows_the_rest_of_its_run_and_nothing_of_the_next,
         a_failed_start_leaves_the_last_runs_logs,
         our_steps_are_among_the_vmms_events,
         the_users_own_event_monitor_is_left_alone_and_shown,
@@ -130,6 +132,20 @@ fn following_ends_with_the_vm_or_with_its_reader() {
     assert_eq!(console.screen().matches("boot 1").count(), 1);
 }
 
+fn following_shows_the_rest_of_its_run_and_nothing_of_the_next() {
+    let host = running("");
+    let mut follower = Terminal::run(host.cli("logs vm --follow"));
+    follower.await_text("boot 1");
+    follower.process.signal(Signal::STOP);
+    print(&host, "last words\n");
+    host.cli("restart vm").ok();
+    print(&host, "next run\n");
+    follower.process.signal(Signal::CONT);
+    assert!(follower.process.wait().success());
+    follower.await_text("last words");
+    assert_eq!(follower.screen(), "serial, boot 1\r\nlast words\r\n");
+}
+
 fn a_failed_start_leaves_the_last_runs_logs() {
     let host = running("");
     print(&host, "Kernel panic\n");
@@ -179,6 +195,10 @@ fn the_users_own_event_monitor_is_left_alone_and_shown() {
     let mut names = event_names(&host, "");
     names.sort();
     assert_eq!(names, ["odorobo.cid-leased", "vm.booted", "vmm.starting"]);
+
+    host.cli("restart vm").ok();
+    let earlier = host.cli("logs vm --events --previous").exits(0);
+    assert_has!(earlier.stderr, "--event-monitor takes the VMM's own events");
 }
 
 fn no_guest_makes_its_logs_outgrow_their_limit() {
@@ -284,6 +304,13 @@ fn the_console_reaches_a_disk_only_if_the_user_asks() {
     assert_has!(host.cli("logs vm").ok(), "SECRET 2");
     assert_has!(host.cli("logs vm --previous").ok(), "SECRET 1");
     assert_eq!(host.await_exit("vm")["reason"], "stopped");
+
+    let moved = host.cli("run -d vm.yaml").exits(0).stderr;
+    assert_has!(moved, "into memory", "set ODOROBO_LOG_DIR");
+    assert_has!(host.cli("logs vm --previous").ok(), "SECRET 2");
+    assert!(!is_on_disk(&host));
+    host.cli("restart vm").env("ODOROBO_LOG_DIR", "logs").ok();
+    host.cli("stop vm").ok();
     host.cli("rm vm").ok();
     assert_eq!(fs::read_dir(host.path("logs")).unwrap().count(), 0);
 }
@@ -303,9 +330,21 @@ fn a_log_that_is_not_kept_is_explained() {
     assert_has!(events, "odorobo.cid-leased", "had no monitor");
     drop(vmm);
 
-    host.cli("run -d vm.yaml -- --serial file=own.log").ok();
-    assert_has!(host.cli("logs vm").fails(), "a flag sends it to", "own.log");
-    host.cli("stop vm").ok();
+    for (flags, effect) in [
+        ("--serial file=own.log", "own.log"),
+        ("--serial off", "--serial turns it off"),
+        ("--serial null --console off", "--serial throws"),
+        (
+            "--serial off --console pty",
+            "--console puts it on a pseudo",
+        ),
+    ] {
+        host.cli("run -d vm.yaml --").words(flags).ok();
+        for command in ["logs vm", "console vm"] {
+            assert_has!(host.cli(command).fails(), effect, "remove --");
+        }
+        host.cli("stop vm").ok();
+    }
     fs::remove_dir_all(host.runtime().join("vms")).unwrap();
     assert_has!(
         host.cli("logs vm").fails(),

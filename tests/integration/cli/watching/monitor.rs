@@ -49,9 +49,17 @@ fn a_vm_outlives_its_monitor_and_keeps_its_console() {
         );
         host.order("vm", "vm.power-button");
         assert_eq!(host.await_exit("vm")["reason"], "unknown");
+        assert_has!(host.cli("logs vm").exits(0).stderr, "stops early");
+        assert_has!(host.cli("doctor vm").fails(), "stop early");
+        assert!(!host.cli("info vm").ok().contains("Last console"));
 
         start(&host);
+        assert_has!(
+            host.cli("logs vm --previous").exits(0).stderr,
+            "stops early"
+        );
         host.cli("stop vm").ok();
+        assert_eq!(host.cli("logs vm").exits(0).stderr, "");
         host.cli("rm vm").ok();
         assert_no_runtime_files(&host);
     }
@@ -61,6 +69,10 @@ fn a_monitor_never_outlives_its_vmm_even_if_it_is_stopped() {
     let host = running("");
     let monitor = host.monitor_of("vm");
     monitor.freeze();
+    for command in ["doctor vm", "logs vm", "console vm"] {
+        let fix = format!("`kill -CONT {}`", monitor.0);
+        assert_has!(host.cli(command).run().text(), "stopped by a signal", fix);
+    }
     for _ in 0..3 {
         host.order("vm", "vm.reboot");
     }

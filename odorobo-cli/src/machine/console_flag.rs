@@ -1,0 +1,50 @@
+//! The flag with which the user has taken a VM's console away from its socket and its log.
+
+use odorobo_model::config::{Console, ConsoleMode};
+
+use super::handle::Machine;
+
+pub struct ConsoleFlag {
+    name: &'static str,
+    console: Console,
+}
+
+impl Machine {
+    /// The `--serial` or `--console` of the last start.
+    pub fn console_flag(&self) -> Option<ConsoleFlag> {
+        let flags = self.record.stock_flags().unwrap_or_default();
+        let flag = |name, console| ConsoleFlag { name, console };
+        let serial = flags.serial.map(|console| flag("--serial", console));
+        let virtio = flags.console.map(|console| flag("--console", console));
+        // A flag that turns one console off may only make way for the other.
+        let virtio = virtio.filter(|flag| !flag.is_off());
+        match serial {
+            Some(serial) if serial.is_off() => virtio.or(Some(serial)),
+            serial => serial.or(virtio),
+        }
+    }
+}
+
+impl ConsoleFlag {
+    fn is_off(&self) -> bool {
+        self.console.mode == Some(ConsoleMode::Off)
+    }
+
+    /// Such as "--serial turns it off".
+    pub fn effect(&self) -> String {
+        let Self { name, console } = self;
+        if let Some(path) = console.file.as_ref().or(console.socket.as_ref()) {
+            return format!("{name} sends it to {}", path.display());
+        }
+        match console.mode {
+            Some(ConsoleMode::Pty) => format!("{name} puts it on a pseudo-terminal"),
+            Some(ConsoleMode::Tty) => format!("{name} puts it on the VMM's terminal"),
+            Some(ConsoleMode::Null) => format!("{name} throws its output away"),
+            _ => format!("{name} turns it off"),
+        }
+    }
+
+    pub fn fix(&self) -> String {
+        format!("remove {}, and restart the VM", self.name)
+    }
+}
