@@ -86,6 +86,10 @@ pub fn run(arguments: &[String], release: Release) -> Result<()> {
             // A client may connect and leave, which is no reason to exit.
             let _ = vmm.serve(&client);
         }
+        // A client that comes back after the last boot has ended gets no second greeting.
+        if vmm.should_exit {
+            break;
+        }
         for console in &mut vmm.consoles {
             console.serve(vmm.boot_count);
         }
