@@ -93,7 +93,7 @@ enum Command {
     /// Be the process that keeps a VM's logs
     #[command(hide = true)]
     Monitor(monitor::Args),
-    /// Note how a unit's VMM has ended, and fail if it has failed
+    /// Note how a unit's VMM has ended
     #[command(hide = true)]
     Ended(ended::Args),
     /// Write man pages and shell completions

@@ -5,10 +5,8 @@ use std::process::ExitCode;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use odorobo_model::history::ProcessEnd;
-use odorobo_model::manifest::ExitReason;
 use odorobo_model::values::VmId;
 
-use super::shared::succeeds_if;
 use crate::ops::ended;
 use crate::output;
 
@@ -28,10 +26,9 @@ impl Args {
             Ok(code) if self.how == "exited" => ProcessEnd::Code(code),
             _ => ProcessEnd::Signal(format!("SIG{}", self.status)),
         };
-        let Some(exit) = ended::note(self.id, &end, env)? else {
-            return Ok(ExitCode::SUCCESS);
-        };
-        output::line(format!("last exit: {exit}"))?;
-        Ok(succeeds_if(exit.reason != ExitReason::Failed))
+        if let Some(exit) = ended::note(self.id, &end, env)? {
+            output::line(format!("last exit: {exit}"))?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }

@@ -153,9 +153,9 @@ fn without_a_monitor_only_a_stop_is_known() {
 fn a_supervisor_learns_of_a_failed_vcpu_and_tells_of_a_kill() {
     let host = Host::idle();
     host.manifest("vm", "");
-    for (signal, told, code, reason) in [
-        (FAIL_VCPU, "exited 0", 1, "failed"),
-        (Signal::KILL, "killed KILL", 0, "killed"),
+    for (signal, told, reason) in [
+        (FAIL_VCPU, "exited 0", "failed"),
+        (Signal::KILL, "killed KILL", "killed"),
     ] {
         let mut unit = Terminal::run(host.cli("run --monitor vm.yaml -- --serial null"));
         host.await_running("vm", &mut unit.process);
@@ -166,7 +166,7 @@ fn a_supervisor_learns_of_a_failed_vcpu_and_tells_of_a_kill() {
         let monitor = host.monitor_of("vm");
         unit.process.signal(signal);
         unit.process.wait();
-        assert_has!(ended().exits(code).text(), reason);
+        assert_has!(ended().ok(), reason);
         assert_eq!(host.await_exit("vm")["reason"], reason);
         monitor.await_end();
         if signal == FAIL_VCPU {

@@ -141,6 +141,7 @@ fn a_failed_vcpu_is_restarted_and_a_power_off_is_not(guest: &Guest) {
     let old_pid = guest.vmm_pid();
     let log = guest.run_with_log(&format!(
         "sed -i '/^Restart=no/s/^/#/' {drop_in}; systemctl daemon-reload
+         rm /run/odorobo/ending
          kill -USR1 {old_pid}
          until [ $(systemctl show -P NRestarts {UNIT}) = 1 ]; do sleep 0.2; done
          {}",
@@ -151,6 +152,7 @@ fn a_failed_vcpu_is_restarted_and_a_power_off_is_not(guest: &Guest) {
         "ERROR:stand-in -- VCPU generated error",
         "last exit: failed"
     );
+    // A drop-in's own last step still runs, and is told of the failure.
     assert_eq!(guest.take_ending(), "exit-code exited 0");
     assert_eq!(guest.observed()["last_exit"]["reason"], "failed");
     assert_eq!(
