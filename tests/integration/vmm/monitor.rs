@@ -41,6 +41,16 @@ fn burst() -> String {
     ".".repeat(BURST_BYTES) + "!"
 }
 
+/// The guest halts once it has carried out its earlier orders, and then uses no more CPU.
+fn await_halt(host: &Host) {
+    let cpu_seconds = || host.cli("stats --json").json()[0]["cpu_seconds"].clone();
+    eventually("the guest has halted", || {
+        let before = cpu_seconds();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        cpu_seconds() == before
+    });
+}
+
 fn the_console_is_logged_from_its_first_byte_and_across_reboots() {
     let host = host_with("");
     for flags in ["", "--landlock"] {
@@ -126,13 +136,7 @@ fn a_guest_never_waits_for_a_stopped_monitor_and_loses_nothing() {
     let _console = host.type_at_console("vm", [BURST, BURST, HALT]);
     host.await_logged("vm", ".");
     monitor.freeze();
-    // Only a guest that has printed both bursts halts, and so stops using its CPU.
-    let cpu_seconds = || host.cli("stats --json").json()[0]["cpu_seconds"].clone();
-    eventually("the guest has halted", || {
-        let before = cpu_seconds();
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        cpu_seconds() == before
-    });
+    await_halt(&host);
     monitor.signal(Signal::CONT);
     eventually("all is logged", || {
         host.cli("logs vm --raw").ok() == format!("@{}{}", burst(), burst())
@@ -205,7 +209,10 @@ fn console_detaches_any_number_of_times_from_a_busy_guest() {
 fn console_shows_all_that_a_vmm_without_a_monitor_has_kept() {
     let host = host_with("");
     let _vmm = host.start("vm", "");
-    let typed = host.cli("console vm").input([BURST; 5]).ok();
+    let orders = [BURST, BURST, BURST, BURST, BURST, HALT];
+    let typed = host.cli("console vm").input(orders).ok();
+    // While the guest still prints, each new byte pushes out what the VMM has kept.
+    await_halt(&host);
     let terminal = Terminal::run(host.cli("console vm"));
     eventually("all five bursts are shown", || {
         (typed.clone() + &terminal.screen()).matches('!').count() == 5
