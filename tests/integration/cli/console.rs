@@ -9,7 +9,7 @@ use crate::rig::{Cmd, Host, Test};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        []
+        [SerialPort]
         it_follows_reboots_and_yields_to_a_later_client_on_each_release,
         it_attaches_to_the_console_that_the_guest_writes_to;
         [Root, Native]

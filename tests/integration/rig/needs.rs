@@ -29,6 +29,8 @@ pub enum Need {
     Root,
     /// An x86_64 machine, and no qemu-user.
     Native,
+    /// An architecture whose guests get a serial port, which those of riscv64 do not.
+    SerialPort,
 }
 
 impl Need {
@@ -44,6 +46,7 @@ impl Need {
             Self::Samples => check_samples(),
             Self::Cases => check_cases(),
             Self::Root => check_root(),
+            Self::SerialPort => check_serial_port(),
         }
     }
 }
@@ -58,6 +61,13 @@ fn check_vmm() -> Option<String> {
 fn check_native() -> Option<String> {
     if is_emulated() || ARCH != "x86_64" {
         return Some("it runs natively on x86_64 only".into());
+    }
+    None
+}
+
+fn check_serial_port() -> Option<String> {
+    if ARCH == "riscv64" {
+        return Some("a guest has no serial port on riscv64".into());
     }
     None
 }

@@ -10,11 +10,13 @@ use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
-    tests![[]
+    tests![
+        []
+        a_supervisor_learns_of_a_failed_vcpu_and_tells_of_a_kill;
+        [SerialPort]
         each_way_to_end_has_its_reason,
         info_doctor_and_wait_show_a_failure_with_the_consoles_last_lines,
         without_a_monitor_only_a_stop_is_known,
-        a_supervisor_learns_of_a_failed_vcpu_and_tells_of_a_kill,
     ]
 }
 

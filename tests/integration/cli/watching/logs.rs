@@ -15,7 +15,11 @@ use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, files_below};
 
 pub fn tests() -> Vec<Test> {
-    tests![[]
+    tests![
+        []
+        a_console_in_a_file_is_followed_and_kept_short,
+        an_earlier_releases_log_shows_a_failure_and_is_cut_at_the_next_start;
+        [SerialPort]
         the_console_is_kept_across_reboots_and_for_two_runs,
         control_characters_are_harmless_unless_raw_output_is_asked_for,
         following_ends_with_the_vm_or_with_its_reader,
@@ -24,10 +28,8 @@ pub fn tests() -> Vec<Test> {
         our_steps_are_among_the_vmms_events,
         the_users_own_event_monitor_is_left_alone_and_shown,
         no_guest_makes_its_logs_outgrow_their_limit,
-        a_console_in_a_file_is_followed_and_kept_short,
         the_console_reaches_a_disk_only_if_the_user_asks,
         a_log_that_is_not_kept_is_explained,
-        an_earlier_releases_log_shows_a_failure_and_is_cut_at_the_next_start,
     ]
 }
 
@@ -161,12 +163,12 @@ fn a_failed_start_leaves_the_last_runs_logs() {
 }
 
 fn our_steps_are_among_the_vmms_events() {
-    let compute = "compute: {vcpus: 1, max_vcpus: 2, memory_bytes: 64MiB}";
-    let host = running(&format!(
-        "{compute}\ncloud_init: {{user_data: '#!/SECRET'}}\nvsock: {{guest_cid: 42}}"
-    ));
+    let host = running(
+        "cloud_init: {user_data: '#!/SECRET'}\nvsock: {guest_cid: 42}\n\
+         storage: [{id: root, uri: root.raw, size: 1MiB}]",
+    );
     host.edit("vm.yaml", "SECRET", "SECRET2");
-    host.edit("vm.yaml", "{vcpus: 1", "{vcpus: 2");
+    host.edit("vm.yaml", "size: 1MiB", "size: 2MiB");
     host.cli("apply vm.yaml --live --dry-run").run();
     host.cli("apply vm.yaml --live --reboot=hard").ok();
     host.cli("stop vm").ok();
@@ -183,7 +185,7 @@ fn our_steps_are_among_the_vmms_events() {
     assert_has!(
         text,
         "odorobo.cid-leased  cid=42",
-        "what=cpus",
+        "what=disks",
         "digest=sha256:"
     );
     assert!(!text.contains("SECRET"), "{text}");
@@ -264,7 +266,7 @@ fn a_console_in_a_file_is_followed_and_kept_short() {
     eventually("the file has a hole", || {
         room_taken(host.runtime()) < 4 * MIB
     });
-    host.cli("stop vm").ok();
+    host.cli("stop --force vm").ok();
 
     // Without a monitor the file itself is shown, and its end is kept at the next start.
     host.register("vm").ok();

@@ -8,7 +8,7 @@ mod logs;
 mod monitor;
 pub mod stats;
 
-use crate::rig::Host;
+use crate::rig::{Host, Need};
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
@@ -32,7 +32,9 @@ fn running(lines: &str) -> Host {
 
 fn start(host: &Host) {
     host.cli("run --detach vm.yaml").ok();
-    host.await_logged("vm", "boot 1");
+    if Need::SerialPort.obstacle().is_none() {
+        host.await_logged("vm", "boot 1");
+    }
 }
 
 /// Has the guest print this, and waits until it is logged. Its last line must be plain text.

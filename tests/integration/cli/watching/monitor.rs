@@ -11,10 +11,12 @@ use crate::rig::terminal::Terminal;
 use crate::rig::{Test, eventually};
 
 pub fn tests() -> Vec<Test> {
-    tests![[]
-        a_vm_outlives_its_monitor_and_keeps_its_console,
+    tests![
+        []
+        a_monitor_holds_nothing_of_the_vms_or_of_its_callers;
+        [SerialPort]
         a_monitor_never_outlives_its_vmm_even_if_it_is_stopped,
-        a_monitor_holds_nothing_of_the_vms_or_of_its_callers,
+        a_vm_outlives_its_monitor_and_keeps_its_console,
         info_gives_a_killed_monitors_socket_back_to_the_vmm,
         console_starts_with_recent_output_and_leaves_with_its_reader,
         another_program_gets_what_no_client_has_seen,
@@ -90,7 +92,7 @@ fn a_monitor_never_outlives_its_vmm_even_if_it_is_stopped() {
 
 fn a_monitor_holds_nothing_of_the_vms_or_of_its_callers() {
     let host = running("cloud_init: {}");
-    host.cli("stop vm").ok();
+    host.cli("stop --force vm").ok();
     host.command("sh -c")
         .arg("ch-odorobo run -d vm.yaml 9>callers")
         .ok();
