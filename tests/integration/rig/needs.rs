@@ -29,7 +29,7 @@ pub enum Need {
     Root,
     /// An x86_64 machine, and no qemu-user.
     Native,
-    /// An architecture whose guests get a serial port, which those of riscv64 do not.
+    /// A guest with a serial port. On riscv64 guests have none.
     SerialPort,
 }
 

@@ -211,7 +211,7 @@ fn console_shows_all_that_a_vmm_without_a_monitor_has_kept() {
     let _vmm = host.start("vm", "");
     let orders = [BURST, BURST, BURST, BURST, BURST, HALT];
     let typed = host.cli("console vm").input(orders).ok();
-    // While the guest still prints, each new byte pushes out what the VMM has kept.
+    // The guest must be quiet, since any new output makes the VMM send what it has kept.
     await_halt(&host);
     let terminal = Terminal::run(host.cli("console vm"));
     eventually("all five bursts are shown", || {

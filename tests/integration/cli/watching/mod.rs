@@ -8,7 +8,7 @@ mod logs;
 mod monitor;
 pub mod stats;
 
-use crate::rig::{Host, Need};
+use crate::rig::Host;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
@@ -32,7 +32,8 @@ fn running(lines: &str) -> Host {
 
 fn start(host: &Host) {
     host.cli("run --detach vm.yaml").ok();
-    if Need::SerialPort.obstacle().is_none() {
+    // The greeting comes on the serial port, which a riscv64 guest lacks.
+    if !cfg!(target_arch = "riscv64") {
         host.await_logged("vm", "boot 1");
     }
 }
