@@ -64,6 +64,16 @@ impl VmmProgram {
             .map_err(|error| self.cannot_run(error))
     }
 
+    /// Returns `None` if it does not print something like `cloud-hypervisor v53.0` for `--version`.
+    pub fn release(&self) -> Result<Option<Release>> {
+        let output = self.ask("--version")?;
+        let text = String::from_utf8_lossy(&output.stdout);
+        Ok(text
+            .split_whitespace()
+            .nth(1)
+            .and_then(Release::from_version))
+    }
+
     pub fn cannot_run(&self, cause: io::Error) -> Error {
         Error::host(format!("cannot run {}: {cause}", self.path.display()))
             .fix("install a Cloud Hypervisor built for this machine")

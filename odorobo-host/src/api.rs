@@ -99,6 +99,8 @@ pub enum Action {
     Boot,
     /// Resets the guest without telling it.
     Reset,
+    /// Stops the guest's vCPUs and devices.
+    Pause,
     /// Lets a paused guest run on.
     Resume,
     /// Presses the power button, which the guest may ignore.
@@ -112,6 +114,7 @@ impl Display for Action {
         f.write_str(match self {
             Self::Boot => "vm.boot",
             Self::Reset => "vm.reboot",
+            Self::Pause => "vm.pause",
             Self::Resume => "vm.resume",
             Self::PressPowerButton => "vm.power-button",
             Self::EndVmm => "vmm.shutdown",
@@ -250,6 +253,24 @@ impl Api<'_> {
     /// Sets a disk's size. The VMM cuts a raw file short if that is less than it has.
     pub(crate) fn resize_disk(self, id: &str, bytes: u64) -> Result<(), ApiError> {
         self.put("vm.resize-disk", &json!({"id": id, "desired_size": bytes}))
+    }
+
+    /// Writes a paused guest's memory and devices into a folder that exists.
+    pub fn save_memory(self, folder: &Path) -> Result<(), ApiError> {
+        let url = format!("file://{}", folder.display());
+        self.put("vm.snapshot", &json!({"destination_url": url}))
+    }
+
+    /// Begins to send the guest to a Unix socket. The answer says nothing of the outcome.
+    pub fn send_migration(self, socket: &Path) -> Result<(), ApiError> {
+        let url = format!("unix:{}", socket.display());
+        self.put("vm.send-migration", &json!({"destination_url": url}))
+    }
+
+    /// Listens on a Unix socket, and answers once a guest has arrived through it or has failed to.
+    pub fn receive_migration(self, socket: &Path) -> Result<(), ApiError> {
+        let url = format!("unix:{}", socket.display());
+        self.put("vm.receive-migration", &json!({"receiver_url": url}))
     }
 
     /// Has the VMM do something.

@@ -45,7 +45,7 @@ pub(crate) fn names_descriptor(path: &Path) -> bool {
 }
 
 /// A digest of a file's inode, size and times. While it stays the same, so has the file's content.
-pub(crate) fn stamp(file: &fs::Metadata) -> Digest {
+pub fn stamp(file: &fs::Metadata) -> Digest {
     let place_and_size = [file.ino(), file.size()].map(u64::to_be_bytes);
     let times = [
         file.mtime(),
@@ -142,13 +142,19 @@ pub fn is_executable(path: &Path) -> bool {
 }
 
 /// Removes a file, if it exists.
-pub(crate) fn remove(path: &Path) -> Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     if_present(fs::remove_file(path)).cannot_at("remove", path)?;
     Ok(())
 }
 
+/// Removes a folder with all that it holds, if it exists.
+pub fn remove_folder(path: &Path) -> Result<()> {
+    if_present(fs::remove_dir_all(path)).cannot_at("remove", path)?;
+    Ok(())
+}
+
 /// The names in a folder. A folder that is absent has none.
-pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
+pub fn names_in(folder: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     if let Some(entries) = if_present(fs::read_dir(folder)).cannot_at("list", folder)? {
         for entry in entries {
@@ -293,11 +299,17 @@ pub fn replace_with(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Resu
 
 /// Replaces a file with `value` as JSON, in one step.
 pub(crate) fn replace_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let mut json = serde_json::to_vec_pretty(value).cannot_at("write", path)?;
-    json.push(b'\n');
+    let json = json_of(value, path)?;
     replace_with(path, |mut file| {
         file.write_all(&json).cannot_at("write", path)
     })
+}
+
+/// The bytes that [`replace_json`] writes to `path`.
+pub(crate) fn json_of(value: &impl serde::Serialize, path: &Path) -> Result<Vec<u8>> {
+    let mut json = serde_json::to_vec_pretty(value).cannot_at("write", path)?;
+    json.push(b'\n');
+    Ok(json)
 }
 
 /// Points a symbolic link at `target`, in one step.
@@ -315,4 +327,21 @@ pub(crate) fn replace_link(link: &Path, target: &Path) -> Result<()> {
 pub(crate) fn sync_folder(path: &Path) -> Result<()> {
     let folder = File::open(path).cannot_at("sync", path)?;
     folder.sync_all().cannot_at("sync", path)
+}
+
+/// Makes a file's name durable, with the names of the folders that lead to it. A folder that this
+/// user may not open was not made by this user, and is passed over.
+pub fn sync_path(path: &Path) -> Result<()> {
+    for folder in path.ancestors().skip(1) {
+        match File::open(folder).and_then(|folder| folder.sync_all()) {
+            // A read-only filesystem further up may have no such call.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::InvalidInput
+                ) => {}
+            synced => synced.cannot_at("sync", folder)?,
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@
 //! Each module uses only the modules before it: [`sys`], [`files`], [`filesystem`], [`volume`],
 //! [`vmm_lock`], [`deadline`], [`monitor_lock`], [`stream`], [`env`], [`seed_image`], [`firmware`],
 //! [`registry`], [`logs`], [`file_cache`], [`manifest_file`], [`manifest_folder`], [`api`],
-//! [`resources`], [`identity`], [`launch`], [`trial`].
+//! [`resources`], [`identity`], [`launch`], [`trial`], [`image`], [`snapshots`].
 //!
 //! [`env`]: mod@env
 
@@ -19,6 +19,7 @@ pub mod files;
 pub mod filesystem;
 pub mod firmware;
 pub mod identity;
+pub mod image;
 pub mod launch;
 pub mod logs;
 pub mod manifest_file;
@@ -27,6 +28,7 @@ pub mod monitor_lock;
 pub mod registry;
 pub mod resources;
 pub mod seed_image;
+pub mod snapshots;
 pub mod stream;
 pub mod sys;
 pub mod trial;

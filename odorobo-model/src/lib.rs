@@ -5,7 +5,7 @@
 //!
 //! Each module uses only the modules before it: [`text`], [`diagnostic`], [`values`], [`release`],
 //! [`yaml`], [`manifest`], [`seed`], [`lint`], [`config`], [`spec`], [`plan`], [`clashes`],
-//! [`diff`], [`trial`], [`history`].
+//! [`diff`], [`trial`], [`history`], [`migration`].
 #![forbid(unsafe_code)]
 
 pub mod clashes;
@@ -15,6 +15,7 @@ pub mod diff;
 pub mod history;
 pub mod lint;
 pub mod manifest;
+pub mod migration;
 pub mod plan;
 pub mod release;
 pub mod seed;

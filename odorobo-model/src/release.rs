@@ -7,10 +7,12 @@
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::values::Arch;
 
 /// A release of the VMM, by its major number. It displays as `v53`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Release(u32);
 
 impl Release {
@@ -27,6 +29,11 @@ impl Release {
         let number = version.strip_prefix('v').unwrap_or(version);
         let major = number.split(['.', '-']).next()?;
         major.parse().ok().map(Self)
+    }
+
+    /// Its major number.
+    pub fn number(self) -> u32 {
+        self.0
     }
 
     /// Whether this release behaves so on this architecture.
@@ -97,6 +104,7 @@ pub enum Behaviour {
     GuestRebootEndsVmm,
     PowerButtonPanics,
     SerialPortHangs,
+    CannotSaveMemory,
 
     PauseLeavesQcow2Unflushed,
     MigrationCorruptsMemory,
@@ -245,6 +253,13 @@ const TABLE: &[Row] = &[
         releases: 0..=ONWARDS,
         archs: &[Arch::Riscv64],
         description: "the serial port hangs the guest, and --console tty dies under seccomp",
+    },
+    Row {
+        behaviour: Behaviour::CannotSaveMemory,
+        kind: Kind::Avoided,
+        releases: 0..=ONWARDS,
+        archs: &[Arch::Riscv64],
+        description: "a guest's memory can be neither saved nor migrated",
     },
     Row {
         behaviour: Behaviour::PauseLeavesQcow2Unflushed,

@@ -15,6 +15,8 @@ import responder
 
 # The "guest" is this machine.
 responder.SHUTDOWN_PROGRAMS.clear()
+responder.mount_points = list
+responder.flush_files = responder.flush_disks = lambda: None
 responder.GRACE_SECONDS = 0.5
 
 drop_every = int(sys.argv[2]) if len(sys.argv) > 2 else 0

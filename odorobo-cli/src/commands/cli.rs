@@ -8,9 +8,9 @@ use odorobo_model::diagnostic::Result;
 use odorobo_model::manifest;
 
 use super::{
-    apply, check, connect, console, cp, doctor, ended, exec, generate, import, info, init,
-    inventory, list, logs, monitor, plan, restart, rm, run, seed, ssh, ssh_config, ssh_proxy,
-    stats, stop, sync, trial, wait,
+    apply, check, connect, console, cp, doctor, ended, exec, generate, hold, import, info, init,
+    inventory, list, logs, migrate, monitor, plan, receive, reclaim, restart, rm, run, seed,
+    snapshot, ssh, ssh_config, ssh_proxy, stats, stop, sync, trial, wait,
 };
 use crate::output;
 
@@ -66,6 +66,13 @@ enum Command {
     Restart(restart::Args),
     /// Release all that a stopped VM has on this host, but for its disks
     Rm(rm::Args),
+    /// Keep and restore a VM's disks
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
+    /// Move a VM to another host, over ssh
+    Migrate(migrate::Args),
+    /// Let a VM that has migrated away start on this host again
+    Reclaim(reclaim::Args),
     /// Wait until a guest is ready
     Wait(wait::Args),
     /// Run a command in a guest, through its agent
@@ -93,6 +100,12 @@ enum Command {
     /// Be the process that keeps a VM's logs
     #[command(hide = true)]
     Monitor(monitor::Args),
+    /// Be the process that thaws and resumes a guest after a copy
+    #[command(hide = true)]
+    Hold(hold::Args),
+    /// Be the target's end of a migration
+    #[command(hide = true)]
+    Receive,
     /// Note how a unit's VMM has ended
     #[command(hide = true)]
     Ended(ended::Args),
@@ -125,6 +138,11 @@ fn run(command: Command, env: &Environment) -> Result<ExitCode> {
         Command::Stop(args) => args.run(env),
         Command::Restart(args) => args.run(env),
         Command::Rm(args) => args.run(env),
+        Command::Snapshot(command) => command.run(env),
+        Command::Migrate(args) => args.run(env),
+        Command::Reclaim(args) => args.run(env),
+        Command::Hold(args) => args.run(env),
+        Command::Receive => receive::run(env),
         Command::Wait(args) => args.run(env),
         Command::Exec(args) => args.run(env),
         Command::Ssh(args) => args.run(env),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 
-use super::shared::AdoptFlag;
+use super::shared::{AdoptFlag, snapshots_stay};
 use crate::ops::remove::{Disks, remove};
 use crate::output;
 
@@ -44,6 +44,7 @@ impl Args {
         } else {
             lines.push(format!("removed {name}; its disks are untouched"));
         }
+        lines.extend(removed.snapshots.as_deref().map(snapshots_stay));
         output::lines(lines)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -1,7 +1,7 @@
 //! Arguments and exit codes that several commands share.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -76,6 +76,14 @@ pub struct LabelFlags {
 /// Finds a VM that must be running, and prints any warnings about its manifest.
 pub fn find_running(vm: Named<'_>, env: &Environment) -> Result<Machine> {
     output::with_warnings(|warnings| Machine::find_running(vm, env, warnings))
+}
+
+/// What to say when a VM leaves the registry, and its snapshots stay.
+pub fn snapshots_stay(folder: &Path) -> String {
+    format!(
+        "its snapshots are kept in {}; `ch-odorobo snapshot rm` deletes them",
+        folder.display()
+    )
 }
 
 pub fn succeeds_if(success: bool) -> ExitCode {

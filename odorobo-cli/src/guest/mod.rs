@@ -4,6 +4,7 @@ pub mod agent;
 pub mod authorized_keys;
 pub mod cloud_init;
 pub mod excerpt;
+pub mod freeze;
 pub mod host_keys;
 pub mod hotplug;
 pub mod interfaces;

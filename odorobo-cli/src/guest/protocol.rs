@@ -89,6 +89,8 @@ pub enum Request<'a> {
     GuestExecStatus {
         pid: i64,
     },
+    GuestFsfreezeFreeze {},
+    GuestFsfreezeThaw {},
 
     // Only qemu-guest-agent knows these.
     GuestNetworkGetInterfaces {},

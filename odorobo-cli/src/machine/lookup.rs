@@ -1,5 +1,6 @@
 //! Finds the VM that a user means by a name, an id or a manifest's path.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use odorobo_host::env::Environment;
@@ -7,7 +8,8 @@ use odorobo_host::identity::{self, Adopt};
 use odorobo_host::manifest_file;
 use odorobo_host::registry::{Record, Registry, Stored};
 use odorobo_host::resources::presence;
-use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_host::snapshots::Store;
+use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
 use odorobo_model::spec::Checks;
 use odorobo_model::text::closest;
 use odorobo_model::values::VmId;
@@ -59,6 +61,17 @@ impl Machine {
         registry.read(spec.id)?;
         let record = Record::assumed(&spec, dirs.vm_folder(spec.id));
         Ok(Self { registry, record })
+    }
+
+    /// The VM with this id, with its record as it is now.
+    pub fn with_id(registry: &Registry, id: VmId) -> Result<Self> {
+        match registry.read(id)?.into_result()? {
+            Some(record) => Ok(Self {
+                registry: registry.clone(),
+                record,
+            }),
+            None => Err(no_such_vm(&id.to_string())),
+        }
     }
 
     pub fn find_running(
@@ -166,18 +179,73 @@ pub fn resolve(
         [id] => Ok(*id),
         [] if is_file => by_manifest(registry, vm, env, warnings),
         [] => {
+            if let Some(error) = where_it_has_gone(registry, given) {
+                return Err(error);
+            }
             let fix = match closest(given, names.iter().map(|(name, _)| name.as_str())) {
                 Some(near) => format!("did you mean {near}?"),
                 None => "give a name or an id from `ch-odorobo list`, or a manifest's path".into(),
             };
             Err(no_such_vm(given).fix(fix))
         }
-        several => {
-            let ids: Vec<_> = several.iter().map(VmId::to_string).collect();
-            Err(Error::conflict(format!("several VMs are called {given}"))
-                .fix(format!("give one id: {}", ids.join(", "))))
+        several => Err(several_vms(given, several)),
+    }
+}
+
+/// As [`resolve`], but it also finds a VM that the registry no longer has, or has never had: by its
+/// manifest, or by the name or the id that its fence or its snapshots give.
+pub fn resolve_even_if_removed(
+    registry: &Registry,
+    vm: Named<'_>,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<VmId> {
+    let error = match resolve(registry, vm, env, warnings) {
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        found => return found,
+    };
+    let given = vm.given;
+    if Path::new(given).is_file() {
+        return Ok(manifest_file::load_again(Path::new(given), Checks::ManifestOnly, env)?.id);
+    }
+    let mut ids = BTreeSet::from_iter(fenced_ids_for(registry, given));
+    for store in Store::all(&env.dirs()?)? {
+        let has_name = |name| {
+            let catalogue = store.folder(name).catalogue();
+            catalogue.is_ok_and(|catalogue| &*catalogue.manifest.desired.metadata.name == given)
+        };
+        if given.parse() == Ok(store.id) || store.names()?.iter().any(has_name) {
+            ids.insert(store.id);
         }
     }
+    match Vec::from_iter(ids).as_slice() {
+        [] => Err(error),
+        [id] => Ok(*id),
+        several => Err(several_vms(given, several)),
+    }
+}
+
+/// The VMs with this name or id that have a fence.
+fn fenced_ids_for(registry: &Registry, given: &str) -> Vec<VmId> {
+    let mut ids = registry.fenced_ids().unwrap_or_default();
+    ids.retain(|id| {
+        let fence = registry.stored_fence(*id).ok().flatten();
+        given.parse() == Ok(*id) || fence.is_some_and(|fence| fence.name() == Some(given))
+    });
+    ids
+}
+
+/// The error for a VM that is not in the registry because of a migration.
+fn where_it_has_gone(registry: &Registry, given: &str) -> Option<Error> {
+    let id = *fenced_ids_for(registry, given).first()?;
+    let fence = registry.fence(id).ok()??;
+    Some(fence.refusal(id).with_kind(ErrorKind::NotFound))
+}
+
+fn several_vms(given: &str, ids: &[VmId]) -> Error {
+    let ids: Vec<_> = ids.iter().map(VmId::to_string).collect();
+    Error::conflict(format!("several VMs are called {given}"))
+        .fix(format!("give one id: {}", ids.join(", ")))
 }
 
 fn looks_like_manifest(given: &str) -> bool {
@@ -197,6 +265,9 @@ fn by_manifest(
     identity::check_registered(&spec, vm.adopt, registry, warnings)?;
     if !registry.has(spec.id) {
         presence::check_not_unregistered(spec.id, registry, &env.dirs()?)?;
+        if let Some(error) = where_it_has_gone(registry, &spec.id.to_string()) {
+            return Err(error);
+        }
         return Err(no_such_vm(vm.given).fix("start it with `ch-odorobo run`"));
     }
     Ok(spec.id)

@@ -2,6 +2,7 @@
 
 use odorobo_host::api::{Action, ApiError};
 use odorobo_host::deadline::Deadline;
+use odorobo_host::registry::Fence;
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Context, Error, ErrorKind, Result};
 use odorobo_model::release::Behaviour;
@@ -18,6 +19,13 @@ const ASK_AGAIN_SECONDS: u64 = 10;
 impl Machine {
     /// Shuts the guest down, and waits until its VMM has ended and let go of its disks.
     pub fn stop(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
+        let id = self.record.id;
+        // A guest that has arrived is paused until its source has ended, and must not be resumed.
+        if let Ok(Some(fence @ Fence::Arriving(_))) = self.registry.fence(id) {
+            let fix = "let `migrate` finish there, or run it again; `--force` discards this copy";
+            return Err(fence.refusal(id).with_fix(fix.into()));
+        }
+        self.await_release(deadline, progress)?;
         let processes = VmmProcesses::to_wait_for(self)?;
         if self.record.launched.resumed
             && matches!(self.vmm(Deadline::in_seconds(3)), Ok(Vmm::Receiving))
@@ -55,6 +63,14 @@ impl Machine {
             None => {}
         }
         self.wait_for_end(processes.as_ref())
+    }
+
+    /// Ends a VMM that must write nothing more to its disks, since another host may have them.
+    pub fn kill_without_flush(&self) -> Result<()> {
+        if let Some(processes) = VmmProcesses::all_of(self)? {
+            processes.kill();
+        }
+        self.kill()
     }
 
     /// Resets the guest without telling it.

@@ -46,6 +46,13 @@ impl VmmProcesses {
         self.pidfds.iter().all(|pidfd| ends_within(pidfd, seconds))
     }
 
+    pub fn kill(&self) {
+        for pidfd in &self.pidfds {
+            // A process that has ended already cannot be signalled.
+            let _ = pidfd_send_signal(pidfd, Signal::KILL);
+        }
+    }
+
     /// Sends SIGTERM, which lets the VMM flush what it has cached of its disks. SIGKILL follows if
     /// that does not end it.
     pub fn end(&self) {

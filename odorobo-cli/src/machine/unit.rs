@@ -12,7 +12,7 @@ use std::process::Command;
 
 use odorobo_host::files;
 use odorobo_host::manifest_folder::EXTENSIONS;
-use odorobo_model::diagnostic::{Context, Error, Place, Result};
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Place, Result};
 
 const FOLDER: &str = "/etc/odorobo/vms";
 const PREFIX: &str = "odorobo-vm@";
@@ -43,6 +43,13 @@ impl Unit {
         })
     }
 
+    /// The instance that would run this manifest, if systemd runs this host and one would.
+    pub fn for_manifest(path: &Path) -> Option<Self> {
+        UnitFolder::open()?
+            .unit_for(path, &files::real_path(path))
+            .ok()?
+    }
+
     /// The instance for a path within the folder, unless systemd would not take its name.
     fn for_relative(path: &Path) -> Option<Self> {
         let instance = path.with_extension("").to_str()?.replace('/', ":");
@@ -62,6 +69,15 @@ impl Unit {
             .into_iter()
             .map(|name| PathBuf::from(format!("{FOLDER}/{name}")));
         paths.into_iter().find(|path| path.exists())
+    }
+
+    /// For a VM that has come with its memory, which only a VMM that we start ourselves can take.
+    pub fn warning_of_bypass(&self, vm: &str) -> Diagnostic {
+        let message =
+            format!("{vm} runs outside {self}, which will neither restart it nor shut it down");
+        Diagnostic::warning(message).fix(format!(
+            "when it suits, `ch-odorobo stop` it and `systemctl start {self}`"
+        ))
     }
 
     /// Where systemd keeps its credentials while it runs.

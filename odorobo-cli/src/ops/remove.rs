@@ -1,11 +1,14 @@
 //! Releases a stopped VM's CID, seeds, logs, sockets and taps. Its disks are deleted only if that is
 //! asked for, or if they are the overlays of a copy that `try` has kept.
 
+use std::path::PathBuf;
+
 use odorobo_host::env::{Dirs, Environment};
 use odorobo_host::logs::Logs;
 use odorobo_host::registry::Registry;
 use odorobo_host::resources::disk_deletion::{self, Deletion};
 use odorobo_host::resources::{self, presence};
+use odorobo_host::snapshots::Store;
 use odorobo_host::trial::TrialFolder;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::Sockets;
@@ -28,6 +31,8 @@ pub struct Removed {
     pub was_copy: bool,
     /// It is empty unless disks were to be deleted.
     pub deletion: Deletion,
+    /// The folder of its snapshots, which stay, if it has any.
+    pub snapshots: Option<PathBuf>,
 }
 
 /// Removes the VM, even one whose record is damaged.
@@ -49,7 +54,10 @@ pub(super) fn remove_from(
     disks: Disks,
     dirs: &Dirs,
 ) -> Result<Removed> {
+    let store = Store::of(id, dirs);
+    let has_snapshots = store.names().is_ok_and(|names| !names.is_empty());
     let mut removed = Removed {
+        snapshots: has_snapshots.then_some(store.path),
         name: registry.describe(id),
         was_copy: false,
         deletion: Deletion::default(),
@@ -66,6 +74,11 @@ pub(super) fn remove_from(
     if is_running {
         return Err(Error::conflict(format!("{} is running", removed.name))
             .fix(format!("stop it first: ch-odorobo stop {id}")));
+    }
+    if disks == Disks::Delete {
+        // The disks of a VM that is migrating may be those that the other host runs it from.
+        registry.check_is_here(id)?;
+        entry.finish_restore(&mut Vec::new())?;
     }
     match record {
         Some(record) => {

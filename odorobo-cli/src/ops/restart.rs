@@ -30,6 +30,7 @@ pub fn prepare(
     env: &Environment,
     notes: &mut Vec<Diagnostic>,
 ) -> Result<Starter> {
+    machine.registry.check_is_here(machine.record.id)?;
     let starter = match machine.unit() {
         Some(unit) => check_for_unit(machine, env, notes).map(|()| Starter::Unit(unit)),
         None => check_for_detached(machine, vm, env, notes).map(Starter::Detached),
@@ -44,6 +45,15 @@ pub fn prepare(
             machine.name()
         ))])
     })
+}
+
+/// How the VM would be started again, without the checks of [`prepare`].
+pub fn choose_starter(machine: &Machine, vm: Named<'_>, env: &Environment) -> Result<Starter> {
+    if let Some(unit) = machine.unit() {
+        return Ok(Starter::Unit(unit));
+    }
+    let request = request_for(machine, machine.manifest_named_by(vm.given, env)?, vm.adopt)?;
+    Ok(Starter::Detached(Box::new(request)))
 }
 
 fn check_for_detached(

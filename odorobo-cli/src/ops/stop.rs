@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use odorobo_host::api::Api;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::files;
-use odorobo_host::registry::{Entry, Flush};
+use odorobo_host::registry::{Entry, Fence, Flush};
 use odorobo_model::config::{ImageType, VmInfo, VmState};
 use odorobo_model::diagnostic::Result;
 
@@ -38,6 +38,7 @@ pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopp
         }
         match how {
             How::Gracefully(deadline) => machine.stop(deadline, progress)?,
+            How::ByForce if is_arriving(machine) => machine.kill_without_flush()?,
             How::ByForce => {
                 paused_disks = qcow2_disks_if_paused(machine);
                 machine.kill()?;
@@ -57,6 +58,14 @@ pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopp
         note_flushes(&entry, paused_disks);
     }
     Ok(stopped)
+}
+
+/// The source of such a VM may be running it again, on the same disks.
+fn is_arriving(machine: &Machine) -> bool {
+    matches!(
+        machine.registry.fence(machine.record.id),
+        Ok(Some(Fence::Arriving(_)))
+    )
 }
 
 /// A guest that has migrated here brings its NICs' slots, which the next start is to keep.

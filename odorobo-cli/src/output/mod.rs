@@ -3,6 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "this is the module that prints")]
 
 mod copy_bar;
+mod pipes;
 mod print;
 mod progress;
 mod raw_terminal;
@@ -12,6 +13,7 @@ mod table;
 mod unrepeated;
 
 pub use copy_bar::with_copy_bar;
+pub use pipes::pipes;
 pub use print::{
     bytes, bytes_while_read, diagnostics, exit_code, is_terminal, json, line, lines,
     lines_to_stderr, to_stderr, with_warnings,

@@ -12,7 +12,7 @@ use super::review::{Reviewed, review};
 use crate::env::Environment;
 use crate::identity;
 use crate::logs::Logs;
-use crate::registry::{Entry, KnownDisk, Lease, Leniency, Record, Stored};
+use crate::registry::{Entry, Fenced, KnownDisk, Lease, Leniency, Record, Stored};
 use crate::resources::{
     Holdings, Leftover, Resource, RuntimeFiles, SeedDisk, SeedSlot, VmContext, base_image, disk,
     disk_growth, disk_history, fetched_base,
@@ -42,6 +42,9 @@ pub fn prepare_planned(
 ) -> Result<Launch> {
     let registry = planned.registry.clone();
     let id = planned.spec.id;
+    if registry.check_fence(id, &planned.plan.mode)? == Fenced::ByUnfinishedRestore {
+        registry.lock(id)?.finish_restore(warnings)?;
+    }
     let record = match planned.record_if_read.take() {
         Some(record) => Some(record),
         None => registry.read(id)?.valid().cloned(),
@@ -49,6 +52,9 @@ pub fn prepare_planned(
     fetch_images(&planned, request, record.as_ref(), env, warnings)?;
     let mut reviewed = review(&planned, request, record, env)?;
     let mut entry = registry.lock(id)?;
+    if registry.check_fence(id, &planned.plan.mode)? == Fenced::ByUnfinishedRestore {
+        entry.finish_restore(warnings)?;
+    }
     if entry.stored().valid() != reviewed.earlier.as_ref() {
         // Another command has changed the VM meanwhile, perhaps from another file.
         reviewed = review(&planned, request, entry.stored().valid().cloned(), env)?;

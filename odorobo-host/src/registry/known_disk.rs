@@ -29,6 +29,9 @@ pub struct KnownDisk {
     pub capacity: Option<u64>,
 }
 
+/// No file has this inode. It stands for that of a disk which we have replaced ourselves.
+pub(crate) const REPLACED_INODE: u64 = 0;
+
 /// Which file a disk was.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {

@@ -62,10 +62,7 @@ pub(super) fn is_being_written(base: &Path) -> bool {
 }
 
 /// What the base holds now. It is read only if none of `known` has its stamp.
-pub(crate) fn content(
-    base: &Path,
-    known: impl IntoIterator<Item = BaseContent>,
-) -> Result<BaseContent> {
+pub fn content(base: &Path, known: impl IntoIterator<Item = BaseContent>) -> Result<BaseContent> {
     let file = open(base)?;
     let stamp = files::stamp(&file.metadata().cannot_at("inspect", base)?);
     if let Some(content) = known.into_iter().find(|content| content.stamp == stamp) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::manifest::{DiskFormat, Storage};
@@ -137,8 +137,12 @@ impl NewImage<'_> {
     }
 }
 
-pub(super) fn run_qemu_img(mut command: Command) -> Result<()> {
-    let output = command.output().cannot("run qemu-img")?;
+pub(crate) fn run_qemu_img(mut command: Command) -> Result<()> {
+    check_qemu_img(&command.output().cannot("run qemu-img")?)
+}
+
+/// Fails with the words of a `qemu-img` that has failed.
+pub(crate) fn check_qemu_img(output: &Output) -> Result<()> {
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(Error::host(format!("qemu-img failed: {}", said.trim())));

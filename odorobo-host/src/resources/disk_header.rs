@@ -80,7 +80,7 @@ fn read_start(file: &File, path: &Path) -> Result<[u8; HEADER_SIZE]> {
 }
 
 /// Opens a file or a block device. Anything else is refused, and a pipe does not make this wait.
-pub(crate) fn open(path: &Path, for_writing: bool) -> io::Result<File> {
+pub fn open(path: &Path, for_writing: bool) -> io::Result<File> {
     let file = File::options()
         .read(true)
         .write(for_writing)
@@ -132,7 +132,7 @@ impl Header {
     }
 
     /// Reads a disk in the format that its manifest gives. A raw one may hold any bytes.
-    pub(crate) fn of_disk(path: &Path, format: DiskFormat) -> Result<Self> {
+    pub fn of_disk(path: &Path, format: DiskFormat) -> Result<Self> {
         let file = open(path, false).cannot_at("open the disk", path)?;
         match format {
             DiskFormat::Raw => Self::of_raw(&file, path),

@@ -13,7 +13,7 @@ use super::resource::VmContext;
 use super::{base_image, fetched_base};
 use crate::files;
 use crate::filesystem::Filesystem;
-use crate::registry::{BaseContent, KnownBase, KnownDisk, Location, Role};
+use crate::registry::{BaseContent, KnownBase, KnownDisk, Location, REPLACED_INODE, Role};
 
 /// How many other VMs' records are searched for a base's digest, before it is read instead.
 const MAX_RECORDS_SEARCHED: usize = 16;
@@ -128,8 +128,8 @@ fn as_another_vm_knows_it(path: &Path, context: &VmContext<'_>) -> Result<Option
 pub(crate) fn warn_if_replaced(now: &KnownDisk, context: &VmContext<'_>) -> Option<Diagnostic> {
     let earlier = context.known_disk(&now.path)?.location.as_ref()?;
     let location = now.location.as_ref()?;
-    if now.read_only || location.filesystem != earlier.filesystem || location.inode == earlier.inode
-    {
+    let is_expected = [location.inode, REPLACED_INODE].contains(&earlier.inode);
+    if now.read_only || location.filesystem != earlier.filesystem || is_expected {
         return None;
     }
     let message = format!(

@@ -4,7 +4,7 @@
 //! acquiring leaves on the host is a [`Leftover`], which both a failed start and `rm` remove.
 
 pub mod addresses;
-pub(crate) mod base_image;
+pub mod base_image;
 mod curl;
 pub(crate) mod disk;
 pub(crate) mod disk_creation;

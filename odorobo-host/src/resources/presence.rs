@@ -4,6 +4,7 @@
 //! file, which the VMM does not hold. Its lock in the runtime folder then still shows that it runs.
 
 use odorobo_model::diagnostic::{Error, Result};
+use odorobo_model::plan::VmFolder;
 use odorobo_model::values::VmId;
 
 use super::reservation;
@@ -34,12 +35,16 @@ pub fn is_running(registry: &Registry, record: &Record) -> Result<bool> {
     Ok(vmm_lock(registry, record)?.is_some())
 }
 
+/// Whether a VMM has this runtime folder, whichever registry knows of it.
+pub fn runs_in(folder: &VmFolder) -> Result<bool> {
+    Ok(folder.path().exists() && reservation::lock_on(folder).is_held()?)
+}
+
 /// Fails if a VM with this id runs in the runtime folder, and the registry has no entry for it.
 pub fn check_not_unregistered(id: VmId, registry: &Registry, dirs: &Dirs) -> Result<()> {
     let folder = dirs.vm_folder(id);
-    let lock = reservation::lock_on(&folder);
     // A start that has failed removes its entry a moment before its process ends.
-    if soon(|| Ok(!folder.path().exists() || !lock.is_held()? || registry.has(id)))? {
+    if soon(|| Ok(!runs_in(&folder)? || registry.has(id)))? {
         return Ok(());
     }
     let message = format!(

@@ -20,7 +20,7 @@ pub(crate) use locks::{
 };
 pub(crate) use memory::map_for_reading;
 pub use note::{FRONT_END_NOTE, Note};
-pub use programs::{ending_with_this_thread, in_new_session};
+pub use programs::{as_orphan, ending_with_this_thread, in_new_session};
 pub(crate) use programs::{
     in_child_process, pass_on, with_file_size_limit, without_callers_descriptors,
 };

@@ -22,6 +22,23 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(leave_session) }
 }
 
+/// Has the program start as nobody's child, in a session of its own, so that it outlives whatever ends
+/// this process and its descendants. The child that `spawn` returns ends at once.
+pub fn as_orphan(command: &mut Command) -> &mut Command {
+    let fork_again = || {
+        // SAFETY: this process has just been forked, so it has one thread. Its child goes on to exec.
+        if checked(unsafe { libc::fork() })? != 0 {
+            // SAFETY: `_exit` runs nothing of this process's.
+            unsafe { libc::_exit(0) };
+        }
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure only makes system calls. It neither allocates nor
+    // locks.
+    unsafe { command.pre_exec(fork_again) };
+    in_new_session(command)
+}
+
 /// Has the kernel send the program SIGTERM when the thread that starts it ends, however it ends.
 pub fn ending_with_this_thread(command: &mut Command) -> &mut Command {
     let ask_for_signal = || {

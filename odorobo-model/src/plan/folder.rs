@@ -74,6 +74,16 @@ impl VmFolder {
         self.0.join("addresses.json")
     }
 
+    /// The socket through which a migration's stream passes, on either host.
+    pub fn migration_socket(&self) -> PathBuf {
+        self.0.join("move.sock")
+    }
+
+    /// The file that says what must be undone in a guest that is frozen or paused for a copy.
+    pub fn hold_note(&self) -> PathBuf {
+        self.0.join("hold.json")
+    }
+
     /// The socket of the passt process for the NIC with this index in `networks`.
     pub fn passt_socket(&self, nic: usize) -> PathBuf {
         self.0.join(format!("passt{nic}.sock"))

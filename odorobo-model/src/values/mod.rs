@@ -21,7 +21,7 @@ pub use download::{Sha256Sum, Url};
 pub use invalid::Invalid;
 pub use mac::Mac;
 pub(crate) use macros::impl_json_schema;
-pub use names::{InstanceId, InterfaceName, Name};
+pub use names::{InstanceId, InterfaceName, Name, SnapshotName};
 pub use size::Size;
 pub use uri::StorageUri;
 pub use vm_id::VmId;

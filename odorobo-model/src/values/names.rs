@@ -6,6 +6,7 @@ use super::invalid::Invalid;
 use super::macros::{impl_deref_and_display, impl_json_schema, impl_serde_as_text};
 
 const MAX_NAME_CHARS: usize = 255;
+const MAX_SNAPSHOT_NAME_BYTES: usize = 64;
 const MAX_INSTANCE_ID_BYTES: usize = 200;
 /// Linux's `IFNAMSIZ`, less the closing NUL.
 const MAX_INTERFACE_NAME_BYTES: usize = 15;
@@ -90,3 +91,26 @@ fn is_word(text: &str, punctuation: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
     text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed)
 }
+
+/// The name of a snapshot, which is also that of its folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SnapshotName(String);
+
+impl FromStr for SnapshotName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+        let starts_well = text.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if !starts_well || text.len() > MAX_SNAPSHOT_NAME_BYTES || !text.chars().all(is_allowed) {
+            return Err(Invalid {
+                cause: "not a name for a snapshot",
+                fix: "write up to 64 letters, digits and -_.: that begin with a letter or a digit",
+            });
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl_deref_and_display!(SnapshotName);
+impl_serde_as_text!(SnapshotName);

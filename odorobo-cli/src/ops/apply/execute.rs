@@ -36,6 +36,7 @@ pub fn apply(
     let dirs = env.dirs()?;
     let registry = Registry::open(&dirs)?;
     let vm = observe::observe(&registry, spec.id)?;
+    registry.check_is_here(spec.id)?;
     let record = vm.as_ref().map(|vm| &vm.machine.record);
     if record.is_none() {
         presence::check_not_unregistered(spec.id, &registry, &dirs)?;

@@ -1,6 +1,6 @@
 //! Looks at one VM, and decides what is to be done to it.
 
-use odorobo_host::registry::Record;
+use odorobo_host::registry::{Fence, Record};
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
 use odorobo_model::diff::{Class, DiskField, Field, edits_between};
 use odorobo_model::manifest::ApplyMode;
@@ -70,6 +70,9 @@ fn fill_in(
     context: &Context<'_>,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<()> {
+    if is_elsewhere(job, context)? {
+        return Ok(());
+    }
     let desired = loaded.spec.desired.clone();
     let lacks_credential = !loaded.spec.missing.is_empty();
     let is_wanted = desired.state.is_running();
@@ -129,6 +132,27 @@ fn fill_in(
         VmmProgram::find(context.env)?;
     }
     Ok(())
+}
+
+/// A VM that has left this host, or is on its way to or from it, is left alone.
+fn is_elsewhere(job: &mut Job, context: &Context<'_>) -> Result<bool> {
+    let id = job.report.id;
+    let fence = match context.registry.fence(id)? {
+        None | Some(Fence::Restoring { .. }) => return Ok(false),
+        Some(fence) => fence,
+    };
+    let refusal = fence.refusal(id);
+    let words = format!(
+        "{}; {}",
+        refusal.cause(),
+        refusal.first_fix().unwrap_or_default()
+    );
+    if matches!(fence, Fence::Left(_)) {
+        job.report.notes.push(words);
+    } else {
+        job.report.pending.push(Awaited::Migration(words));
+    }
+    Ok(true)
 }
 
 fn reboots_by_itself(spec: &Spec) -> bool {

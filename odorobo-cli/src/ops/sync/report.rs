@@ -49,6 +49,8 @@ pub enum Awaited {
     Credential,
     /// The guest of the VM with this name, at which the roll has stopped.
     EarlierGuest(String),
+    /// The end of a migration, which these words describe.
+    Migration(String),
 }
 
 impl Display for Awaited {
@@ -60,6 +62,7 @@ impl Display for Awaited {
                 "an earlier roll did not see this guest well, so a roll begins with it"
             }
             Self::Credential => "its unit has yet to load a credential, which takes a restart",
+            Self::Migration(words) => words,
             Self::EarlierGuest(name) => return write!(f, "the roll has stopped at {name}"),
         })
     }

@@ -11,10 +11,13 @@ from __future__ import annotations
 import base64
 import contextlib
 import errno
+import fcntl
+import glob
 import io
 import itertools
 import json
 import os
+import re
 import signal
 import socket
 import stat
@@ -51,6 +54,10 @@ GRACE_SECONDS = 5.0
 KEEP_SECONDS = 120.0
 # The same, when the place of a program that has ended is needed.
 KEEP_IF_FULL_SECONDS = 5.0
+
+# The requests of linux/fs.h, which have the same numbers on all our architectures.
+FIFREEZE = 0xC0045877
+FITHAW = 0xC0045878
 
 # What systemd tells its units about themselves.
 UNIT_VARIABLES = ("INVOCATION_ID", "JOURNAL_STREAM", "MEMORY_PRESSURE_", "SYSTEMD_")
@@ -397,11 +404,95 @@ class Draft:
 
 def remove_drafts_and_end(number: int, _frame: object) -> None:
     """Handles the signal with which the guest's shutdown ends us."""
+    freezer.thaw()
     for name in Draft.unfinished.copy():
         with contextlib.suppress(OSError):
             os.unlink(name)
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
+
+
+# Freezing
+
+
+def mount_points() -> list[bytes]:
+    """Those of the filesystems on disks, the last mounted first, as one may lie within another."""
+    with open("/proc/self/mounts", "rb") as mounts:
+        lines = [line.split() for line in mounts]
+    escaped = [fields[1] for fields in reversed(lines) if fields[0].startswith(b"/dev/")]
+    return [re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), path) for path in escaped]
+
+
+def flush_files() -> None:
+    """Writes out the filesystems that cannot be frozen, and shortens the freeze of the others."""
+    os.sync()
+
+
+def flush_disks() -> None:
+    """Has the VMM store all writes, even those to a disk that has no filesystem."""
+    for path in glob.glob("/dev/vd*"):
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as disk:
+            os.fsync(disk.fileno())
+
+
+class Freezer:
+    """Freezes the guest's filesystems for one client, and thaws them when that client has gone."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.owner: object = None
+        self.descriptors: list[int] = []
+
+    def freeze(self, owner: object) -> int:
+        with self.lock:
+            if self.owner is not None:
+                raise RefusedError("another client has frozen the filesystems")
+            self.owner = owner
+            try:
+                flush_files()
+                for path in mount_points():
+                    self.freeze_one(path)
+                flush_disks()
+            except OSError:
+                self.thaw()
+                raise
+            return len(self.descriptors)
+
+    def freeze_one(self, path: bytes) -> None:
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            # A later mount hides this one.
+            return
+        try:
+            fcntl.ioctl(descriptor, FIFREEZE, 0)
+        except OSError as error:
+            os.close(descriptor)
+            # Some kinds cannot be frozen, and one that is mounted twice is frozen already.
+            if error.errno not in (errno.EOPNOTSUPP, errno.ENOTTY, errno.EBUSY):
+                raise
+        else:
+            self.descriptors.append(descriptor)
+
+    def thaw(self) -> int:
+        with self.lock:
+            count = len(self.descriptors)
+            while self.descriptors:
+                descriptor = self.descriptors.pop()
+                # Someone in the guest may have thawed it.
+                with contextlib.suppress(OSError):
+                    fcntl.ioctl(descriptor, FITHAW, 0)
+                os.close(descriptor)
+            self.owner = None
+            return count
+
+    def thaw_for(self, owner: object) -> None:
+        with self.lock:
+            if self.owner is owner:
+                self.thaw()
+
+
+freezer = Freezer()
 
 
 # sshd
@@ -462,6 +553,8 @@ class Client:
                 while self.serve_one(requests):
                     pass
         finally:
+            if freezer.owner is self:
+                freezer.thaw_for(self)
             self.discard_draft()
             self.watch(None)
 
@@ -548,6 +641,12 @@ class Client:
 
     def exec_status(self, arguments: Arguments) -> Reply:
         return Reply(self.programs.find(arguments["pid"]).status())
+
+    def freeze(self, _arguments: Arguments) -> Reply:
+        return Reply(freezer.freeze(self))
+
+    def thaw(self, _arguments: Arguments) -> Reply:
+        return Reply(freezer.thaw())
 
     # sshd
 
@@ -652,6 +751,8 @@ COMMANDS: dict[str, Callable[[Client, Arguments], Reply | None]] = {
     "guest-shutdown": Client.shut_down,
     "guest-exec": Client.exec,
     "guest-exec-status": Client.exec_status,
+    "guest-fsfreeze-freeze": Client.freeze,
+    "guest-fsfreeze-thaw": Client.thaw,
     "odorobo-ssh": Client.become_relay,
     "odorobo-start": Client.start,
     "odorobo-feed": Client.feed,

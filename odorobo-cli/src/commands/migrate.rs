@@ -1,0 +1,135 @@
+//! `migrate`: moves a VM to another host, over ssh.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::BinaryBytes;
+use odorobo_host::env::Environment;
+use odorobo_model::diagnostic::Result;
+use serde_json::{Value, json};
+
+use super::shared::{AdoptFlag, parse_duration, snapshots_stay};
+use crate::ops::migrate::{Downtime, Migrated, Options, migrate};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A name, an id or a manifest's path
+    vm: String,
+    /// The target, as ssh takes it
+    #[arg(value_name = "[USER@]HOST")]
+    host: String,
+    /// Stop the VM, copy its local disks and their bases, and start it there
+    #[arg(long)]
+    offline: bool,
+    /// Only check that it would work
+    #[arg(long)]
+    dry_run: bool,
+    /// Migrate live from a VMM before v54, which can corrupt the guest's memory
+    #[arg(long)]
+    allow_old_vmm: bool,
+    /// The manifest's path on the target, if that is not the same as here
+    #[arg(long, value_name = "PATH")]
+    target_manifest: Option<PathBuf>,
+    /// How long the guest may take to shut down. After that it is left running here
+    #[arg(long, default_value = "2m", value_parser = parse_duration, requires = "offline")]
+    timeout: Duration,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    adopt: AdoptFlag,
+}
+
+impl Args {
+    pub fn run(self, env: &Environment) -> Result<ExitCode> {
+        let vm = self.adopt.naming(&self.vm);
+        let options = Options {
+            host: self.host,
+            offline: self.offline,
+            dry_run: self.dry_run,
+            allow_old_vmm: self.allow_old_vmm,
+            target_manifest: self.target_manifest,
+            timeout: self.timeout,
+        };
+        let migrated = output::with_warnings(|warnings| {
+            output::with_copy_bar(|meter| {
+                migrate(vm, &options, &output::diagnostics, meter, env, warnings)
+            })
+        })?;
+        if self.json {
+            output::json(&json_of(&migrated, &options))?;
+        } else if options.dry_run {
+            output::lines(lines_of_dry_run(&migrated, &options))?;
+        } else {
+            output::lines(lines(&migrated, &options.host))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn json_of(migrated: &Migrated, options: &Options) -> Value {
+    let downtime = migrated
+        .downtime
+        .map(|(Downtime::About(time) | Downtime::AtLeast(time))| time);
+    json!({
+        "id": migrated.id,
+        "name": migrated.name,
+        "host": options.host,
+        "dry_run": options.dry_run,
+        "settled": migrated.was_settled,
+        "running": migrated.is_running,
+        "downtime_ms": downtime.map(|time| time.as_millis()),
+        "bytes_sent": migrated.bytes_sent,
+        "copied": migrated.copied,
+    })
+}
+
+fn lines_of_dry_run(migrated: &Migrated, options: &Options) -> Vec<String> {
+    let mut lines = Vec::new();
+    for path in &migrated.copied {
+        lines.push(format!("would copy {}", path.display()));
+    }
+    let how = if options.offline { "offline" } else { "live" };
+    lines.push(format!(
+        "{} can move to {}, {how}; nothing was changed",
+        migrated.name, options.host
+    ));
+    lines
+}
+
+fn lines(migrated: &Migrated, host: &str) -> Vec<String> {
+    let state = if migrated.is_running {
+        "runs there"
+    } else {
+        "is stopped there"
+    };
+    let mut lines = vec![format!(
+        "{} has moved to {host}, and {state}",
+        migrated.name
+    )];
+    let sent = BinaryBytes(migrated.bytes_sent);
+    lines.push(match migrated.downtime {
+        _ if migrated.was_settled => {
+            "  that settles an earlier migration, which had no known outcome".to_owned()
+        }
+        Some(Downtime::About(time)) => {
+            format!("  sent {sent}, with a downtime of {} ms", time.as_millis())
+        }
+        Some(Downtime::AtLeast(time)) => {
+            format!(
+                "  sent {sent}, with a downtime of at least {} ms",
+                time.as_millis()
+            )
+        }
+        None => format!("  sent {sent}"),
+    });
+    for path in &migrated.copied {
+        lines.push(format!("  copied {}, which stays here too", path.display()));
+    }
+    if let Some(folder) = &migrated.snapshots {
+        lines.push(format!("  {}", snapshots_stay(folder)));
+    }
+    lines
+}

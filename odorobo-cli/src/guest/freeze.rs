@@ -1,0 +1,54 @@
+//! Freezes and thaws a guest's filesystems, through its agent.
+
+use odorobo_host::deadline::Deadline;
+use odorobo_model::diagnostic::{Error, Result};
+use serde::de::IgnoredAny;
+
+use super::agent::Agent;
+use super::line::Line;
+use super::protocol::{Failure, Request};
+
+/// A guest first writes out all that it has cached.
+const FREEZE_SECONDS: u64 = 120;
+const PING_SECONDS: u64 = 20;
+
+/// Our responder thaws the guest by itself when this is dropped. qemu-guest-agent does not.
+pub struct Frozen {
+    _line: Line,
+}
+
+/// Why a guest is not known to be frozen.
+pub struct NotFrozen {
+    pub cause: Error,
+    /// Whether the agent has taken the request, and may yet carry it out.
+    pub may_be_frozen: bool,
+}
+
+pub fn freeze(agent: &Agent) -> Result<Frozen, NotFrozen> {
+    let untouched = |cause| NotFrozen {
+        cause,
+        may_be_frozen: false,
+    };
+    let mut line = Line::new(agent);
+    let is_responder = line
+        .has_responder(Deadline::in_seconds(PING_SECONDS))
+        .map_err(untouched)?;
+    let deadline = Deadline::in_seconds(FREEZE_SECONDS);
+    match line.call::<IgnoredAny>(&Request::GuestFsfreezeFreeze {}, &[], deadline) {
+        Ok(_) => Ok(Frozen { _line: line }),
+        Err(Failure::Refused(reason)) if is_responder && reason.contains("has no command") => {
+            let message = "its agent is from an earlier release, until the VM is restarted";
+            Err(untouched(Error::guest(message)))
+        }
+        Err(failure) => Err(NotFrozen {
+            may_be_frozen: !matches!(failure, Failure::Refused(_)),
+            cause: agent.error(failure),
+        }),
+    }
+}
+
+/// It does no harm to thaw a guest that is not frozen.
+pub fn thaw(agent: &Agent, deadline: Deadline) -> Result<()> {
+    let reply = Line::new(agent).call::<IgnoredAny>(&Request::GuestFsfreezeThaw {}, &[], deadline);
+    reply.map(drop).map_err(|failure| agent.error(failure))
+}

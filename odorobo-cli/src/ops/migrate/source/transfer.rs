@@ -1,0 +1,248 @@
+//! Moves a VM that has passed its checks, live or offline, and keeps it here if that fails.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use odorobo_host::deadline::Deadline;
+use odorobo_host::env::Environment;
+use odorobo_host::launch;
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::migration::reported_downtime;
+
+use super::disks::send_files;
+use super::handover::{Handover, Verdict, stopped_here};
+use super::live::{Aftermath, Stream, aftermath};
+use super::offer::Agreed;
+use super::options::{Downtime, Migrated, Options};
+use super::ssh::Target;
+use crate::machine::{Machine, Named};
+use crate::ops::hold::{Hold, Task};
+use crate::ops::migrate::link::Frame;
+use crate::ops::migrate::messages::{FileRole, Order, Reply};
+use crate::ops::restart::{self, Starter};
+use crate::ops::start;
+use crate::ops::stop::{How, stop};
+use crate::ops::tally::Tally;
+use crate::vmm_program::VmmProgram;
+
+const LOG_TAIL_BYTES: usize = 64 << 10;
+
+/// A migration that has passed its checks.
+pub struct Migration<'a, 'meter> {
+    pub machine: &'a Machine,
+    pub handover: Handover<'a>,
+    pub target: Target,
+    pub tally: Tally<'meter>,
+    pub migrated: Migrated,
+    pub warnings: &'a mut Vec<Diagnostic>,
+}
+
+impl Migration<'_, '_> {
+    fn begin(&mut self) -> Result<()> {
+        match self.target.ask(&Order::Begin, &self.tally)? {
+            Reply::Ready => Ok(()),
+            _ => Err(self.target.unexpected_reply()),
+        }
+    }
+
+    /// Keeps the VM after this error.
+    fn abort(&mut self, error: Error) -> Error {
+        match self.handover.abort(Some(&mut self.target)) {
+            Ok(warning) => error.followed_by(warning),
+            Err(other) => error.followed_by(other.into_warnings()),
+        }
+    }
+
+    /// Adds to the error how the VM stands on this host.
+    fn with_state(&self, error: Error) -> Error {
+        let name = self.machine.name();
+        if self.machine.is_running().unwrap_or(false) {
+            return error.followed_by([Diagnostic::note(format!(
+                "{name} has not moved, and runs on this host"
+            ))]);
+        }
+        error.followed_by([stopped_here(name)])
+    }
+
+    pub fn run_live(&mut self, agreed: &Agreed) -> Result<()> {
+        let machine = self.machine;
+        let mut hold = match self
+            .begin()
+            .and_then(|()| freeze_if(agreed.needs_freeze, machine))
+        {
+            Ok(hold) => hold,
+            Err(error) => {
+                let error = self.abort(error);
+                return Err(self.with_state(error));
+            }
+        };
+        let stream = Stream::default();
+        self.tally.expect(agreed.memory_bytes);
+        let relayed = stream.relay(
+            machine,
+            &self.handover.departure,
+            &mut self.target,
+            &mut self.tally,
+        );
+        self.migrated.bytes_sent = stream.bytes_sent.load(Ordering::Relaxed);
+
+        let resumes = match (aftermath(machine)?, stream.completion.get()) {
+            (Aftermath::Ended, Some(resumes)) => *resumes,
+            (Aftermath::Unknown, Some(_)) => {
+                let cause = Error::vmm("its VMM here has neither ended nor taken the guest back");
+                return Err(self.handover.unknown(&cause));
+            }
+            (aftermath, _) => {
+                let error = relayed.err().unwrap_or_else(|| self.why_vmm_gave_up());
+                let mut error =
+                    error.followed_by(notes_after_failure(machine, &aftermath, &stream));
+                if let Some(Err(still_frozen)) = hold.as_mut().map(Hold::release) {
+                    error = error.followed_by(still_frozen.into_diagnostics());
+                }
+                let error = self.abort(error);
+                return Err(self.with_state(error));
+            }
+        };
+        self.handover.departure.resumes = resumes;
+        match self
+            .handover
+            .commit(Some(&mut self.target), self.warnings)?
+        {
+            Verdict::Accepted { is_running, at } => {
+                self.migrated.is_running = is_running;
+                self.migrated.downtime = downtime(machine, &stream, at).filter(|_| resumes);
+                Ok(())
+            }
+            Verdict::HandedBack(why) => Err(self.with_state(why)),
+        }
+    }
+
+    /// The VMM has closed the stream by itself. The target may be about to say why.
+    fn why_vmm_gave_up(&mut self) -> Error {
+        let patience = Deadline::in_seconds(2);
+        while !patience.has_passed() {
+            match self.target.link.receive_within(50) {
+                Ok(Some(Frame::Message(Reply::Refused(why)))) => {
+                    return why.on(&self.target.host).into_error();
+                }
+                Ok(_) => {}
+                Err(lost) => return lost,
+            }
+        }
+        Error::vmm("the VMM has given the migration up").fix(format!(
+            "`ch-odorobo logs --vmm {}` may say why",
+            self.handover.id
+        ))
+    }
+
+    pub fn run_offline(&mut self, agreed: &Agreed, vm: Named<'_>, options: &Options) -> Result<()> {
+        let machine = self.machine;
+        let env = self.handover.env;
+        let was_running = machine.is_running()?;
+        let starter = restart::choose_starter(machine, vm, env);
+        let mut stopped_at = Instant::now();
+        let mut send = || {
+            self.begin()?;
+            let how = How::Gracefully(Deadline::after(options.timeout));
+            stop(machine, how, &mut |_| {}).map_err(|error| {
+                error.with_fix("allow more with --timeout, or `stop --force` it first".to_owned())
+            })?;
+            stopped_at = Instant::now();
+            self.migrated.bytes_sent =
+                send_files(&agreed.to_copy, &mut self.target, &mut self.tally)?;
+            Ok(())
+        };
+        let error = match send() {
+            Err(error) => self.abort(error),
+            Ok(()) => {
+                let written = agreed
+                    .to_copy
+                    .iter()
+                    .filter(|file| file.role == FileRole::WritableDisk);
+                self.handover.departure.left_behind =
+                    written.map(|file| file.path.clone()).collect();
+                match self
+                    .handover
+                    .commit(Some(&mut self.target), self.warnings)?
+                {
+                    Verdict::Accepted { is_running, at } => {
+                        self.migrated.is_running = is_running;
+                        self.migrated.downtime =
+                            was_running.then(|| Downtime::About(at - stopped_at));
+                        return Ok(());
+                    }
+                    Verdict::HandedBack(why) => why,
+                }
+            }
+        };
+        if was_running
+            && !machine.is_running()?
+            && let Err(failure) = starter.and_then(|starter| start_again(starter, env))
+        {
+            return Err(self.with_state(error.followed_by(failure.into_diagnostics())));
+        }
+        Err(self.with_state(error))
+    }
+}
+
+fn freeze_if(is_needed: bool, machine: &Machine) -> Result<Option<Hold<'_>>> {
+    if !is_needed {
+        return Ok(None);
+    }
+    let hold = Hold::begin(machine, Task::Freeze)?;
+    match &hold.why_not_frozen {
+        Some(cause) => {
+            let message = format!(
+                "{} must be frozen to lose no write, and cannot be: {cause}",
+                machine.name()
+            );
+            Err(Error::guest(message).fix("use --offline"))
+        }
+        None => Ok(Some(hold)),
+    }
+}
+
+fn notes_after_failure(
+    machine: &Machine,
+    aftermath: &Aftermath,
+    stream: &Stream,
+) -> Option<Diagnostic> {
+    if *aftermath == Aftermath::Ended {
+        let message = format!(
+            "its VMM has ended, as it does if the guest reboots or powers off during a migration; last exit: {}",
+            machine.exit()
+        );
+        return Some(Diagnostic::note(message));
+    }
+    stream.paused_by.get()?;
+    let message = "after so late a failure the VMM no longer locks its disks";
+    Some(Diagnostic::warning(message).fix("migrate again, or reboot the guest when it suits"))
+}
+
+/// The VMM knows when it paused the guest, and we know when the target resumed it.
+fn downtime(machine: &Machine, stream: &Stream, resumed_at: Instant) -> Option<Downtime> {
+    machine.monitor().wait_until_free();
+    let log = machine
+        .logs()
+        .current()
+        .vmm
+        .tail(LOG_TAIL_BYTES)
+        .unwrap_or_default();
+    Some(match reported_downtime(&String::from_utf8_lossy(&log)) {
+        Some(in_vmm) => Downtime::About(in_vmm + (resumed_at - *stream.ended_at.get()?)),
+        None => Downtime::AtLeast(resumed_at - *stream.paused_by.get()?),
+    })
+}
+
+/// The warnings are those of the VM's last start, and would only bury the migration's error.
+fn start_again(starter: Starter, env: &Environment) -> Result<()> {
+    match starter {
+        Starter::Unit(unit) => unit.restart(),
+        Starter::Detached(request) => {
+            let vmm = VmmProgram::find(env)?;
+            let launch = launch::prepare(&request, false, env, &mut Vec::new())?;
+            start::detached(&launch, &vmm, &mut Vec::new())?;
+            Ok(())
+        }
+    }
+}

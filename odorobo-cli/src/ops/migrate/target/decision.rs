@@ -1,0 +1,232 @@
+//! Acts on the source's decision: runs a VM that has arrived, or discards it.
+//!
+//! Each order may come again, over another connection and at any later time, and then gives the same
+//! answer. So all that it needs is in the VM's fence and its ticket.
+
+use std::path::Path;
+
+use odorobo_host::deadline::Deadline;
+use odorobo_host::env::Environment;
+use odorobo_host::identity::Adopt;
+use odorobo_host::launch::{self, Request};
+use odorobo_host::registry::{Arrival, Departure, Fence, Registry, Ticket, TicketState};
+use odorobo_model::config::VmConfig;
+use odorobo_model::diagnostic::{Diagnostic, Error, Result};
+use odorobo_model::plan::StartOptions;
+use odorobo_model::values::VmId;
+
+use crate::machine::{Machine, Undo, Unit};
+use crate::ops::hold::{Hold, Task};
+use crate::ops::migrate::messages::Decision;
+use crate::ops::remove::{Disks, remove_from};
+use crate::ops::start;
+use crate::vmm_program::VmmProgram;
+
+const API_SECONDS: u64 = 60;
+
+/// A VM that is coming to this host, and whose disks this process has locked.
+pub struct Newcomer<'a> {
+    pub registry: Registry,
+    pub id: VmId,
+    pub env: &'a Environment,
+}
+
+impl Newcomer<'_> {
+    pub fn commit(&self, ticket: Ticket, resumes: bool) -> Result<Decision> {
+        let Some(state) = self.registry.ticket_state(self.id, ticket)? else {
+            return Err(Error::not_found(
+                "this host was not the target of that migration",
+            ));
+        };
+        let mut warnings = Vec::new();
+        let decided = match self.arrival(ticket)? {
+            Some(arrival) if arrival.is_live => self.resume(&arrival, resumes, &mut warnings)?,
+            Some(arrival) => self.start(&arrival, &mut warnings)?,
+            None if state == TicketState::Accepted => None,
+            None => Some(Error::conflict(
+                "what had arrived of the VM has been discarded",
+            )),
+        };
+        if let Some(why) = decided {
+            return Ok(Decision::HandedBack(why.into()));
+        }
+        Ok(Decision::Accepted {
+            is_running: self.registry.is_leased(self.id)?,
+            warnings: warnings.into(),
+        })
+    }
+
+    pub fn abort(&self, ticket: Ticket) -> Result<Decision> {
+        if let Some(arrival) = self.arrival(ticket)? {
+            self.discard(&arrival)?;
+        }
+        Ok(Decision::Discarded)
+    }
+
+    fn arrival(&self, ticket: Ticket) -> Result<Option<Arrival>> {
+        Ok(match self.registry.stored_fence(self.id)? {
+            Some(Fence::Arriving(arrival)) if arrival.ticket == ticket => Some(arrival),
+            _ => None,
+        })
+    }
+
+    /// Leaves this host as it was before the VM began to arrive.
+    pub fn discard(&self, arrival: &Arrival) -> Result<()> {
+        if let Ok(machine) = Machine::with_id(&self.registry, self.id)
+            && machine.record.launched.resumed
+            && machine.is_running()?
+        {
+            machine.kill_without_flush()?;
+        }
+        for replacement in &arrival.replacements {
+            replacement.discard()?;
+        }
+        self.forget(arrival, arrival.earlier.clone())
+    }
+
+    /// Releases the VM, and leaves it with this fence.
+    fn forget(&self, arrival: &Arrival, departure: Option<Departure>) -> Result<()> {
+        remove_from(&self.registry, self.id, Disks::Keep, &self.env.dirs()?)?;
+        self.registry
+            .set_ticket_state(self.id, arrival.ticket, TicketState::Begun)?;
+        self.registry
+            .set_fence(self.id, departure.map(Fence::Left).as_ref())
+    }
+
+    /// Lets the paused guest run. Returns why the VM is handed back, if it is.
+    fn resume(
+        &self,
+        arrival: &Arrival,
+        resumes: bool,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Option<Error>> {
+        let machine = Machine::with_id(&self.registry, self.id).ok();
+        let vmm = machine
+            .as_ref()
+            .map(|machine| machine.vmm(Deadline::in_seconds(API_SECONDS)));
+        let has_guest = vmm.transpose()?.is_some_and(|vmm| vmm.has_guest());
+        let Some(machine) = machine.filter(|_| has_guest) else {
+            // Both hosts have the same disks, so only the guest's memory is lost.
+            self.discard(arrival)?;
+            return Ok(Some(Error::vmm(
+                "the VMM that was to take the guest has ended",
+            )));
+        };
+        self.registry
+            .set_ticket_state(self.id, arrival.ticket, TicketState::Accepted)?;
+        if arrival.is_frozen {
+            let undo = Undo {
+                resume: resumes,
+                thaw: true,
+            };
+            let released =
+                Hold::begin(&machine, Task::Release(undo)).and_then(|mut hold| hold.release());
+            warnings.extend(released.err().into_iter().flat_map(Error::into_warnings));
+        }
+        machine.release(Undo {
+            resume: resumes,
+            thaw: false,
+        })?;
+        self.registry.set_fence(self.id, None)?;
+
+        if let Some(unit) = Unit::for_manifest(&arrival.manifest) {
+            warnings.push(unit.warning_of_bypass(&arrival.name));
+        }
+        self.enable_unit(arrival, warnings);
+        Ok(None)
+    }
+
+    /// Puts the disks in place, and starts the VM. Returns why it is handed back, if it is.
+    fn start(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) -> Result<Option<Error>> {
+        self.registry
+            .set_ticket_state(self.id, arrival.ticket, TicketState::Accepted)?;
+        let entry = self.registry.lock(self.id)?;
+        for replacement in &arrival.replacements {
+            replacement.put_in_place(&self.registry, self.id)?;
+            if let Some(aside) = &replacement.set_aside {
+                let message = format!(
+                    "the disk that this host had kept is now {}",
+                    aside.display()
+                );
+                warnings
+                    .push(Diagnostic::note(message).fix("delete it when you no longer want it"));
+            }
+        }
+        self.registry.set_fence(self.id, None)?;
+        drop(entry);
+        if arrival.stays_stopped {
+            return Ok(None);
+        }
+
+        let unit = Unit::for_manifest(&arrival.manifest);
+        let started = match &unit {
+            Some(unit) => unit.start(),
+            None => self.start_detached(arrival, warnings),
+        };
+        let Err(why) = started else {
+            self.enable_unit(arrival, warnings);
+            return Ok(None);
+        };
+        if let Some(unit) = &unit {
+            // It would try again every few seconds.
+            unit.stop()?;
+        }
+        let departure = Departure {
+            name: arrival.name.clone(),
+            host: arrival.host.clone(),
+            ticket: arrival.ticket,
+            resumes: true,
+            left_behind: arrival
+                .replacements
+                .iter()
+                .map(|file| file.path.clone())
+                .collect(),
+        };
+        self.registry
+            .set_fence(self.id, Some(&Fence::Left(departure.clone())))?;
+        if self.registry.is_leased(self.id)? {
+            // Something else has started it first, which is as good.
+            self.registry.set_fence(self.id, None)?;
+            return Ok(None);
+        }
+        self.forget(arrival, Some(departure))?;
+        Ok(Some(why))
+    }
+
+    fn start_detached(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+        let options = StartOptions {
+            stock_flags: VmConfig::from_arguments(&arrival.flags, Path::new("/"))?,
+            incoming: None,
+        };
+        let request = Request {
+            manifest: arrival.manifest.clone(),
+            options,
+            adopt: Adopt::No,
+        };
+        let vmm = VmmProgram::find(self.env)?;
+        let launch = launch::prepare(&request, false, self.env, warnings)?;
+        start::detached(&launch, &vmm, warnings)?;
+        Ok(())
+    }
+
+    fn enable_unit(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) {
+        if !arrival.starts_at_boot {
+            return;
+        }
+        match Unit::for_manifest(&arrival.manifest) {
+            Some(unit) => warnings.extend(
+                unit.set_enabled(true)
+                    .err()
+                    .into_iter()
+                    .flat_map(Error::into_warnings),
+            ),
+            None => warnings.push(
+                Diagnostic::warning(format!(
+                    "{} has no unit, and will not start when this host boots",
+                    arrival.name
+                ))
+                .fix("link its manifest into /etc/odorobo/vms, and enable its unit"),
+            ),
+        }
+    }
+}

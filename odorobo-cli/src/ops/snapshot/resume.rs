@@ -1,0 +1,119 @@
+//! Starts a VM from the memory in a snapshot, once its disks are back.
+
+use std::fs::File;
+use std::path::Path;
+
+use odorobo_host::env::Environment;
+use odorobo_host::files;
+use odorobo_host::identity::Adopt;
+use odorobo_host::launch::{self, PlannedLaunch, Request};
+use odorobo_host::registry::Record;
+use odorobo_host::snapshots::{Catalogue, Consistency, Folder, MEMORY_FOLDER};
+use odorobo_model::config::Restore;
+use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::plan::StartOptions;
+use odorobo_model::spec::Spec;
+
+use crate::machine::{Machine, Undo, Unit};
+use crate::ops::hold::{Hold, Task};
+use crate::ops::start;
+use crate::vmm_program::VmmProgram;
+
+const WITHOUT_MEMORY: &str = "--disks-only restores the disks without the memory";
+
+/// A start from a snapshot's memory.
+pub struct Resumption {
+    request: Request,
+    vmm: VmmProgram,
+    is_frozen: bool,
+}
+
+impl Resumption {
+    /// Makes the checks of that start, as far as they can be made before the disks are back.
+    pub fn prepare(
+        catalogue: &Catalogue,
+        folder: &Folder,
+        spec: &Spec,
+        record: Option<&Record>,
+        env: &Environment,
+    ) -> Result<Self> {
+        let with_way_out = |error: Error| error.followed_by([Diagnostic::note(WITHOUT_MEMORY)]);
+        let Some(manifest) = spec.origin.path.clone() else {
+            return Err(with_way_out(Error::usage(
+                "restoring memory needs the manifest as a file",
+            )));
+        };
+        let earlier_flags = record.and_then(|record| record.launched.command_line().ok());
+        let mut stock_flags = earlier_flags.unwrap_or_default().process_part();
+        stock_flags.restore = Some(Restore {
+            source_url: Some(format!("file://{}", folder.0.join(MEMORY_FOLDER).display())),
+            ..Restore::default()
+        });
+        let options = StartOptions {
+            stock_flags,
+            incoming: None,
+        };
+        let request = Request {
+            manifest,
+            options,
+            adopt: Adopt::Yes,
+        };
+        if catalogue.disks.iter().all(|disk| disk.path.exists()) {
+            let repeated_later = &mut Vec::new();
+            let planned =
+                PlannedLaunch::new(&request, false, env, repeated_later).map_err(with_way_out)?;
+            if let Some(refusal) = planned.rehearse(record, env, repeated_later).refusal {
+                return Err(with_way_out(refusal));
+            }
+        }
+        Ok(Self {
+            request,
+            vmm: VmmProgram::find(env).map_err(with_way_out)?,
+            is_frozen: catalogue.consistency == Consistency::Frozen,
+        })
+    }
+
+    /// Starts the VM, resumes it and thaws it.
+    pub fn run(&self, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+        let launch = launch::prepare(&self.request, false, env, warnings)?;
+        let machine = Machine::of_launch(&launch);
+        let undo = Undo {
+            resume: true,
+            thaw: self.is_frozen,
+        };
+        // The holder releases the guest even if this process is killed while the memory is read.
+        let mut hold = None;
+        let begin_hold = || hold = Hold::begin(&machine, Task::Release(undo)).ok();
+        start::detached_with(&launch, &self.vmm, begin_hold, warnings)?;
+        match hold {
+            Some(mut hold) => hold.release()?,
+            None => machine.release(undo)?,
+        }
+        warnings.extend(
+            Unit::for_manifest(&self.request.manifest)
+                .map(|unit| unit.warning_of_bypass(machine.name())),
+        );
+        Ok(())
+    }
+}
+
+/// The VMM opens the paths that the guest had, whatever the manifest says now.
+pub fn check_same_place(kept: &Path, destination: &Path) -> Result<()> {
+    if files::is_same_path(kept, destination) {
+        return Ok(());
+    }
+    let message = format!(
+        "the snapshot's memory needs its disk at {}, and the manifest puts it at {}",
+        kept.display(),
+        destination.display()
+    );
+    Err(Error::conflict(message).fix(WITHOUT_MEMORY))
+}
+
+/// A start warns of a disk that is newer than the memory. This gives a restored one the memory's time.
+pub fn backdate(disk: &File, path: &Path, folder: &Folder) -> Result<()> {
+    match files::modified(&folder.0.join(MEMORY_FOLDER).join("config.json")) {
+        Some(time) => disk.set_modified(time).cannot_at("set the time of", path),
+        None => Ok(()),
+    }
+}
