@@ -4,7 +4,7 @@
 //! cannot run here is printed and counted as skipped.
 //!
 //! When this program is started under the name `cloud-hypervisor`, it acts as a stand-in for the
-//! VMM instead.
+//! VMM instead. Under the name `ssh` it is the rig's tripwire.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
@@ -23,10 +23,12 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
-    if let Some(program) = std::env::args().next()
-        && program.ends_with("cloud-hypervisor")
-    {
+    let program = std::env::args().next().unwrap_or_default();
+    if program.ends_with("cloud-hypervisor") {
         return stand_in::main();
+    }
+    if program.ends_with("ssh") {
+        return rig::tripwire::main();
     }
     let arguments = Arguments::from_args();
     // The slow tiers go first, so that they do not end up running alone.

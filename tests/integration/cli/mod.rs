@@ -19,6 +19,7 @@ mod input;
 mod inspect;
 mod life_cycle;
 pub mod live;
+pub mod migration;
 mod mock;
 mod networks;
 mod patch;
@@ -27,6 +28,7 @@ mod registry;
 pub mod releases;
 mod restart;
 mod seed;
+pub mod snapshots;
 pub mod stopping;
 pub mod trial;
 pub mod truth;
@@ -52,6 +54,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         input::tests(),
         life_cycle::tests(),
         live::tests(),
+        migration::tests(),
         networks::tests(),
         patch::tests(),
         proxmox::tests(),
@@ -59,6 +62,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         releases::tests(),
         restart::tests(),
         seed::tests(),
+        snapshots::tests(),
         stopping::tests(),
         trial::tests(),
         truth::tests(),

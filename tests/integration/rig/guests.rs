@@ -64,14 +64,19 @@ fn with_disk(image_folder: &Path, kernel_folder: &Path, cmdline: &str) -> String
     format!("{boot}storage:\n  - {{id: root, {disk}}}\n")
 }
 
-/// The keys `compute` and `boot` of a manifest, for the kernel and the initramfs in a folder.
-fn compute_and_boot(folder: &Path, memory: &str, cmdline: &str) -> String {
-    let folder = folder.display();
-    let console = match ARCH {
+/// A guest's name for its console.
+pub(super) fn console() -> &'static str {
+    match ARCH {
         "aarch64" => "ttyAMA0",
         "riscv64" => "hvc0",
         _ => "ttyS0",
-    };
+    }
+}
+
+/// The keys `compute` and `boot` of a manifest, for the kernel and the initramfs in a folder.
+fn compute_and_boot(folder: &Path, memory: &str, cmdline: &str) -> String {
+    let folder = folder.display();
+    let console = console();
     format!(
         "\
 compute: {{vcpus: 1, memory_bytes: {memory}}}

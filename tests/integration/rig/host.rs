@@ -39,6 +39,8 @@ pub struct Host {
     watchdog: Arc<Watchdog>,
     /// A program and its arguments that every command is run through, such as `nsenter`.
     pub prefix: Vec<String>,
+    /// Where the test finds what this host's commands call `/`.
+    pub root: PathBuf,
 }
 
 impl Host {
@@ -72,6 +74,7 @@ impl Host {
             env: BTreeMap::new(),
             watchdog: Watchdog::current(),
             prefix: Vec::new(),
+            root: "/".into(),
         };
         fs::create_dir(host.path("bin")).unwrap();
         symlink(vmm, host.path("bin/cloud-hypervisor")).unwrap();
@@ -92,6 +95,10 @@ impl Host {
 
     pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
         self.env.insert(name.into(), value.into());
+    }
+
+    pub(super) fn environment(&self) -> &BTreeMap<String, OsString> {
+        &self.env
     }
 
     pub fn unset_env(&mut self, name: &str) {

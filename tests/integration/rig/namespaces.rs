@@ -29,17 +29,17 @@ pub const SERVER_ADDRESS: &str = "198.51.100.1";
 /// killed.
 const NAMESPACE_LIFETIME_SECONDS: u32 = 7200;
 
-/// Makes a namespace with `unshare FLAG`, and runs the script `setup` in it. The result keeps it
+/// Makes a namespace with `unshare FLAGS`, and runs the script `setup` in it. The result keeps it
 /// alive.
-fn new_namespace(flag: &str, setup: &str) -> Process {
+pub(super) fn new_namespace(flags: &str, setup: &str) -> Process {
     let mut holder = Cmd::new("unshare")
-        .arg(flag)
+        .words(flags)
         .words("sh -ec")
         .arg(format!("{setup}\nexec sleep {NAMESPACE_LIFETIME_SECONDS}"))
         .spawn();
     let program_name = format!("/proc/{}/comm", holder.0.id());
     eventually("the namespace is set up", || {
-        assert!(!holder.has_ended(), "unshare {flag} failed: {setup}");
+        assert!(!holder.has_ended(), "unshare {flags} failed: {setup}");
         fs::read_to_string(&program_name).is_ok_and(|name| name == "sleep\n")
     });
     holder

@@ -62,7 +62,8 @@ impl Host {
     #[track_caller]
     pub fn socket(&self, vm: &str, which: &str) -> PathBuf {
         let observed = self.observed(vm);
-        observed[format!("{which}_socket")].as_str().unwrap().into()
+        let path = observed[format!("{which}_socket")].as_str().unwrap();
+        self.root.join(path.trim_start_matches('/'))
     }
 
     /// The stock `ch-remote`, aimed at a VM.

@@ -15,6 +15,8 @@ pub struct Arguments {
     pub no_shutdown: bool,
     /// The options of `--event-monitor`, or null.
     pub event_monitor: Value,
+    /// The options of `--restore`, or null.
+    pub restore: Value,
     pub is_verbose: bool,
 }
 
@@ -31,6 +33,7 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
     let mut api_socket = None;
     let mut no_shutdown = false;
     let mut event_monitor = Value::Null;
+    let mut restore = Value::Null;
     let mut is_verbose = false;
 
     let mut arguments = arguments.iter().map(String::as_str);
@@ -49,6 +52,7 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
             "--no-shutdown" => no_shutdown = true,
             "-v" => is_verbose = true,
             "--event-monitor" => event_monitor = parse_options(flag, take_value()?)?,
+            "--restore" => restore = parse_options(flag, take_value()?)?,
             // Landlock is reported, and is not enforced.
             "--landlock" => config["landlock_enable"] = true.into(),
             "--landlock-rules" => add_device(
@@ -56,9 +60,9 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
                 "landlock_rules",
                 parse_options(flag, take_value()?)?,
             ),
-            // The next two kinds of flag are accepted, and have no effect.
+            // The next two flags are accepted, and have no effect.
             "--watchdog" => {}
-            "--seccomp" | "--restore" => {
+            "--seccomp" => {
                 take_value()?;
             }
             "--api-socket" => {
@@ -83,6 +87,7 @@ pub fn parse(arguments: &[String]) -> Result<Arguments> {
         api_socket: api_socket.ok_or("--api-socket path= is needed")?,
         no_shutdown,
         event_monitor,
+        restore,
         is_verbose,
     })
 }

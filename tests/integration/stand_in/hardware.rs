@@ -1,6 +1,7 @@
 //! What a booted guest has, which can lag behind what the config asks for.
 
 use std::fs::File;
+use std::io::{Seek, SeekFrom};
 use std::sync::{Arc, Barrier};
 use std::thread::{self, JoinHandle};
 
@@ -113,6 +114,13 @@ impl Hardware {
             .collect()
     }
 
+    pub fn unlock_disks(&self) -> Result<()> {
+        for file in self.disk_files() {
+            set_lock(file, libc::F_UNLCK, 0)?;
+        }
+        Ok(())
+    }
+
     pub fn device_tree(&self) -> Value {
         let mut tree = json!({});
         for Device { id, slot, .. } in &self.devices {
@@ -157,7 +165,7 @@ impl Drop for VcpuThread {
     }
 }
 
-/// Takes the same kind of lock as the VMM does, on the whole file.
+/// Takes the same kind of lock as the VMM does, on the bytes that the disk has now.
 fn open_and_lock(disk: &Value) -> Result<File> {
     let path = disk["path"].as_str().ok_or("a disk has no path")?;
     let read_only = disk["readonly"] == true;
@@ -171,13 +179,20 @@ fn open_and_lock(disk: &Value) -> Result<File> {
     } else {
         libc::F_WRLCK
     };
+    let size = (&file).seek(SeekFrom::End(0))?;
+    set_lock(&file, lock_type, size)?;
+    Ok(file)
+}
+
+/// A length of 0 stands for all bytes, even those past the end.
+fn set_lock(file: &File, lock_type: libc::c_int, length: u64) -> Result<()> {
     let lock = libc::flock {
         l_type: lock_type.try_into()?,
         l_whence: 0,
         l_start: 0,
-        l_len: 0,
+        l_len: length.try_into()?,
         l_pid: 0,
     };
-    fcntl(&file, FcntlArg::F_OFD_SETLK(&lock))?;
-    Ok(file)
+    fcntl(file, FcntlArg::F_OFD_SETLK(&lock))?;
+    Ok(())
 }

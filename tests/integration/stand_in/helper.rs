@@ -3,6 +3,8 @@
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+
 use super::error::Result;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -33,6 +35,19 @@ impl Helper {
 
     pub fn spawn(mut command: Command) -> Result<Self> {
         Ok(Self(command.spawn()?))
+    }
+
+    /// Returns once all of the program's threads have stopped, or it has ended.
+    pub fn suspend(&self) -> Result<()> {
+        let pid = Pid::from_child(&self.0);
+        kill_process(pid, Signal::STOP)?;
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(pid), options)?;
+        Ok(())
+    }
+
+    pub fn resume(&self) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.0), Signal::CONT)?)
     }
 
     /// How the program has ended, if it has.

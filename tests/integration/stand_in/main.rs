@@ -10,6 +10,7 @@
 //! | `ODOROBO_STAND_IN_LOG=FILE` | The file gets a copy of the guest's console output. |
 //! | `ODOROBO_STAND_IN_RELEASE=54` | It acts as v54, and not as v53. |
 //! | `ODOROBO_STAND_IN_COUNTERS=FILE` | The file has the answer to `vm.counters`. |
+//! | `ODOROBO_STAND_IN_WITNESS=FILE` | The file gets a line if two stand-ins with it run their guests at once. |
 //!
 //! SIGUSR1 has it act as if a vCPU had failed.
 //!
@@ -24,11 +25,14 @@ mod hardware;
 mod helper;
 mod hotplug;
 mod http;
+mod migration;
+mod moves;
 mod qemu;
 mod qemu_arguments;
 mod release;
 mod reports;
 mod vmm;
+mod witness;
 
 use std::process::ExitCode;
 

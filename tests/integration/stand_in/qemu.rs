@@ -73,6 +73,15 @@ impl Qemu {
         Ok(())
     }
 
+    /// As with v53 of the VMM, a pause does not flush what is cached of a qcow2 disk.
+    pub fn set_paused(&self, is_paused: bool) -> Result<()> {
+        if is_paused {
+            self.process.suspend()
+        } else {
+            self.process.resume()
+        }
+    }
+
     /// How the boot has ended, if it has.
     pub fn ending(&mut self) -> Result<Option<Ending>> {
         let Some(status) = self.process.exit_status()? else {

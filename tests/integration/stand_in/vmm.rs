@@ -1,6 +1,7 @@
 //! The stand-in's main loop, and what it does for each request of the API.
 
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,6 +17,7 @@ use super::hotplug::{self, Hotplug};
 use super::qemu::{Ending, Qemu};
 use super::release::Release;
 use super::reports::Reports;
+use super::witness::Witness;
 use super::{config, http};
 
 /// How often the stand-in checks whether the guest has ended.
@@ -41,21 +43,26 @@ impl Mode {
     }
 }
 
-struct Vmm {
+pub struct Vmm {
     mode: Mode,
     release: Release,
     /// Whether to keep running after the guest has powered off.
     no_shutdown: bool,
     /// This is `None` until the VM is created.
-    config: Option<Value>,
+    pub config: Option<Value>,
     /// This is `None` while the VM is not booted.
-    boot: Option<Boot>,
+    pub boot: Option<Boot>,
     boot_count: u32,
     /// QEMU serves the consoles of a real guest, which leaves this empty.
     consoles: Vec<ConsoleSocket>,
-    is_paused: bool,
-    should_exit: bool,
-    reports: Reports,
+    pub is_paused: bool,
+    /// It is drawn at each boot, and stands for the guest's memory. `vm.info` has it as `mark`.
+    pub mark: u64,
+    witness: Option<Witness>,
+    /// The body of a `vm.send-migration` that has been answered, and is still to be carried out.
+    to_send: Option<Value>,
+    pub should_exit: bool,
+    pub reports: Reports,
 }
 
 pub fn run(arguments: &[String], release: Release) -> Result<()> {
@@ -71,6 +78,9 @@ pub fn run(arguments: &[String], release: Release) -> Result<()> {
         boot_count: 0,
         consoles: Vec::new(),
         is_paused: false,
+        mark: 0,
+        witness: None,
+        to_send: None,
         should_exit: false,
         reports: Reports::new(&arguments.event_monitor, arguments.is_verbose)?,
     };
@@ -80,11 +90,16 @@ pub fn run(arguments: &[String], release: Release) -> Result<()> {
     if let Some(config) = arguments.config {
         vmm.create(config)?;
         vmm.boot()?;
+    } else if !arguments.restore.is_null() {
+        vmm.restore(&arguments.restore)?;
     }
     while !vmm.should_exit {
         if let Some(client) = next_client(&listener, &vmm.consoles)? {
             // A client may connect and leave, which is no reason to exit.
             let _ = vmm.serve(&client);
+        }
+        if let Some(body) = vmm.to_send.take() {
+            vmm.send(&body)?;
         }
         // A client that comes back after the last boot has ended gets no second greeting.
         if vmm.should_exit {
@@ -118,18 +133,11 @@ fn next_client(listener: &UnixListener, consoles: &[ConsoleSocket]) -> Result<Op
     Ok(listener.accept().ok().map(|(client, _)| client))
 }
 
-/// Blocks the whole API until a source connects, as the VMM does. No VM ever arrives.
-fn wait_for_source(request: &Value) -> Result<()> {
-    let url = request["receiver_url"].as_str().unwrap_or_default();
-    let path = url.strip_prefix("unix:").ok_or("the URL is not unix:")?;
-    UnixListener::bind(path)?.accept()?;
-    Err("the stand-in cannot receive a VM".into())
-}
-
 fn counters() -> Result<Value> {
-    let file = std::env::var_os("ODOROBO_STAND_IN_COUNTERS");
-    let file = file.ok_or("the stand-in has no vm.counters")?;
-    Ok(serde_json::from_slice(&fs::read(file)?)?)
+    match std::env::var_os("ODOROBO_STAND_IN_COUNTERS") {
+        Some(file) => Ok(serde_json::from_slice(&fs::read(file)?)?),
+        None => Ok(json!({})),
+    }
 }
 
 impl Vmm {
@@ -141,19 +149,22 @@ impl Vmm {
     /// Carries out a request, and returns the body of the reply if that has one.
     fn handle(&mut self, request: &http::Request) -> Result<Option<Value>> {
         let has_guest = self.qemu().is_some();
+        let body = || serde_json::from_slice::<Value>(&request.body);
         match request.endpoint.as_str() {
             "vm.info" => return Ok(Some(self.info()?)),
             "vmm.ping" => return Ok(Some(json!({"build_version": self.release.version()}))),
             "vm.counters" => return Ok(Some(counters()?)),
-            "vm.create" => self.create(serde_json::from_slice(&request.body)?)?,
-            "vm.receive-migration" => wait_for_source(&serde_json::from_slice(&request.body)?)?,
+            "vm.create" => self.create(body()?)?,
+            "vm.snapshot" if !has_guest => self.save(&body()?)?,
+            "vm.send-migration" if !has_guest => self.to_send = Some(body()?),
+            "vm.receive-migration" => self.receive(&body()?)?,
             "vm.boot" | "vm.reboot" => self.boot()?,
             endpoint if hotplug::ENDPOINTS.contains(&endpoint) && !has_guest => {
                 self.hotplug(request)?
             }
             "vm.shutdown" => self.end_boot(),
-            "vm.pause" if !has_guest => self.is_paused = true,
-            "vm.resume" if !has_guest => self.is_paused = false,
+            "vm.pause" => self.set_paused(true)?,
+            "vm.resume" => self.set_paused(false)?,
             "vm.power-button" => self.press_power_button()?,
             "vmm.shutdown" => {
                 self.reports.info("API request event: VmmShutdown");
@@ -191,15 +202,35 @@ impl Vmm {
         let mut info = json!({"config": self.config()?, "state": state});
         if let Some(Boot { hardware, .. }) = &self.boot {
             info["memory_actual_size"] = json!(hardware.memory);
+            info["mark"] = json!(self.mark);
             info["device_tree"] = hardware.device_tree();
         }
         Ok(info)
     }
 
     fn boot(&mut self) -> Result<()> {
+        self.boot_paused()?;
+        self.set_paused(false)
+    }
+
+    pub fn set_paused(&mut self, is_paused: bool) -> Result<()> {
+        self.witness = None;
+        if !is_paused {
+            self.witness = Witness::of_running_guest()?;
+        }
+        self.is_paused = is_paused;
+        match self.qemu() {
+            Some(qemu) => qemu.set_paused(is_paused),
+            None => Ok(()),
+        }
+    }
+
+    /// A guest under QEMU runs at once all the same.
+    pub fn boot_paused(&mut self) -> Result<()> {
         // The previous boot must let go of its disks and sockets first.
         self.end_boot();
-        self.is_paused = false;
+        self.is_paused = true;
+        self.mark = RandomState::new().hash_one(());
         let boot = match self.mode {
             Mode::Qemu => Boot::with_guest(self.config()?)?,
             Mode::Idle | Mode::Deaf => Boot::without_guest(self.config()?)?,
@@ -213,7 +244,7 @@ impl Vmm {
         Ok(())
     }
 
-    fn end_boot(&mut self) {
+    pub fn end_boot(&mut self) {
         for console in &mut self.consoles {
             console.close_client();
         }
@@ -221,6 +252,7 @@ impl Vmm {
             self.consoles.clear();
         }
         self.boot = None;
+        self.witness = None;
     }
 
     fn hotplug(&mut self, request: &http::Request) -> Result<()> {
@@ -264,7 +296,7 @@ impl Vmm {
         Ok(())
     }
 
-    fn config(&self) -> Result<&Value> {
+    pub fn config(&self) -> Result<&Value> {
         if self.config.is_none() && self.release == Release::V54 {
             let reason = "the request does not suit the state".to_owned();
             return Err(Refusal {

@@ -1,0 +1,44 @@
+//! A VM's unit follows it. A script takes the place of `systemctl`, and notes its orders.
+
+use super::outcome::{runs_on, start_with_shared_disk};
+use crate::rig::{Host, Pair, Test};
+
+pub fn tests() -> Vec<Test> {
+    tests![[Root, Native] the_unit_is_disabled_here_and_enabled_there]
+}
+
+const SYSTEMCTL: &str = r#"echo "$1" >>/run/host/orders
+link=/etc/systemd/system/multi-user.target.wants/odorobo-vm@vm.service
+case $1 in
+enable) ln -sf /dev/null $link ;;
+disable) rm -f $link ;;
+start) ch-odorobo run --detach /etc/odorobo/vms/vm.yaml ;;
+esac"#;
+
+/// The host's `/etc` becomes a copy.
+fn pretend_systemd(host: &Host) {
+    let setup = "cp -a /etc /run/etc; mount --bind /run/etc /etc
+        mkdir -p /run/systemd/system /etc/odorobo/vms /etc/systemd/system/multi-user.target.wants
+        ln -sf /run/host/vm.yaml /etc/odorobo/vms";
+    host.command("sh -ec").arg(setup).ok();
+    host.script("systemctl", SYSTEMCTL);
+}
+
+fn the_unit_is_disabled_here_and_enabled_there() {
+    let pair = Pair::idle();
+    let Pair { source, target, .. } = &pair;
+    start_with_shared_disk(&pair);
+    pretend_systemd(source);
+    pretend_systemd(target);
+    source.command("systemctl enable").ok();
+
+    source.cli("migrate vm target --offline").ok();
+    assert!(runs_on(target));
+    assert_eq!(source.read("orders"), "enable\nstop\ndisable\n");
+    assert_eq!(target.read("orders"), "start\nenable\n");
+
+    let back = target.cli("migrate vm source").exits(0);
+    assert_has!(back.stderr, "runs outside odorobo-vm@vm.service");
+    assert_eq!(source.read("orders"), "enable\nstop\ndisable\nenable\n");
+    assert_eq!(target.read("orders"), "start\nenable\nstop\ndisable\n");
+}

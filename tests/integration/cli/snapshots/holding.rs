@@ -1,0 +1,190 @@
+//! A running guest is frozen and paused for the copy, and is released whatever happens.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::sync::{Arc, Mutex};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::json;
+
+use super::disks::{STORAGE, create_disks, snapshot_names};
+use crate::cli::mock;
+use crate::rig::{Host, Process, Test, eventually, files_below};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        []
+        the_guest_is_frozen_and_paused_only_for_the_copy,
+        it_is_released_however_the_command_ends,
+        qcow2_on_v53_needs_a_freeze,
+        without_a_freeze_the_copy_is_as_after_a_power_cut,
+        a_guest_that_runs_meanwhile_spoils_the_copy,
+        a_long_pause_is_announced_before_it_begins,
+    ]
+}
+
+const AGENT: &str = "cloud_init: {}\nvsock: {agent: {}}";
+/// A command for `--exec` that keeps the guest held until the file `go` exists.
+const WAITING: &str = "touch held; while [ ! -e go ] && [ -e vm.yaml ]; do sleep 0.02; done";
+
+/// An agent that notes its requests.
+pub struct Agent {
+    requests: Arc<Mutex<Vec<String>>>,
+    _peer: mock::Peer,
+}
+
+impl Agent {
+    pub fn of(host: &Host, can_freeze: bool) -> Self {
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let noted = Arc::clone(&requests);
+        let peer = mock::serve(&host.socket("vm", "vsock"), move |client| {
+            let noted = Arc::clone(&noted);
+            // The connection that has frozen the guest stays open while another thaws it.
+            std::thread::spawn(move || {
+                mock::be_agent(&client, |request, mut client| {
+                    let name = request["execute"].as_str().unwrap();
+                    let Some(verb) = name.strip_prefix("guest-fsfreeze-") else {
+                        return writeln!(client, "{}", json!({"return": {}}));
+                    };
+                    noted.lock().unwrap().push(verb.to_owned());
+                    if can_freeze {
+                        writeln!(client, "{}", json!({"return": 2}))
+                    } else {
+                        writeln!(client, "{}", json!({"error": {"desc": "not allowed"}}))
+                    }
+                })
+            });
+            Ok(())
+        });
+        Self {
+            requests,
+            _peer: peer,
+        }
+    }
+
+    /// Such as `freeze thaw`.
+    pub fn requests(&self) -> String {
+        self.requests.lock().unwrap().join(" ")
+    }
+}
+
+/// The VMM is v53.
+fn running(lines: &str) -> (Host, Process) {
+    let host = Host::idle();
+    host.manifest("vm", &format!("{STORAGE}\n{lines}"));
+    create_disks(&host);
+    let vmm = host.start("vm", "");
+    (host, vmm)
+}
+
+fn running_on_raw() -> (Host, Process) {
+    let host = Host::idle();
+    host.manifest("vm", "storage: [{id: a, uri: disk.raw, size: 1GiB}]");
+    let vmm = host.start("vm", "");
+    (host, vmm)
+}
+
+/// Starts a snapshot, in a process group of its own, and waits until it holds the guest.
+fn hold(host: &Host) -> Process {
+    let _ = std::fs::remove_file(host.path("held"));
+    let mut create = host.cli("snapshot create vm --exec").arg(WAITING);
+    create.command.process_group(0);
+    let log = std::fs::File::create(host.path("create.log")).unwrap();
+    create.command.stdout(log.try_clone().unwrap()).stderr(log);
+    let create = create.spawn();
+    eventually("the guest is held", || host.path("held").exists());
+    assert_eq!(host.vm_info("vm")["state"], "Paused");
+    create
+}
+
+fn the_guest_is_frozen_and_paused_only_for_the_copy() {
+    let (host, _vmm) = running(AGENT);
+    let agent = Agent::of(&host, true);
+    let mut create = hold(&host);
+    assert_eq!(agent.requests(), "freeze");
+    assert_has!(host.cli("snapshot create vm").fails(), "another command");
+    host.write("go", "");
+    assert!(create.wait().success());
+    assert_eq!(agent.requests(), "freeze thaw");
+    assert_eq!(host.vm_info("vm")["state"], "Running");
+    assert_has!(host.read("create.log"), "the guest was frozen for");
+}
+
+fn it_is_released_however_the_command_ends() {
+    let (host, _vmm) = running(AGENT);
+    for signal in [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP] {
+        let agent = Agent::of(&host, true);
+        let mut create = hold(&host);
+        kill_process_group(Pid::from_child(&create.0), signal).unwrap();
+        assert!(!create.wait().success());
+        eventually("the guest is thawed", || agent.requests() == "freeze thaw");
+        assert_eq!(host.vm_info("vm")["state"], "Running");
+    }
+    for (flags, command, cause) in [
+        ("", "exit 7", "failed"),
+        ("--timeout 1", WAITING, "did not end in time"),
+    ] {
+        let agent = Agent::of(&host, true);
+        let create = host.cli("snapshot create vm").words(flags);
+        assert_has!(create.arg("--exec").arg(command).run().stderr, cause);
+        assert_eq!(agent.requests(), "freeze thaw");
+        assert_eq!(host.vm_info("vm")["state"], "Running");
+    }
+    assert!(snapshot_names(&host).is_empty());
+    assert!(files_below(&host.path("state/snapshots")).is_empty());
+}
+
+fn qcow2_on_v53_needs_a_freeze() {
+    let refusal = |host: &Host| {
+        let refusal = host.cli("snapshot create vm").fails();
+        assert_has!(refusal, "root.qcow2 would lack completed writes");
+        assert!(snapshot_names(host).is_empty());
+        refusal
+    };
+    let (host, _vmm) = running("");
+    assert_has!(refusal(&host), "it has no agent");
+
+    let (host, _vmm) = running(AGENT);
+    let _agent = Agent::of(&host, false);
+    assert_has!(refusal(&host), "not allowed");
+    assert_eq!(host.vm_info("vm")["state"], "Running");
+    host.order("vm", "vm.pause");
+    assert_has!(refusal(&host), "it is paused");
+}
+
+fn without_a_freeze_the_copy_is_as_after_a_power_cut() {
+    let (host, _vmm) = running_on_raw();
+    let created = host.cli("snapshot create vm").exits(0);
+    assert_has!(created.stderr, "as a power cut would leave them");
+    assert_eq!(host.vm_info("vm")["state"], "Running");
+
+    host.order("vm", "vm.pause");
+    let snapshot = host.cli("snapshot create vm --json").json();
+    assert_eq!(snapshot["consistency"], "paused");
+    assert_eq!(host.vm_info("vm")["state"], "Paused");
+}
+
+fn a_guest_that_runs_meanwhile_spoils_the_copy() {
+    for order in ["vm.resume", "vm.reboot", "vmm.shutdown"] {
+        let (host, _vmm) = running_on_raw();
+        let mut create = hold(&host);
+        host.order("vm", order);
+        host.write("go", "");
+        assert!(!create.wait().success(), "{order}");
+        assert!(snapshot_names(&host).is_empty());
+    }
+}
+
+fn a_long_pause_is_announced_before_it_begins() {
+    let (host, _vmm) = running_on_raw();
+    host.command("dd if=/dev/zero of=disk.raw bs=1M count=210 conv=notrunc")
+        .ok();
+    let create = hold(&host);
+    let is_reflink = host.command("cp --reflink=always tiny.elf clone").run();
+    let is_announced = host.read("create.log").contains("about 2 s");
+    assert_eq!(is_announced, !is_reflink.succeeded());
+    drop(create);
+    eventually("the guest is resumed", || {
+        host.vm_info("vm")["state"] == "Running"
+    });
+}

@@ -1,0 +1,200 @@
+//! The recording guest, and the judge of what it has written.
+//!
+//! The guest appends numbered records to a file on each of two disks, a qcow2 overlay and a raw image. It
+//! syncs both, and only then acknowledges the number to the test, through its NIC. It is Debian without
+//! systemd, so that it boots quickly. `tests/guests/recorder` has its programs.
+
+use std::fs;
+use std::net::UdpSocket;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::command::Cmd;
+use super::guests::{self, KERNEL_OPTIONS};
+use super::host::Host;
+use super::pair::{Pair, TEST_ADDRESS};
+use super::wait::eventually;
+
+const PROGRAMS: [(&str, &str); 4] = [
+    ("init", include_str!("../../guests/recorder/init")),
+    ("poweroff", include_str!("../../guests/recorder/poweroff")),
+    ("record.py", include_str!("../../guests/recorder/record.py")),
+    (
+        "responder.py",
+        include_str!("../../../odorobo-model/src/seed/own_parts/responder.py"),
+    ),
+];
+
+/// These two are also in `record.py`.
+const PORT: u16 = 7000;
+const RECORD_BYTES: usize = 8192;
+
+#[derive(Clone, Default)]
+struct Heard {
+    /// The last number that was acknowledged.
+    number: usize,
+    count: usize,
+    /// The guest's boot id.
+    boot: String,
+    /// Each number that was acknowledged again, which shows that its record had been lost.
+    repeated: Vec<usize>,
+}
+
+pub struct Recorder {
+    heard: Arc<Mutex<Heard>>,
+    /// The folder of the two disks, within a host's.
+    folder: &'static str,
+}
+
+impl Recorder {
+    /// Writes `vm.yaml` on both hosts, and the disks in `folder` of the source. `agent` is `responder` or
+    /// `qemu-ga`.
+    pub fn prepare(pair: &Pair, folder: &'static str, agent: &str) -> Self {
+        let host = &pair.source;
+        for (name, text) in PROGRAMS {
+            let name = format!("kit/{name}");
+            host.write(&name, text);
+            fs::set_permissions(host.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        host.command("mkfs.ext4 -q -O ^has_journal -d kit shared/kit.img 2M")
+            .ok();
+        for image in ["base.img", "plain.img"] {
+            host.command("mkfs.ext4 -q -b 4096")
+                .arg(format!("{folder}/{image}"))
+                .arg("512M")
+                .ok();
+        }
+        let kernel = guests::build("busybox");
+        let debian = guests::build("debian");
+        let (kernel, debian) = (kernel.display(), debian.display());
+        let console = guests::console();
+        pair.manifest(&format!(
+            "\
+compute: {{vcpus: 1, memory_bytes: 192MiB}}
+boot:
+  kernel: {kernel}/kernel
+  initramfs: {kernel}/initramfs
+  cmdline: console={console} {KERNEL_OPTIONS} root=/dev/vda kit=/dev/vdb agent={agent}
+storage:
+  - {{id: root, uri: {debian}/root.img, read_only: true}}
+  - {{id: kit, uri: shared/kit.img, read_only: true}}
+  - {{id: overlay, uri: {folder}/overlay.qcow2, base: {folder}/base.img}}
+  - {{id: plain, uri: {folder}/plain.img}}
+networks: [{{id: lan, bridge: br0}}]
+cloud_init: {{user_data: '#!/seed'}}
+vsock: {{agent: {{}}}}"
+        ));
+        Self {
+            heard: listen(),
+            folder,
+        }
+    }
+
+    /// Waits until the guest has acknowledged some more records, and returns the last one's number.
+    #[track_caller]
+    pub fn await_more(&self) -> usize {
+        let before = self.heard().count;
+        eventually("the guest acknowledges records", || {
+            self.heard().count > before + 3
+        });
+        self.acknowledged()
+    }
+
+    pub fn acknowledged(&self) -> usize {
+        self.heard().number
+    }
+
+    pub fn boot(&self) -> String {
+        self.heard().boot
+    }
+
+    /// Fails if the guest has ever found fewer records on its disks than it had acknowledged.
+    #[track_caller]
+    pub fn assert_never_went_back(&self) {
+        assert_eq!(self.heard().repeated, [0; 0]);
+    }
+
+    /// For after a restore, which is meant to go back.
+    pub fn forget(&self) {
+        *self.heard.lock().unwrap() = Heard::default();
+    }
+
+    /// Fails unless the disks of the stopped VM have every record that has been acknowledged.
+    #[track_caller]
+    pub fn assert_none_lost(&self, host: &Host) {
+        self.assert_never_went_back();
+        for name in ["overlay.qcow2", "plain.img"] {
+            let count = count_records(host, Path::new(&format!("{}/{name}", self.folder)));
+            assert!(count >= self.acknowledged(), "{name} has only {count}");
+        }
+    }
+
+    fn heard(&self) -> Heard {
+        self.heard.lock().unwrap().clone()
+    }
+}
+
+/// The thread ends once the result has been dropped.
+fn listen() -> Arc<Mutex<Heard>> {
+    let socket = UdpSocket::bind((TEST_ADDRESS, PORT)).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_secs(1)))
+        .unwrap();
+    let heard = Arc::new(Mutex::new(Heard::default()));
+    let weak = Arc::downgrade(&heard);
+    std::thread::spawn(move || {
+        let mut buffer = [0; 100];
+        while let Some(heard) = weak.upgrade() {
+            let Ok(length) = socket.recv(&mut buffer) else {
+                continue;
+            };
+            let text = str::from_utf8(&buffer[..length]).unwrap();
+            let (number, boot) = text.split_once(' ').unwrap();
+            let number = number.parse().unwrap();
+            let mut heard = heard.lock().unwrap();
+            // Within one boot, a migration may deliver a packet late or twice.
+            if number <= heard.number && boot != heard.boot {
+                heard.repeated.push(number);
+            }
+            heard.number = number.max(heard.number);
+            heard.boot = boot.to_owned();
+            heard.count += 1;
+        }
+    });
+    heard
+}
+
+/// How many whole records a disk has, as qemu-img and e2fsprogs read it. They must have no gap, and the
+/// filesystem must need no more than its journal.
+#[track_caller]
+pub fn count_records(host: &Host, disk: &Path) -> usize {
+    let on_disk = |program: &str| -> Cmd { host.command(program).arg(disk) };
+    if disk.extension().is_some_and(|format| format == "qcow2") {
+        // 3 stands for leaked clusters, which lose nothing. A VMM that has not closed the image leaves it
+        // marked as dirty, and then whoever opens it next counts its clusters anew.
+        let copy = "judged.qcow2";
+        on_disk("cp").arg(copy).ok();
+        let info = host.command("qemu-img info --output=json").arg(copy).json();
+        let repair = if info["dirty-flag"] == true {
+            "-r all"
+        } else {
+            ""
+        };
+        let check = host.command("qemu-img check").words(repair).arg(copy).run();
+        assert!(matches!(check.code, Some(0 | 3)), "{}", check.text());
+    }
+    on_disk("qemu-img convert -O raw").arg("judged.img").ok();
+    let replay = host.command("e2fsck -p -E journal_only judged.img").run();
+    assert!(matches!(replay.code, Some(0 | 1)), "{}", replay.text());
+    host.command("e2fsck -fn judged.img").ok();
+    let read = host.command("debugfs judged.img -R").arg("cat records");
+    let bytes = read.exits(0).stdout;
+    let (records, _) = bytes.as_chunks::<RECORD_BYTES>();
+    for (index, record) in records.iter().enumerate() {
+        let expected = format!("{:015}\n", index + 1).repeat(RECORD_BYTES / 16);
+        assert!(*record == expected.as_bytes(), "record {}", index + 1);
+    }
+    records.len()
+}
