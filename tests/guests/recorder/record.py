@@ -6,7 +6,7 @@ import os
 import socket
 import time
 
-PATHS = ["/run/overlay/records", "/run/plain/records"]
+PATHS = ["/run/first/records", "/run/second/records"]
 RECORD_BYTES = 8192
 TEST = ("192.0.2.254", 7000)
 

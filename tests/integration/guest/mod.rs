@@ -12,6 +12,7 @@ mod network_configs;
 mod package;
 mod payloads;
 mod proxmox;
+pub mod recording;
 pub mod resync;
 pub mod seed;
 pub mod stock;
@@ -25,6 +26,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         network_configs::tests(),
         package::tests(),
         proxmox::tests(),
+        recording::tests(),
         seed::tests(),
         first_job::tests(),
         access::tests(),

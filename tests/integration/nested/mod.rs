@@ -5,6 +5,7 @@ mod fleet;
 mod hotplug;
 mod live;
 mod moves;
+mod recording;
 
 pub fn tests() -> Vec<crate::rig::Test> {
     [
@@ -13,6 +14,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         hotplug::tests(),
         live::tests(),
         moves::tests(),
+        recording::tests(),
     ]
     .concat()
 }

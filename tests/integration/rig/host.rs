@@ -198,7 +198,7 @@ impl Host {
 
     fn print_logs(&self) {
         let mut files = files_below(self.runtime());
-        files.push(self.path("console.log"));
+        files.extend(["console.log", "sshd.log"].map(|name| self.path(name)));
         for path in files {
             if path.extension().is_some_and(|extension| extension == "log")
                 && let Ok(log) = fs::read(&path)

@@ -23,8 +23,9 @@ pub const TEST_ADDRESS: &str = "192.0.2.254";
 const SOURCE_ADDRESS: &str = "192.0.2.1";
 const TARGET_ADDRESS: &str = "192.0.2.2";
 
-/// sshd and ssh take their users from this, in place of the machine's.
+/// sshd and ssh take their users from these, in place of the machine's.
 const PASSWD: &str = "root:*:0:0::/run/host:/bin/sh\nsshd:*:65534:65534::/run/sshd:/bin/false\n";
+const SHADOW: &str = "root:*:::::::\n";
 
 pub struct Pair {
     pub source: Host,
@@ -111,13 +112,14 @@ impl Pair {
 /// Returns the process that keeps the host's namespaces.
 fn isolate(host: &mut Host, name: &str, address: &str) -> Process {
     host.write("passwd", PASSWD);
+    host.write("shadow", SHADOW);
     let setup = format!(
         "mount -t tmpfs none /run
         mkdir /run/host /run/odorobo /run/sshd
         mount --bind {work} /run/host
         mount --bind {runtime} /run/odorobo
         mount --bind /run/host/passwd /etc/passwd
-        mount --bind /dev/null /etc/shadow
+        mount --bind /run/host/shadow /etc/shadow
         mount -t sysfs none /sys
         echo {name} >/proc/sys/kernel/hostname",
         work = host.work().display(),

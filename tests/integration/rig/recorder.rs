@@ -1,6 +1,6 @@
 //! The recording guest, and the judge of what it has written.
 //!
-//! The guest appends numbered records to a file on each of two disks, a qcow2 overlay and a raw image. It
+//! The guest appends numbered records to a file on each of two disks. It
 //! syncs both, and only then acknowledges the number to the test, through its NIC. It is Debian without
 //! systemd, so that it boots quickly. `tests/guests/recorder` has its programs.
 
@@ -33,6 +33,7 @@ const RECORD_BYTES: usize = 8192;
 
 #[derive(Clone, Default)]
 struct Heard {
+    first: Option<usize>,
     /// The last number that was acknowledged.
     number: usize,
     count: usize,
@@ -42,16 +43,45 @@ struct Heard {
     repeated: Vec<usize>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Setup {
+    /// The folder of the two disks, within a host's.
+    pub folder: &'static str,
+    /// Whether the first disk is a qcow2 overlay. The second is always raw.
+    pub has_overlay: bool,
+    /// `responder` or `qemu-ga`.
+    pub agent: &'static str,
+    /// More lines for the manifest.
+    pub lines: &'static str,
+}
+
+impl Setup {
+    pub const LOCAL: Self = Self {
+        folder: ".",
+        has_overlay: true,
+        agent: "responder",
+        lines: "",
+    };
+    pub const SHARED: Self = Self {
+        folder: "shared",
+        ..Self::LOCAL
+    };
+}
+
 pub struct Recorder {
     heard: Arc<Mutex<Heard>>,
-    /// The folder of the two disks, within a host's.
-    folder: &'static str,
+    disks: [String; 2],
 }
 
 impl Recorder {
-    /// Writes `vm.yaml` on both hosts, and the disks in `folder` of the source. `agent` is `responder` or
-    /// `qemu-ga`.
-    pub fn prepare(pair: &Pair, folder: &'static str, agent: &str) -> Self {
+    /// Writes `vm.yaml` on both hosts, and returns once its guest records on the source.
+    pub fn start(pair: &Pair, setup: Setup) -> Self {
+        let Setup {
+            folder,
+            agent,
+            lines,
+            ..
+        } = setup;
         let host = &pair.source;
         for (name, text) in PROGRAMS {
             let name = format!("kit/{name}");
@@ -60,12 +90,17 @@ impl Recorder {
         }
         host.command("mkfs.ext4 -q -O ^has_journal -d kit shared/kit.img 2M")
             .ok();
-        for image in ["base.img", "plain.img"] {
+        for image in ["base.img", "second.img"] {
             host.command("mkfs.ext4 -q -b 4096")
                 .arg(format!("{folder}/{image}"))
                 .arg("512M")
                 .ok();
         }
+        let (first, base) = if setup.has_overlay {
+            ("first.qcow2", format!("base: {folder}/base.img"))
+        } else {
+            ("base.img", String::new())
+        };
         let kernel = guests::build("busybox");
         let debian = guests::build("debian");
         let (kernel, debian) = (kernel.display(), debian.display());
@@ -80,16 +115,27 @@ boot:
 storage:
   - {{id: root, uri: {debian}/root.img, read_only: true}}
   - {{id: kit, uri: shared/kit.img, read_only: true}}
-  - {{id: overlay, uri: {folder}/overlay.qcow2, base: {folder}/base.img}}
-  - {{id: plain, uri: {folder}/plain.img}}
+  - {{id: first, uri: {folder}/{first}, {base}}}
+  - {{id: second, uri: {folder}/second.img}}
 networks: [{{id: lan, bridge: br0}}]
 cloud_init: {{user_data: '#!/seed'}}
-vsock: {{agent: {{}}}}"
+vsock: {{agent: {{}}}}
+{lines}"
         ));
-        Self {
+        let recorder = Self {
             heard: listen(),
-            folder,
-        }
+            disks: [first, "second.img"].map(|name| format!("{folder}/{name}")),
+        };
+        host.cli("run --detach vm.yaml").ok();
+        recorder.await_more();
+        host.cli("wait vm --for agent").ok();
+        recorder
+    }
+
+    /// Waits for the first record that is acknowledged after `forget`, and returns its number.
+    pub fn await_first(&self) -> usize {
+        self.await_more();
+        self.heard().first.unwrap()
     }
 
     /// Waits until the guest has acknowledged some more records, and returns the last one's number.
@@ -102,7 +148,7 @@ vsock: {{agent: {{}}}}"
         self.acknowledged()
     }
 
-    pub fn acknowledged(&self) -> usize {
+    fn acknowledged(&self) -> usize {
         self.heard().number
     }
 
@@ -125,8 +171,8 @@ vsock: {{agent: {{}}}}"
     #[track_caller]
     pub fn assert_none_lost(&self, host: &Host) {
         self.assert_never_went_back();
-        for name in ["overlay.qcow2", "plain.img"] {
-            let count = count_records(host, Path::new(&format!("{}/{name}", self.folder)));
+        for name in &self.disks {
+            let count = count_records(host, Path::new(name));
             assert!(count >= self.acknowledged(), "{name} has only {count}");
         }
     }
@@ -158,6 +204,7 @@ fn listen() -> Arc<Mutex<Heard>> {
             if number <= heard.number && boot != heard.boot {
                 heard.repeated.push(number);
             }
+            heard.first.get_or_insert(number);
             heard.number = number.max(heard.number);
             heard.boot = boot.to_owned();
             heard.count += 1;

@@ -95,7 +95,7 @@ fn a_disk_with_the_same_path_and_content_is_not_the_same_disk() {
     for name in ["root.qcow2", "data.raw"] {
         fs::remove_file(pair.target.path(name)).unwrap();
     }
-    pair.target.write("base.raw", [7; 1 << 20]);
+    pair.target.write("base.raw", vec![7; 1 << 20]);
     assert_has!(
         refusal(&pair, "target --offline"),
         "base.raw has other content"

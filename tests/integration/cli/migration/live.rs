@@ -94,7 +94,7 @@ fn neither_host_lets_another_command_in_meanwhile() {
             "snapshot create vm",
             "migrate vm target",
             "reclaim vm",
-            "rm --disks --yes vm",
+            "rm --disks vm",
         ] {
             host.cli(command).fails();
         }

@@ -60,9 +60,10 @@ pub fn versions(host: &Host) -> [u8; 2] {
 /// The first two blocks that a guest would read from this image.
 #[track_caller]
 pub fn start_of(host: &Host, image: &str) -> Vec<u8> {
-    host.command("qemu-img dd -U bs=4096 count=2 of=start.bin -f")
+    // qemu-img does not open a file that a VMM has locked.
+    host.command("cp").arg(image).arg("unlocked").ok();
+    host.command("qemu-img dd -U bs=4096 count=2 if=unlocked of=start.bin -f")
         .arg(format_of(image))
-        .arg(format!("if={image}"))
         .ok();
     std::fs::read(host.path("start.bin")).unwrap()
 }

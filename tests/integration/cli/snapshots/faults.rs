@@ -45,12 +45,15 @@ fn a_snapshot_is_whole_or_absent_and_the_guest_runs_on() {
 fn a_restore_is_all_or_nothing() {
     let host = host_with_disks("");
     host.cli("snapshot create vm one").ok();
+    // A fault may lose the note that we created a disk, which would change the number of calls.
+    host.cli("rm vm").ok();
     let prepare = || {
         host.cli("snapshot restore vm one").ok();
         let names = fs::read_dir(host.work()).unwrap().flatten();
         let mut names = names.map(|entry| entry.file_name());
         assert!(!names.any(|name| name.to_string_lossy().starts_with(".odorobo")));
         write_version(&host, 2);
+        host.register("vm").ok();
     };
     let command = "ch-odorobo snapshot restore vm one";
     fail_each_of(CALLS, &host, command, prepare, |succeeded| {

@@ -77,7 +77,7 @@ fn names_are_checked_and_never_overwritten() {
 fn it_outlasts_the_vm() {
     let host = host_with_disks("");
     host.cli("snapshot create vm last").ok();
-    let removed = host.cli("rm --disks --yes vm").ok();
+    let removed = host.cli("rm --disks vm").ok();
     assert_has!(removed, "state/snapshots/");
     assert!(!host.path("data.raw").exists());
 
