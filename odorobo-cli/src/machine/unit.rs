@@ -7,16 +7,20 @@
 use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use odorobo_host::files;
 use odorobo_host::manifest_folder::EXTENSIONS;
-use odorobo_model::diagnostic::{Context, Diagnostic, Error, Place, Result};
+use odorobo_model::diagnostic::{Context, Error, Place, Result};
+use odorobo_model::text::shell_quote;
 
 const FOLDER: &str = "/etc/odorobo/vms";
 const PREFIX: &str = "odorobo-vm@";
 const SUFFIX: &str = ".service";
+/// `packaging/files/unit` reads the flags for one start from a file here.
+const FLAGS_FOLDER: &str = "/run/odorobo/unit-flags";
 const ENABLED_UNITS: &str = "/etc/systemd/system/multi-user.target.wants";
 
 /// systemd's limit on a unit's whole name.
@@ -71,15 +75,6 @@ impl Unit {
         paths.into_iter().find(|path| path.exists())
     }
 
-    /// For a VM that has come with its memory, which only a VMM that we start ourselves can take.
-    pub fn warning_of_bypass(&self, vm: &str) -> Diagnostic {
-        let message =
-            format!("{vm} runs outside {self}, which will neither restart it nor shut it down");
-        Diagnostic::warning(message).fix(format!(
-            "when it suits, `ch-odorobo stop` it and `systemctl start {self}`"
-        ))
-    }
-
     /// Where systemd keeps its credentials while it runs.
     pub fn credentials(&self) -> PathBuf {
         Path::new("/run/credentials").join(self.to_string())
@@ -106,6 +101,23 @@ impl Unit {
 
     pub fn stop(&self) -> Result<()> {
         self.order("stop", &[])
+    }
+
+    /// Starts it with these further flags of `run`, and returns once the VMM's program runs. The file
+    /// with the flags counts only while it is locked, so no later start takes them.
+    pub fn start_with(&self, flags: &[String]) -> Result<()> {
+        files::private_folder(Path::new(FLAGS_FOLDER))?;
+        let path = Path::new(FLAGS_FOLDER).join(&self.instance);
+        let words: Vec<_> = flags.iter().map(|flag| shell_quote(flag)).collect();
+        let write = || {
+            let mut file = files::private_file().truncate(true).open(&path)?;
+            file.write_all(words.join(" ").as_bytes())?;
+            file.lock().map(|()| file)
+        };
+        let _locked = write().cannot_at("write", &path)?;
+        let started = self.start();
+        files::remove(&path)?;
+        started
     }
 
     fn order(&self, verb: &str, flags: &[&str]) -> Result<()> {

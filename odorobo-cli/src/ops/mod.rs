@@ -27,6 +27,7 @@ pub mod snapshot;
 mod spawned;
 pub mod ssh;
 pub mod start;
+mod start_resumed;
 pub mod stats;
 pub mod status;
 pub mod stop;

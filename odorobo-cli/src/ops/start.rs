@@ -14,7 +14,7 @@ use crate::monitor::Style;
 use crate::vmm_program::VmmProgram;
 
 /// How long a start may take. A restore reads the whole of the guest's memory.
-const HALF_AN_HOUR: u64 = 1800;
+pub(super) const HALF_AN_HOUR: u64 = 1800;
 
 const MAX_LOG: usize = 1 << 20;
 const MAX_LOG_LINES: usize = 20;

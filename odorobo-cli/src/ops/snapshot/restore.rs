@@ -121,7 +121,8 @@ pub fn restore(
     warnings.extend(note_on_edits(&catalogue, &spec));
 
     if let Some(resumption) = &resumption {
-        resumption.run(env, warnings).map_err(|error| {
+        let stopped = Machine::with_id(&registry, id)?;
+        resumption.run(&stopped, env, warnings).map_err(|error| {
             error.followed_by([Diagnostic::note(
                 "the disks are restored, and `ch-odorobo run` boots from them",
             )])

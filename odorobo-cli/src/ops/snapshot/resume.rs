@@ -4,19 +4,19 @@ use std::fs::File;
 use std::path::Path;
 
 use odorobo_host::env::Environment;
-use odorobo_host::files;
 use odorobo_host::identity::Adopt;
-use odorobo_host::launch::{self, PlannedLaunch, Request};
+use odorobo_host::launch::{PlannedLaunch, Request};
 use odorobo_host::registry::Record;
 use odorobo_host::snapshots::{Catalogue, Consistency, Folder, MEMORY_FOLDER};
+use odorobo_host::{files, manifest_file};
 use odorobo_model::config::Restore;
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::plan::StartOptions;
-use odorobo_model::spec::Spec;
+use odorobo_model::spec::{Checks, Spec};
 
 use crate::machine::{Machine, Undo, Unit};
 use crate::ops::hold::{Hold, Task};
-use crate::ops::start;
+use crate::ops::start_resumed::start_resumed;
 use crate::vmm_program::VmmProgram;
 
 const WITHOUT_MEMORY: &str = "--disks-only restores the disks without the memory";
@@ -24,7 +24,6 @@ const WITHOUT_MEMORY: &str = "--disks-only restores the disks without the memory
 /// A start from a snapshot's memory.
 pub struct Resumption {
     request: Request,
-    vmm: VmmProgram,
     is_frozen: bool,
 }
 
@@ -58,7 +57,9 @@ impl Resumption {
             options,
             adopt: Adopt::Yes,
         };
-        if catalogue.disks.iter().all(|disk| disk.path.exists()) {
+        VmmProgram::find(env).map_err(with_way_out)?;
+        let has_disks = catalogue.disks.iter().all(|disk| disk.path.exists());
+        if has_disks && !needs_unit(&request.manifest, env) {
             let repeated_later = &mut Vec::new();
             let planned =
                 PlannedLaunch::new(&request, false, env, repeated_later).map_err(with_way_out)?;
@@ -68,33 +69,37 @@ impl Resumption {
         }
         Ok(Self {
             request,
-            vmm: VmmProgram::find(env).map_err(with_way_out)?,
             is_frozen: catalogue.consistency == Consistency::Frozen,
         })
     }
 
     /// Starts the VM, resumes it and thaws it.
-    pub fn run(&self, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<()> {
-        let launch = launch::prepare(&self.request, false, env, warnings)?;
-        let machine = Machine::of_launch(&launch);
+    pub fn run(
+        &self,
+        stopped: &Machine,
+        env: &Environment,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<()> {
         let undo = Undo {
             resume: true,
             thaw: self.is_frozen,
         };
         // The holder releases the guest even if this process is killed while the memory is read.
         let mut hold = None;
-        let begin_hold = || hold = Hold::begin(&machine, Task::Release(undo)).ok();
-        start::detached_with(&launch, &self.vmm, begin_hold, warnings)?;
+        let begin_hold = || hold = Hold::begin(stopped, Task::Release(undo)).ok();
+        let started = start_resumed(&self.request, stopped.record.id, begin_hold, env, warnings)?;
         match hold {
-            Some(mut hold) => hold.release()?,
-            None => machine.release(undo)?,
+            Some(mut hold) => hold.release(),
+            None => started.release(undo),
         }
-        warnings.extend(
-            Unit::for_manifest(&self.request.manifest)
-                .map(|unit| unit.warning_of_bypass(machine.name())),
-        );
-        Ok(())
     }
+}
+
+/// A start cannot be rehearsed here if it takes credentials that only the VM's unit has.
+fn needs_unit(manifest: &Path, env: &Environment) -> bool {
+    Unit::for_manifest(manifest).is_some()
+        && manifest_file::load_again(manifest, Checks::AllowMissingCredentials, env)
+            .is_ok_and(|spec| !spec.missing.is_empty())
 }
 
 /// The VMM opens the paths that the guest had, whatever the manifest says now.

@@ -12,7 +12,7 @@ link=/etc/systemd/system/multi-user.target.wants/odorobo-vm@vm.service
 case $1 in
 enable) ln -sf /dev/null $link ;;
 disable) rm -f $link ;;
-start) ch-odorobo run --detach /etc/odorobo/vms/vm.yaml ;;
+start) ch-odorobo run --detach /etc/odorobo/vms/vm.yaml -- $(cat /run/odorobo/unit-flags/vm) ;;
 esac"#;
 
 /// The host's `/etc` becomes a copy.
@@ -37,8 +37,11 @@ fn the_unit_is_disabled_here_and_enabled_there() {
     assert_eq!(source.read("orders"), "enable\nstop\ndisable\n");
     assert_eq!(target.read("orders"), "start\nenable\n");
 
-    let back = target.cli("migrate vm source").exits(0);
-    assert_has!(back.stderr, "runs outside odorobo-vm@vm.service");
-    assert_eq!(source.read("orders"), "enable\nstop\ndisable\nenable\n");
+    // A unit whose VMM has been discarded must not be left to restart it.
+    assert!(!target.migrate_until("State", "vm source").cut().0);
+    assert_has!(source.read("orders"), "disable\nstart\nstop\n");
+    source.write("orders", "");
+    assert_eq!(target.cli("migrate vm source").exits(0).stderr, "");
+    assert_eq!(source.read("orders"), "start\nenable\n");
     assert_eq!(target.read("orders"), "start\nenable\nstop\ndisable\n");
 }

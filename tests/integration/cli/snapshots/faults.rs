@@ -46,7 +46,7 @@ fn a_restore_is_all_or_nothing() {
     let host = host_with_disks("");
     host.cli("snapshot create vm one").ok();
     // A fault may lose the note that we created a disk, which would change the number of calls.
-    host.cli("rm vm").ok();
+    fs::remove_dir_all(host.path("state/registry/created")).unwrap();
     let prepare = || {
         host.cli("snapshot restore vm one").ok();
         let names = fs::read_dir(host.work()).unwrap().flatten();

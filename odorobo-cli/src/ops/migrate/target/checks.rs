@@ -150,13 +150,18 @@ fn load(offer: &Offer, path: &Path, env: &Environment) -> Result<Spec> {
             "copy it there, with its fragments, payloads and kernel; or name it with --target-manifest PATH",
         ));
     }
-    let checks = match (&offer.live, Unit::for_manifest(path)) {
-        // A guest that runs has taken its seed already.
-        (Some(_), _) => Checks::ReadOnly,
-        (None, Some(_)) => Checks::AllowMissingCredentials,
-        (None, None) => Checks::All,
+    // A guest that runs has taken its seed already.
+    let checks = match offer.live {
+        Some(_) => Checks::ReadOnly,
+        None => Checks::All,
     };
-    let spec = manifest_file::load_again(path, checks, env)?;
+    let spec = match manifest_file::load_again(path, checks, env) {
+        // Only the unit has the VM's credentials.
+        Err(_) if Unit::for_manifest(path).is_some() => {
+            manifest_file::load_again(path, Checks::AllowMissingCredentials, env)?
+        }
+        loaded => loaded?,
+    };
     if spec.id != offer.id {
         let message = format!(
             "this is the manifest of the VM {}, and not of {}",

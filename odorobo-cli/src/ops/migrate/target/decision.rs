@@ -78,6 +78,12 @@ impl Newcomer<'_> {
         {
             machine.kill_without_flush()?;
         }
+        if arrival.is_live
+            && let Some(unit) = Unit::for_manifest(&arrival.manifest)
+        {
+            // systemd would boot the VM in a few seconds, when the fence no longer keeps it from that.
+            unit.stop()?;
+        }
         for replacement in &arrival.replacements {
             replacement.discard()?;
         }
@@ -128,10 +134,6 @@ impl Newcomer<'_> {
             thaw: false,
         })?;
         self.registry.set_fence(self.id, None)?;
-
-        if let Some(unit) = Unit::for_manifest(&arrival.manifest) {
-            warnings.push(unit.warning_of_bypass(&arrival.name));
-        }
         self.enable_unit(arrival, warnings);
         Ok(None)
     }

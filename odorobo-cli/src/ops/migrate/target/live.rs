@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::{files, launch};
+use odorobo_host::files;
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::history::{Level, VmmLine};
 
@@ -16,8 +16,7 @@ use super::checks::Checked;
 use crate::machine::Machine;
 use crate::ops::migrate::link::{Frame, Link, Sender};
 use crate::ops::migrate::messages::{Order, Reply};
-use crate::ops::start;
-use crate::vmm_program::VmmProgram;
+use crate::ops::start_resumed::start_resumed;
 
 /// The source's VMM gives up long before this.
 const RECEIVE_SECONDS: u64 = 7 * 86_400;
@@ -33,12 +32,7 @@ pub fn receive_guest(
 ) -> Result<()> {
     // The checks have given the warnings.
     let repeated = &mut Vec::new();
-    let vmm = VmmProgram::find(env)?;
-    let launch = launch::prepare(&checked.request, false, env, repeated)?;
-    start::detached(&launch, &vmm, repeated)?;
-    let machine = Machine::of_launch(&launch);
-    // The lease must end with the VMM, and not with this process.
-    drop(launch);
+    let machine = start_resumed(&checked.request, checked.offer.id, || {}, env, repeated)?;
 
     let path = machine.record.launched.folder.migration_socket();
     files::remove(&path)?;
