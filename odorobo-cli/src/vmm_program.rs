@@ -64,14 +64,15 @@ impl VmmProgram {
             .map_err(|error| self.cannot_run(error))
     }
 
-    /// Returns `None` if it does not print something like `cloud-hypervisor v53.0` for `--version`.
-    pub fn release(&self) -> Result<Option<Release>> {
+    /// For `--version` it prints something like `cloud-hypervisor v53.0`. This is the second word.
+    pub fn version(&self) -> Result<String> {
         let output = self.ask("--version")?;
         let text = String::from_utf8_lossy(&output.stdout);
         Ok(text
             .split_whitespace()
             .nth(1)
-            .and_then(Release::from_version))
+            .unwrap_or_default()
+            .to_owned())
     }
 
     pub fn cannot_run(&self, cause: io::Error) -> Error {

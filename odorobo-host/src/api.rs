@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use odorobo_model::config::{Disk, Nic, VmConfig, VmInfo};
 use odorobo_model::release::Release;
@@ -262,9 +263,16 @@ impl Api<'_> {
     }
 
     /// Begins to send the guest to a Unix socket. The answer says nothing of the outcome.
-    pub fn send_migration(self, socket: &Path) -> Result<(), ApiError> {
-        let url = format!("unix:{}", socket.display());
-        self.put("vm.send-migration", &json!({"destination_url": url}))
+    ///
+    /// The VMM pauses the guest once it expects the rest of the memory to take no longer than `downtime`.
+    pub fn send_migration(self, socket: &Path, downtime: Duration) -> Result<(), ApiError> {
+        let body = json!({
+            "destination_url": format!("unix:{}", socket.display()),
+            "downtime_ms": u32::try_from(downtime.as_millis()).unwrap_or(u32::MAX).max(1),
+            // By default it gives up after an hour, which a large guest may need.
+            "timeout_s": u32::MAX,
+        });
+        self.put("vm.send-migration", &body)
     }
 
     /// Listens on a Unix socket, and answers once a guest has arrived through it or has failed to.

@@ -79,6 +79,10 @@ class ResponderTest(unittest.TestCase):
     def setUp(self):
         # No test may shut this machine down.
         self.patch("SHUTDOWN_PROGRAMS", {"powerdown": "true", "reboot": "false"})
+        # Nor may one freeze it.
+        self.patch("mount_points", list)
+        self.patch("flush_files", lambda: None)
+        self.patch("flush_disks", lambda: None)
         self.programs = responder.Programs()
         self.listener = self.listen(lambda peer: responder.Client(peer, self.programs).serve())
         self.host = self.connect()
@@ -114,7 +118,7 @@ class ResponderTest(unittest.TestCase):
             b"[]",
             b"\xc3",
             b"[" * 100_000,
-            b'{"execute": "guest-fsfreeze-freeze"}',
+            b'{"execute": "guest-no-such-command"}',
             b'{"execute": "guest-exec"}',
             b'{"execute": "guest-exec", "arguments": []}',
             b'{"execute": "guest-exec", "arguments": {"path": "a\\u0000"}}',
@@ -246,3 +250,41 @@ class ResponderTest(unittest.TestCase):
                 peer.sendall(b"answer")
             self.assertEqual(host.replies.read(), b"answer")
         self.assertEqual(len(addresses), 3)
+
+    def fake_filesystems(self, *errors):
+        """Gives the guest a filesystem for each error that a freeze is to meet, or for None.
+
+        Returns the set of those that are frozen.
+        """
+        frozen = set()
+        answers = iter(errors)
+
+        def ioctl(descriptor, request, _argument):
+            if request == responder.FITHAW:
+                frozen.remove(descriptor)
+            elif number := next(answers):
+                raise OSError(number, os.strerror(number))
+            else:
+                frozen.add(descriptor)
+
+        self.patch("fcntl", mock.Mock(ioctl=ioctl))
+        self.patch("mount_points", lambda: [b"/"] * len(errors))
+        self.patch("freezer", responder.Freezer())
+        return frozen
+
+    def test_a_freeze_ends_with_its_own_connection_and_no_other(self):
+        frozen = self.fake_filesystems(None, errno.EOPNOTSUPP, errno.EBUSY, None)
+        self.assertEqual(self.host.call("guest-fsfreeze-freeze")["return"], 2)
+        other = self.connect()
+        self.assertIn("another client", other.call("guest-fsfreeze-freeze")["error"]["desc"])
+        other.connection.shutdown(socket.SHUT_WR)
+        self.assertEqual(other.replies.read(), b"")
+        self.assertEqual(len(frozen), 2)
+        self.host.close()
+        eventually(lambda: not frozen)
+
+    def test_a_freeze_that_fails_leaves_nothing_frozen(self):
+        frozen = self.fake_filesystems(None, errno.EIO)
+        reply = self.host.call("guest-fsfreeze-freeze")
+        self.assertEqual(reply["error"]["desc"], os.strerror(errno.EIO))
+        self.assertEqual(frozen, set())

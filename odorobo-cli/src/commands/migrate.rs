@@ -29,6 +29,9 @@ pub struct Args {
     /// Migrate live from a VMM before v54, which can corrupt the guest's memory
     #[arg(long)]
     allow_old_vmm: bool,
+    /// How long the guest may be paused for the last of its memory. A busy guest may need more
+    #[arg(long, value_name = "TIME", default_value = "300ms", value_parser = parse_duration, conflicts_with = "offline")]
+    downtime: Duration,
     /// The manifest's path on the target, if that is not the same as here
     #[arg(long, value_name = "PATH")]
     target_manifest: Option<PathBuf>,
@@ -52,6 +55,7 @@ impl Args {
             allow_old_vmm: self.allow_old_vmm,
             target_manifest: self.target_manifest,
             timeout: self.timeout,
+            downtime: self.downtime,
         };
         let migrated = output::with_warnings(|warnings| {
             output::with_copy_bar(|meter| {

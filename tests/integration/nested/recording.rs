@@ -25,8 +25,10 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-const THERE: &str = "vm target --allow-old-vmm";
-const BACK: &str = "vm source --allow-old-vmm";
+/// Under emulation, ssh is too slow for a guest that writes to move within the default downtime.
+const LIVE: &str = "--allow-old-vmm --downtime 10s";
+const THERE: &str = "vm target --allow-old-vmm --downtime 10s";
+const BACK: &str = "vm source --allow-old-vmm --downtime 10s";
 
 fn start(setup: Setup) -> (Pair, Recorder) {
     let pair = Pair::of(Host::stock(), Host::stock());
@@ -126,7 +128,7 @@ fn harm_each_live_step(harm: fn(&Pair, &str, HeldMigration<'_>)) {
     let boot = recorder.boot();
     for step in LIVE_STEPS {
         harm(&pair, step, pair.source.migrate_until(step, THERE));
-        recover(&pair, &recorder, "--allow-old-vmm");
+        recover(&pair, &recorder, LIVE);
         assert_eq!(recorder.boot(), boot, "{step}");
     }
     stop_and_judge(&pair.source, &recorder);
@@ -175,7 +177,7 @@ fn the_guest_reboots_or_powers_off_meanwhile() {
         } else {
             assert_has!(printed, "has not moved");
         }
-        recover(&pair, &recorder, "--allow-old-vmm");
+        recover(&pair, &recorder, LIVE);
     }
 
     let mut create = source.cli("snapshot create vm --exec");

@@ -10,6 +10,7 @@
 //! | `ODOROBO_STAND_IN_LOG=FILE` | The file gets a copy of the guest's console output. |
 //! | `ODOROBO_STAND_IN_RELEASE=54` | It acts as v54, and not as v53. |
 //! | `ODOROBO_STAND_IN_COUNTERS=FILE` | The file has the answer to `vm.counters`. |
+//! | `ODOROBO_STAND_IN_BUSY=1` | A migration ends only if it may pause the guest for a second. |
 //! | `ODOROBO_STAND_IN_WITNESS=FILE` | The file gets a line if two stand-ins with it run their guests at once. |
 //!
 //! SIGUSR1 has it act as if a vCPU had failed.

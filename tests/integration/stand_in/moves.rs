@@ -54,6 +54,10 @@ impl Vmm {
         stream.send(&Request::Start)?;
         stream.send(&Request::Config(self.config()?.clone()))?;
         stream.send(&Request::Memory(self.mark))?;
+        let is_busy = std::env::var_os("ODOROBO_STAND_IN_BUSY").is_some();
+        while is_busy && body["downtime_ms"].as_u64() < Some(1000) {
+            stream.send(&Request::Memory(self.mark))?;
+        }
         self.set_paused(true)?;
         // As in the VMM, the locks are not taken again after a failure.
         let boot = self.boot.as_ref().ok_or("the VM has not booted")?;

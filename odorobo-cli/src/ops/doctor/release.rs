@@ -48,11 +48,8 @@ pub fn check_vmm(env: &Environment) -> Vec<Check> {
 fn installed_vmm(env: &Environment) -> Result<InstalledVmm> {
     let vmm = VmmProgram::find(env)?;
     let path = vmm.path.display();
-    // It prints something like `cloud-hypervisor v53.0`.
-    let output = vmm.ask("--version")?;
-    let text = String::from_utf8_lossy(&output.stdout);
-    let version = text.split_whitespace().nth(1).unwrap_or_default();
-    let Some(release) = Release::from_version(version) else {
+    let version = vmm.version()?;
+    let Some(release) = Release::from_version(&version) else {
         let fix = format!(
             "set ODOROBO_VMM to Cloud Hypervisor {} or later",
             Release::OLDEST_SUPPORTED

@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         the_guest_moves_there_and_back,
         the_source_starts_it_only_once_it_is_reclaimed,
         a_paused_guest_stays_paused,
+        a_busy_guest_needs_a_longer_pause,
         neither_host_lets_another_command_in_meanwhile,
         qcow2_on_v53_is_frozen_or_refused,
     ]
@@ -79,6 +80,18 @@ fn a_paused_guest_stays_paused() {
     let before = pair.source.vm_info("vm");
     pair.source.cli("migrate vm target").ok();
     assert_eq!(pair.target.vm_info("vm"), before);
+}
+
+fn a_busy_guest_needs_a_longer_pause() {
+    let mut pair = Pair::idle();
+    pair.source.set_env("ODOROBO_STAND_IN_BUSY", "1");
+    pair.manifest("compute: {vcpus: 1, memory_bytes: 16MiB}");
+    pair.source.cli("run --detach vm.yaml").ok();
+    let refusal = pair.source.cli("migrate vm target").fails();
+    assert_has!(refusal, "too fast", "--downtime", "runs on this host");
+    assert_is_bare(&pair.target);
+    pair.source.cli("migrate vm target --downtime 1s").ok();
+    assert_moved(&pair.source, &pair.target);
 }
 
 fn neither_host_lets_another_command_in_meanwhile() {

@@ -6,7 +6,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::files;
@@ -25,10 +25,14 @@ const PIECE_BYTES: usize = 256 << 10;
 const API_SECONDS: u64 = 30;
 /// A migration that has not moved for this long is given up, since the guest may be paused.
 const STALL_SECONDS: u64 = 120;
+/// A migration that has sent this many times the guest's memory is not catching up with the guest.
+const MAX_PASSES: u64 = 5;
 
 /// How far the stream has come.
 #[derive(Default)]
 pub struct Stream {
+    memory_bytes: u64,
+    downtime: Duration,
     pub bytes_sent: AtomicU64,
     /// When the guest was first known to be paused.
     pub paused_by: OnceLock<Instant>,
@@ -48,6 +52,14 @@ pub enum Aftermath {
 }
 
 impl Stream {
+    pub fn new(memory_bytes: u64, downtime: Duration) -> Self {
+        Self {
+            memory_bytes,
+            downtime,
+            ..Self::default()
+        }
+    }
+
     /// Returns once the VMM has closed the stream, or once that has failed and we have closed it.
     pub fn relay(
         &self,
@@ -56,7 +68,7 @@ impl Stream {
         target: &mut Target,
         tally: &mut Tally<'_>,
     ) -> Result<()> {
-        let socket = connect_vmm(machine)?;
+        let socket = connect_vmm(machine, self.downtime)?;
         let sender = target.link.sender.clone();
         let before_completion = |resumes| {
             let fence = Fence::HandingOver(Departure {
@@ -174,6 +186,14 @@ impl Stream {
                     "the migration has not moved for two minutes",
                 ));
             }
+            if sent / MAX_PASSES > self.memory_bytes && self.paused_by.get().is_none() {
+                let message = format!(
+                    "the guest changes its memory too fast for the rest to be sent within {} ms",
+                    self.downtime.as_millis()
+                );
+                return Err(Error::timeout(message)
+                    .fix("allow a longer pause, such as --downtime 5s; or use --offline"));
+            }
             // From the last request on, finishing is quicker and safer than turning back.
             if self.completion.get().is_none() {
                 tally.advance(sent - shown)?;
@@ -185,7 +205,7 @@ impl Stream {
 }
 
 /// Has the VMM begin to send, and returns the connection that it makes.
-fn connect_vmm(machine: &Machine) -> Result<UnixStream> {
+fn connect_vmm(machine: &Machine, downtime: Duration) -> Result<UnixStream> {
     let path = machine.record.launched.folder.migration_socket();
     files::remove(&path)?;
     let listener = UnixListener::bind(&path).cannot_at("listen on", &path)?;
@@ -196,7 +216,7 @@ fn connect_vmm(machine: &Machine) -> Result<UnixStream> {
             .cannot_at("listen on", &path)?;
         machine
             .api(deadline)?
-            .send_migration(&path)
+            .send_migration(&path, downtime)
             .cannot("begin the migration")?;
         loop {
             match listener.accept() {

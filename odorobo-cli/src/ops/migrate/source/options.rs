@@ -14,6 +14,8 @@ pub struct Options {
     pub target_manifest: Option<PathBuf>,
     /// How long the guest may take to shut down, for an offline migration.
     pub timeout: Duration,
+    /// How long the last of a running guest's memory may take.
+    pub downtime: Duration,
 }
 
 pub struct Migrated {

@@ -84,7 +84,7 @@ pub fn migrate(
     if options.offline {
         migration.run_offline(&agreed, vm, options)?;
     } else {
-        migration.run_live(&agreed)?;
+        migration.run_live(&agreed, options)?;
     }
     migration
         .handover

@@ -64,7 +64,7 @@ impl Migration<'_, '_> {
         error.followed_by([stopped_here(name)])
     }
 
-    pub fn run_live(&mut self, agreed: &Agreed) -> Result<()> {
+    pub fn run_live(&mut self, agreed: &Agreed, options: &Options) -> Result<()> {
         let machine = self.machine;
         let mut hold = match self
             .begin()
@@ -76,7 +76,7 @@ impl Migration<'_, '_> {
                 return Err(self.with_state(error));
             }
         };
-        let stream = Stream::default();
+        let stream = Stream::new(agreed.memory_bytes, options.downtime);
         self.tally.expect(agreed.memory_bytes);
         let relayed = stream.relay(
             machine,

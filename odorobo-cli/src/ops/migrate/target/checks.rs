@@ -13,6 +13,7 @@ use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Place, Result};
 use odorobo_model::migration::{check_releases, differing_sections, portable_manifest};
 use odorobo_model::plan::{Incoming, StartOptions};
+use odorobo_model::release::Release;
 use odorobo_model::spec::{Checks, Spec};
 use odorobo_model::values::VmId;
 
@@ -213,7 +214,7 @@ fn check_vmm(offer: &Offer, env: &Environment) -> Result<()> {
     let Some(source) = offer.live.as_ref().and_then(|live| live.release) else {
         return Ok(());
     };
-    match vmm.release()? {
+    match Release::from_version(&vmm.version()?) {
         Some(target) => check_releases(source, target),
         None => Err(
             Error::host(format!("{} does not tell its version", vmm.path.display()))
