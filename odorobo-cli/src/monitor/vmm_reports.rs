@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 
 use odorobo_host::logs::{RunLogs, now};
 use odorobo_model::history::{Event, Evidence, LOST_LINES, Level, VmmLine};
+use odorobo_model::migration::reported_downtime;
 
 use super::lines::LinePipe;
 use super::sink::Sink;
@@ -81,7 +82,7 @@ impl LineFilter {
             None => self.is_within_dropped,
         };
         self.is_within_dropped = is_dropped && !line.ends_with(b"\r");
-        if !is_dropped || Evidence::needs(parsed) {
+        if !is_dropped || Evidence::needs(parsed) || reported_downtime(parsed.message).is_some() {
             kept.extend_from_slice(line.strip_suffix(b"\r").unwrap_or(line));
             kept.push(b'\n');
         }

@@ -86,8 +86,8 @@ fn there_and_back(setup: Setup) {
     let boot = recorder.boot();
     for (from, to, words) in [(source, target, THERE), (target, source, BACK)] {
         let printed = from.cli("migrate").words(words).ok();
-        eprintln!("{printed}");
         assert_has!(printed, "with a downtime of");
+        assert!(!printed.contains("at least"), "{printed}");
         recorder.await_more();
         assert_moved(from, to);
     }

@@ -106,7 +106,6 @@ pub fn main() -> ExitCode {
     let Ok(step) = fs::read_to_string(in_host("tripwire")) else {
         panic!("cannot run {REAL_SSH}: {}", ssh.exec());
     };
-    fs::remove_file(in_host("tripwire")).unwrap();
     let mut ssh = Process(
         ssh.stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -199,7 +198,8 @@ impl Wire {
     /// Waits for the test's verdict, and keeps the other end from timing out. A frame that is held when
     /// the command ends is lost.
     fn may_pass(&self, output: &mut impl Write) -> io::Result<bool> {
-        fs::write(in_host("tripped"), "")?;
+        // A command may make several connections, and only one of them trips.
+        fs::rename(in_host("tripwire"), in_host("tripped"))?;
         while parent_id() == self.command {
             match fs::read_to_string(in_host("verdict")).as_deref() {
                 Ok("pass") => return Ok(true),

@@ -38,7 +38,8 @@ fn the_guest_moves_there_and_back() {
     let back = target.cli("migrate vm source --json").json();
     assert_eq!(back["running"], true);
     assert!(back["bytes_sent"].as_u64().unwrap() > 1 << 20);
-    assert!(back["downtime_ms"].is_u64());
+    // The stand-in claims this much, and the time until the target has resumed the guest comes on top.
+    assert!(back["downtime_ms"].as_u64().unwrap() >= 7000);
     assert_moved(target, source);
     assert_eq!(source.vm_info("vm"), before);
     source.cli("restart vm").ok();
