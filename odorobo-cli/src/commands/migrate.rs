@@ -23,6 +23,9 @@ pub struct Args {
     /// Stop the VM, copy its local disks and their bases, and start it there
     #[arg(long)]
     offline: bool,
+    /// This is the default, under Proxmox's name for it
+    #[arg(long, hide = true, conflicts_with = "offline")]
+    online: bool,
     /// Only check that it would work
     #[arg(long)]
     dry_run: bool,
@@ -96,8 +99,13 @@ fn lines_of_dry_run(migrated: &Migrated, options: &Options) -> Vec<String> {
         lines.push(format!("would copy {}", path.display()));
     }
     let how = if options.offline { "offline" } else { "live" };
+    let state = if migrated.is_running {
+        "run"
+    } else {
+        "stay stopped"
+    };
     lines.push(format!(
-        "{} can move to {}, {how}; nothing was changed",
+        "{} can move to {}, {how}, and would {state} there; nothing was changed",
         migrated.name, options.host
     ));
     lines

@@ -21,7 +21,10 @@ impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.adopt.naming(&self.vm);
         if output::with_warnings(|warnings| reclaim(vm, env, warnings))? {
-            output::line(format!("{} may start on this host again", self.vm))?;
+            output::line(format!(
+                "{} may start on this host again: `ch-odorobo run` its manifest",
+                self.vm
+            ))?;
         } else {
             output::line(format!("{} has not left this host", self.vm))?;
         }

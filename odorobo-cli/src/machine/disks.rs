@@ -41,7 +41,7 @@ impl VmDisk {
         };
         let format = known.format.unwrap_or(by_config);
         let header = Header::of_disk(&known.path, format)
-            .map_err(|error| error.fix("put the disk back, or mount its filesystem"))?;
+            .map_err(|error| error.fix("put the disk back, or mount its filesystem; if you have changed its `uri`, start the VM once"))?;
         Ok(Self {
             id: known.id.clone(),
             path: known.path.clone(),

@@ -45,6 +45,8 @@ pub fn remove(
     let dirs = env.dirs()?;
     let registry = Registry::open(&dirs)?;
     let id = machine::resolve(&registry, vm, env, warnings)?;
+    // The VM's entry has what it takes to settle a migration.
+    registry.check_not_in_transit(id)?;
     remove_from(&registry, id, disks, &dirs)
 }
 

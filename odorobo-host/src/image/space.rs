@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
+use rustix::fs::Access;
 
 use crate::files;
 
@@ -16,9 +17,12 @@ const RESERVE_BYTES: u64 = 1 << 20;
 pub struct SpaceNeeds(BTreeMap<u64, (PathBuf, u64)>);
 
 impl SpaceNeeds {
-    /// Adds a file or a folder that need not exist yet.
+    /// Adds a file or a folder that need not exist yet. Fails if this user cannot write there.
     pub fn add(&mut self, path: &Path, bytes: u64) -> Result<()> {
         let (device, folder) = device_of(path)?;
+        rustix::fs::access(&folder, Access::WRITE_OK)
+            .cannot_at("write to", &folder)
+            .map_err(|error| error.fix("give this user that right, or choose another folder"))?;
         let (_, total) = self.0.entry(device).or_insert((folder, RESERVE_BYTES));
         *total = total.saturating_add(bytes);
         Ok(())

@@ -81,6 +81,8 @@ pub struct Arrival {
     pub flags: Vec<String>,
     /// The files that are being copied here.
     pub replacements: Vec<Replacement>,
+    /// Whether all of those have arrived, and have been verified.
+    pub has_all_files: bool,
     /// How the VM had left this host, if it has been here before.
     pub earlier: Option<Departure>,
 }
@@ -127,9 +129,9 @@ impl Fence {
                 ))
             }
             Self::Left(Departure { name, host, .. }) => Error::conflict(format!(
-                "{name} has moved to {host}, and does not start here"
+                "{name} has moved to {host}, and is no longer this host's"
             ))
-            .fix(format!("migrate it back from there; or, {reclaim}")),
+            .fix(format!("to run it here, migrate it back; or, {reclaim}")),
             Self::Arriving(Arrival { name, host, .. }) => {
                 let message = format!("{name} is arriving from {host}, which may still run it");
                 Error::conflict(message).fix(format!(
@@ -141,6 +143,11 @@ impl Fence {
                     .fix("start the VM or restore it again, either of which finishes that")
             }
         }
+    }
+
+    /// Whether a migration of the VM has begun, and has no outcome yet.
+    pub fn is_in_transit(&self) -> bool {
+        !matches!(self, Self::Left(_) | Self::Restoring { .. })
     }
 
     /// The VM's name, unless this is a restore's fence.
@@ -203,6 +210,14 @@ impl Registry {
     pub fn check_is_here(&self, id: VmId) -> Result<()> {
         self.check_fence(id, &Mode::Boot)?;
         Ok(())
+    }
+
+    /// Fails if the VM is on its way between two hosts.
+    pub fn check_not_in_transit(&self, id: VmId) -> Result<()> {
+        match self.fence(id)?.filter(Fence::is_in_transit) {
+            Some(fence) => Err(fence.refusal(id)),
+            None => Ok(()),
+        }
     }
 
     /// Replaces or removes the VM's fence, durably.

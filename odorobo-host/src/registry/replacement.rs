@@ -9,6 +9,7 @@ use odorobo_model::values::VmId;
 use serde::{Deserialize, Serialize};
 
 use super::created::CreatedDisk;
+use super::record::Record;
 use super::store::Registry;
 use crate::files;
 
@@ -35,6 +36,21 @@ impl Replacement {
             path,
             set_aside: None,
             counts_as_created: false,
+        }
+    }
+
+    /// Removes the drafts that a killed command has left beside the VM's disks. The caller has locked
+    /// those disks, and has seen that no fence needs the drafts.
+    pub fn discard_all_of(record: &Record) {
+        let prefix = format!(".odorobo-{}-", record.id);
+        for disk in record.disks() {
+            let folder = files::real_path(&disk.path).with_file_name("");
+            for name in files::names_in(&folder).unwrap_or_default() {
+                if name.starts_with(&prefix) && name.ends_with(".copy") {
+                    // One that stays only takes room.
+                    let _ = files::remove(&folder.join(name));
+                }
+            }
         }
     }
 

@@ -22,8 +22,10 @@ pub enum Command {
     /// List a VM's snapshots
     List(VmArgs),
     /// Put a stopped VM's disks back as they were, and discard what they hold now
+    #[command(alias = "rollback")]
     Restore(RestoreArgs),
     /// Delete a snapshot
+    #[command(alias = "delete")]
     Rm(RmArgs),
 }
 

@@ -5,6 +5,7 @@ use odorobo_host::env::Environment;
 use odorobo_host::registry::{Fence, Registry};
 use odorobo_model::diagnostic::{Diagnostic, Result};
 
+use super::target::Newcomer;
 use crate::machine::{Named, resolve_even_if_removed};
 
 /// Returns whether the VM had a fence.
@@ -16,19 +17,8 @@ pub fn reclaim(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>)
         // The VM's next start finishes a restore.
         Ok(None | Some(Fence::Restoring { .. })) => return Ok(false),
         Ok(Some(Fence::Arriving(arrival))) => {
-            for replacement in &arrival.replacements {
-                replacement.discard()?;
-                if !replacement.path.exists() || replacement.set_aside.is_some() {
-                    let message = format!(
-                        "{} was still to come from {}",
-                        replacement.path.display(),
-                        arrival.host
-                    );
-                    warnings.push(
-                        Diagnostic::warning(message).fix("copy it before you start the VM here"),
-                    );
-                }
-            }
+            let registry = registry.clone();
+            Newcomer { registry, id, env }.take_over(&arrival, warnings)?;
         }
         Ok(Some(Fence::Left(departure) | Fence::HandedOver(departure))) => {
             for path in &departure.left_behind {

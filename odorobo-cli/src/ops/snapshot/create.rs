@@ -12,7 +12,7 @@ use odorobo_host::files;
 use odorobo_host::image::convert::{flatten, point_at_base};
 use odorobo_host::image::sparse::Image;
 use odorobo_host::logs::now;
-use odorobo_host::registry::Entry;
+use odorobo_host::registry::{Entry, Replacement};
 use odorobo_host::snapshots::{KeptBase, KeptDisk, MEMORY_FOLDER, Store};
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
 use odorobo_model::manifest::DiskFormat;
@@ -58,6 +58,7 @@ pub fn create(
 
     let mut warnings = Vec::new();
     entry.finish_restore(&mut warnings)?;
+    Replacement::discard_all_of(&machine.record);
     let planned = plan(machine, options, &store, env, &mut warnings)?;
     announce(&warnings);
 

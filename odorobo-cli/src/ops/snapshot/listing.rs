@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::registry::Registry;
+use odorobo_host::registry::{Registry, Replacement};
 use odorobo_host::snapshots::{Catalogue, Consistency, Folder, Store};
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
 use odorobo_model::history::Timestamp;
@@ -12,7 +12,7 @@ use odorobo_model::text::closest;
 use odorobo_model::values::{Digest, SnapshotName, VmId};
 use serde::Serialize;
 
-use crate::machine::{Named, resolve_even_if_removed};
+use crate::machine::{Machine, Named, resolve_even_if_removed};
 
 /// One snapshot or backup. `--json` prints this, so the names of the fields are released.
 #[derive(Serialize)]
@@ -103,7 +103,7 @@ pub fn remove(
     let registry = Registry::open(&dirs)?;
     let id = resolve_even_if_removed(&registry, vm, env, warnings)?;
     // A filesystem that is too full for the lock's file is just when a snapshot must go.
-    let _lock = match registry.lock_disks(id, Deadline::in_seconds(1)) {
+    let lock = match registry.lock_disks(id, Deadline::in_seconds(1)) {
         Err(error) if error.kind() == ErrorKind::Conflict => return Err(error),
         lock => lock.ok(),
     };
@@ -119,6 +119,12 @@ pub fn remove(
     }
     folder.remove()?;
     store.tidy()?;
+    if lock.is_some()
+        && matches!(registry.stored_fence(id), Ok(None))
+        && let Ok(machine) = Machine::with_id(&registry, id)
+    {
+        Replacement::discard_all_of(&machine.record);
+    }
     Ok(folder.0)
 }
 

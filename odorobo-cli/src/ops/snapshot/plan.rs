@@ -184,7 +184,18 @@ fn choose_name(options: &CreateOptions, store: &Store) -> Result<SnapshotName> {
 
 fn backup_folder(given: &Path, env: &Environment) -> Result<Folder> {
     qemu_img(env)?;
+    let first_part = given.iter().next().unwrap_or_default().to_string_lossy();
+    if first_part.contains(':') {
+        let message = format!("{} looks like a folder on another host", given.display());
+        return Err(
+            Error::invalid(message).fix("mount that folder here; or begin a local name with ./")
+        );
+    }
     let folder = Folder(files::real_path(&env.absolute(given)?));
+    if folder.0.is_file() {
+        let message = format!("{} is a file", folder.0.display());
+        return Err(Error::conflict(message).fix("name a new folder"));
+    }
     if !folder.0.parent().is_none_or(Path::is_dir) {
         let message = format!(
             "the folder that is to hold {} does not exist",

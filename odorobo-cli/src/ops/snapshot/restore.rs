@@ -144,7 +144,14 @@ fn source_folder(given: &Path, store: &Store, env: &Environment) -> Result<Folde
     let text = given.to_string_lossy();
     match find(store, &text) {
         Err(_) if text.contains('/') || given.is_dir() => {
-            Ok(Folder(files::real_path(&env.absolute(given)?)))
+            let folder = files::real_path(&env.absolute(given)?);
+            if !folder.is_dir() {
+                return Err(
+                    Error::not_found(format!("there is no folder {}", folder.display()))
+                        .fix("name the folder that `--to` was given, or mount it"),
+                );
+            }
+            Ok(Folder(folder))
         }
         found => found,
     }
@@ -162,7 +169,7 @@ fn check_same_vm(catalogue: &Catalogue, folder: &Folder, id: VmId) -> Result<()>
         kept.id
     );
     Err(Error::conflict(message).fix(format!(
-        "give that VM, or a manifest with the line `id: {}`",
+        "give that VM; or, if this manifest is to take its place, write `id: {}` in it and add --adopt",
         kept.id
     )))
 }

@@ -169,6 +169,7 @@ impl VmReport {
                 self.observed.fail(Status::Unknown, &error);
             }
         }
+        self.observed.add_migration(machine);
         self.desired = Some(desired);
     }
 
@@ -314,6 +315,16 @@ impl Observation {
             errors.push(format!("{fault}: {}", fault.remedy()));
         }
         if !errors.is_empty() {
+            self.error = Some(errors.join("; "));
+        }
+    }
+
+    /// Until a migration has its outcome, the status alone would mislead.
+    fn add_migration(&mut self, machine: &Machine) {
+        if let Err(refusal) = machine.registry.check_not_in_transit(machine.record.id) {
+            let fix = refusal.first_fix().unwrap_or_default();
+            let mut errors = Vec::from_iter(self.error.take());
+            errors.push(format!("{}: {fix}", refusal.cause()));
             self.error = Some(errors.join("; "));
         }
     }

@@ -185,6 +185,7 @@ impl Orphan {
         if *path != self.report.manifest || !path.as_deref().is_some_and(files::is_gone) {
             return Err(Error::conflict("it has a manifest again").fix("run `sync` again"));
         }
+        context.registry.check_not_in_transit(id)?;
         self.machine.record = record;
 
         let unit_changes = power::unit_changes(None, false, Some(&self.machine), context);

@@ -18,7 +18,9 @@ pub fn tests() -> Vec<Test> {
         a_connection_that_can_be_made_again_gives_the_true_outcome,
         ctrl_c_keeps_the_guest_here,
         either_vmm_may_die,
-        only_the_true_target_settles_an_outcome;
+        only_the_true_target_settles_an_outcome,
+        an_unknown_outcome_is_listed_and_survives_rm,
+        a_target_that_reclaims_the_vm_keeps_it;
         [Root, Native, Slow] a_connection_that_goes_silent_counts_as_lost
     ]
 }
@@ -167,6 +169,46 @@ fn only_the_true_target_settles_an_outcome() {
         true
     );
     assert_moved(source, target);
+}
+
+fn an_unknown_outcome_is_listed_and_survives_rm() {
+    let pair = Pair::idle();
+    let Pair { source, target, .. } = &pair;
+    start_with_shared_disk(&pair);
+    let before = source.vm_info("vm");
+    kill(&pair, "Commit", source.migrate_until("Commit", "vm target"));
+    assert_has!(source.cli("list").exits(0).stderr, "no known outcome");
+    assert_has!(target.observed("vm")["error"], "is arriving from source");
+    assert_has!(source.cli("rm vm").fails(), "no known outcome");
+    source.cli("migrate vm target").ok();
+    assert_eq!(target.vm_info("vm"), before);
+    assert!(target.observed("vm")["error"].is_null());
+}
+
+/// The source is taken for lost, and then comes back.
+fn a_target_that_reclaims_the_vm_keeps_it() {
+    for is_offline in [true, false] {
+        let pair = Pair::idle();
+        let Pair { source, target, .. } = &pair;
+        let mut words = "vm target";
+        if is_offline {
+            start_with_local_disks(&pair);
+            words = "vm target --offline";
+        } else {
+            start_with_shared_disk(&pair);
+        }
+        kill(&pair, "Commit", source.migrate_until("Commit", words));
+        eventually("the target has noticed", || {
+            target.cli("reclaim vm").run().succeeded()
+        });
+        if is_offline {
+            assert_eq!(versions(target), [1, 1]);
+        }
+        assert_has!(source.cli("migrate").words(words).ok(), "is stopped there");
+        target.cli("run --detach vm.yaml").ok();
+        assert_moved(source, target);
+        pair.assert_never_two_copies();
+    }
 }
 
 fn a_connection_that_goes_silent_counts_as_lost() {

@@ -53,7 +53,12 @@ fn the_targets_manifest_says_where_the_files_go() {
     let refusal = source.cli("migrate vm target --offline").fails();
     assert_has!(refusal, "images/debian.raw does not exist");
 
-    target.command("mkdir images").ok();
+    let read_only = "mkdir images; mount -t tmpfs -o ro none images";
+    target.command("sh -ec").arg(read_only).ok();
+    let dry_run = || source.cli("migrate vm target --offline --dry-run");
+    assert_has!(dry_run().fails(), "cannot write to /run/host/images");
+    target.command("umount images").ok();
+    assert_has!(dry_run().ok(), "would stay stopped");
     let moved = source.cli("migrate vm target --offline").ok();
     assert_has!(moved, "is stopped there");
     assert_eq!(versions(target), [1, 1]);
@@ -116,7 +121,12 @@ fn a_full_target_is_refused_or_left_as_it_was() {
     target.command("cp /dev/zero pool/filler").fails();
     let (succeeded, printed) = held.go_on();
     assert!(!succeeded);
-    assert_has!(printed, "No space left", "runs on this host");
+    assert_has!(
+        printed,
+        "No space left",
+        "is booting again",
+        "runs on this host"
+    );
     assert_stayed(&pair);
     assert_eq!(target.command("ls -A pool").ok(), "filler\n");
 

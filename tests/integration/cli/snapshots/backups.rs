@@ -59,7 +59,8 @@ fn a_used_folder_is_refused() {
         ("papers", "holds other files"),
         ("monday", "holds a backup"),
         ("unmounted/monday", "does not exist"),
-        ("vm.yaml", "vm.yaml"),
+        ("vm.yaml", "is a file"),
+        ("nas:backups/monday", "on another host"),
     ] {
         let refusal = host.cli("snapshot create vm --to").arg(folder).fails();
         assert_has!(refusal, cause);
@@ -69,6 +70,7 @@ fn a_used_folder_is_refused() {
         host.cli("snapshot restore vm papers").fails(),
         "is no backup"
     );
+    assert_has!(host.cli("snapshot restore vm ./no").fails(), "no folder");
     write_version(&host, 2);
     host.cli("snapshot restore vm monday/").ok();
     assert_eq!(versions(&host), [1, 1]);

@@ -49,9 +49,6 @@ fn a_restore_is_all_or_nothing() {
     fs::remove_dir_all(host.path("state/registry/created")).unwrap();
     let prepare = || {
         host.cli("snapshot restore vm one").ok();
-        let names = fs::read_dir(host.work()).unwrap().flatten();
-        let mut names = names.map(|entry| entry.file_name());
-        assert!(!names.any(|name| name.to_string_lossy().starts_with(".odorobo")));
         write_version(&host, 2);
         host.register("vm").ok();
     };
@@ -64,5 +61,8 @@ fn a_restore_is_all_or_nothing() {
             found == [1, 1] || (found == [2, 2] && !succeeded),
             "{found:?}"
         );
+        host.cli("snapshot create vm tidy").ok();
+        host.cli("snapshot rm vm tidy").ok();
+        assert!(!host.command("ls -A").ok().contains(".odorobo"));
     });
 }

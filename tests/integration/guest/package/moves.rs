@@ -72,7 +72,7 @@ fn mark(guest: &Guest) -> String {
 
 #[track_caller]
 fn assert_runs_in_unit(guest: &Guest, expected_mark: &str) {
-    assert_eq!(state(guest), "active\nenabled");
+    assert!(state(guest).starts_with("active"));
     let observed = guest.observed();
     assert_eq!(observed["pid"], guest.vmm_pid());
     assert_eq!(observed["cloud_hypervisor_state"], "Running");

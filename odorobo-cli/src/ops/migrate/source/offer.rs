@@ -39,6 +39,7 @@ pub struct Agreed {
     pub to_copy: Vec<OfferedFile>,
     pub needs_freeze: bool,
     pub memory_bytes: u64,
+    pub stays_stopped: bool,
 }
 
 impl Proposal {
@@ -163,6 +164,7 @@ impl Proposal {
             to_copy: Vec::new(),
             needs_freeze: offer.live.as_ref().is_some_and(|live| live.is_frozen),
             memory_bytes: offer.memory_bytes,
+            stays_stopped: offer.stays_stopped,
         };
         let Reply::Checked {
             files,

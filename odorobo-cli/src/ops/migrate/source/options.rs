@@ -23,7 +23,7 @@ pub struct Migrated {
     pub name: String,
     /// Whether all that was done was to learn the outcome of an earlier migration.
     pub was_settled: bool,
-    /// Whether it runs on the target.
+    /// Whether it runs on the target, or would.
     pub is_running: bool,
     pub downtime: Option<Downtime>,
     pub bytes_sent: u64,

@@ -37,7 +37,8 @@ pub fn migrate(
         }
     }
     registry.check_is_here(id)?;
-    let mut machine = Machine::with_id(&registry, id)?;
+    let mut machine = Machine::with_id(&registry, id)
+        .map_err(|error| error.fix("start it here first, with `ch-odorobo run`"))?;
     let handover = Handover {
         registry: &registry,
         id,
@@ -79,6 +80,7 @@ pub fn migrate(
         .map(|file| file.path.clone())
         .collect();
     if options.dry_run {
+        migration.migrated.is_running = !agreed.stays_stopped;
         return Ok(migration.migrated);
     }
     if options.offline {

@@ -11,6 +11,7 @@ use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::files;
 use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::text::shell_quote;
 
 use crate::ops::migrate::link::{Frame, GREETING, Link};
 use crate::ops::migrate::messages::{Order, Reply};
@@ -133,7 +134,9 @@ fn await_greeting(input: &File, host: &str, ssh: &SshProcess) -> Result<()> {
         }
     }
     Err(Error::host(format!("cannot run ch-odorobo on {host}: {}", ssh.last_words())).fix(format!(
-        "`ssh {host} ch-odorobo migrate --help` must work; install or upgrade it there if it does not"
+        "`ssh {} ch-odorobo migrate --help` must work: put any port or key in ~/.ssh/config, and install \
+         or upgrade ch-odorobo there",
+        shell_quote(host)
     )))
 }
 

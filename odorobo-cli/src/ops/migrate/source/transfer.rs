@@ -175,13 +175,16 @@ impl Migration<'_, '_> {
                 }
             }
         };
-        if was_running
-            && !machine.is_running()?
-            && let Err(failure) = starter.and_then(|starter| start_again(starter, env))
-        {
-            return Err(self.with_state(error.followed_by(failure.into_diagnostics())));
+        if !was_running || machine.is_running()? {
+            return Err(self.with_state(error));
         }
-        Err(self.with_state(error))
+        let outcome = match starter.and_then(|starter| start_again(starter, env)) {
+            Ok(()) => vec![Diagnostic::note(
+                "its guest was shut down, and is booting again",
+            )],
+            Err(failure) => failure.into_diagnostics(),
+        };
+        Err(self.with_state(error.followed_by(outcome)))
     }
 }
 

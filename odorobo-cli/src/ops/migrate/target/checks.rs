@@ -146,9 +146,9 @@ fn request_for(offer: &Offer, record: Option<&Record>) -> Result<Request> {
 }
 
 fn load(offer: &Offer, path: &Path, env: &Environment) -> Result<Spec> {
-    if !path.exists() {
+    if !path.is_file() {
         return Err(Error::not_found(format!("there is no manifest at {}", path.display())).fix(
-            "copy it there, with its fragments, payloads and kernel; or name it with --target-manifest PATH",
+            "copy it there, with its fragments, payloads and kernel; or give its full path as --target-manifest PATH",
         ));
     }
     // A guest that runs has taken its seed already.

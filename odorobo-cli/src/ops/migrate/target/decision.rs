@@ -42,7 +42,8 @@ impl Newcomer<'_> {
         let decided = match self.arrival(ticket)? {
             Some(arrival) if arrival.is_live => self.resume(&arrival, resumes, &mut warnings)?,
             Some(arrival) => self.start(&arrival, &mut warnings)?,
-            None if state == TicketState::Accepted => None,
+            // A VM that has been started here by hand must not be started on the source too.
+            None if state == TicketState::Accepted || self.registry.is_leased(self.id)? => None,
             None => Some(Error::conflict(
                 "what had arrived of the VM has been discarded",
             )),
@@ -72,6 +73,35 @@ impl Newcomer<'_> {
 
     /// Leaves this host as it was before the VM began to arrive.
     pub fn discard(&self, arrival: &Arrival) -> Result<()> {
+        self.drop_what_has_come(arrival)?;
+        self.forget(arrival, arrival.earlier.clone())
+    }
+
+    /// Makes the VM this host's without the source's word, and leaves it stopped. A source that asks
+    /// later is told so.
+    pub fn take_over(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+        self.registry
+            .set_ticket_state(self.id, arrival.ticket, TicketState::Accepted)?;
+        if arrival.has_all_files {
+            return self.put_files_in_place(arrival, warnings);
+        }
+        if self.registry.is_leased(self.id)? {
+            let message = "the guest's memory is discarded, since it may no longer fit the disks";
+            warnings.push(Diagnostic::warning(message));
+        }
+        self.drop_what_has_come(arrival)?;
+        for replacement in &arrival.replacements {
+            if !replacement.path.exists() || replacement.set_aside.is_some() {
+                let path = replacement.path.display();
+                let message = format!("{path} was still to come from {}", arrival.host);
+                warnings
+                    .push(Diagnostic::warning(message).fix("copy it before you start the VM here"));
+            }
+        }
+        self.registry.set_fence(self.id, None)
+    }
+
+    fn drop_what_has_come(&self, arrival: &Arrival) -> Result<()> {
         if let Ok(machine) = Machine::with_id(&self.registry, self.id)
             && machine.record.launched.resumed
             && machine.is_running()?
@@ -87,7 +117,24 @@ impl Newcomer<'_> {
         for replacement in &arrival.replacements {
             replacement.discard()?;
         }
-        self.forget(arrival, arrival.earlier.clone())
+        Ok(())
+    }
+
+    /// This also lifts the fence.
+    fn put_files_in_place(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) -> Result<()> {
+        let _entry = self.registry.lock(self.id)?;
+        for replacement in &arrival.replacements {
+            replacement.put_in_place(&self.registry, self.id)?;
+            if let Some(aside) = &replacement.set_aside {
+                let message = format!(
+                    "the disk that this host had kept is now {}",
+                    aside.display()
+                );
+                warnings
+                    .push(Diagnostic::note(message).fix("delete it when you no longer want it"));
+            }
+        }
+        self.registry.set_fence(self.id, None)
     }
 
     /// Releases the VM, and leaves it with this fence.
@@ -142,20 +189,7 @@ impl Newcomer<'_> {
     fn start(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) -> Result<Option<Error>> {
         self.registry
             .set_ticket_state(self.id, arrival.ticket, TicketState::Accepted)?;
-        let entry = self.registry.lock(self.id)?;
-        for replacement in &arrival.replacements {
-            replacement.put_in_place(&self.registry, self.id)?;
-            if let Some(aside) = &replacement.set_aside {
-                let message = format!(
-                    "the disk that this host had kept is now {}",
-                    aside.display()
-                );
-                warnings
-                    .push(Diagnostic::note(message).fix("delete it when you no longer want it"));
-            }
-        }
-        self.registry.set_fence(self.id, None)?;
-        drop(entry);
+        self.put_files_in_place(arrival, warnings)?;
         if arrival.stays_stopped {
             return Ok(None);
         }

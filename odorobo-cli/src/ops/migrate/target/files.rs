@@ -189,6 +189,9 @@ fn not_shared(file: &OfferedFile, path: &Path, exists: bool) -> Error {
     };
     let fix = match file.role {
         _ if file.is_device => "give both hosts the same device; a block device is never copied",
+        FileRole::WritableDisk if exists => {
+            "move it away and use --offline; or share the disk, with locks that work between hosts"
+        }
         FileRole::WritableDisk => {
             "use --offline, which copies it; or share it, with locks that work between hosts"
         }

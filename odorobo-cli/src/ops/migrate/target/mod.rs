@@ -7,4 +7,5 @@ mod files;
 mod live;
 mod serve;
 
+pub use decision::Newcomer;
 pub use serve::serve;

@@ -108,7 +108,12 @@ impl<'a> Session<'a> {
             if arrival.is_live {
                 receive_guest(&checked, &mut self.link, self.env)
             } else {
-                receive_files(&vm, &checked, &mut self.link)
+                receive_files(&vm, &checked, &mut self.link)?;
+                let whole = Fence::Arriving(Arrival {
+                    has_all_files: true,
+                    ..arrival.clone()
+                });
+                vm.registry.set_fence(vm.id, Some(&whole))
             }
         };
         match receive() {
@@ -143,6 +148,7 @@ impl<'a> Session<'a> {
                 .iter()
                 .filter_map(|file| file.replacement.clone())
                 .collect(),
+            has_all_files: false,
             earlier: match registry.stored_fence(*id)? {
                 Some(Fence::Left(departure)) => Some(departure),
                 _ => None,
