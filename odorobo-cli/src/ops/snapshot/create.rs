@@ -85,7 +85,7 @@ pub fn create(
         let _ = folder.remove();
     }
     let _ = store.tidy();
-    created
+    created.map_err(|error| error.fix("put that right, and try again; no snapshot is kept"))
 }
 
 /// The writing of a snapshot that has been planned.

@@ -114,7 +114,7 @@ pub fn restore(
             // The next restore reuses a draft that stays.
             let _ = replacement.discard();
         }
-        return Err(error);
+        return Err(error.fix("put that right, and try again; no disk has been replaced"));
     }
     entry.replace_disks(replacements)?;
     drop(entry);

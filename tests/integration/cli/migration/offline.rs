@@ -124,6 +124,7 @@ fn a_full_target_is_refused_or_left_as_it_was() {
     assert_has!(
         printed,
         "No space left",
+        "migrate again",
         "is booting again",
         "runs on this host"
     );

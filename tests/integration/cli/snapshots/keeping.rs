@@ -7,7 +7,7 @@ use std::path::Path;
 use super::disks::{copy_of, host_with_disks, snapshot_names, start_of, versions, write_version};
 use crate::cli::inspect::mode;
 use crate::rig::terminal::Terminal;
-use crate::rig::{Host, Test, files_below};
+use crate::rig::{Host, Test, files_below, fixtures};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         it_outlasts_the_vm,
         only_writable_disks_are_kept,
         a_newer_format_is_refused_untouched,
+        a_snapshot_and_a_fence_of_format_1_are_read,
         a_terminal_shows_progress,
     ]
 }
@@ -117,6 +118,20 @@ fn a_newer_format_is_refused_untouched() {
     }
     assert_has!(host.cli("snapshot list vm").exits(0).stderr, "upgrade");
     assert_eq!(files_below(&host.path("state/snapshots")), before);
+}
+
+/// The fixture is the state of a host that a VM has left, and is never rewritten.
+fn a_snapshot_and_a_fence_of_format_1_are_read() {
+    let host = Host::idle();
+    let fixture = fixtures().join("format-1-snapshot/.");
+    host.command("cp -r").arg(fixture).arg(".").ok();
+    host.command("chmod -R go= state").ok();
+    assert_has!(host.register("web01").fails(), "has moved to host2");
+    host.cli("reclaim web01").ok();
+    host.cli("snapshot restore web01.yaml first").ok();
+    assert_eq!(host.read("data.raw"), "as it was first\n".repeat(32));
+    host.register("web01").ok();
+    assert_eq!(host.observed("web01")["vsock_guest_cid"], 42);
 }
 
 fn a_terminal_shows_progress() {

@@ -51,7 +51,7 @@ fn a_filesystem_that_fills_meanwhile_loses_nothing() {
     let _vmm = host.start("vm", "");
     let create = host.cli("snapshot create vm --to pool/backup --exec");
     let refusal = create.arg("cat /dev/zero >pool/filler; true").fails();
-    assert_has!(refusal, "error: ", "pool/backup", "No space left");
+    assert_has!(refusal, "error: ", "pool/backup", "No space left", "fix: ");
     assert_eq!(host.command("ls -A pool").ok(), "filler\n");
     assert_eq!(host.vm_info("vm")["state"], "Running");
     host.cli("stop vm").ok();

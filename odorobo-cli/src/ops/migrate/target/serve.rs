@@ -116,7 +116,7 @@ impl<'a> Session<'a> {
                 vm.registry.set_fence(vm.id, Some(&whole))
             }
         };
-        match receive() {
+        match receive().map_err(|error| error.fix("put that right, and migrate again")) {
             Ok(()) => Ok(Reply::Whole),
             Err(error) => match vm.discard(&arrival) {
                 Ok(()) => Err(error),
