@@ -7,11 +7,12 @@
 use std::fs;
 use std::net::UdpSocket;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::command::Cmd;
+use super::environment::is_in_outer_guest;
 use super::guests::{self, KERNEL_OPTIONS};
 use super::host::Host;
 use super::pair::{Pair, TEST_ADDRESS};
@@ -102,8 +103,8 @@ impl Recorder {
             ("base.img", String::new())
         };
         let kernel = guests::build("busybox");
-        let debian = guests::build("debian");
-        let (kernel, debian) = (kernel.display(), debian.display());
+        let root = private_root(host);
+        let (kernel, root) = (kernel.display(), root.display());
         let console = guests::console();
         pair.manifest(&format!(
             "\
@@ -113,7 +114,7 @@ boot:
   initramfs: {kernel}/initramfs
   cmdline: console={console} {KERNEL_OPTIONS} root=/dev/vda kit=/dev/vdb agent={agent}
 storage:
-  - {{id: root, uri: {debian}/root.img, read_only: true}}
+  - {{id: root, uri: {root}, read_only: true}}
   - {{id: kit, uri: shared/kit.img, read_only: true}}
   - {{id: first, uri: {folder}/{first}, {base}}}
   - {{id: second, uri: {folder}/second.img}}
@@ -180,6 +181,16 @@ vsock: {{agent: {{}}}}
     fn heard(&self) -> Heard {
         self.heard.lock().unwrap().clone()
     }
+}
+
+/// The VMM's lock on the cached image would keep other tests' QEMU from opening it.
+fn private_root(host: &Host) -> PathBuf {
+    let cached = guests::build("debian").join("root.img");
+    if is_in_outer_guest() {
+        return cached;
+    }
+    host.command("cp").arg(cached).arg("shared/root.img").ok();
+    "shared/root.img".into()
 }
 
 /// The thread ends once the result has been dropped.
