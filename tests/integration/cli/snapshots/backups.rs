@@ -46,7 +46,7 @@ fn it_restores_on_a_host_with_only_the_manifest() {
     let cid = &other.observed("vm")["vsock_guest_cid"];
     assert_eq!(*cid, before["vsock_guest_cid"]);
     assert_has!(other.cli("apply vm.yaml").ok(), "up to date");
-    other.cli("stop vm").ok();
+    other.cli("stop --force vm").ok();
     other.cli("snapshot create vm").ok();
     other.cli("run --detach vm.yaml").ok();
 }

@@ -100,7 +100,7 @@ fn only_writable_disks_are_kept() {
     let _vmm = host.start("vm", "--disk path=extra.raw,image_type=raw");
     let snapshot = host.cli("snapshot create vm one --json").json();
     assert_eq!(snapshot["disks"].as_array().unwrap().len(), 1);
-    host.cli("stop vm").ok();
+    host.cli("stop --force vm").ok();
     host.write("extra.raw", [3; 4096]);
     host.cli("snapshot restore vm one").ok();
     assert_eq!(fs::read(host.path("extra.raw")).unwrap(), [2; 4096]);

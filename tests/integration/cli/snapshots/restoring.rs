@@ -35,7 +35,7 @@ fn a_running_vm_is_refused() {
     assert_has!(refusal, "is running", "ch-odorobo stop");
     assert_eq!(versions(&host), [2, 2]);
 
-    host.cli("stop vm").ok();
+    host.cli("stop --force vm").ok();
     // A snapshot can be restored any number of times.
     for _ in 0..2 {
         write_version(&host, 3);
