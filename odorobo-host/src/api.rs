@@ -269,7 +269,7 @@ impl Api<'_> {
         let body = json!({
             "destination_url": format!("unix:{}", socket.display()),
             "downtime_ms": u32::try_from(downtime.as_millis()).unwrap_or(u32::MAX).max(1),
-            // By default it gives up after an hour, which a large guest may need.
+            // By default the VMM gives up after an hour, and a large guest may need longer.
             "timeout_s": u32::MAX,
         });
         self.put("vm.send-migration", &body)

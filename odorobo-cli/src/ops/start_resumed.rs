@@ -13,8 +13,8 @@ use super::start::{self, HALF_AN_HOUR};
 use crate::machine::{Machine, Unit};
 use crate::vmm_program::VmmProgram;
 
-/// Uses the manifest's unit if it has one. Returns once the VMM has restored the guest, or waits for it.
-/// `on_spawn` is called once the VMM's program runs.
+/// Uses the manifest's unit if it has one. Returns once the VMM has restored the guest, or is ready to
+/// receive it. `on_spawn` is called once the VMM's program runs.
 pub fn start_resumed(
     request: &Request,
     id: VmId,
@@ -35,8 +35,8 @@ pub fn start_resumed(
         await_vmm(&machine, &unit, &request.options)?;
         Ok(machine)
     };
+    // After a failure the unit is stopped, or systemd would boot the VM a few seconds later.
     start().map_err(|error: Error| match unit.stop() {
-        // Left alone, systemd would boot the VM a few seconds later.
         Ok(()) => error,
         Err(other) => error.followed_by(other.into_warnings()),
     })

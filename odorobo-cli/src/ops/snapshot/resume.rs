@@ -59,7 +59,7 @@ impl Resumption {
         };
         VmmProgram::find(env).map_err(with_way_out)?;
         let has_disks = catalogue.disks.iter().all(|disk| disk.path.exists());
-        if has_disks && !needs_unit(&request.manifest, env) {
+        if has_disks && !lacks_credentials_outside_unit(&request.manifest, env) {
             let repeated_later = &mut Vec::new();
             let planned =
                 PlannedLaunch::new(&request, false, env, repeated_later).map_err(with_way_out)?;
@@ -96,7 +96,7 @@ impl Resumption {
 }
 
 /// A start cannot be rehearsed here if it takes credentials that only the VM's unit has.
-fn needs_unit(manifest: &Path, env: &Environment) -> bool {
+fn lacks_credentials_outside_unit(manifest: &Path, env: &Environment) -> bool {
     Unit::for_manifest(manifest).is_some()
         && manifest_file::load_again(manifest, Checks::AllowMissingCredentials, env)
             .is_ok_and(|spec| !spec.missing.is_empty())

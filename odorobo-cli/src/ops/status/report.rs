@@ -310,12 +310,8 @@ impl Observation {
     }
 
     fn add_faults(&mut self, faults: &[Fault]) {
-        let mut errors = Vec::from_iter(self.error.take());
         for fault in faults {
-            errors.push(format!("{fault}: {}", fault.remedy()));
-        }
-        if !errors.is_empty() {
-            self.error = Some(errors.join("; "));
+            self.add_error(format!("{fault}: {}", fault.remedy()));
         }
     }
 
@@ -323,10 +319,15 @@ impl Observation {
     fn add_migration(&mut self, machine: &Machine) {
         if let Err(refusal) = machine.registry.check_not_in_transit(machine.record.id) {
             let fix = refusal.first_fix().unwrap_or_default();
-            let mut errors = Vec::from_iter(self.error.take());
-            errors.push(format!("{}: {fix}", refusal.cause()));
-            self.error = Some(errors.join("; "));
+            self.add_error(format!("{}: {fix}", refusal.cause()));
         }
+    }
+
+    fn add_error(&mut self, error: String) {
+        self.error = Some(match self.error.take() {
+            Some(earlier) => format!("{earlier}; {error}"),
+            None => error,
+        });
     }
 
     fn fail(&mut self, status: Status, error: &Error) {

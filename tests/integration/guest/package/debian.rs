@@ -85,6 +85,13 @@ impl Guest {
         self.run(&format!("{skip_old_log}\n{script}\n{print_new_log}"))
     }
 
+    /// Whether a unit is active and whether it is enabled, such as `inactive disabled`.
+    #[track_caller]
+    pub fn state_of(&self, unit: &str) -> String {
+        let script = format!("systemctl is-active {unit} || :; systemctl is-enabled {unit} || :");
+        self.run(&script).replace('\n', " ")
+    }
+
     /// The object `observed` from `info --json web-1`.
     #[track_caller]
     pub fn observed(&self) -> Value {

@@ -40,7 +40,7 @@ pub fn a_restored_or_migrated_vm_runs_in_its_unit() {
     assert_runs_in_unit(&guest, &first_mark);
 
     guest.run("ch-odorobo migrate web-1 away --allow-old-vmm");
-    assert_eq!(state(&guest), "inactive\ndisabled");
+    assert_eq!(guest.state_of(UNIT), "inactive disabled");
     let refused = guest.run_with_log(&format!("! systemctl start {UNIT}; systemctl stop {UNIT}"));
     assert_has!(refused, "has moved to away");
 
@@ -56,12 +56,6 @@ pub fn a_restored_or_migrated_vm_runs_in_its_unit() {
     assert_ne!(mark(&guest), first_mark);
 }
 
-fn state(guest: &Guest) -> String {
-    guest.run(&format!(
-        "systemctl is-active {UNIT} || :; systemctl is-enabled {UNIT} || :"
-    ))
-}
-
 /// What stands for the guest's memory in the stand-in.
 fn mark(guest: &Guest) -> String {
     guest.run(
@@ -72,7 +66,7 @@ fn mark(guest: &Guest) -> String {
 
 #[track_caller]
 fn assert_runs_in_unit(guest: &Guest, expected_mark: &str) {
-    assert!(state(guest).starts_with("active"));
+    assert!(guest.state_of(UNIT).starts_with("active"));
     let observed = guest.observed();
     assert_eq!(observed["pid"], guest.vmm_pid());
     assert_eq!(observed["cloud_hypervisor_state"], "Running");

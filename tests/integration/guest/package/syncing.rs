@@ -18,18 +18,10 @@ pub fn sync_runs_vms_through_their_units() {
     the_timer_runs_the_service_after_a_pull(&guest);
 }
 
-fn state_of(guest: &Guest, unit: &str) -> String {
-    guest
-        .run(&format!(
-            "systemctl is-active {unit} || :; systemctl is-enabled {unit} || :"
-        ))
-        .replace('\n', " ")
-}
-
 fn the_service_starts_and_enables_the_units(guest: &Guest) {
     let verify = "systemd-analyze verify --man=no --recursive-errors=no odorobo-sync.service odorobo-sync.timer";
     assert_eq!(guest.run(verify), "");
-    assert_eq!(state_of(guest, "odorobo-sync.timer"), "inactive disabled");
+    assert_eq!(guest.state_of("odorobo-sync.timer"), "inactive disabled");
 
     guest.run(&format!(
         "mkdir -p /etc/credstore {FOLDER}/db; cd {FOLDER}
@@ -41,8 +33,8 @@ fn the_service_starts_and_enables_the_units(guest: &Guest) {
              storage: [{{id: data, size: 1MiB}}]}}}}' >db/db-1.yml
          systemctl start odorobo-sync || {{ journalctl -o cat -u odorobo-sync; exit 1; }}"
     ));
-    assert_eq!(state_of(guest, "odorobo-vm@web-1"), "active enabled");
-    assert_eq!(state_of(guest, NESTED_UNIT), "active enabled");
+    assert_eq!(guest.state_of("odorobo-vm@web-1"), "active enabled");
+    assert_eq!(guest.state_of(NESTED_UNIT), "active enabled");
     assert_has!(
         guest.run("journalctl --sync; journalctl -o cat -u odorobo-sync"),
         "db-1: started",
@@ -85,7 +77,7 @@ fn a_stopped_vm_stays_down_at_the_next_boot(guest: &Guest) {
         "sed -i 's/desired: {{/&state: stopped, /' {FOLDER}/web-1.yaml; ch-odorobo sync {FOLDER}"
     ));
     assert_has!(output, "web-1: stopped");
-    assert_eq!(state_of(guest, "odorobo-vm@web-1"), "inactive disabled");
+    assert_eq!(guest.state_of("odorobo-vm@web-1"), "inactive disabled");
     assert_eq!(
         guest.run(&format!("ch-odorobo sync {FOLDER}")),
         "2 VMs: 2 unchanged"
@@ -96,13 +88,13 @@ fn a_moved_manifest_gets_its_new_unit(guest: &Guest) {
     guest.run(&format!(
         "cd {FOLDER}; mv db/db-1.yml db/db-2.yaml; ch-odorobo sync --prune ."
     ));
-    assert_eq!(state_of(guest, NESTED_UNIT), "active disabled");
-    assert_eq!(state_of(guest, "odorobo-vm@db:db-2"), "inactive enabled");
+    assert_eq!(guest.state_of(NESTED_UNIT), "active disabled");
+    assert_eq!(guest.state_of("odorobo-vm@db:db-2"), "inactive enabled");
     guest.run(&format!(
         "sed -i s/128M/64M/ {FOLDER}/shared.yaml; ch-odorobo sync --restart {FOLDER}"
     ));
-    assert_eq!(state_of(guest, NESTED_UNIT), "inactive disabled");
-    assert_eq!(state_of(guest, "odorobo-vm@db:db-2"), "active enabled");
+    assert_eq!(guest.state_of(NESTED_UNIT), "inactive disabled");
+    assert_eq!(guest.state_of("odorobo-vm@db:db-2"), "active enabled");
 }
 
 fn a_pruned_vm_leaves_no_unit(guest: &Guest) {
@@ -112,7 +104,7 @@ fn a_pruned_vm_leaves_no_unit(guest: &Guest) {
         )),
         "db-1: pruned"
     );
-    assert_eq!(state_of(guest, "odorobo-vm@db:db-2"), "inactive disabled");
+    assert_eq!(guest.state_of("odorobo-vm@db:db-2"), "inactive disabled");
     assert_has!(guest.run("ls /var/lib/odorobo/disks/*"), "data.img");
 }
 

@@ -18,7 +18,7 @@ use crate::ops::migrate::link::{Frame, Link, Sender};
 use crate::ops::migrate::messages::{Order, Reply};
 use crate::ops::start_resumed::start_resumed;
 
-/// The source's VMM gives up long before this.
+/// This only bounds the request. A migration that stalls is ended long before.
 const RECEIVE_SECONDS: u64 = 7 * 86_400;
 const LISTEN_SECONDS: u64 = 60;
 /// How long the VMM may take no more of the stream, or go on once that has ended.
