@@ -37,9 +37,9 @@ impl Args {
             timeout: self.timeout,
         };
         let code = exec(&machine, &job, &mut |stdout, stderr| {
-            let is_read = output::bytes_while_read(stdout)?;
+            let is_stdout_open = output::bytes_unless_closed(stdout)?;
             output::to_stderr(stderr);
-            Ok(is_read)
+            Ok(is_stdout_open)
         })?;
         Ok(code.into())
     }

@@ -69,7 +69,7 @@ impl Args {
         loop {
             // This is asked first, so that the last round has all that a run which has ended wrote.
             let goes_on = self.follow && run.goes_on()?;
-            if !show()? || !goes_on || !output::pause_while_read(INTERVAL) {
+            if !show()? || !goes_on || !output::sleep_unless_closed(INTERVAL) {
                 return Ok(());
             }
         }
@@ -77,7 +77,7 @@ impl Args {
 
     fn show_text(&self, run: &KeptRun<'_>, mut log: Follower<'_>) -> Result<()> {
         if self.raw {
-            return self.repeat(run, || log.read(output::bytes_while_read));
+            return self.repeat(run, || log.read(output::bytes_unless_closed));
         }
         let mut plain = PlainText::new();
         // The last line has no end while it is a prompt.
@@ -88,11 +88,11 @@ impl Args {
             let ended = last_line.rfind('\n').map_or(0, |end| end + 1);
             let whole_lines: String = last_line.drain(..ended).collect();
             if self.json {
-                return output::bytes_while_read(as_json(&whole_lines).as_bytes());
+                return output::bytes_unless_closed(as_json(&whole_lines).as_bytes());
             }
             // Only whether there is such a line matters.
             last_line = last_line.pop().into_iter().collect();
-            output::bytes_while_read(text.as_bytes())
+            output::bytes_unless_closed(text.as_bytes())
         };
         self.repeat(run, || log.read(&mut show))?;
         if self.json {
@@ -116,7 +116,7 @@ impl Args {
                 }
                 text.push('\n');
             }
-            output::bytes_while_read(text.as_bytes())
+            output::bytes_unless_closed(text.as_bytes())
         })
     }
 }

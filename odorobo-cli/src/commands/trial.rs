@@ -111,7 +111,7 @@ impl Args {
             if error.kind() == ErrorKind::Vmm {
                 more.extend(start::words_of_vmm(copy));
             }
-            more.extend(copy.last_words());
+            more.extend(copy.exit_and_console_notes());
             if !self.keep {
                 more.push(Diagnostic::note(
                     "the copy is gone; with --keep it stays, to look at",
@@ -147,14 +147,14 @@ impl Args {
             timeout: self.timeout,
         };
         let code = exec(copy, &job, &mut |stdout, stderr| {
-            let mut is_read = true;
+            let mut is_stdout_open = true;
             if self.json {
                 output::to_stderr(stdout);
             } else {
-                is_read = output::bytes_while_read(stdout)?;
+                is_stdout_open = output::bytes_unless_closed(stdout)?;
             }
             output::to_stderr(stderr);
-            Ok(is_read)
+            Ok(is_stdout_open)
         })?;
         Ok(Some(code))
     }

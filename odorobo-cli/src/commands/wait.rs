@@ -46,7 +46,7 @@ impl Args {
         let vm = self.adopt.naming(&self.vm);
         let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
         self.wait(&machine)
-            .map_err(|error| error.followed_by(machine.last_words()))
+            .map_err(|error| error.followed_by(machine.exit_and_console_notes()))
     }
 
     fn wait(&self, machine: &Machine) -> Result<ExitCode> {

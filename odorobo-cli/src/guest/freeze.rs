@@ -5,7 +5,7 @@ use odorobo_model::diagnostic::{Error, Result};
 use serde::de::IgnoredAny;
 
 use super::agent::Agent;
-use super::line::Line;
+use super::client::AgentClient;
 use super::protocol::{Failure, Request};
 
 /// A guest first writes out all that it has cached.
@@ -14,7 +14,7 @@ const PING_SECONDS: u64 = 20;
 
 /// Our responder thaws the guest by itself when this is dropped. qemu-guest-agent does not.
 pub struct Frozen {
-    _line: Line,
+    _client: AgentClient,
 }
 
 /// Why a guest is not known to be frozen.
@@ -29,13 +29,13 @@ pub fn freeze(agent: &Agent) -> Result<Frozen, NotFrozen> {
         cause,
         may_be_frozen: false,
     };
-    let mut line = Line::new(agent);
-    let is_responder = line
+    let mut client = AgentClient::new(agent);
+    let is_responder = client
         .has_responder(Deadline::in_seconds(PING_SECONDS))
         .map_err(untouched)?;
     let deadline = Deadline::in_seconds(FREEZE_SECONDS);
-    match line.call::<IgnoredAny>(&Request::GuestFsfreezeFreeze {}, &[], deadline) {
-        Ok(_) => Ok(Frozen { _line: line }),
+    match client.call::<IgnoredAny>(&Request::GuestFsfreezeFreeze {}, &[], deadline) {
+        Ok(_) => Ok(Frozen { _client: client }),
         Err(Failure::Refused(reason)) if is_responder && reason.contains("has no command") => {
             let message = "its agent is from an earlier release, until the VM is restarted";
             Err(untouched(Error::guest(message)))
@@ -49,6 +49,7 @@ pub fn freeze(agent: &Agent) -> Result<Frozen, NotFrozen> {
 
 /// It does no harm to thaw a guest that is not frozen.
 pub fn thaw(agent: &Agent, deadline: Deadline) -> Result<()> {
-    let reply = Line::new(agent).call::<IgnoredAny>(&Request::GuestFsfreezeThaw {}, &[], deadline);
+    let reply =
+        AgentClient::new(agent).call::<IgnoredAny>(&Request::GuestFsfreezeThaw {}, &[], deadline);
     reply.map(drop).map_err(|failure| agent.error(failure))
 }

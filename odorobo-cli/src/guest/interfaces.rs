@@ -7,7 +7,7 @@ use odorobo_model::diagnostic::Result;
 use serde::Deserialize;
 
 use super::agent::Agent;
-use super::line::Line;
+use super::client::AgentClient;
 use super::program::Program;
 use super::protocol::{Failure, Request, SMALL_REPLY};
 
@@ -43,7 +43,8 @@ impl Agent {
     /// The builtin agent has no request for this, so it runs `ip`.
     pub fn interfaces(&self, is_builtin: bool, deadline: Deadline) -> Result<Vec<Interface>> {
         if !is_builtin {
-            let reply = Line::new(self).call(&Request::GuestNetworkGetInterfaces {}, &[], deadline);
+            let reply =
+                AgentClient::new(self).call(&Request::GuestNetworkGetInterfaces {}, &[], deadline);
             return Ok(reply.map_err(|failure| self.error(failure))?.value);
         }
         let ip = Program {

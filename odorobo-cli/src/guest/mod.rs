@@ -2,13 +2,13 @@
 
 pub mod agent;
 pub mod authorized_keys;
+pub mod client;
 pub mod cloud_init;
 pub mod excerpt;
 pub mod freeze;
 pub mod host_keys;
 pub mod hotplug;
 pub mod interfaces;
-pub mod line;
 pub mod program;
 pub mod protocol;
 pub mod sshd;

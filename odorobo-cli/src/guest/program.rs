@@ -5,7 +5,7 @@ use odorobo_model::diagnostic::{Error, Result};
 use serde::Deserialize;
 
 use super::agent::Agent;
-use super::line::Line;
+use super::client::AgentClient;
 use super::protocol::{Base64, Failure, Request, SMALL_REPLY};
 
 /// The exit code for a program whose own does not fit in one, or is not known.
@@ -87,19 +87,19 @@ impl Agent {
             input_data: Base64(input.to_vec()),
         };
         // This request is not repeated, since the program would then run twice.
-        let mut line = Line::new(self);
-        let started = line.call::<Started>(&start, &[], deadline);
+        let mut client = AgentClient::new(self);
+        let started = client.call::<Started>(&start, &[], deadline);
         let pid = started
             .map_err(|failure| not_started(self, program, failure))?
             .value
             .pid;
 
-        line.limit = limit;
+        client.reply_limit = limit;
         let mut pause = 5;
         while deadline.pause_ms(pause) && !deadline.has_passed() {
             pause = (pause * 2).min(500);
-            let status: Status = line
-                .insist(&Request::GuestExecStatus { pid }, &[], deadline)
+            let status: Status = client
+                .call_until_answered(&Request::GuestExecStatus { pid }, &[], deadline)
                 .map_err(|failure| lost(self, pid, failure, deadline))?
                 .value;
             if let Some(code) = status.code() {

@@ -8,13 +8,13 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use serde::de::IgnoredAny;
 
 use super::agent::Agent;
-use super::line::Line;
+use super::client::AgentClient;
 use super::program::{Program, Started, Status, lost, not_started};
 use super::protocol::{Failure, Request};
 
 /// One thread's hold on the program.
 pub struct Streamed {
-    line: Line,
+    client: AgentClient,
     /// The name that we have given to this run.
     id: String,
     pid: i64,
@@ -40,9 +40,9 @@ pub fn random_name() -> Result<String> {
 
 impl Streamed {
     /// A hold on a program that is yet to be started.
-    pub fn new(line: Line) -> Result<Self> {
+    pub fn new(client: AgentClient) -> Result<Self> {
         Ok(Self {
-            line,
+            client,
             id: random_name()?,
             pid: 0,
             polls: 0,
@@ -53,7 +53,7 @@ impl Streamed {
     /// A hold on the same program, for another thread. One hold may poll, and one may feed.
     pub fn share(&self) -> Self {
         Self {
-            line: Line::new(self.agent()),
+            client: AgentClient::new(self.agent()),
             id: self.id.clone(),
             pid: self.pid,
             polls: 0,
@@ -67,7 +67,9 @@ impl Streamed {
             path: program.path,
             arg: program.arguments,
         };
-        let started = self.line.insist::<Started>(&request, &[], deadline);
+        let started = self
+            .client
+            .call_until_answered::<Started>(&request, &[], deadline);
         self.pid = started
             .map_err(|failure| not_started(self.agent(), program, failure))?
             .value
@@ -82,8 +84,8 @@ impl Streamed {
             number: self.polls + 1,
         };
         let reply = self
-            .line
-            .insist::<Status>(&request, &[], deadline)
+            .client
+            .call_until_answered::<Status>(&request, &[], deadline)
             .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
         self.polls += 1;
 
@@ -107,8 +109,8 @@ impl Streamed {
         };
         loop {
             let is_taken = self
-                .line
-                .insist::<bool>(&request, input, deadline)
+                .client
+                .call_until_answered::<bool>(&request, input, deadline)
                 .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
             if is_taken.value {
                 self.feeds += 1;
@@ -123,8 +125,8 @@ impl Streamed {
             id: &self.id,
             signal,
         };
-        self.line
-            .insist::<IgnoredAny>(&request, &[], deadline)
+        self.client
+            .call_until_answered::<IgnoredAny>(&request, &[], deadline)
             .map_err(|failure| self.agent().error(failure))?;
         Ok(())
     }
@@ -132,8 +134,8 @@ impl Streamed {
     /// Has the program find that nobody reads its standard output.
     pub fn close_stdout(&mut self, deadline: Deadline) -> Result<()> {
         let request = Request::OdoroboCloseStdout { id: &self.id };
-        self.line
-            .insist::<IgnoredAny>(&request, &[], deadline)
+        self.client
+            .call_until_answered::<IgnoredAny>(&request, &[], deadline)
             .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
         Ok(())
     }
@@ -142,11 +144,11 @@ impl Streamed {
     pub fn forget(mut self) {
         let request = Request::OdoroboForget { id: &self.id };
         let _ = self
-            .line
+            .client
             .call::<IgnoredAny>(&request, &[], Deadline::in_seconds(2));
     }
 
     fn agent(&self) -> &Agent {
-        &self.line.agent
+        &self.client.agent
     }
 }

@@ -143,7 +143,7 @@ impl Machine {
 
     /// What to add to an error about a guest that does not answer: how the VM has ended if it has,
     /// and the console's last lines.
-    pub fn last_words(&self) -> Vec<Diagnostic> {
+    pub fn exit_and_console_notes(&self) -> Vec<Diagnostic> {
         let mut notes = Vec::new();
         if matches!(self.is_running(), Ok(false)) {
             notes.push(Diagnostic::note(format!("last exit: {}", self.exit())));

@@ -15,7 +15,7 @@ use signal_hook::low_level;
 
 use super::interrupts;
 use crate::guest::agent::Agent;
-use crate::guest::line::Line;
+use crate::guest::client::AgentClient;
 use crate::guest::program::Program;
 use crate::guest::protocol::{CHUNK, LARGEST_REPLY};
 use crate::guest::streamed::Streamed;
@@ -48,13 +48,13 @@ pub fn exec(machine: &Machine, job: &Job<'_>, print: Printer<'_>) -> Result<u8> 
         return Err(Error::usage("a command is needed"));
     };
     let program = Program { path, arguments };
-    let mut line = Line::new(&agent);
-    if !line.has_responder(Deadline::after(job.timeout))? {
+    let mut client = AgentClient::new(&agent);
+    if !client.has_responder(Deadline::after(job.timeout))? {
         return run_at_once(&agent, &program, job, print);
     }
 
     let deadline = Deadline::after(job.timeout);
-    let mut streamed = Streamed::new(line)?;
+    let mut streamed = Streamed::new(client)?;
     if job.pass_signals {
         pass_signals_on(streamed.share())?;
     }

@@ -15,12 +15,12 @@ mod unrepeated;
 pub use copy_bar::with_copy_bar;
 pub use pipes::pipes;
 pub use print::{
-    bytes, bytes_while_read, diagnostics, exit_code, is_terminal, json, line, lines,
+    bytes, bytes_unless_closed, diagnostics, exit_code, is_terminal, json, line, lines,
     lines_to_stderr, to_stderr, with_warnings,
 };
 pub use progress::with_progress;
 pub use raw_terminal::RawTerminal;
 pub use relay::relay;
-pub use screen::{pause_while_read, redraw, terminal_width};
+pub use screen::{redraw, sleep_unless_closed, terminal_width};
 pub use table::{cell, narrowed, table, table_lines};
 pub use unrepeated::Unrepeated;

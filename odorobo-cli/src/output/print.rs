@@ -8,12 +8,12 @@ use odorobo_model::text::{printable, printable_json};
 
 /// Writes to standard output. It is no failure if the reader has left.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
-    bytes_while_read(bytes)?;
+    bytes_unless_closed(bytes)?;
     Ok(())
 }
 
 /// As [`bytes`], and returns false if the reader has left.
-pub fn bytes_while_read(bytes: &[u8]) -> Result<bool> {
+pub fn bytes_unless_closed(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),

@@ -39,7 +39,7 @@ pub fn redraw(mut lines: Vec<String>) -> Result<()> {
 }
 
 /// Sleeps, and returns false as soon as the reader of standard output has left.
-pub fn pause_while_read(pause: Duration) -> bool {
+pub fn sleep_unless_closed(pause: Duration) -> bool {
     let stdout = io::stdout();
     let mut wakeups = Wakeups::default();
     wakeups.on(PollFd::new(&stdout, PollFlags::empty()));

@@ -66,7 +66,7 @@ impl Args {
             lines.extend(warnings.iter().map(Diagnostic::placed_message));
             output::redraw(lines)?;
             earlier = now;
-            if !output::pause_while_read(INTERVAL) {
+            if !output::sleep_unless_closed(INTERVAL) {
                 return Ok(());
             }
         }

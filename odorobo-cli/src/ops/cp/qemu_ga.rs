@@ -13,8 +13,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::tree::{Chunk, Chunks, DRAFT_PREFIX, Entry, Tree};
 use crate::guest::agent::Agent;
+use crate::guest::client::AgentClient;
 use crate::guest::excerpt::excerpt;
-use crate::guest::line::Line;
 use crate::guest::program::Program;
 use crate::guest::protocol::{Base64, CHUNK, Failure, LARGEST_REPLY, Request};
 use crate::guest::streamed::random_name;
@@ -108,8 +108,8 @@ impl Drop for OpenFile<'_> {
         let request = Request::GuestFileClose {
             handle: self.handle,
         };
-        let mut line = Line::new(&self.guest.agent);
-        let _ = line.call::<IgnoredAny>(&request, &[], Deadline::in_seconds(10));
+        let mut client = AgentClient::new(&self.guest.agent);
+        let _ = client.call::<IgnoredAny>(&request, &[], Deadline::in_seconds(10));
     }
 }
 
@@ -155,9 +155,9 @@ fn parse_list(output: &[u8]) -> Option<Vec<Entry>> {
 
 impl QemuGa {
     fn call<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T> {
-        let mut line = Line::new(&self.agent);
-        line.limit = 2 * CHUNK as u64;
-        match line.call(request, &[], Deadline::after(self.timeout)) {
+        let mut client = AgentClient::new(&self.agent);
+        client.reply_limit = 2 * CHUNK as u64;
+        match client.call(request, &[], Deadline::after(self.timeout)) {
             Ok(reply) => Ok(reply.value),
             Err(failure) => Err(self.agent.error(failure)),
         }

@@ -9,13 +9,13 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::tree::{Chunk, Chunks, Entry, MAX_NAMES, Tree, too_many_names};
+use crate::guest::client::AgentClient;
 use crate::guest::excerpt::excerpt;
-use crate::guest::line::Line;
 use crate::guest::protocol::{Base64, Failure, Reply, Request};
 
 pub struct Responder {
     pub vm_name: String,
-    pub line: Line,
+    pub client: AgentClient,
     /// How long one request may take.
     pub timeout: Duration,
 }
@@ -49,12 +49,12 @@ impl Responder {
         attachment: &[u8],
     ) -> Result<Reply<T>> {
         match self
-            .line
+            .client
             .call(request, attachment, Deadline::after(self.timeout))
         {
             Ok(reply) => Ok(reply),
             Err(Failure::Refused(reason)) => Err(Error::guest(excerpt(&reason))),
-            Err(failure) => Err(self.line.agent.error(failure)),
+            Err(failure) => Err(self.client.agent.error(failure)),
         }
     }
 

@@ -11,7 +11,7 @@ use super::qemu_ga::QemuGa;
 use super::responder::Responder;
 use super::tree::Tree;
 use super::walk::{Copied, Meter, Walk};
-use crate::guest::line::Line;
+use crate::guest::client::AgentClient;
 use crate::machine::Machine;
 use crate::ops::interrupts;
 
@@ -54,11 +54,11 @@ pub fn copy(
 fn guest_tree(machine: &Machine, timeout: Duration) -> Result<Box<dyn Tree>> {
     let agent = machine.agent()?;
     let vm_name = machine.name().to_owned();
-    let mut line = Line::new(&agent);
-    if line.has_responder(Deadline::after(timeout))? {
+    let mut client = AgentClient::new(&agent);
+    if client.has_responder(Deadline::after(timeout))? {
         return Ok(Box::new(Responder {
             vm_name,
-            line,
+            client,
             timeout,
         }));
     }

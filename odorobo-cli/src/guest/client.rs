@@ -22,19 +22,19 @@ const GONE_SECONDS: u64 = 60;
 
 /// A connection to the responder is kept. One to qemu-guest-agent ends with each request, since it
 /// keeps all other clients out.
-pub struct Line {
+pub struct AgentClient {
     pub agent: Agent,
     /// The most bytes in the line of a reply.
-    pub limit: u64,
+    pub reply_limit: u64,
     connection: Option<Connection>,
 }
 
-impl Line {
+impl AgentClient {
     /// A line that connects when it is first used.
     pub fn new(agent: &Agent) -> Self {
         Self {
             agent: agent.clone(),
-            limit: SMALL_REPLY,
+            reply_limit: SMALL_REPLY,
             connection: None,
         }
     }
@@ -59,13 +59,13 @@ impl Line {
         let mut connection = self.take_connection(deadline)?;
         connection.set_deadline(deadline);
         connection.send(request, attachment)?;
-        let reply = connection.receive(self.limit)?;
+        let reply = connection.receive(self.reply_limit)?;
         self.keep(connection);
         Ok(reply)
     }
 
     /// Sends a request that does no harm if it arrives twice, until it is answered.
-    pub fn insist<T: DeserializeOwned>(
+    pub fn call_until_answered<T: DeserializeOwned>(
         &mut self,
         request: &Request<'_>,
         attachment: &[u8],
