@@ -139,7 +139,7 @@ const ONWARDS: u32 = u32::MAX;
 
 const EVERY_ARCH: &[Arch] = &[Arch::X86_64, Arch::Aarch64, Arch::Riscv64];
 
-/// `docs/vmm-versions.md` says which of these were seen, and which were only read.
+/// `docs/support.md` says which of these were seen, and which were only read.
 const TABLE: &[Row] = &[
     Row {
         behaviour: Behaviour::VsockHalfClose,
