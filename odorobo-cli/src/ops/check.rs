@@ -30,10 +30,10 @@ const TALOS_NOTE: &str = "this is a Talos machine config, which cloud-init ignor
 /// What was found in one file.
 pub struct CheckResult {
     pub file: PathBuf,
-    /// Whether it is a manifest, and not another file of a folder.
+    /// This is false for a file in a folder that is not a manifest.
     pub is_manifest: bool,
     pub findings: Vec<Diagnostic>,
-    /// What is worth knowing, and is no fault.
+    /// Remarks that are worth knowing, and are not faults.
     pub notes: Vec<String>,
 }
 
@@ -53,7 +53,7 @@ pub struct Checker<'a> {
     checks: Checks,
     env: &'a Environment,
     claims: Claims,
-    /// A file that is named twice does not clash with itself.
+    /// The manifests that `claims` has. One that is named twice must not clash with itself.
     claimed_files: HashSet<PathBuf>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Checker<'a> {
 
     /// Checks a manifest by its path or by the name of its VM, or checks a folder's manifests.
     ///
-    /// A VM's name comes before a folder of that name, which can be written with a `/` after it.
+    /// If a VM and a folder have the same name, the VM is meant. A `/` at the end names the folder.
     pub fn check_named(&mut self, given: &Path) -> Vec<CheckResult> {
         let checked = manifest_of(given.to_owned(), self.env).and_then(|path| {
             if path.is_dir() {
@@ -100,7 +100,7 @@ impl<'a> Checker<'a> {
             .iter_mut()
             .map(|result| (result.file.as_path(), &mut result.findings));
         name_the_manifests(&mut Vec::from_iter(findings));
-        // Otherwise it is not known which files are used.
+        // If a manifest could not be loaded, it is not known which files it uses.
         if have_all_loaded {
             for (path, warning) in found.unused(&cache) {
                 results.push(CheckResult {

@@ -34,7 +34,7 @@ pub struct Terminal<'a> {
     /// What `show` writes to.
     pub screen: BorrowedFd<'a>,
     pub show: fn(&[u8]) -> Result<()>,
-    /// Is set when a signal asks us to end.
+    /// This is set when a signal asks the process to end.
     pub signalled: &'a AtomicBool,
 }
 
@@ -77,7 +77,7 @@ pub fn attach(machine: &Machine, socket: &Path, terminal: &Terminal<'_>) -> Resu
     let mut port = ConsolePort::new(machine, socket);
     let ending = relay(machine, &mut port, terminal);
     port.close(|output| {
-        // The session has ended, whether or not this can be shown.
+        // The session is over, so a failure to show its last output is ignored.
         let _ = (terminal.show)(output);
     });
     ending

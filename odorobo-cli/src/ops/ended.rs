@@ -1,4 +1,4 @@
-//! Takes in what a VMM's supervisor has seen of its end.
+//! Records how a VMM's process has ended, as its supervisor reports it.
 
 use odorobo_host::env::Environment;
 use odorobo_host::registry::Registry;

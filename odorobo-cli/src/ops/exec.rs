@@ -24,19 +24,22 @@ use crate::machine::Machine;
 /// The most input that qemu-guest-agent is given.
 const MAX_INPUT: usize = 16 << 20;
 
-/// How long we outlive a signal, for the program to end. The responder kills it well within that.
+/// How long this process waits for the program to end, after passing a signal on. The responder
+/// kills the program well within that time.
 const GRACE_SECONDS: u64 = 15;
 
 const NO_LIMIT: &str = "`vsock: {agent: {builtin: true}}` and `ch-odorobo ssh` have no such limit";
 
-/// Takes the next standard output and standard error. Returns whether anyone still reads the former.
+/// Prints the next pieces of standard output and standard error. Returns whether standard output
+/// still has a reader.
 pub type Printer<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
 
 pub struct Job<'a> {
     /// The program and its arguments.
     pub command: &'a [String],
     pub pass_stdin: bool,
-    /// Whether a signal that would end us goes to the program. Otherwise the caller handles it.
+    /// Whether a signal that would end this process goes to the program. Otherwise the caller
+    /// handles it.
     pub pass_signals: bool,
     pub timeout: Duration,
 }
@@ -64,7 +67,8 @@ pub fn exec(machine: &Machine, job: &Job<'_>, print: Printer<'_>) -> Result<u8> 
     outcome
 }
 
-/// The timeout starts once the input has been read.
+/// Runs the program through qemu-guest-agent, which takes all input first and gives all output at
+/// the end. The timeout starts once the input has been read.
 fn run_at_once(
     agent: &Agent,
     program: &Program<'_>,
@@ -93,6 +97,7 @@ fn run_at_once(
     Ok(output.code)
 }
 
+/// Passes input and output on while the program runs under the responder.
 fn follow(
     streamed: &mut Streamed,
     pass_stdin: bool,
@@ -104,7 +109,8 @@ fn follow(
         let mut feeder = streamed.share();
         in_background(move || {
             if let Err(error) = pass_input_on(&mut feeder, deadline) {
-                // The program must not take a part of its input for the whole.
+                // The program is stopped, so that it does not mistake part of its input for all of
+                // it.
                 let _ = sender.send(error);
                 let _ = feeder.stop(SIGTERM, deadline);
             }
@@ -141,8 +147,8 @@ fn pass_input_on(feeder: &mut Streamed, deadline: Deadline) -> Result<()> {
     }
 }
 
-/// The first signal that would end us goes to the program, whose last output we then still take. A second
-/// one ends this process at once.
+/// Passes the first terminating signal on to the program, whose last output is then still printed.
+/// A second signal ends this process at once.
 fn pass_signals_on(mut streamed: Streamed) -> Result<()> {
     interrupts::catch_first()?;
     let mut signals = Signals::new(interrupts::signals()).cannot("catch signals")?;

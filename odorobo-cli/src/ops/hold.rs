@@ -1,7 +1,7 @@
 //! Keeps a guest frozen or paused for as long as a command wants that, and no longer.
 //!
-//! A process of its own, the holder, does both the freezing and the thawing. It releases the guest when
-//! its standard input ends, which the kernel sees to however the command ends.
+//! A separate process, the holder, does both the freezing and the thawing. It releases the guest
+//! when its standard input is closed, which the kernel does however the command ends.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{ChildStdin, ChildStdout, Command, Stdio};
@@ -25,6 +25,7 @@ use crate::machine::{HoldNote, Machine, Undo};
 /// How long a holder waits for an earlier one, and for the VMM to pause the guest.
 const WAIT_SECONDS: u64 = 120;
 
+/// What a holder is to do. It gets this as JSON on its command line.
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
     id: VmId,
@@ -37,7 +38,7 @@ pub enum Task {
     Freeze,
     /// Freeze the guest, and then pause it. Unless the freeze is required, it may fail.
     FreezeAndPause { requires_freeze: bool },
-    /// The guest is held already, and this releases it.
+    /// The guest is frozen or paused already, and the holder only releases it at the end.
     Release(Undo),
 }
 
@@ -50,9 +51,11 @@ struct Report {
 /// A holder, as its command sees it. The guest is released when this is dropped.
 pub struct Hold<'a> {
     machine: &'a Machine,
+    /// The holder's standard input. Closing it releases the guest.
     lifeline: Option<ChildStdin>,
     answers: BufReader<ChildStdout>,
-    /// If this is set and the freeze was required, the guest has not been paused either.
+    /// Why the guest could not be frozen. If the freeze was required, the guest has then not been
+    /// paused either.
     pub why_not_frozen: Option<String>,
 }
 
@@ -125,14 +128,16 @@ impl Drop for Hold<'_> {
     }
 }
 
-/// Is the holder.
+/// Runs in the holder's process: does the task, waits for `lifeline` to close, and releases the
+/// guest.
 pub fn serve(
     orders: &Orders,
     mut lifeline: impl Read,
     mut answers: impl Write,
     env: &Environment,
 ) -> Result<()> {
-    // A signal to all of a service's processes ends the command, and must not end its holder.
+    // A signal to all of a service's processes ends the command. The holder must survive it, to
+    // release the guest.
     for signal in interrupts::signals() {
         signal_hook::flag::register(signal, Arc::default()).cannot("catch signals")?;
     }
@@ -161,7 +166,7 @@ pub fn serve(
     Ok(())
 }
 
-/// The command may be gone, which changes nothing for the holder.
+/// Writes one answer. Errors are ignored, since the holder must go on even if its command is gone.
 fn answer<T: Serialize>(answers: &mut impl Write, outcome: Result<T>) {
     let _ = serde_json::to_writer(&mut *answers, &outcome.map_err(Remarks::from));
     let _ = answers.write_all(b"\n");
@@ -224,7 +229,8 @@ impl Holder<'_> {
             .cannot(format_args!("pause {}", self.machine.name()))
     }
 
-    /// Each step is noted before it is taken.
+    /// Records what it will take to release the guest. This comes before each step, so that another
+    /// command can release the guest if the holder is killed.
     fn owe(&mut self, undo: Undo) -> Result<()> {
         self.undo = undo;
         self.note.write(undo, self.machine)

@@ -16,7 +16,8 @@ pub fn signals() -> Vec<i32> {
     signals
 }
 
-/// `nohup` has a program ignore SIGHUP, and a handler would undo that.
+/// Whether this process ignores the signal. `nohup` makes it ignore SIGHUP, and installing a
+/// handler would undo that.
 fn is_ignored(signal: i32) -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

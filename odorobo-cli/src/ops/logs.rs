@@ -13,12 +13,12 @@ const START_WITH_MONITOR: &str =
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Run {
-    /// The run that goes on, or else the last.
+    /// The run that is in progress, or else the last one.
     Current,
     Previous,
 }
 
-/// One run of a VM, of which something is kept.
+/// One run of a VM whose logs still exist.
 pub struct KeptRun<'a> {
     machine: &'a Machine,
     run: Run,
@@ -139,7 +139,8 @@ impl<'a> KeptRun<'a> {
         EventFollower::new(followers, self.started_at)
     }
 
-    /// An earlier release kept the VMM's output too, and did not note the start.
+    /// The VMM's output alone does not show this: an earlier release kept that too, but did not
+    /// note the time of the start.
     fn has_had_monitor(&self) -> bool {
         self.logs.vmm.exists() && self.started_at.is_some()
     }
@@ -155,7 +156,8 @@ impl<'a> KeptRun<'a> {
 pub struct Follower<'a> {
     log: Log,
     reader: LogReader,
-    /// The log's run, and where the log is once the next run has begun.
+    /// The run that the log belongs to, and the place that the log is moved to when the next run
+    /// begins.
     set_aside: Option<(&'a KeptRun<'a>, Log)>,
 }
 
@@ -168,8 +170,9 @@ impl Follower<'_> {
         }
     }
 
-    /// Gives `take` what is new, until that returns false. A round reads no more than the log holds,
-    /// so it ends even if the guest never stops printing.
+    /// Gives `take` the bytes that are new, and returns false as soon as `take` does. One call
+    /// reads no more than the log's present size, so it ends even if the guest never stops
+    /// printing.
     pub fn read(&mut self, mut take: impl FnMut(&[u8]) -> Result<bool>) -> Result<bool> {
         if let Some((_, log)) = self.set_aside.take_if(|(run, _)| run.has_been_set_aside()) {
             self.reader.follow_to(log.clone());
@@ -189,7 +192,8 @@ impl Follower<'_> {
     }
 }
 
-/// Reads our log of events, and the user's own beside it.
+/// Reads the VM's log of events, together with the file of the user's `--event-monitor` if there is
+/// one.
 pub struct EventFollower<'a> {
     /// Each log, with the bytes of an event whose end has not come yet.
     sources: Vec<(Follower<'a>, Vec<u8>)>,

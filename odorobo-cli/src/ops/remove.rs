@@ -29,7 +29,7 @@ pub struct Removed {
     pub name: String,
     /// Whether it was a copy that `try` had kept.
     pub was_copy: bool,
-    /// It is empty unless disks were to be deleted.
+    /// What became of its disks. This is empty unless they were to be deleted.
     pub deletion: Deletion,
     /// The folder of its snapshots, which stay, if it has any.
     pub snapshots: Option<PathBuf>,
@@ -45,7 +45,7 @@ pub fn remove(
     let dirs = env.dirs()?;
     let registry = Registry::open(&dirs)?;
     let id = machine::resolve(&registry, vm, env, warnings)?;
-    // The VM's entry has what it takes to settle a migration.
+    // A migration that is not settled still needs the VM's entry.
     registry.check_not_in_transit(id)?;
     remove_from(&registry, id, disks, &dirs)
 }
@@ -98,7 +98,7 @@ pub(super) fn remove_from(
     } else if disks == Disks::Delete {
         removed.deletion = disk_deletion::delete_created(id, record, registry, dirs)?;
     }
-    // A list that stays does no harm.
+    // It does no harm if the list of created disks cannot be removed.
     let _ = registry.forget_created_if_gone(id);
     // The entry goes last, so that an `rm` which fails can be run again.
     entry.remove()?;

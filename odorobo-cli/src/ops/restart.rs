@@ -23,7 +23,7 @@ pub enum Starter {
 }
 
 /// Finds out how the VM is to be started, and checks that this would work. It changes nothing,
-/// but for fetching any image that the start needs.
+/// except that it fetches any image that the start needs.
 pub fn prepare(
     machine: &Machine,
     vm: Named<'_>,
@@ -79,7 +79,8 @@ fn check_for_detached(
     Ok(Box::new(request))
 }
 
-/// Only the unit has the VM's credentials. Without them, the manifest alone is checked.
+/// Checks a start by the VM's unit. If a credential that only the unit has is missing here, only
+/// the manifest is checked.
 fn check_for_unit(machine: &Machine, env: &Environment, notes: &mut Vec<Diagnostic>) -> Result<()> {
     let manifest = machine.manifest_path(env)?;
     if manifest_file::load_again(&manifest, Checks::AllowMissing, env)?
@@ -111,7 +112,7 @@ fn request_for(machine: &Machine, manifest: PathBuf, adopt: Adopt) -> Result<Req
     })
 }
 
-/// The warnings are dropped, since the start gives them again.
+/// Makes the checks of a start. Their warnings are dropped, since the start gives them again.
 fn rehearse(
     machine: &Machine,
     request: &Request,

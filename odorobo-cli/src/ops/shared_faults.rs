@@ -5,8 +5,9 @@ use std::path::Path;
 
 use odorobo_model::diagnostic::Diagnostic;
 
-/// Adds the manifests' names to each finding that is placed in another file. One that several have
-/// reads the same in each, so it need be printed only once.
+/// Adds the manifests' names to each finding that lies in another file, such as a fragment. A
+/// finding that several manifests share gets the same text in each, so it need be printed only
+/// once.
 pub fn name_the_manifests(findings: &mut [(&Path, &mut Vec<Diagnostic>)]) {
     let is_elsewhere = |finding: &Diagnostic, manifest: &Path| {
         let place = finding.place.as_ref();

@@ -33,7 +33,7 @@ pub struct VmUse {
     pub memory_bytes: Option<u64>,
     /// How much of the host's memory the VMM takes, with its guest.
     pub resident_bytes: Option<u64>,
-    /// These count from the guest's last boot, as the NICs do.
+    /// The figures of disks and NICs count from the guest's last boot.
     pub disks: Vec<DiskUse>,
     pub nics: Vec<NicUse>,
     #[serde(skip)]
@@ -62,7 +62,7 @@ pub struct NicUse {
 /// The VMs to take samples of.
 pub struct Selection<'a> {
     registry: Registry,
-    /// If there is none, each sample has the VMs that exist by then.
+    /// If this is empty, each sample has all the VMs that exist at its time.
     ids: Vec<VmId>,
     labels: &'a [Label],
 }

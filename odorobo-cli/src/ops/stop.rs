@@ -33,7 +33,8 @@ pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopp
     };
     if machine.is_running()? {
         if machine.record.launched.resumed && !machine.record.nics().is_empty() {
-            // Without this note, a NIC may get another slot, which is no reason not to stop the VM.
+            // If this fails, a NIC may get another slot at the next start. That is no reason not to
+            // stop the VM.
             let _ = note_nic_slots(machine);
         }
         match how {
@@ -60,7 +61,8 @@ pub fn stop(machine: &Machine, how: How, progress: Progress<'_>) -> Result<Stopp
     Ok(stopped)
 }
 
-/// The source of such a VM may be running it again, on the same disks.
+/// Whether the VM is migrating to this host. Its source may then be running it again on the same
+/// disks, so nothing must be written to them.
 fn is_arriving(machine: &Machine) -> bool {
     matches!(
         machine.registry.fence(machine.record.id),
@@ -83,8 +85,9 @@ fn note_nic_slots(machine: &Machine) -> Result<()> {
     Ok(())
 }
 
-/// The disks that a VMM writes to as it ends, each with its time of last change. They matter only if
-/// the guest is paused, as it is for a snapshot. A VMM that does not answer at once is not waited for.
+/// The qcow2 disks of a paused guest, each with its modification time. The VMM writes to these as
+/// it ends, and a later restore of memory must not mistake that for a write by the guest. A VMM
+/// that does not answer at once is not waited for.
 fn qcow2_disks_if_paused(machine: &Machine) -> Vec<(PathBuf, SystemTime)> {
     let info = machine.api(Deadline::in_seconds(1)).map(Api::info);
     let Ok(Ok(Some(VmInfo {
@@ -119,7 +122,7 @@ fn note_flushes(entry: &Entry<'_>, paused_disks: Vec<(PathBuf, SystemTime)>) {
         }
     }
     if !flushes.is_empty() {
-        // Without this note, a restore only warns more than it need.
+        // If this fails, a restore only gives a needless warning.
         let _ = entry.note_flushes(&flushes);
     }
 }

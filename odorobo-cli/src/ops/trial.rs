@@ -22,7 +22,7 @@ use crate::machine::Machine;
 use crate::monitor::Style;
 use crate::vmm_program::VmmProgram;
 
-/// What a copy has on the host.
+/// What a copy has on the host, which must be removed at the end.
 struct Remains {
     folder: TrialFolder,
     /// The registry that it is in, once that has been opened.
@@ -67,7 +67,8 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// `report` is given what a signal's removal of the copy has to say, since we then end at once.
+    /// If a signal arrives, the copy is removed and this process ends at once. `report` is given
+    /// the warnings of that removal.
     pub fn new(env: &'a Environment, report: fn(&[Diagnostic])) -> Result<Self> {
         let trial = Self {
             env,
@@ -125,7 +126,7 @@ impl<'a> Trial<'a> {
         let launch = planned.prepare(&remains.folder, registry, lifetime, env, warnings)?;
         let machine = Machine::of_launch(&launch);
         let mut spawned = Spawned::new(&launch, &vmm, command, style)?;
-        // From here on only the VMM holds the lease, which so tells whether that runs.
+        // From here on only the VMM holds the lease, so the lease tells whether the VMM runs.
         drop(launch);
         drop(guard);
 

@@ -14,7 +14,7 @@ pub fn for_agent(machine: &Machine, deadline: Deadline, progress: Progress<'_>) 
         .map_err(|error| explain(machine, error, "agent", machine.fix_for_agent()))
 }
 
-/// Also returns whether sshd was not there at the first try.
+/// Returns the connection, and whether sshd had to be waited for.
 pub fn for_sshd(
     machine: &Machine,
     deadline: Deadline,
@@ -60,7 +60,8 @@ pub fn for_cloud_init(
     waited.map_err(|error| explain(machine, error, "agent", machine.fix_for_agent()))
 }
 
-/// Adds to a timeout whether the guest has booted. `fix` is for one that has, and lacks `service`.
+/// Adds to a timeout's message whether the guest has booted. `fix` is the advice for a guest that
+/// has booted, and in which `service` does not answer.
 fn explain(machine: &Machine, error: Error, service: &str, fix: &str) -> Error {
     if error.kind() != ErrorKind::Timeout {
         return error;

@@ -24,7 +24,7 @@ use crate::ops::edits::{self, Classed, Edit, State};
 
 /// Compares the VM with `spec`, records the manifest as applied, and does what needs no reboot.
 ///
-/// The VM is returned too if the host knows it, for a reboot to follow.
+/// If the VM is registered, it is returned too, so that the caller can reboot it.
 pub fn apply(
     spec: Spec,
     sources: Option<Sources>,
@@ -149,7 +149,8 @@ fn nothing_to_do(spec: &Spec, options: Options) -> Outcome {
     }
 }
 
-/// Finds what the VM's next start would refuse, or would leave as it is.
+/// Adds to `outcome` what the VM's next start would refuse, fetch or create, and the disks that it
+/// would leave unlike their manifest.
 fn look_ahead(
     planned: &PlannedLaunch,
     record: Option<&Record>,
@@ -177,8 +178,8 @@ fn look_ahead(
         .extend(outcome.unmet_fields.iter().map(remarks::unmet_edit));
 }
 
-/// What differs between the VM and the plan. The next start of a VM that is not running uses the
-/// manifest, which leaves only its keys.
+/// What differs between the VM and the plan. For a VM that is not running only the SSH keys can
+/// differ, since its next start applies everything else.
 fn compare(
     vm: &LockedVm<'_>,
     planned: &PlannedLaunch,
@@ -217,6 +218,8 @@ fn compare(
     ))
 }
 
+/// Fills in what `changes` mean for the VM's seed, and which of them need a restart or have no
+/// effect.
 fn report(vm: &LockedVm<'_>, spec: &mut Spec, changes: &[Classed], outcome: &mut Outcome) {
     let has = |change| changes.iter().any(|classed| classed.change == change);
     outcome.running = vm.vmm.is_up();
@@ -270,7 +273,8 @@ fn seed_edit(vm: &LockedVm<'_>, spec: &mut Spec) -> Option<SeedEdit> {
         return None;
     }
     let mut tasks = std::mem::take(&mut spec.tasks);
-    // These share the payloads' bytes, which would then have to be copied into the image.
+    // The configs share the payloads' bytes. If they were kept, those bytes would have to be copied
+    // to write the image.
     for task in tasks.values_mut() {
         task.configs.clear();
     }
@@ -297,7 +301,8 @@ fn applied_record(vm: &LockedVm<'_>, spec: &Spec, outcome: &Outcome) -> Record {
     record
 }
 
-/// The seed is staged before any key is revoked, so that no boot can bring the key back.
+/// Stages the new seed, and stores the record. This comes before any key is revoked in the guest,
+/// so that no boot can bring that key back.
 fn execute(
     vm: &mut LockedVm<'_>,
     planned: &mut PlannedLaunch,
@@ -331,8 +336,8 @@ fn execute(
 
 /// Removes the seeds that nothing needs. The caller has locked the VM's entry.
 pub(super) fn prune_seeds(machine: &Machine) -> Result<()> {
-    // The VMM does not answer while it boots. So its answer shows that no boot has opened an image
-    // and has yet to lock it.
+    // A boot opens the seed's image a moment before it locks it. The VMM does not answer while it
+    // boots, so an answer shows that no boot is between those two steps.
     if machine.vmm(Deadline::in_seconds(API_SECONDS))?.is_up() {
         machine.seed_slot().prune()?;
     }

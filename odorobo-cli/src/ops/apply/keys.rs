@@ -10,7 +10,8 @@ use super::observe::LockedVm;
 use super::options::Options;
 use crate::ops::edits::{Classed, keys_while_stopped};
 
-/// The guest's keys once the manifest has been applied, and before any live change.
+/// The guest's keys as they stand once the manifest is recorded, and before the agent has changed
+/// any.
 pub struct Keys {
     /// Every key of every seed that the guest could read.
     of_all_seeds: PublicKeys,
@@ -29,7 +30,7 @@ impl Keys {
             of_all_seeds.keep_only(&spec.public_keys);
             in_guest.note_revoked(&in_guest.changes_for(lines).revoke);
             in_guest.doubt_all_but(lines);
-            // Without an agent, the user's word is all that can settle a new key.
+            // Without an agent, nothing else can confirm that the guest has a new key.
             if spec.agent().is_none() {
                 in_guest.note_installed(lines);
             }
@@ -45,6 +46,7 @@ impl Keys {
         if let (Some(seed), Some(launched)) = (&spec.seed, &record.launched.seed) {
             changes = in_guest.changes_for(lines);
             if !vm.vmm.is_up() && seed.summary.instance_id != launched.instance_id {
+                // The next boot has a new instance-id, so cloud-init installs the keys.
                 changes.add.clear();
             }
         }
@@ -61,7 +63,7 @@ impl Keys {
         self.in_guest.is_owed
     }
 
-    /// The change for a VM that is not running, if it is owed.
+    /// The change of keys for a VM that is not running, if `apply --live` has asked for one.
     pub fn change_while_stopped(&self) -> Option<Classed> {
         self.are_owed()
             .then(|| keys_while_stopped(self.changes.clone()))
@@ -72,7 +74,8 @@ impl Keys {
         record.findings.guest_keys = Some(self.in_guest.clone());
     }
 
-    /// Names the keys that keep their access, unless the edits that `--live` lists do so.
+    /// Notes on the keys that have left the manifest and still give access. With `--live`, those
+    /// that it revokes are left out, since its edits name them.
     pub fn notes(&self, spec: &Spec, options: Options) -> Vec<Diagnostic> {
         let mut given = self.of_all_seeds.clone();
         if options.live.is_some() {

@@ -68,8 +68,8 @@ pub fn observe(registry: &Registry, id: VmId) -> Result<Option<LockedVm<'_>>> {
     }
 }
 
-/// Plans a start of the VM as it was last started, which also finds the faults that only planning
-/// finds.
+/// Plans a start of the VM with the flags of its last start. Planning also finds faults that
+/// loading the manifest does not.
 pub fn plan(spec: Spec, vm: Option<&LockedVm<'_>>, dirs: &Dirs) -> Result<PlannedLaunch> {
     let mut options = StartOptions::default();
     let mut dirs = dirs.clone();
@@ -77,9 +77,10 @@ pub fn plan(spec: Spec, vm: Option<&LockedVm<'_>>, dirs: &Dirs) -> Result<Planne
         let launched = &vm.machine.record.launched;
         // The VM's paths are those of its launch, whichever runtime folder this command has.
         dirs.runtime = launched.folder.runtime().to_owned();
-        // The flags of the launch's command line are no drift, so the plan gets them too.
+        // The plan gets the stock flags of the launch too, so that they do not show as differences.
         options.stock_flags = launched.command_line()?.vm_part();
-        // The next start of a VM that is not running may well have others.
+        // A VM that is not running may well be started with other flags, so a conflict with the old
+        // ones is no error.
         if !vm.vmm.is_up()
             && Plan::new(&spec, &options, &gather_facts(&spec, &dirs, false)).is_err()
         {
@@ -103,7 +104,7 @@ impl LockedVm<'_> {
         }
     }
 
-    /// Changes the VM's findings, and makes that durable.
+    /// Changes the findings in the VM's record, and stores them durably.
     pub fn note(&mut self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let mut record = self.machine.record.clone();
         change(&mut record);

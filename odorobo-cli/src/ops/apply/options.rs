@@ -1,4 +1,4 @@
-//! What the user has said to `apply`, beside naming the manifest.
+//! The options of `apply`.
 
 use std::time::Duration;
 
@@ -8,11 +8,13 @@ use odorobo_host::identity::Adopt;
 pub struct Options {
     pub dry_run: bool,
     pub adopt: Adopt,
-    /// The keys that have left the manifest have been removed from the guest too.
+    /// The user vouches that the keys which have left the manifest have been removed from the guest
+    /// too.
     pub forget_removed_keys: bool,
     /// Set if the VM's hardware and its guest may be changed.
     pub live: Option<Live>,
-    /// `sync` has checked which VM each file describes, and their addresses, for all its files together.
+    /// If this is set, identities and addresses are not checked, because `sync` has checked them
+    /// for all its files together.
     pub is_part_of_sync: bool,
 }
 

@@ -54,20 +54,21 @@ pub struct Outcome {
     pub risks: Vec<Diagnostic>,
     /// The disks that do not exist yet, in words.
     pub new_disks: Vec<String>,
-    /// The images that those lack.
+    /// The base images that must be fetched.
     pub downloads: Vec<Download>,
     /// Whether the VMM runs, and is left without a guest.
     pub lacks_guest: bool,
     /// Whether a disk or a NIC could be removed live, and the user has not allowed that.
     pub awaits_unplug: bool,
-    /// Whether there is anything to record, if only a file's new time stamp.
+    /// Whether the VM's record must be rewritten, if only for a file's new time stamp.
     pub changes_record: bool,
 }
 
 impl Outcome {
     /// Whether anything is left to do. In a dry run, that includes what would have been done.
     ///
-    /// The host may be made ready for a VM that is not running at any time before its start.
+    /// For a VM that is not running, an obstacle to its start does not count, since the host may
+    /// still be prepared before that start.
     pub fn is_pending(&self) -> bool {
         let is_left = |edit: &Edit| matches!(edit.state, State::Planned | State::Pending);
         let owes_keys = self.keys_go_live
@@ -101,8 +102,8 @@ impl Outcome {
         !self.restart_for_faults.is_empty() || !self.restart_for_edits.is_empty()
     }
 
-    /// Adds what an earlier `apply` of the same manifest has reported. An edit of that one which this
-    /// one no longer finds has been made in between.
+    /// Merges in the outcome of an earlier `apply` of the same manifest. An edit that the earlier
+    /// one found and this one does not is marked as done.
     pub fn follow(&mut self, earlier: Self) {
         let mut made = earlier.edits;
         made.retain(|edit| {
@@ -174,7 +175,7 @@ pub struct SeedDigests {
 
 /// The seed that a guest last had, and the one that it is to get.
 pub struct SeedEdit {
-    /// It is not known for a guest that was launched elsewhere with another seed.
+    /// This is `None` for a guest that was launched on another host with another seed.
     pub before: Option<Summary>,
     pub after: Summary,
     /// What the new seed asks cloud-init to do.

@@ -1,4 +1,4 @@
-//! Names the edits that take effect at once, and explains those that take none.
+//! Names the edits that take effect at once, and explains those that have no effect.
 
 use odorobo_host::registry::Record;
 use odorobo_model::diagnostic::Diagnostic;

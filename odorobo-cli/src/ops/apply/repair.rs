@@ -50,7 +50,8 @@ pub fn repair(vm: &mut LockedVm<'_>, planned: &PlannedLaunch, outcome: &mut Outc
     Ok(())
 }
 
-/// Whether the fault is one of a bridge or a VLAN that the manifest no longer wants a tap on.
+/// Whether the fault concerns a bridge or a VLAN that the manifest no longer uses. `--live` moves
+/// the tap instead of repairing that.
 fn is_left_behind(fault: &Fault, wanted: &[Tap]) -> bool {
     match fault {
         Fault::TapDisconnected(tap) => !wanted.iter().any(|other| {
@@ -97,7 +98,8 @@ fn repair_one(fault: &Fault, machine: &Machine, spec: &Spec, outcome: &mut Outco
     }
 }
 
-/// The VMM refuses this until the guest has let go of the earlier disk, or has rebooted.
+/// Plugs the seed's disk in again. The VMM refuses this until the guest has ejected the earlier
+/// disk, or has rebooted.
 fn replug_seed(machine: &Machine, seed: Seed) -> Result<()> {
     let api = machine.api(Deadline::in_seconds(API_SECONDS))?;
     machine.seed_slot().stage_for_replugging(seed.clone())?;

@@ -75,7 +75,7 @@ pub fn describe(changes: &[&Classed], vmm_has_vm: bool) -> Vec<Restart> {
             Section::Vsock => lines.push(Restart::new("vsock", "`vsock` changed")),
             Section::Boot => lines.push(Restart::new("boot", "`boot` changed")),
             Section::Networks if has_nic_drift => {}
-            // The VMM knows nothing of these.
+            // These settings are the host's, so they do not show as a difference in the VMM.
             Section::Networks => lines.push(Restart::new(
                 "nics",
                 "a NIC's bridge, VLAN, MTU or ports changed",

@@ -33,7 +33,8 @@ pub fn settle(
     remove_taps(record, info, planned, warnings);
 }
 
-/// A disk that neither the VMM nor the manifest has is free for another VM.
+/// Drops from the record the disks that neither the VMM nor the manifest has, which frees them for
+/// other VMs.
 fn forget_disks(record: &mut Record, info: &VmInfo, planned: &PlannedLaunch) {
     let is_gone = |disk: &KnownDisk| {
         disk.id.as_deref().is_some_and(|id| {
@@ -49,7 +50,8 @@ fn forget_disks(record: &mut Record, info: &VmInfo, planned: &PlannedLaunch) {
     }
 }
 
-/// A tap stays until the guest has ejected its NIC, since the VMM has it open until then.
+/// Removes the taps of NICs that are gone. A tap stays until the guest has ejected its NIC, since
+/// the VMM has it open until then.
 fn remove_taps(
     record: &mut Record,
     info: &VmInfo,

@@ -52,7 +52,8 @@ impl<'a> Endpoints<'a> {
     }
 }
 
-/// Such a path may lead to a regular file, which a copy would then replace under its writer.
+/// Whether the path stands for an open descriptor. Such a path may lead to a regular file, which a
+/// copy would then replace while its writer has it open.
 fn names_stream(path: &Path) -> bool {
     let streams = [
         "/dev/stdin",
@@ -64,7 +65,8 @@ fn names_stream(path: &Path) -> bool {
     path == Path::new("-") || streams.iter().any(|stream| path.starts_with(stream))
 }
 
-/// As for scp, a colon after a slash is part of a file's name. A manifest's path is the exception.
+/// Splits `VM:PATH`. As for scp, a colon after a slash is part of a local file's name, unless the
+/// text before the colon is the path of a manifest.
 fn in_guest(argument: &OsStr) -> Option<(&str, PathBuf)> {
     let bytes = argument.as_bytes();
     let colon = bytes.iter().position(|byte| *byte == b':')?;

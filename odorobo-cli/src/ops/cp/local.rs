@@ -13,7 +13,7 @@ use super::tree::{Chunk, Chunks, DRAFT_PREFIX, Entry, Tree};
 use crate::guest::protocol::CHUNK;
 
 pub struct Local<'a> {
-    /// It knows which files are disks.
+    /// The registry tells which files are disks of VMs, and so must not be replaced.
     pub registry: &'a Registry,
 }
 
@@ -35,7 +35,8 @@ fn has_as_disk(vm: &Record, path: &Path) -> bool {
     files.any(|(file, _)| is_same_path(file, path))
 }
 
-/// Makes something beside `path`, which is removed again unless it is given that name.
+/// Makes a temporary file or link beside `path`. It is removed again unless it is renamed to
+/// `path`.
 fn draft_for<T>(
     path: &Path,
     make: impl FnMut(&Path) -> io::Result<T>,
@@ -46,7 +47,8 @@ fn draft_for<T>(
     builder.make_in(folder, make).map_err(failed)
 }
 
-/// Only root can give a file away, and some filesystems have neither owners nor modes.
+/// Ignores a lack of permission. Only root can give a file away, and some filesystems have neither
+/// owners nor modes.
 fn if_permitted(result: io::Result<()>) -> Result<()> {
     match result {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
@@ -55,7 +57,8 @@ fn if_permitted(result: io::Result<()>) -> Result<()> {
 }
 
 impl Local<'_> {
-    /// The regular file at this path, if there is one. Only that or a link may be replaced.
+    /// Returns the metadata of the regular file at this path, if there is one. Fails unless the
+    /// path is free, or has a file or a link that may be replaced.
     fn file_to_replace(&self, path: &Path) -> Result<Option<Metadata>> {
         let Some(metadata) = if_present(path.symlink_metadata()).map_err(failed)? else {
             return Ok(None);
@@ -89,7 +92,8 @@ impl Tree for Local<'_> {
             return Ok(None);
         };
         if !metadata.is_file() && !metadata.is_dir() {
-            // It will be refused, and a pipe that is reached through /proc has no path.
+            // The caller rejects such a file. Its path is not resolved, which would fail for a pipe
+            // that is reached through /proc.
             return Ok(Some(entry(path.to_owned(), &metadata)));
         }
         let real = path.canonicalize().map_err(failed)?;

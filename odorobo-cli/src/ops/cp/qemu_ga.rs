@@ -1,5 +1,6 @@
-//! A guest's files, through qemu-guest-agent. It can read a file, and the guest's shell does the
-//! rest. The scripts work with GNU's tools and with BusyBox, and get all paths as arguments.
+//! A guest's files, through qemu-guest-agent. The agent itself reads files, and scripts in the
+//! guest's shell do everything else. The scripts work with GNU's tools and with BusyBox, and get
+//! all paths as arguments.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -37,7 +38,7 @@ if [ -e "$1" ] && [ ! -f "$1" ] && [ ! -L "$1" ]; then
     exit 1
 fi"#;
 
-/// These take the file, its draft and its mode.
+/// This script and the next two take the file, its draft and its mode as arguments.
 const START_FILE: &str = r#"
 umask 077
 set -C
@@ -84,7 +85,8 @@ struct ChunkRead {
     eof: bool,
 }
 
-/// A file that the agent has open. It would keep it open for ever if it were not told.
+/// A file that the agent has open. It is closed when this is dropped, since the agent never closes
+/// a file by itself.
 struct OpenFile<'a> {
     guest: &'a QemuGa,
     handle: i64,

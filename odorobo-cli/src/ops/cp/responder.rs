@@ -1,4 +1,5 @@
-//! A guest's files, through our responder. It discards an unfinished file when the connection ends.
+//! A guest's files, through the builtin agent (the responder), which discards an unfinished file
+//! when the connection ends.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

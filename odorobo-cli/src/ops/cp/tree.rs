@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use odorobo_model::diagnostic::{Error, Result};
 use rustix::fs::FileType;
 
-/// How the names of unfinished files start.
+/// The prefix of the names of unfinished files.
 pub const DRAFT_PREFIX: &str = ".odorobo-";
 
-/// The most bytes of names that a copy holds, for a folder and those above it.
+/// The most bytes of memory that the listings of a folder and of those above it may take.
 pub const MAX_NAMES: usize = 128 << 20;
 
 /// A file, a folder or a link.
@@ -24,12 +24,13 @@ impl Entry {
         FileType::from_raw_mode(self.mode)
     }
 
-    /// The copy has another owner, so it is neither set-user-id nor set-group-id.
+    /// The permissions for a copy. It has another owner, so the set-user-id and set-group-id bits
+    /// are dropped.
     pub fn permissions(&self) -> u32 {
         self.mode & 0o1777
     }
 
-    /// How much of [`MAX_NAMES`] it takes.
+    /// How many bytes this entry counts towards [`MAX_NAMES`].
     pub fn weight(&self) -> usize {
         size_of::<Self>() + self.name.as_os_str().len()
     }
@@ -51,12 +52,12 @@ pub type Chunks<'a> = Box<dyn FnMut() -> Result<Chunk> + 'a>;
 
 /// The files of the host or of a guest. An error names only its cause, and the walk adds the path.
 ///
-/// But for `resolve`, no method follows a link at the end of a path that it writes.
+/// No method that writes follows a link at the end of its path.
 pub trait Tree {
     /// The path as a message gives it.
     fn describe(&self, path: &Path) -> String;
 
-    /// What the path leads to, named by its path without links.
+    /// Follows all links in the path. The entry's name is the resolved path.
     fn resolve(&mut self, path: &Path) -> Result<Option<Entry>>;
 
     fn list(&mut self, folder: &Path) -> Result<Vec<Entry>>;
@@ -65,11 +66,11 @@ pub trait Tree {
 
     fn read_link(&mut self, link: &Path) -> Result<PathBuf>;
 
-    /// The file gets its name only once it is complete. It replaces a link, or a file whose owner
-    /// it then takes, and nothing else.
+    /// Writes a file, which gets its name only once it is complete. It may replace a link or a
+    /// regular file, and nothing else. It takes the owner of a file that it replaces.
     fn write(&mut self, file: &Path, mode: u32, chunks: Chunks<'_>) -> Result<()>;
 
-    /// Replaces what `write` would.
+    /// Makes a link, which may replace the same things as a file from `write`.
     fn make_link(&mut self, link: &Path, target: &Path) -> Result<()>;
 
     /// Makes a private folder, and returns whether it is new. A link to a folder is refused.

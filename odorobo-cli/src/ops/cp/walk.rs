@@ -44,7 +44,7 @@ pub struct Walk<'a> {
     pub bytes_found: u64,
 }
 
-/// What the folders above an entry add up to.
+/// How many folders lie above an entry, and how many bytes their listings take.
 #[derive(Clone, Copy, Default)]
 struct Above {
     depth: usize,
@@ -110,7 +110,8 @@ impl Walk<'_> {
         Ok(self.copied)
     }
 
-    /// The path that the copy gets. Its last name comes from the user, and never from the source.
+    /// Chooses the path of the copy. Its last component comes from the user's arguments, and never
+    /// from what the source reports.
     fn choose_target(&mut self, from: &Path, to: &Path, kind: FileType) -> Result<PathBuf> {
         let Some(existing) = self.resolve_target(to)? else {
             let names_folder = to.as_os_str().as_bytes().ends_with(b"/");
@@ -160,7 +161,8 @@ impl Walk<'_> {
         let opened = self.source.read(from);
         let mut chunks = opened.map_err(|error| cannot("read", &shown, error))?;
 
-        // The target sees every error of the source too, and it must not be blamed for those.
+        // An error in reading comes back through the target's `write`, and must not be reported as
+        // an error in writing.
         let mut is_sources_fault = false;
         let next_chunk = || {
             is_sources_fault = true;
@@ -200,8 +202,8 @@ impl Walk<'_> {
                 break;
             }
         }
-        // The mode comes last, since it may forbid writing. A second try would not set it, so it is
-        // set after a failure too.
+        // The mode is set last, since it may forbid writing. It is set after a failure too, because
+        // a repeated copy would find the folder there and leave its mode alone.
         if is_new {
             let set = self.target.set_mode(to, folder.permissions());
             outcome = outcome.and(set.map_err(|error| self.cannot_write(to, error)));

@@ -57,7 +57,8 @@ pub fn check_manifest(vm: VmId, path: &Path, env: &Environment) -> Vec<Check> {
     checks
 }
 
-/// What `apply` would do or report. The seeds and what it would repair have checks of their own.
+/// What `apply` would do or report, as findings. The seeds and the repairable faults are left out,
+/// because other checks cover them.
 fn what_is_left(outcome: Outcome) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     if !outcome.updated.is_empty() {

@@ -58,12 +58,13 @@ pub fn check_vm(
     Ok(checks)
 }
 
-/// Says whether a guest whose agent cannot be asked has booted at all.
+/// The checks for a guest whose agent could not be asked about cloud-init. They say whether it has
+/// booted at all.
 fn without_agent(machine: &Machine, error: Error) -> Vec<Check> {
     if let Ok(agent) = machine.agent()
         && agent.ping(Deadline::in_seconds(3)).is_ok()
     {
-        // The agent is there, and has failed at this question.
+        // The agent answers, so only the question about cloud-init has failed.
         return vec![Check::optional(
             "guest",
             Err(error.fix("look with `ch-odorobo console`")),
@@ -191,7 +192,7 @@ fn datasource(guest: &CloudInitStatus) -> Check {
 
 fn instance_id(guest: &CloudInitStatus, in_seed: Option<&str>) -> Check {
     let in_guest = guest.instance_id.as_deref().unwrap_or("-");
-    // This is what cloud-init takes if the seed has no instance-id.
+    // cloud-init uses `nocloud` if the seed has no instance-id.
     let in_seed = in_seed.unwrap_or("nocloud");
     if in_guest == in_seed {
         return Check::ok("instance-id", in_guest);

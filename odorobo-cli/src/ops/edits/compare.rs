@@ -10,7 +10,7 @@ use odorobo_model::values::Arch;
 
 use crate::machine::{Machine, Vmm};
 
-/// A difference between a VM and its manifest, with what it takes.
+/// A difference between a VM and its manifest, with the class that says how it can be applied.
 pub struct Classed {
     pub change: Change,
     pub verdict: Verdict,
@@ -26,7 +26,7 @@ impl Classed {
     }
 }
 
-/// The VM's VMM must be up.
+/// Lists and classifies the differences between the VM and `wanted`. The VMM must be up.
 pub fn classed_changes(
     machine: &Machine,
     vmm: &Vmm,

@@ -6,7 +6,8 @@ use odorobo_host::registry::{Record, Sources};
 use odorobo_model::seed::Summary;
 use odorobo_model::spec::{Checks, Spec};
 
-/// A VM's manifest. If it cannot be read, or no longer describes this VM, the record stands in.
+/// A VM's manifest. If it cannot be read, or no longer describes this VM, the values come from the
+/// VM's record.
 pub struct CurrentManifest {
     /// Whether it can be read with all its payloads.
     pub is_readable: bool,
@@ -40,7 +41,8 @@ impl CurrentManifest {
                 edited: Some(spec),
             },
             Ok(_) => as_recorded(false),
-            // A credential is there only for its unit, and the rest can be compared without it.
+            // A payload may be a credential that only the VM's unit has. The rest of the manifest
+            // can be compared without it.
             Err(_) => Self {
                 edited: manifest_file::load_again(path, Checks::ManifestOnly, env)
                     .ok()

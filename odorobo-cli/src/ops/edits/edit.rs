@@ -4,7 +4,7 @@ use odorobo_model::diff::{Class, Verdict};
 use odorobo_model::history::Step;
 use serde::Serialize;
 
-/// One edit. `--json` prints these, so the names of the fields are released.
+/// One edit. `--json` prints these, so the names of the fields must not change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Edit {
     pub class: Class,
@@ -42,7 +42,7 @@ impl Edit {
         }
     }
 
-    /// The event that says that it has been made.
+    /// The event to log once the edit has been made.
     pub fn as_step(&self) -> Step {
         Step::ChangeApplied {
             what: self.what.to_owned(),

@@ -15,11 +15,12 @@ use super::edit::{Edit, State};
 use super::words::{describe, edit_of_field, fields_in_force_at_once};
 use crate::machine::{Machine, Vmm};
 
-/// How a running VM stands to its manifest.
+/// How a running VM differs from its manifest.
 pub struct Pending {
-    /// Every edit that is not in force, those that have no effect among them.
+    /// Every edit that is not in force, including those that have no effect.
     edits: Vec<Edit>,
-    /// Whether the disks have each `base` and `size`. Only `apply` can say what it takes if not.
+    /// Whether every disk has the `base` and `size` of the manifest. If not, only `apply` can say
+    /// what that takes.
     disks_fit: bool,
 }
 
@@ -35,7 +36,8 @@ impl Pending {
         dirs: &Dirs,
     ) -> Option<Self> {
         let record = &machine.record;
-        // Nothing says where the relative paths in a pipe's stock flags started.
+        // If the manifest came through a pipe, it is not known which folder the relative paths in
+        // its `vmm_args` started in.
         if spec.origin.path.is_none() && !spec.desired.vmm_args.is_empty() {
             return None;
         }
@@ -89,7 +91,7 @@ impl Pending {
         Some(Self { edits, disks_fit })
     }
 
-    /// Gives `launched` those sections of `wanted` that the VM has taken on in full since.
+    /// Copies from `wanted` to `launched` each section whose edits have all been made live.
     pub fn update(&self, launched: &mut EffectiveDesired, wanted: &EffectiveDesired) {
         let has_taken = |what| !self.edits.iter().any(|edit| edit.what == what);
         if has_taken("cpus") && has_taken("memory") {
@@ -103,7 +105,7 @@ impl Pending {
         }
     }
 
-    /// The edits that wait for something, with the least that they take first.
+    /// The pending edits, from the least disruptive class to the most.
     pub fn into_edits(mut self) -> Vec<Edit> {
         self.edits.retain(|edit| edit.state == State::Pending);
         self.edits.sort_by_key(|edit| edit.class);
@@ -111,7 +113,8 @@ impl Pending {
     }
 }
 
-/// The next start of a VM that is not running applies all but a change of keys that is owed.
+/// The pending edits of a VM that is not running. Its next start applies everything but a change of
+/// keys that `apply --live` has asked for.
 pub fn pending_while_stopped(record: &Record) -> Vec<Edit> {
     let keys = record.guest_keys();
     let changes = keys.changes_for(record.desired().authorized_keys());

@@ -17,8 +17,8 @@ pub struct Delivered {
     pub private_files: Vec<PathBuf>,
 }
 
-/// `secrets_dir` is absolute, and each VM has a folder of its own in it. A guest that has private
-/// files is blocked before this if there is none.
+/// `secrets_dir` is absolute, and each VM has a folder of its own in it. It is `None` only if the
+/// guest has no private files, since the importer stops earlier otherwise.
 pub fn deliver(
     guest: &mut Guest,
     secrets_dir: Option<&Path>,
@@ -43,7 +43,8 @@ pub fn deliver(
     })
 }
 
-/// What `check` would find, with the private files still in memory. Each is called `/NAME` here.
+/// What `ch-odorobo check` would find in the manifest. The private files are still in memory, and
+/// are given the paths `/NAME` for this.
 fn check(guest: &Guest) -> Vec<Diagnostic> {
     let path_of = |name: &str| format!("/{name}");
     let private_files: Vec<_> = guest.private_files().collect();
@@ -124,7 +125,8 @@ fn write_private_files(guest: &Guest, folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(private_files.into_iter().map(|(path, _)| path).collect())
 }
 
-/// A manifest that is in use may refer to the file, and its owner may have edited it.
+/// Fails if the file exists with other contents. A manifest that is in use may refer to it, and its
+/// owner may have edited it.
 fn check_absent_or_same(path: &Path, bytes: &[u8]) -> Result<()> {
     let existing =
         files::if_present(files::read_bounded(path, MAX_INPUT)).cannot_at("read", path)?;

@@ -107,7 +107,8 @@ impl ImportRequest {
             .storage_cfg
             .as_deref()
             .unwrap_or(Path::new(STORAGE_CFG));
-        // Off the node the usual file is absent, which matters only to a guest that has volumes.
+        // On a host that is no Proxmox node the usual file is absent, which matters only to a guest
+        // that has volumes.
         let is_off_node = self.storage_cfg.is_none() && matches!(path.try_exists(), Ok(false));
         let text = if is_off_node {
             None

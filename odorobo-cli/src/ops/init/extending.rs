@@ -1,4 +1,5 @@
-//! Writes a manifest that has only what tells its VM from others, and extends fragments for the rest.
+//! Writes a short manifest that has a VM's id, name and addresses, and extends fragments for the
+//! rest.
 
 use std::path::{Path, PathBuf};
 

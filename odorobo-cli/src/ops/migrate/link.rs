@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use crate::wakeups::Wakeups;
 
-/// The target's first line. Its number changes whenever the messages do.
+/// The first line that the target writes. Its number must change whenever the messages do.
 pub const GREETING: &str = "odorobo-migration 1";
 
 const HEARTBEAT: u8 = 0;
@@ -28,6 +28,7 @@ const DATA: u8 = 2;
 const MAX_FRAME_BYTES: usize = 16 << 20;
 const QUEUED_FRAMES: usize = 16;
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// A connection that has been silent for this long counts as lost.
 pub const SILENCE_SECONDS: u64 = 30;
 
 pub enum Frame<Message> {
@@ -35,7 +36,8 @@ pub enum Frame<Message> {
     Data(Vec<u8>),
 }
 
-/// One end. It sends messages of the type `Out`, and receives those of the type `In`.
+/// One end of the connection. It sends messages of the type `Out`, and receives those of the type
+/// `In`.
 pub struct Link<Out, In> {
     pub sender: Sender<Out>,
     frames: Receiver<Frame<In>>,
@@ -98,7 +100,7 @@ impl<Out: Serialize, In: DeserializeOwned + Send + 'static> Link<Out, In> {
         }
     }
 
-    /// Leaves a message for the next step to receive.
+    /// Puts a message back, so that it is the next one to be received.
     pub fn put_back(&mut self, message: In) {
         self.put_back = Some(message);
     }
@@ -171,7 +173,8 @@ fn read_frames<In: DeserializeOwned>(
             DATA => Frame::Data(content),
             _ => return Err(ErrorKind::InvalidData.into()),
         };
-        // Once nobody listens, the frames are read on, so that the other end can finish.
+        // If the receiver has been dropped, frames are still read and discarded, so that the other
+        // end does not block.
         let _ = queue.send(frame);
     }
 }

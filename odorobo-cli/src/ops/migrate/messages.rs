@@ -16,22 +16,25 @@ use crate::ops::remark::Remarks;
 pub enum Order {
     /// Check that this VM can come, and change nothing. The reply is `Checked`.
     Check(Box<Offer>),
-    /// Get ready for the VM that was checked. The reply is `Ready`, and `Whole` follows the data.
+    /// Get ready for the VM that was checked. The target replies `Ready`, and then `Whole` once it
+    /// has all the data.
     Begin,
-    /// The data frames from here to `EndOfFile` are the next file's blocks, each after its offset.
+    /// The next file begins. Each data frame up to `EndOfFile` has an offset and the block that
+    /// belongs there.
     File {
         size: u64,
     },
     EndOfFile {
         digest: Digest,
     },
-    /// The source has given the VM up. It may be repeated.
+    /// The source has given the VM up, and the target is to run it. This order may be repeated.
     Commit {
         id: VmId,
         ticket: Ticket,
         resumes: bool,
     },
-    /// The source keeps the VM. It may be repeated.
+    /// The source keeps the VM, and the target is to discard what it has. This order may be
+    /// repeated.
     Abort {
         id: VmId,
         ticket: Ticket,
@@ -48,7 +51,7 @@ pub enum Reply {
     Ready,
     /// The target has the whole guest, paused, or verified copies of all files.
     Whole,
-    /// A step up to here has failed.
+    /// A check or the transfer has failed.
     Refused(Remarks),
     /// The reply to `Commit` or `Abort`.
     Decided(Decision),
@@ -56,7 +59,7 @@ pub enum Reply {
 
 #[derive(Serialize, Deserialize)]
 pub enum Decision {
-    /// The VM is the target's.
+    /// The target has taken the VM.
     Accepted {
         is_running: bool,
         warnings: Remarks,
@@ -64,7 +67,7 @@ pub enum Decision {
     /// The VM does not run on the target, and will not start there.
     HandedBack(Remarks),
     Discarded,
-    /// The target could not carry the order out, and it may be repeated.
+    /// The target could not carry the order out. The source may send it again.
     Failed(Remarks),
 }
 
@@ -77,9 +80,9 @@ pub struct Offer {
     /// The source's own host name.
     pub host: String,
     pub architecture: String,
-    /// Where the user says that the target has the manifest.
+    /// The manifest's path on the target, if the user has given `--target-manifest`.
     pub named_manifest: Option<PathBuf>,
-    /// Where the source has it.
+    /// The manifest's path on the source.
     pub manifest_path: Option<PathBuf>,
     pub portable_manifest: Value,
     pub seed: Option<Digest>,
@@ -92,11 +95,11 @@ pub struct Offer {
     pub stays_stopped: bool,
     /// Each base comes before the disks that lie on it.
     pub files: Vec<OfferedFile>,
-    /// It is absent for an offline migration.
+    /// This is `None` for an offline migration.
     pub live: Option<LiveOffer>,
 }
 
-/// What a running VMM brings with it, whatever the target's manifest says.
+/// What a running guest needs on the target, whatever the target's manifest says.
 #[derive(Serialize, Deserialize)]
 pub struct LiveOffer {
     pub release: Option<Release>,
@@ -108,7 +111,8 @@ pub struct LiveOffer {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OfferedFile {
-    /// The id in `storage` of the disk that it is, or is the base of. A stock flag's disk has none.
+    /// The id in `storage` of the disk that this file is, or is the base of. A disk from a stock
+    /// flag has no id.
     pub disk_id: Option<String>,
     pub role: FileRole,
     pub path: PathBuf,
@@ -130,10 +134,12 @@ pub enum FileRole {
 /// What the target has in the place of an offered file.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Found {
-    /// The very same file, or one that it has answered for already or fetches by itself.
+    /// Nothing need be sent or compared. The two hosts share the file, or it is a base that was
+    /// offered earlier in the list, or one that the target fetches by itself.
     Same,
-    /// Another file, with this digest. That will do if nothing writes it and its content is the same.
+    /// A separate file, with this digest. It is only reported for a file that nothing writes, and
+    /// it serves if the source's file has the same digest.
     Copy(Digest),
-    /// Nothing, so the file is to be sent.
+    /// There is no file to use, so the source must send its own.
     Nothing,
 }

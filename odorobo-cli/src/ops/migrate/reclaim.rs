@@ -1,4 +1,5 @@
-//! Removes a VM's fence, on the operator's word that the VM runs nowhere else.
+//! Removes the fence that keeps a VM from starting, when the operator vouches that the VM runs
+//! nowhere else.
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
@@ -14,7 +15,7 @@ pub fn reclaim(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>)
     let id = resolve_even_if_removed(&registry, vm, env, warnings)?;
     let _lock = registry.lock_disks(id, Deadline::in_seconds(1))?;
     match registry.stored_fence(id) {
-        // The VM's next start finishes a restore.
+        // The fence of a restore stays, because the VM's next start finishes that restore.
         Ok(None | Some(Fence::Restoring { .. })) => return Ok(false),
         Ok(Some(Fence::Arriving(arrival))) => {
             let registry = registry.clone();

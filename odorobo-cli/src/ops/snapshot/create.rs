@@ -1,7 +1,8 @@
 //! Takes a snapshot or a backup.
 //!
-//! Only the copying is done while the guest is held. Converting, hashing and syncing follow once it
-//! runs again, and the catalogue comes last.
+//! The guest is frozen or paused only while its disks and memory are copied. Converting, hashing
+//! and syncing follow once it runs again. The catalogue, which marks the snapshot as finished, is
+//! written last.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -36,7 +37,8 @@ pub struct Created {
     pub has_only_reflinks: bool,
 }
 
-/// `announce` is given each warning at once, since some are about the pause that is to come.
+/// `announce` is given the warnings before the copying begins, since some are about the pause that
+/// is to come.
 pub fn create(
     machine: &Machine,
     options: &CreateOptions,
@@ -88,7 +90,7 @@ pub fn create(
     created.map_err(|error| error.fix("put that right, and try again; no snapshot is kept"))
 }
 
-/// The writing of a snapshot that has been planned.
+/// Writes a snapshot that has been planned.
 struct Work<'a> {
     machine: &'a Machine,
     options: &'a CreateOptions,
@@ -203,6 +205,8 @@ impl Work<'_> {
         )
     }
 
+    /// Converts the disk's copy if this is a backup, hashes the result, and describes it for the
+    /// catalogue.
     fn keep_disk(
         &mut self,
         disk: &DiskLayout,
@@ -213,7 +217,8 @@ impl Work<'_> {
             && let Some(place) = &disk.copy
         {
             let copy = place.path();
-            // A relative name of the base would start at the copy's folder.
+            // The copy is in another folder than the disk, so a relative path to its base would no
+            // longer lead there.
             if let Some(base) = &base {
                 point_at_base(&copy, &base.path, self.env)?;
             }
@@ -230,7 +235,8 @@ impl Work<'_> {
         })
     }
 
-    /// Brings what the VMM has written into the folder, and returns those files' paths within it.
+    /// Copies the files of the saved memory into the snapshot's folder, unless the VMM has written
+    /// them there. Returns their paths within that folder.
     fn gather_memory(&mut self, layout: &Layout) -> Result<Vec<PathBuf>> {
         let Some(memory) = &layout.memory else {
             return Ok(Vec::new());

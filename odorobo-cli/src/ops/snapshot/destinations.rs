@@ -16,7 +16,7 @@ use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::manifest::DiskFormat;
 use odorobo_model::spec::Spec;
 
-/// A kept disk, and what it becomes.
+/// A disk in the snapshot, with the file and the format that it is restored to.
 pub struct Destination<'a> {
     pub kept: &'a KeptDisk,
     pub replacement: Replacement,
@@ -88,7 +88,8 @@ impl Present<'_> {
         Ok(destinations)
     }
 
-    /// The manifest decides, so a backup from elsewhere cannot name a file of this host.
+    /// The path and format that the disk is restored to. They come from the VM's manifest, so that
+    /// a backup from elsewhere cannot choose a file of this host to overwrite.
     fn place_of(&self, kept: &KeptDisk, paths: &[PathBuf]) -> Result<(PathBuf, DiskFormat)> {
         let Some(id) = &kept.id else {
             if self.has_stock_disk(&kept.path)? {

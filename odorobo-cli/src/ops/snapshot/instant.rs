@@ -1,4 +1,5 @@
-//! Holds a guest still while its disks are copied, and shows afterwards that they did not change.
+//! Freezes and pauses a guest while its disks are copied, and checks afterwards that they did not
+//! change.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

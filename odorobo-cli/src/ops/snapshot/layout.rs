@@ -58,7 +58,8 @@ impl CopyPlace {
             .unwrap_or_else(|| self.folder.0.join(&self.file))
     }
 
-    /// A place in this folder of the store, on the disk's own filesystem.
+    /// A place for a copy of `disk` that `folder` leads to. Where it can, the copy lies on the
+    /// disk's own filesystem, so that it may be a reflink.
     fn near(disk: &Path, folder: Folder, name: &str, store: &Store) -> Result<Self> {
         let mut place = Self {
             folder,
@@ -90,7 +91,8 @@ impl Layout {
         let mut copy = None;
         if is_running {
             let mut place = CopyPlace::near(&disk.path, store.scratch(), &name, store)?;
-            // A copy that takes room is made where the backup goes, since the host may have none.
+            // A copy that is no reflink takes space, which this host may lack. So it is made in the
+            // backup's folder.
             if !place.is_reflink {
                 place.folder = self.folder.clone();
                 place.file = Folder::disk_file(&format!("{stem}.part"));
@@ -107,7 +109,8 @@ impl Layout {
         Ok(())
     }
 
-    /// Landlock lets the VMM write only its runtime folder, and the unit lets it write the state folder.
+    /// Chooses where the VMM saves the memory. Under Landlock it can write only to its runtime
+    /// folder, and under the systemd unit it can write to the state folder but not to a backup's.
     pub fn add_memory(&mut self, machine: &Machine, info: &VmInfo, store: &Store) {
         let mut folder = self.folder.0.clone();
         if info.config.landlock {
@@ -172,7 +175,8 @@ impl Layout {
     }
 }
 
-/// Such as `0-root`. A disk's id may hold any character, so only the plain ones are used.
+/// The start of the name of a disk's copy, such as `0-root`. A disk's id may hold any character, so
+/// only the plain ones are used.
 fn file_stem(index: usize, disk: &VmDisk) -> String {
     let id = disk.id.as_deref().unwrap_or("disk");
     let plain = id

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::machine::{Machine, Named, resolve_even_if_removed};
 
-/// One snapshot or backup. `--json` prints this, so the names of the fields are released.
+/// One snapshot or backup. `--json` prints this, so the names of the fields must not change.
 #[derive(Serialize)]
 pub struct Summary {
     pub name: SnapshotName,
@@ -24,7 +24,8 @@ pub struct Summary {
     pub consistency: Consistency,
     pub memory: bool,
     pub backup: bool,
-    /// Reflinks share theirs with the disks.
+    /// The size of all its files. A reflink counts in full, although it shares its blocks with the
+    /// disk.
     pub bytes: u64,
     pub folder: PathBuf,
     pub disks: Vec<DiskSummary>,
@@ -36,7 +37,7 @@ pub struct Summary {
 pub struct DiskSummary {
     pub id: Option<String>,
     pub path: PathBuf,
-    /// The copy.
+    /// The file that has the disk's copy.
     pub file: PathBuf,
     pub digest: Digest,
 }
@@ -102,7 +103,8 @@ pub fn remove(
     let dirs = env.dirs()?;
     let registry = Registry::open(&dirs)?;
     let id = resolve_even_if_removed(&registry, vm, env, warnings)?;
-    // A filesystem that is too full for the lock's file is just when a snapshot must go.
+    // Only a lock that another command holds stops the removal. A filesystem may be too full for
+    // the lock's file, and that is just when a snapshot must be removed.
     let lock = match registry.lock_disks(id, Deadline::in_seconds(1)) {
         Err(error) if error.kind() == ErrorKind::Conflict => return Err(error),
         lock => lock.ok(),

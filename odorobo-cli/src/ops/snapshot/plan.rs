@@ -1,4 +1,4 @@
-//! Checks that a whole snapshot or backup can be had, and plans it.
+//! Checks that a complete snapshot or backup can be taken, and plans it.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,7 +24,7 @@ use super::storage_command::{StorageCommand, check_devices};
 use crate::machine::{Machine, VmDisk, Vmm};
 
 const WAIT_SECONDS: u64 = 60;
-/// A pause from this length on is announced.
+/// The user is warned of a pause that is expected to take at least this long.
 const LONG_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct CreateOptions {
@@ -38,11 +38,11 @@ pub struct CreateOptions {
 /// A snapshot that has passed its checks.
 pub struct Planned {
     pub layout: Layout,
-    /// It has no disks and no memory yet.
+    /// The catalogue so far, without its disks and memory.
     pub catalogue: Catalogue,
     /// The state of the VM's guest, if it has one.
     pub state: Option<VmState>,
-    /// A disk for whose sake the guest must be frozen.
+    /// A disk whose writes the VMM flushes only if the guest is frozen.
     pub unflushed: Option<VmDisk>,
     /// The base of each disk in the layout.
     pub bases: Vec<Option<KeptBase>>,
@@ -121,7 +121,8 @@ pub fn plan(
     })
 }
 
-/// Fails if it is clear already that a copy would not be whole. Returns a disk that needs a freeze.
+/// Fails if it is clear already that a copy would lack some writes. Returns a disk for which the
+/// guest must be frozen, if there is one.
 fn check_whole_copy(machine: &Machine, vmm: &Vmm, disks: &[VmDisk]) -> Result<Option<VmDisk>> {
     if !vmm.has_guest() {
         for disk in disks {
@@ -160,7 +161,7 @@ fn check_memory(machine: &Machine, vmm: &Vmm) -> Result<()> {
     Err(Error::invalid(cause).fix("leave out --memory"))
 }
 
-/// The default is the time, with a number if that is taken.
+/// The default name is the time, followed by a number if that name is taken.
 fn choose_name(options: &CreateOptions, store: &Store) -> Result<SnapshotName> {
     let is_free = |name: &SnapshotName| options.to.is_some() || !store.folder(name).is_finished();
     if let Some(name) = &options.name {
@@ -205,13 +206,15 @@ fn backup_folder(given: &Path, env: &Environment) -> Result<Folder> {
     }
     folder.check_unused()?;
     if folder.is_unfinished() {
-        // What an earlier try has left must not count against the free space.
+        // This clears what an earlier attempt has left, which must not count against the free
+        // space.
         drop(folder.begin()?);
     }
     Ok(folder)
 }
 
-/// A copy of an overlay is worth nothing if its base is no longer what the overlay was written on.
+/// Describes the disk's base. Fails if that has changed since the overlay was last used, because a
+/// copy of the overlay would then be worthless.
 fn checked_base(machine: &Machine, disk: &VmDisk) -> Result<Option<KeptBase>> {
     let Some(path) = &disk.base else {
         return Ok(None);

@@ -111,7 +111,7 @@ pub fn restore(
     });
     if let Err(error) = staged {
         for replacement in &replacements {
-            // The next restore reuses a draft that stays.
+            // A draft that cannot be removed now is replaced by the next restore.
             let _ = replacement.discard();
         }
         return Err(error.fix("put that right, and try again; no disk has been replaced"));
@@ -139,7 +139,7 @@ pub fn restore(
     })
 }
 
-/// A snapshot's name comes before a folder with that name.
+/// Finds the snapshot with this name, or else the backup in this folder.
 fn source_folder(given: &Path, store: &Store, env: &Environment) -> Result<Folder> {
     let text = given.to_string_lossy();
     match find(store, &text) {
@@ -222,7 +222,7 @@ fn load_manifest(
     Ok(spec)
 }
 
-/// The manifest is the truth, so a restore does not put it back.
+/// A note on the edits to the manifest since the snapshot. A restore never changes the manifest.
 fn note_on_edits(catalogue: &Catalogue, spec: &Spec) -> Option<Diagnostic> {
     let then = portable_manifest(&catalogue.manifest.desired);
     let sections = differing_sections(&then, &portable_manifest(&spec.desired));
@@ -239,7 +239,8 @@ fn note_on_edits(catalogue: &Catalogue, spec: &Spec) -> Option<Diagnostic> {
     )
 }
 
-/// All of a restore that leaves the VM's disks as they are.
+/// The first half of a restore, which verifies the snapshot and writes a draft beside each disk. It
+/// replaces no disk.
 struct Staging<'a> {
     catalogue: &'a Catalogue,
     folder: &'a Folder,
@@ -302,7 +303,8 @@ impl Staging<'_> {
         let draft = destination.replacement.create_draft()?;
         let advance = &mut |bytes| self.tally.advance(bytes);
         if self.catalogue.is_backup {
-            // An image that names a base would bring a file of this host into the disk.
+            // This rejects an image that names a base, which would bring a file of this host into
+            // the disk.
             Header::of_base(&copy)?;
             flatten(
                 (&copy, DiskFormat::Qcow2),

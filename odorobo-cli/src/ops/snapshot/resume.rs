@@ -28,7 +28,7 @@ pub struct Resumption {
 }
 
 impl Resumption {
-    /// Makes the checks of that start, as far as they can be made before the disks are back.
+    /// Checks that the VM would start, as far as that can be known before its disks are restored.
     pub fn prepare(
         catalogue: &Catalogue,
         folder: &Folder,
@@ -102,7 +102,8 @@ fn lacks_credentials_outside_unit(manifest: &Path, env: &Environment) -> bool {
             .is_ok_and(|spec| !spec.missing.is_empty())
 }
 
-/// The VMM opens the paths that the guest had, whatever the manifest says now.
+/// Fails if a disk has moved since the snapshot. A VMM that restores memory opens the paths that
+/// the guest had then, whatever the manifest says now.
 pub fn check_same_place(kept: &Path, destination: &Path) -> Result<()> {
     if files::is_same_path(kept, destination) {
         return Ok(());
@@ -115,7 +116,8 @@ pub fn check_same_place(kept: &Path, destination: &Path) -> Result<()> {
     Err(Error::conflict(message).fix(WITHOUT_MEMORY))
 }
 
-/// A start warns of a disk that is newer than the memory. This gives a restored one the memory's time.
+/// Gives a restored disk the modification time of the saved memory, because a start warns of a disk
+/// that is newer than the memory.
 pub fn backdate(disk: &File, path: &Path, folder: &Folder) -> Result<()> {
     match files::modified(&folder.0.join(MEMORY_FOLDER).join("config.json")) {
         Some(time) => disk.set_modified(time).cannot_at("set the time of", path),

@@ -1,4 +1,5 @@
-//! The command of `--exec`, which has the storage itself keep or roll back a VM's block devices.
+//! Runs the command of `--exec`, with which the storage itself snapshots or rolls back a VM's block
+//! devices.
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;

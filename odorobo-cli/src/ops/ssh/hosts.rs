@@ -18,7 +18,7 @@ use crate::machine::{Machine, Named};
 #[derive(Serialize)]
 pub struct Host {
     pub id: VmId,
-    /// What to call it: its name, or its id if the name will not do.
+    /// The name to give ssh: the VM's name, or its id if the name is not unique or not valid there.
     pub host: String,
     pub user: Option<String>,
     pub options: Vec<SshOption>,

@@ -1,7 +1,8 @@
 //! Keeps a VM's `known_hosts` up to date.
 //!
-//! The keys that the agent reads replace all others. Without an agent, ssh adds the key that it
-//! first sees. That counts until cloud-init has had cause to make a new one.
+//! The host keys that the agent reports replace all others. Without an agent, ssh adds the key that
+//! it sees first. That key is kept until the instance-id changes, which makes cloud-init generate
+//! new keys.
 
 use std::fs;
 use std::io::Write;
@@ -18,7 +19,8 @@ use crate::machine::{Machine, Progress};
 
 const MAX_FILE: usize = 1 << 20;
 
-/// The file's first line has this, and the digest of the instance-id that its keys belong to.
+/// The file's first line is this text, followed by the digest of the instance-id that its keys
+/// belong to.
 const HEADING: &str = "# instance ";
 
 /// How long the agent may take to give the keys. If some are remembered, a stuck agent is not to
@@ -31,7 +33,7 @@ pub fn alias(id: VmId) -> String {
     id.to_string().to_lowercase()
 }
 
-/// Returns what the agent has said, if it has given any keys.
+/// Updates the file. Returns the agent's answer, if that has any keys.
 pub fn refresh(
     machine: &Machine,
     progress: Progress<'_>,
@@ -69,7 +71,7 @@ pub fn refresh(
     Ok(from_agent)
 }
 
-/// cloud-init makes new host keys for a new instance-id.
+/// The digest of the guest's instance-id. cloud-init makes new host keys whenever that id changes.
 fn instance_digest(machine: &Machine) -> Result<String> {
     let vmm = machine.vmm(Deadline::in_seconds(10))?;
     let seeds = machine.seeds(&vmm, Deadline::in_seconds(10))?;
@@ -81,8 +83,8 @@ fn instance_digest(machine: &Machine) -> Result<String> {
     Ok(Digest::of(instance_id.as_bytes()).short())
 }
 
-/// The responder is waited for if a first login depends on it, since it is about to start.
-/// qemu-guest-agent may not even be installed.
+/// Asks the agent for the host keys. A first login waits for the builtin agent, which is sure to
+/// start soon. It does not wait for qemu-guest-agent, which may not even be installed.
 fn ask_agent(machine: &Machine, is_first_login: bool, progress: Progress<'_>) -> Result<HostKeys> {
     let agent = machine.agent()?;
     if !is_first_login {

@@ -22,8 +22,8 @@ impl SshOption {
     }
 }
 
-/// `proxy_arguments` are those with which this program is ssh's proxy. With `is_verified`, ssh takes
-/// no key but those in the VM's `known_hosts`.
+/// The options that reach this VM. ssh runs this program with `proxy_arguments` as its proxy. With
+/// `is_verified`, ssh accepts only the keys in the VM's `known_hosts`.
 pub fn for_machine(
     machine: &Machine,
     proxy_arguments: &[&str],

@@ -1,5 +1,6 @@
-//! The proxy of the stanzas that `ssh-config` prints. Those stay the same for the life of a VM, so
-//! it does for each connection what our own `ssh` does before it starts.
+//! The `ProxyCommand` of the stanzas that `ssh-config` prints. A stanza stays the same for the life
+//! of a VM, so the waiting and the refresh of host keys that `ch-odorobo ssh` does beforehand are
+//! done here, for each connection.
 
 use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::{Diagnostic, Result};
@@ -10,10 +11,12 @@ use crate::guest::sshd::Greeted;
 use crate::machine::Machine;
 use crate::ops::wait;
 
-/// How long a login waits for the end of a boot, after sshd has come up. Root could log in before.
+/// How long a login waits for the boot to end, after sshd has come up. The wait is limited because
+/// root can log in before that.
 const BOOT_SECONDS: u64 = 60;
 
-/// Connects to the guest's sshd. ssh reads `known_hosts` only once it has been given the greeting.
+/// Connects to the guest's sshd. There is still time to update `known_hosts`, which ssh reads only
+/// once it has been passed sshd's greeting.
 pub fn connect(
     machine: &Machine,
     deadline: Deadline,

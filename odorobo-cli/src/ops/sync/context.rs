@@ -46,8 +46,8 @@ pub enum Run {
 }
 
 impl Context<'_> {
-    /// Only the files' first reading goes to the disk. A VM with a unit has that unit's credentials,
-    /// which are there only while it runs.
+    /// Loads the manifest. Its files are read from disk only the first time. A VM with a unit uses
+    /// that unit's credentials, which exist only while the unit runs, and so may be missing.
     pub fn load(&self, file: &ManifestFile) -> Result<Loaded> {
         let mut env = Cow::Borrowed(self.env);
         let mut checks = Checks::All;
@@ -61,7 +61,8 @@ impl Context<'_> {
 
     /// Does what `apply --live` does, or for a VM that is to be stopped, what `apply` does.
     ///
-    /// A seed that lacks a credential must be neither staged nor recorded, so that makes a dry run.
+    /// A seed that lacks a credential must be neither staged nor recorded, so in that case this is
+    /// always a dry run.
     pub fn apply(
         &self,
         loaded: Loaded,

@@ -38,7 +38,8 @@ impl Need {
     }
 }
 
-/// A VM that cannot be looked at, or whose step would be refused, gets a job that has failed already.
+/// Plans the work for one VM. If the VM cannot be observed, or its step would be refused, the job
+/// is marked as failed.
 pub fn decide(
     file: ManifestFile,
     loaded: Loaded,
@@ -104,7 +105,8 @@ fn fill_in(
         job.step = Step::Start;
         job.report.action = Action::Start;
         if let Some(record) = record.filter(|_| !outcome.running) {
-            // A start makes every edit, so `apply` lists none but those that it records. A plan must.
+            // `apply` lists only the live edits of a stopped VM, since a start makes all others.
+            // The plan of a `sync` shows those others too.
             let mut edits = edits_of_fields(
                 &record.launched.manifest.desired,
                 &desired,
@@ -134,7 +136,8 @@ fn fill_in(
     Ok(())
 }
 
-/// A VM that has left this host, or is on its way to or from it, is left alone.
+/// Whether the VM has left this host, or is migrating to or from it. Such a VM is left alone, and
+/// its report says why.
 fn is_elsewhere(job: &mut Job, context: &Context<'_>) -> Result<bool> {
     let id = job.report.id;
     let fence = match context.registry.fence(id)? {
@@ -160,7 +163,7 @@ fn reboots_by_itself(spec: &Spec) -> bool {
     cloud_init.is_some_and(|cloud_init| cloud_init.apply_mode == ApplyMode::Reboot)
 }
 
-/// Whether the VM could start again does not matter here, so nothing is said of that.
+/// Plans for a VM with `state: stopped`. Obstacles to its next start are not reported.
 fn decide_for_stopped(job: &mut Job, outcome: &Outcome) {
     if outcome.running {
         job.step = Step::Stop;
@@ -205,12 +208,14 @@ fn decide_for_running(
     job.roll.get_or_insert(RollTurn::Due);
 }
 
-/// A restart would remove the devices that `--unplug` is there to protect.
+/// Whether this `sync` may restart the VM. Without `--unplug` it may not if the restart would
+/// remove a device.
 pub fn may_restart(outcome: &Outcome, context: &Context<'_>) -> bool {
     context.options.restart && !outcome.awaits_unplug
 }
 
-/// Nobody watches a `sync`, so it refuses what a start by hand only warns of.
+/// Moves the outcome's risks into an error, and with `is_to_start` also its obstacles to a start. A
+/// `sync` runs unattended, so it refuses what a start by hand only warns of.
 pub fn check_refusals(outcome: &mut Outcome, is_to_start: bool) -> Result<()> {
     let mut errors = Vec::new();
     if is_to_start {
@@ -232,8 +237,8 @@ fn refusal_of(risk: Diagnostic) -> Diagnostic {
     risk.into_error().fix(fix)
 }
 
-/// The edits that a start makes, as far as the two manifests tell. Without a credential, the seed is
-/// not known.
+/// The edits that a start makes, as far as the two manifests tell. If a credential is missing,
+/// edits of payloads are left out, because the seed is not known.
 fn edits_of_fields(
     before: &EffectiveDesired,
     after: &EffectiveDesired,

@@ -16,7 +16,7 @@ use super::undescribed::Orphan;
 use crate::machine::Machine;
 use crate::ops::parallel;
 
-/// Is told at once what has happened, so that it is not lost if the `sync` is killed.
+/// Receives each result at once, so that none is lost if the `sync` is killed.
 #[derive(Clone, Copy)]
 pub struct Listener<'a> {
     /// Gets the report of each VM that is not in the roll, when its work has ended.
@@ -123,7 +123,7 @@ fn take_step(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic
 fn apply(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
     let loaded = context.load(&job.file)?;
     let is_wanted = loaded.spec.desired.state.is_running();
-    // This one finds all that the plan's did, and says what has come of it.
+    // The real `apply` finds all that the plan's dry run did, so its outcome replaces that one.
     job.report.outcome = None;
     let (outcome, _) = context.apply(loaded, Run::Real, warnings)?;
     if is_wanted {

@@ -33,15 +33,15 @@ pub struct Job {
 /// Why a VM is in the roll. The roll takes them in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RollTurn {
-    /// An earlier roll got as far as this VM, and did not see its guest well.
+    /// An earlier roll got as far as this VM, and did not see its guest become well.
     Unfinished,
     /// It needs a reboot or a restart.
     Due,
 }
 
 impl Job {
-    /// A unit reads the files anew. If they have changed, it would start one VM and we would then
-    /// apply another.
+    /// Fails if the manifest's files have changed since the plan. A unit reads them anew, so it
+    /// would start the VM from other contents than this `sync` then applies.
     pub fn check_files_unchanged(&self) -> Result<()> {
         if self.sources.as_ref().is_none_or(Sources::are_unchanged) {
             return Ok(());

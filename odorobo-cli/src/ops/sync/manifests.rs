@@ -18,7 +18,7 @@ use super::context::{Context, Loaded, ManifestFile};
 pub struct Found {
     /// Each manifest, once.
     pub manifests: Vec<PathBuf>,
-    /// What the folders hold beside those.
+    /// The other files of each folder.
     pub folders: Vec<FolderFiles>,
     /// The folders' paths, without links.
     pub roots: Vec<PathBuf>,
@@ -55,7 +55,8 @@ pub fn find(
     Ok(found)
 }
 
-/// Such a folder is more likely unmounted, or a failed checkout, than meant to remove every VM.
+/// A warning for a folder without manifests, or an error under `--prune`. Such a folder is more
+/// likely unmounted, or a failed checkout, than meant to remove every VM.
 fn describe_empty(folder: &Path, is_pruning: bool) -> Result<Diagnostic> {
     let message = format!("{} has no manifests", folder.display());
     if is_pruning {
@@ -74,7 +75,7 @@ pub struct Valid {
     pub record: Option<Record>,
 }
 
-/// An error here is one in a file.
+/// Reads and validates one manifest. An error is a fault in a file, and stops the whole `sync`.
 pub fn read(path: PathBuf, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Valid> {
     let mut unit = None;
     if let Some(folder) = &context.unit_folder {
@@ -97,7 +98,8 @@ pub fn read(path: PathBuf, context: &Context<'_>, warnings: &mut Vec<Diagnostic>
     if let Some(record) = &record {
         let mut of_a_second_file = Vec::new();
         identity::check_same_vm(spec, record, &mut of_a_second_file)?;
-        // A dry run is often made on a checkout that is under review, beside the real one.
+        // These warn that the VM has another file too. A dry run drops them, since it is often made
+        // on a second checkout that is under review.
         if !context.options.dry_run {
             warnings.extend(of_a_second_file);
         }

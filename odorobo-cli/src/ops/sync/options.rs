@@ -1,4 +1,4 @@
-//! What the user has said to `sync`, beside naming the manifests.
+//! The options of `sync`.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub struct Options {
     pub labels: Vec<Label>,
     /// How many VMs are worked on at once.
     pub jobs: usize,
-    /// Takes the place of each of the times that a guest has.
+    /// If set, this replaces the default timeouts of live changes, shutdowns and boots.
     pub timeout: Option<Duration>,
 }
 

@@ -34,13 +34,14 @@ pub struct Plan<'a> {
     pub(super) _lock: Option<SyncLock>,
 }
 
-/// What is kept of one manifest. Its seed is not, so memory does not grow with shared payloads.
+/// What is kept of one manifest once it has been read. The seed is dropped, so that memory does not
+/// grow with shared payloads.
 struct Entry {
     id: VmId,
     real_path: PathBuf,
     claims: ManifestClaims,
     earlier_vms: Vec<VmId>,
-    /// A VM that is not selected has none.
+    /// This is `None` if the VM lacks the selected labels.
     job: Option<Job>,
     address_holders: Vec<Holder>,
 }
@@ -176,7 +177,8 @@ fn read_one(path: PathBuf, context: &Context<'_>, warnings: &mut Vec<Diagnostic>
     Ok(entry)
 }
 
-/// The earlier VMs of this VM's file that the user has chosen to keep beside it.
+/// The VMs that this VM's file described earlier, and that the user has chosen to keep with
+/// `--adopt`.
 fn adopted_beside(record: &Record) -> Vec<VmId> {
     let mut ids = Vec::new();
     for hazard in &record.findings.accepted {
@@ -195,7 +197,8 @@ fn stop_at(mut errors: Vec<Diagnostic>) -> Result<()> {
     Err(Error::from_all(ErrorKind::Invalid, errors))
 }
 
-/// Refuses an address that a VM outside this `sync` has. Among those within it, the manifests decide.
+/// Fails each job whose address a VM outside this `sync` has, and sorts the jobs by name. Clashes
+/// within the `sync` have been found from the manifests.
 fn finish_jobs(jobs: Vec<(Job, Vec<Holder>)>, orphans: &[Orphan]) -> Vec<Job> {
     let mut within: HashSet<VmId> = jobs.iter().map(|(job, _)| job.report.id).collect();
     let pruned = orphans

@@ -13,7 +13,7 @@ use crate::ops::start;
 use crate::ops::stop::{self, How};
 use crate::vmm_program::VmmProgram;
 
-/// A unit has no way to take `options`.
+/// Starts the VM. `options` are ignored if it has a unit, which cannot take them.
 pub fn start(
     file: &ManifestFile,
     options: StartOptions,

@@ -43,11 +43,11 @@ pub enum Verdict {
 pub enum Awaited {
     /// A roll, which this `sync` may not make.
     Roll { with_unplug: bool },
-    /// A roll that sees its guest well.
+    /// A roll that confirms that its guest is well.
     Wellness,
     /// A restart, at which its unit loads a further credential.
     Credential,
-    /// The guest of the VM with this name, at which the roll has stopped.
+    /// The recovery of the VM with this name, at which the roll has stopped.
     EarlierGuest(String),
     /// The end of a migration, which these words describe.
     Migration(String),
@@ -135,7 +135,7 @@ impl VmReport {
         }
     }
 
-    /// Takes in what a further `apply` has done and found.
+    /// Merges in what a further `apply` has done and found.
     pub(super) fn add_outcome(&mut self, mut outcome: Outcome) {
         self.changed |= !outcome.dry_run && outcome.has_work();
         if let Some(earlier) = self.outcome.take() {

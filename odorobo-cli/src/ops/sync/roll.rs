@@ -53,7 +53,7 @@ impl<'a> Roll<'a> {
     ) -> Option<VmReport> {
         let mut job = self.jobs.pop_front()?;
         if job.report.action != Action::Start {
-            // The turn sets a further action once it has come to that.
+            // The planned reboot or restart is reported only once it has been made.
             job.report.action = if job.report.changed {
                 Action::Apply
             } else {

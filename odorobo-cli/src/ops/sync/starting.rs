@@ -32,7 +32,7 @@ pub fn start(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic
     finish_started(job, context, warnings)
 }
 
-/// Makes what a boot leaves undone, such as a change of keys, and finds what is still pending.
+/// Applies what a boot leaves undone, such as a change of keys, and finds what is still pending.
 pub fn finish_started(
     job: &mut Job,
     context: &Context<'_>,

@@ -21,7 +21,8 @@ use crate::ops::remove::{self, Disks};
 #[derive(Default)]
 pub struct Described {
     pub ids: HashSet<VmId>,
-    /// By a manifest's real path, the earlier VMs of that file which `--adopt` has let stay.
+    /// For each manifest's real path, the VMs that it described earlier and that the user has kept
+    /// with `--adopt`.
     pub earlier_vms: HashMap<PathBuf, Vec<VmId>>,
 }
 
@@ -34,7 +35,8 @@ pub struct Orphan {
 #[derive(Default)]
 pub struct Undescribed {
     pub orphans: Vec<Orphan>,
-    /// Under `--prune`, the VMs of which it cannot be told whether they are orphans.
+    /// Under `--prune`, the VMs whose record cannot be read, so that it is not known whether they
+    /// are orphans.
     pub unreadable: Vec<VmReport>,
     /// The files that no longer describe their VM.
     pub errors: Vec<Diagnostic>,
@@ -83,7 +85,8 @@ pub fn find(found: &Found, described: &Described, context: &Context<'_>) -> Resu
     Ok(undescribed)
 }
 
-/// Finds a reason to think that a manifest which is not at its path has not been deleted either.
+/// Looks for a sign that a missing manifest was not deleted on purpose: a broken link on its path,
+/// or an unused file with its name or its VM's id.
 fn sign_of_a_slip(
     path: &Path,
     record: &Record,

@@ -7,7 +7,8 @@ use odorobo_model::diff::OfflineVcpus;
 use super::vm::{LiveVm, Status};
 use crate::guest::hotplug;
 
-/// How long an agent that the image starts by itself has, to prepare the guest for more memory.
+/// How long an agent that is part of the guest's image may take to prepare the guest for more
+/// memory.
 const PREPARE_SECONDS: u64 = 10;
 
 fn wanted_vcpus(vm: &LiveVm<'_, '_>) -> u32 {
@@ -112,7 +113,7 @@ pub fn confirm_vcpus(vm: &mut LiveVm<'_, '_>, deadline: Deadline) -> Result<Stat
 }
 
 pub fn request_memory(vm: &mut LiveVm<'_, '_>) -> Result<()> {
-    // Where the seed starts the agent, it has done this at the guest's boot.
+    // If the seed starts the agent, the guest has been prepared for more memory at its boot.
     if vm
         .planned
         .spec

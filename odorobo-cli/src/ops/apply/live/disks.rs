@@ -68,7 +68,8 @@ pub fn check_growth(vm: &LiveVm<'_, '_>, growth: &Growth) -> Result<()> {
     disk_growth::check_live(image_of(vm, &growth.id)?, growth.to, vm.record())
 }
 
-/// The edit is settled only afterwards, so that a kill cannot lose it.
+/// The new size is recorded only after the disk has grown, so the next `apply` finishes the edit if
+/// this command is killed.
 pub fn grow(vm: &mut LiveVm<'_, '_>, growth: &Growth) -> Result<()> {
     let image = image_of(vm, &growth.id)?;
     disk_growth::grow_live(image, growth.to, vm.record(), vm.api()?)?;

@@ -64,7 +64,8 @@ pub fn make(
                 }
                 Ok(Status::Waiting(detail)) => {
                     progress(&detail);
-                    // A try that the deadline has cut short says less than the one before it.
+                    // If the deadline has cut this attempt short, the previous one's detail says
+                    // more.
                     if edit.detail.is_none() || !deadline.has_passed() {
                         edit.detail = Some(detail);
                     }

@@ -6,7 +6,7 @@ use odorobo_model::diff::DeviceKind;
 use super::vm::{LiveVm, Status};
 use crate::ops::apply::settle::settle;
 
-/// A device that the guest has been asked for already needs no second `--unplug`.
+/// Fails without `--unplug`, unless the guest has already been asked to eject the device.
 pub fn check(vm: &LiveVm<'_, '_>, id: &str) -> Result<()> {
     if vm.may_unplug || !vm.info()?.config.has_device(id) {
         return Ok(());

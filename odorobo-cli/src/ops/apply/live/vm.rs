@@ -20,7 +20,7 @@ pub struct LiveVm<'a, 'registry> {
     pub warnings: &'a mut Vec<Diagnostic>,
 }
 
-/// How a change stands that has been begun. Each variant says so in words.
+/// The state of a change that has been begun, with a description for the user.
 pub enum Status {
     Done(String),
     /// The guest may yet do its part.

@@ -49,7 +49,8 @@ fn send_file(file: &OfferedFile, target: &mut Target, tally: &mut Tally<'_>) -> 
     image.for_each_block(&mut |bytes| tally.advance(bytes), |offset, block| {
         hash.add(offset, block);
         sent += block.len() as u64;
-        // The target speaks now only if it has failed, and the rest need then not be sent.
+        // The target sends a message during a file only if it has failed, and then there is no
+        // point in sending the rest.
         if let Some(Frame::Message(reply)) = target.link.receive_within(0)? {
             target.unless_refused(reply)?;
         }

@@ -1,4 +1,4 @@
-//! The decision of a migration: the source gives the VM up or keeps it, and tells the target which.
+//! Decides a migration: the source gives the VM up or keeps it, and tells the target which.
 
 use std::time::Instant;
 
@@ -23,16 +23,17 @@ pub struct Handover<'a> {
     pub env: &'a Environment,
 }
 
+/// The target's answer to the order to run the VM.
 pub enum Verdict {
-    /// The VM is the target's, since this time.
+    /// The target has taken the VM. `at` is when its answer arrived.
     Accepted { is_running: bool, at: Instant },
-    /// The VM is this host's again, and is stopped.
+    /// The target could not run the VM, which is stopped and belongs to this host again.
     HandedBack(Error),
 }
 
 impl Handover<'_> {
-    /// Gives the VM up, which no longer runs here, and has the target take it. An error leaves the outcome
-    /// unknown.
+    /// Gives up the VM, which no longer runs here, and tells the target to take it. After an error
+    /// it is not known which host has the VM. Without `target`, a new connection is made.
     pub fn commit(
         &self,
         target: Option<&mut Target>,
@@ -76,8 +77,9 @@ impl Handover<'_> {
         }
     }
 
-    /// Keeps the VM, and has the target discard what it has. The target was never told to run the VM, so
-    /// it does no harm if this does not reach it. Returns a warning in that case.
+    /// Keeps the VM, and tells the target to discard what it has received. Returns a warning if the
+    /// target does not confirm that. This is no error, because the target was never told to run the
+    /// VM.
     pub fn abort(&self, target: Option<&mut Target>) -> Result<Option<Diagnostic>> {
         self.registry.set_fence(self.id, None)?;
         let order = Order::Abort {
@@ -99,8 +101,8 @@ impl Handover<'_> {
         Ok(Some(Diagnostic::warning(message).fix(fix)))
     }
 
-    /// Releases all that the VM has on this host, but for its disks and snapshots. The migration has
-    /// succeeded, so a failure here is only a warning.
+    /// Releases everything that the VM has on this host, except its disks and snapshots. The
+    /// migration has succeeded, so a failure here is only a warning.
     pub fn release(&self, migrated: &mut Migrated, warnings: &mut Vec<Diagnostic>) {
         let mut release = || {
             self.set_fence(Fence::Left)?;
@@ -110,7 +112,7 @@ impl Handover<'_> {
                 .and_then(|record| record.applied.manifest_path.clone());
             let unit = manifest.as_deref().and_then(Unit::for_manifest);
             if let Some(unit) = &unit {
-                // It would try to restart a VMM that has ended with an error.
+                // Otherwise systemd would restart a VMM that has ended with an error.
                 unit.stop()?;
                 unit.set_enabled(false)?;
             }
@@ -132,7 +134,8 @@ impl Handover<'_> {
             .set_fence(self.id, Some(&fence(self.departure.clone())))
     }
 
-    /// The error that leaves both hosts as they are.
+    /// The error for a migration whose outcome is not known. Both hosts keep their fences until
+    /// `migrate` is run again.
     pub fn unknown(&self, cause: &Error) -> Error {
         let Departure { name, host, .. } = &self.departure;
         let message = format!(
@@ -150,7 +153,8 @@ impl Handover<'_> {
         )
     }
 
-    /// Sends an order that may be repeated, over a new connection if the one that we have is lost.
+    /// Sends `Commit` or `Abort`, and returns the answer. If the connection is lost, the order is
+    /// sent once more over a new one.
     fn insist(&self, order: &Order, target: Option<&mut Target>) -> Result<Decision> {
         if let Some(target) = target {
             match final_reply(order, target) {
@@ -162,7 +166,7 @@ impl Handover<'_> {
     }
 }
 
-/// Passes over what the target still had to say of the steps before.
+/// Sends the order, and skips any replies to earlier steps that come before its answer.
 fn final_reply(order: &Order, target: &mut Target) -> Result<Decision> {
     target.link.sender.message(order)?;
     loop {

@@ -1,4 +1,5 @@
-//! Passes a running guest from its VMM to the target, and finds out whether that VMM has let go of it.
+//! Relays the migration stream between the source's VMM and the target, and finds out afterwards
+//! whether that VMM still has the guest.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -20,7 +21,8 @@ use crate::ops::migrate::link::{Frame, Sender};
 use crate::ops::migrate::messages::{Order, Reply};
 use crate::ops::tally::Tally;
 
-/// A multiple of the size of a range, so that no part of a table ends within one.
+/// The stream is relayed in pieces of this size. It is a multiple of the size of an entry in the
+/// VMM's tables of memory ranges, so no entry is split between two pieces.
 const PIECE_BYTES: usize = 256 << 10;
 const API_SECONDS: u64 = 30;
 /// A migration that has not moved for this long is given up, since the guest may be paused.
@@ -36,18 +38,21 @@ pub struct Stream {
     pub bytes_sent: AtomicU64,
     /// When the guest was first known to be paused.
     pub paused_by: OnceLock<Instant>,
-    /// It is set before the last request goes out, and says whether the guest was running.
+    /// This is set just before the VMM's last request is passed on. Its value says whether the
+    /// guest was running.
     pub completion: OnceLock<bool>,
-    /// When the VMM had the target's last reply.
+    /// When the target's last reply had been passed to the VMM.
     pub ended_at: OnceLock<Instant>,
 }
 
 /// What the source's VMM has done once the stream is over.
 #[derive(PartialEq, Eq)]
 pub enum Aftermath {
+    /// The VMM has ended.
     Ended,
+    /// The VMM has taken its guest back.
     HasGuest,
-    /// It has done neither in time.
+    /// The VMM has neither ended nor taken its guest back in time.
     Unknown,
 }
 
@@ -60,7 +65,8 @@ impl Stream {
         }
     }
 
-    /// Returns once the VMM has closed the stream, or once that has failed and we have closed it.
+    /// Relays the stream in both directions. Returns once the VMM has closed it, or once the relay
+    /// has failed and closed it.
     pub fn relay(
         &self,
         machine: &Machine,
@@ -84,7 +90,7 @@ impl Stream {
                 .cannot("start a thread")?;
             let replied = self.forward_replies(&socket, target, || forwarding.is_finished(), tally);
             self.ended_at.get_or_init(Instant::now);
-            // A VMM whose migration is not complete resumes its guest at this.
+            // If the migration is not complete, this makes the VMM resume its guest.
             let _ = socket.shutdown(Shutdown::Both);
             let patience = Deadline::in_seconds(2);
             while !forwarding.is_finished() {
@@ -100,6 +106,8 @@ impl Stream {
         })
     }
 
+    /// Passes the VMM's requests to the target. `before_completion` is called before the last one
+    /// goes out, and is told whether the guest was running.
     fn forward_requests(
         &self,
         mut socket: &UnixStream,
@@ -161,6 +169,8 @@ impl Stream {
         Ok(())
     }
 
+    /// Passes the target's replies to the VMM until `is_over`. Fails if the migration stalls or
+    /// cannot catch up with the guest.
     fn forward_replies(
         &self,
         mut socket: &UnixStream,
@@ -231,8 +241,8 @@ fn connect_vmm(machine: &Machine, downtime: Duration) -> Result<UnixStream> {
     socket
 }
 
-/// A VMM that has sent its guest ends, and one that has failed to takes it back. It reports no counters
-/// in between.
+/// Waits to see what the VMM does after the stream. It ends if it has sent its guest, and otherwise
+/// takes the guest back. It reports counters only once it has taken the guest back.
 pub fn aftermath(machine: &Machine) -> Result<Aftermath> {
     let deadline = Deadline::in_seconds(STALL_SECONDS);
     while deadline.pause_ms(1) {

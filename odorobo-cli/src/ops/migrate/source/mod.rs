@@ -1,4 +1,4 @@
-//! The end of a migration that the user runs.
+//! The source's side of a migration, which is the command that the user runs.
 
 mod disks;
 mod handover;

@@ -26,14 +26,14 @@ use crate::ops::tally::Tally;
 
 const API_SECONDS: u64 = 15;
 
-/// A migration that the source has no objection to.
+/// A migration that has passed the source's checks, and is yet to be offered to the target.
 pub struct Proposal {
     offer: Offer,
-    /// The target recognises the disks by these, for as long as they live.
+    /// The target recognises a shared disk by its mark, which lasts until this is dropped.
     marks: Vec<MarkedDisk>,
 }
 
-/// A migration that has passed all checks.
+/// A migration that has passed the checks of both hosts.
 pub struct Agreed {
     /// The files to send, in order.
     pub to_copy: Vec<OfferedFile>,
@@ -231,7 +231,8 @@ fn running_guest<'a>(machine: &Machine, vmm: &'a Vmm) -> Result<&'a VmInfo> {
     Err(Error::conflict(cause).fix("use --offline"))
 }
 
-/// The target would take its manifest for applied, and so an edit would be lost.
+/// Fails if the VM has an edit pending. The target would record its manifest as applied, so the
+/// edit would be lost.
 fn check_nothing_pending(machine: &Machine, env: &Environment) -> Result<()> {
     let Some(report) = VmReport::of(&machine.registry, machine.record.id, Detail::Brief, env)
     else {
@@ -298,7 +299,8 @@ fn warning_of_dropped_flags(flags: &VmConfig) -> Option<Diagnostic> {
     Some(Diagnostic::warning(message).fix("move it to `vmm_args`"))
 }
 
-/// The disks of the manifest that exist, and those of the last start's stock flags.
+/// The disks that the VM's next start would use: those of the manifest that exist, and those that
+/// the stock flags of the last start named.
 fn disks_of_next_start(machine: &Machine, spec: &Spec, env: &Environment) -> Result<Vec<VmDisk>> {
     let recorded = machine.record.disks();
     let paths = gather_facts(spec, &env.dirs()?, false).disks;
@@ -313,7 +315,8 @@ fn disks_of_next_start(machine: &Machine, spec: &Spec, env: &Environment) -> Res
     let flags = machine.record.stock_flags().unwrap_or_default();
     let mut disks = Vec::new();
     for disk in &known {
-        // A file that has been deleted or replaced would be lost when the VM stops.
+        // If the VMM has a file open that has since been deleted or replaced, its data would be
+        // lost when the VM stops.
         if machine.is_running()?
             && let Some(open) = machine
                 .record

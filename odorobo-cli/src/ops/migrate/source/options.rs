@@ -6,7 +6,7 @@ use std::time::Duration;
 use odorobo_model::values::VmId;
 
 pub struct Options {
-    /// As `ssh` takes it.
+    /// The target, as `ssh` takes it.
     pub host: String,
     pub offline: bool,
     pub dry_run: bool,
@@ -14,22 +14,22 @@ pub struct Options {
     pub target_manifest: Option<PathBuf>,
     /// How long the guest may take to shut down, for an offline migration.
     pub timeout: Duration,
-    /// How long the last of a running guest's memory may take.
+    /// How long the guest may be paused while the last of its memory is sent.
     pub downtime: Duration,
 }
 
 pub struct Migrated {
     pub id: VmId,
     pub name: String,
-    /// Whether all that was done was to learn the outcome of an earlier migration.
+    /// Whether this command only settled the outcome of an earlier migration.
     pub was_settled: bool,
-    /// Whether it runs on the target, or would.
+    /// Whether the VM runs on the target, or in a dry run would.
     pub is_running: bool,
     pub downtime: Option<Downtime>,
     pub bytes_sent: u64,
     /// The files that were copied, or would be. They stay on this host too.
     pub copied: Vec<PathBuf>,
-    /// The folder of its snapshots, which stay on this host.
+    /// The folder of the VM's snapshots, which stay on this host.
     pub snapshots: Option<PathBuf>,
 }
 
@@ -37,7 +37,8 @@ pub struct Migrated {
 #[derive(Clone, Copy)]
 pub enum Downtime {
     About(Duration),
-    /// The VMM has not said when it paused the guest, which was somewhat earlier than we saw.
+    /// The VMM has not logged when it paused the guest. This counts from when the relay noticed the
+    /// pause, which is somewhat later.
     AtLeast(Duration),
 }
 

@@ -18,6 +18,7 @@ use crate::ops::tally::Tally;
 
 const WAIT_SECONDS: u64 = 60;
 
+/// Moves the VM to another host, or settles an earlier migration that has no outcome yet.
 /// `announce` is given the warnings of the checks, before anything is moved.
 pub fn migrate(
     vm: Named<'_>,

@@ -11,7 +11,7 @@ use super::live::{Aftermath, aftermath};
 use super::options::{Migrated, Options};
 use crate::machine::Machine;
 
-/// Finishes a migration that was cut short. Returns `None` if there was none, or if the VM has stayed.
+/// Returns `None` if there is nothing to settle, or if the VM has stayed on this host.
 pub fn settle_earlier(
     registry: &Registry,
     id: VmId,
@@ -22,7 +22,7 @@ pub fn settle_earlier(
     let (departure, has_left) = match registry.stored_fence(id)? {
         Some(Fence::HandedOver(departure)) => (departure, true),
         Some(Fence::HandingOver(departure)) => (departure, has_sent_its_guest(registry, id)?),
-        // The target discards what that has left there, when the next migration begins.
+        // Whatever that attempt has left on the target is discarded when the next migration begins.
         Some(Fence::Leaving(_)) => {
             registry.set_fence(id, None)?;
             return Ok(None);
@@ -41,7 +41,8 @@ pub fn settle_earlier(
         warnings.extend(handover.abort(None)?);
         return Ok(None);
     }
-    // Any host but the true target says that it does not know this migration.
+    // The order goes to the host that the user names now. That is safe, because any host but the
+    // true target answers that it does not know the ticket.
     handover.set_fence(Fence::HandedOver)?;
     let earlier_host = std::mem::replace(&mut handover.departure.host, options.host.clone());
     let verdict = handover.commit(None, warnings);

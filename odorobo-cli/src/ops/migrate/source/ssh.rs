@@ -17,7 +17,8 @@ use crate::ops::migrate::link::{Frame, GREETING, Link};
 use crate::ops::migrate::messages::{Order, Reply};
 use crate::ops::tally::Tally;
 
-/// A user's `~/.ssh/config` may ask for a terminal, a command or forwarded ports for this host.
+/// The user's `~/.ssh/config` may ask for a terminal, a command or forwarded ports for this host.
+/// These options turn all that off, and limit the wait for a dead host.
 const SSH_OPTIONS: [&str; 7] = [
     "-T",
     "-enone",
@@ -32,15 +33,16 @@ const SSH_OPTIONS: [&str; 7] = [
 const MAX_BYTES_BEFORE_GREETING: u64 = 64 << 10;
 const MAX_COMPLAINT_BYTES: usize = 2048;
 
-/// `ssh`, which is ended when this is dropped.
+/// The `ssh` process, which is ended when this is dropped.
 struct SshProcess {
     child: Arc<Mutex<Child>>,
-    /// What it has written to standard error.
+    /// What `ssh` has written to standard error.
     complaints: File,
 }
 
+/// The connection to the target.
 pub struct Target {
-    /// It is dropped first, which ends the program on the target.
+    /// This field must come before `ssh`: dropping it first ends the program on the target.
     pub link: Link<Order, Reply>,
     pub host: String,
     ssh: SshProcess,
@@ -112,12 +114,13 @@ impl Target {
     }
 }
 
-/// There is no time limit, since `ssh` may be asking the user for a password.
+/// Reads up to the target's greeting. There is no time limit, since `ssh` may be asking the user
+/// for a password.
 fn await_greeting(input: &File, host: &str, ssh: &SshProcess) -> Result<()> {
     let (program, _) = GREETING.split_once(' ').unwrap_or_default();
     let mut line = Vec::new();
     let mut input = input.take(MAX_BYTES_BEFORE_GREETING);
-    // The frames follow at once, so nothing is read ahead.
+    // Frames follow right after the greeting, so this reads one byte at a time.
     let mut byte = [0];
     while input.read_exact(&mut byte).is_ok() {
         if byte != *b"\n" {
@@ -141,6 +144,7 @@ fn await_greeting(input: &File, host: &str, ssh: &SshProcess) -> Result<()> {
 }
 
 impl SshProcess {
+    /// Ends `ssh`, and returns its standard error as one line.
     fn last_words(&self) -> String {
         end(&self.child, 2);
         let mut bytes = vec![0; MAX_COMPLAINT_BYTES];

@@ -45,7 +45,7 @@ impl Migration<'_, '_> {
         }
     }
 
-    /// Keeps the VM after this error.
+    /// Aborts the migration because of `error`, and adds to it any trouble with the abort.
     fn abort(&mut self, error: Error) -> Error {
         match self.handover.abort(Some(&mut self.target)) {
             Ok(warning) => error.followed_by(warning),
@@ -53,7 +53,7 @@ impl Migration<'_, '_> {
         }
     }
 
-    /// Adds to the error how the VM stands on this host.
+    /// Adds a note to the error that says whether the VM still runs on this host.
     fn with_state(&self, error: Error) -> Error {
         let name = self.machine.name();
         if self.machine.is_running().unwrap_or(false) {
@@ -117,7 +117,8 @@ impl Migration<'_, '_> {
         }
     }
 
-    /// The VMM has closed the stream by itself. The target may be about to say why.
+    /// Finds the error to report when the VMM has closed the stream by itself. The target may be
+    /// about to send the reason, so this waits a moment for it.
     fn why_vmm_gave_up(&mut self) -> Error {
         let patience = Deadline::in_seconds(2);
         while !patience.has_passed() {
@@ -222,7 +223,8 @@ fn notes_after_failure(
     Some(Diagnostic::warning(message).fix("migrate again, or reboot the guest when it suits"))
 }
 
-/// The VMM knows when it paused the guest, and we know when the target resumed it.
+/// How long the guest was paused: the time that the VMM has logged, plus the time from the end of
+/// the stream until the target had resumed the guest.
 fn downtime(machine: &Machine, stream: &Stream, resumed_at: Instant) -> Option<Downtime> {
     machine.monitor().wait_until_free();
     let log = machine
@@ -237,7 +239,8 @@ fn downtime(machine: &Machine, stream: &Stream, resumed_at: Instant) -> Option<D
     })
 }
 
-/// The warnings are those of the VM's last start, and would only bury the migration's error.
+/// Starts the VM here again after a failed migration. The start's warnings are dropped: the user
+/// has seen them at its last start, and they would bury the migration's error.
 fn start_again(starter: Starter, env: &Environment) -> Result<()> {
     match starter {
         Starter::Unit(unit) => unit.restart(),

@@ -32,7 +32,7 @@ pub struct Checked {
     pub files: Vec<Placed>,
 }
 
-/// Reports in one error every fault that it can find.
+/// Checks the offer. The error has as many faults as can be found at once.
 pub fn check(offer: Offer, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Checked> {
     let architecture = std::env::consts::ARCH;
     if offer.architecture != architecture {
@@ -96,8 +96,8 @@ pub fn check(offer: Offer, env: &Environment, warnings: &mut Vec<Diagnostic>) ->
     })
 }
 
-/// Fails if this host has a claim of its own to the VM. What is left of a try that the source has given
-/// up is no such claim.
+/// Fails if the VM runs here, or if this host may still own it. The remains of an earlier attempt
+/// that was never committed do not count.
 pub fn check_not_here(registry: &Registry, id: VmId, env: &Environment) -> Result<()> {
     let runs_here = registry.is_leased(id)? || presence::runs_in(&env.dirs()?.vm_folder(id))?;
     match registry.fence(id)? {
@@ -119,6 +119,8 @@ pub fn check_not_here(registry: &Registry, id: VmId, env: &Environment) -> Resul
     }
 }
 
+/// The start that the VM is to have here. Its manifest is the one that the user names, or else the
+/// one that this host last used, or else the one at the source's path.
 fn request_for(offer: &Offer, record: Option<&Record>) -> Result<Request> {
     let known = record.and_then(|record| record.applied.manifest_path.clone());
     let candidates = [
@@ -263,7 +265,7 @@ fn check_memory(offer: &Offer) -> Result<()> {
     }
 }
 
-/// A running VMM carries its paths with it.
+/// Checks the paths in the running VMM's configuration, which stay the same on this host.
 fn check_paths(live: &LiveOffer, runtime: &Path) -> Result<()> {
     if live.runtime_folder != runtime {
         let message = format!(

@@ -1,7 +1,8 @@
 //! Acts on the source's decision: runs a VM that has arrived, or discards it.
 //!
-//! Each order may come again, over another connection and at any later time, and then gives the same
-//! answer. So all that it needs is in the VM's fence and its ticket.
+//! An order may be repeated, over another connection and at any later time, and must then get the
+//! same answer. So the answer is worked out from the registry alone: from the VM's fence and the
+//! state of its ticket.
 
 use std::path::Path;
 
@@ -32,6 +33,7 @@ pub struct Newcomer<'a> {
 }
 
 impl Newcomer<'_> {
+    /// Runs the VM that has arrived with this ticket, or hands it back to the source.
     pub fn commit(&self, ticket: Ticket, resumes: bool) -> Result<Decision> {
         let Some(state) = self.registry.ticket_state(self.id, ticket)? else {
             return Err(Error::not_found(
@@ -64,6 +66,7 @@ impl Newcomer<'_> {
         Ok(Decision::Discarded)
     }
 
+    /// The VM's unfinished arrival, if it belongs to this ticket.
     fn arrival(&self, ticket: Ticket) -> Result<Option<Arrival>> {
         Ok(match self.registry.stored_fence(self.id)? {
             Some(Fence::Arriving(arrival)) if arrival.ticket == ticket => Some(arrival),
@@ -77,8 +80,8 @@ impl Newcomer<'_> {
         self.forget(arrival, arrival.earlier.clone())
     }
 
-    /// Makes the VM this host's without the source's word, and leaves it stopped. A source that asks
-    /// later is told so.
+    /// Takes the VM although the source has not committed, and leaves it stopped. A source that
+    /// commits later is told that the VM was accepted.
     pub fn take_over(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         self.registry
             .set_ticket_state(self.id, arrival.ticket, TicketState::Accepted)?;
@@ -111,7 +114,7 @@ impl Newcomer<'_> {
         if arrival.is_live
             && let Some(unit) = Unit::for_manifest(&arrival.manifest)
         {
-            // systemd would boot the VM in a few seconds, when the fence no longer keeps it from that.
+            // Otherwise systemd would boot the VM a few seconds later, when the fence is gone.
             unit.stop()?;
         }
         for replacement in &arrival.replacements {
@@ -120,7 +123,7 @@ impl Newcomer<'_> {
         Ok(())
     }
 
-    /// This also lifts the fence.
+    /// Gives the received files their final names, and removes the fence.
     fn put_files_in_place(&self, arrival: &Arrival, warnings: &mut Vec<Diagnostic>) -> Result<()> {
         let _entry = self.registry.lock(self.id)?;
         for replacement in &arrival.replacements {
@@ -137,7 +140,8 @@ impl Newcomer<'_> {
         self.registry.set_fence(self.id, None)
     }
 
-    /// Releases the VM, and leaves it with this fence.
+    /// Removes the VM from the registry, and marks the ticket as not accepted. With a `departure`,
+    /// the VM stays fenced as one that has left this host.
     fn forget(&self, arrival: &Arrival, departure: Option<Departure>) -> Result<()> {
         remove_from(&self.registry, self.id, Disks::Keep, &self.env.dirs()?)?;
         self.registry
@@ -204,7 +208,7 @@ impl Newcomer<'_> {
             return Ok(None);
         };
         if let Some(unit) = &unit {
-            // It would try again every few seconds.
+            // Otherwise systemd would try again every few seconds.
             unit.stop()?;
         }
         let departure = Departure {
@@ -221,7 +225,8 @@ impl Newcomer<'_> {
         self.registry
             .set_fence(self.id, Some(&Fence::Left(departure.clone())))?;
         if self.registry.is_leased(self.id)? {
-            // Something else has started it first, which is as good.
+            // Something else has started the VM before the fence was set, so it runs here after
+            // all.
             self.registry.set_fence(self.id, None)?;
             return Ok(None);
         }

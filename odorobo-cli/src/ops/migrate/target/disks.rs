@@ -1,4 +1,5 @@
-//! Receives the files of a stopped VM, each beside its path, and verifies them.
+//! Receives the files of a stopped VM, and verifies them. Each is written to a draft beside its
+//! final path.
 
 use std::os::unix::fs::FileExt;
 

@@ -19,12 +19,12 @@ use crate::ops::migrate::messages::{FileRole, Found, Offer, OfferedFile};
 pub struct Placed {
     pub path: PathBuf,
     pub found: Found,
-    /// It is set if the file is to be sent.
+    /// This is set if the source is to send the file.
     pub replacement: Option<Replacement>,
 }
 
-/// Returns a place for every file, and an error with all that is wrong with them. A file that is refused
-/// counts as not found.
+/// Returns a place for every file, and an error that lists all their faults if there are any. A
+/// file with a fault counts as [`Found::Nothing`].
 pub fn place_files(
     offer: &Offer,
     planned: &PlannedLaunch,
@@ -60,7 +60,7 @@ pub fn place_files(
             errors.extend(error.into_diagnostics());
         }
         if let Some(replacement) = &place.replacement {
-            // What an earlier try has left is removed first.
+            // A draft from an earlier attempt is removed first, which frees its space.
             let reused = Image::open(&replacement.draft).map_or(0, |draft| draft.data_bytes());
             needs.add(&replacement.draft, file.bytes.saturating_sub(reused))?;
         }
@@ -91,7 +91,8 @@ impl Placer<'_> {
         disks.find(|disk| file.disk_id.as_deref() == Some(&*disk.storage.id))
     }
 
-    /// This host's manifest decides. A stock flag's disk keeps its path.
+    /// Where this host's manifest puts the file. A disk from a stock flag keeps the path that it
+    /// has on the source.
     fn path_of(&self, file: &OfferedFile) -> PathBuf {
         let Some(disk) = self.disk_of(file) else {
             return file.path.clone();
@@ -107,6 +108,7 @@ impl Placer<'_> {
         }
     }
 
+    /// Looks at what is at the file's path on this host, and fills in the rest of `place`.
     fn look(&self, number: usize, file: &OfferedFile, place: &mut Placed) -> Result<()> {
         let path = &place.path;
         let is_live = self.offer.live.is_some();
@@ -142,6 +144,8 @@ impl Placer<'_> {
         Ok(())
     }
 
+    /// Plans the copy of a file. An existing file is set aside only if it is the VM's own disk from
+    /// before it left this host.
     fn replacement(
         &self,
         number: usize,

@@ -18,10 +18,12 @@ use crate::ops::migrate::link::{Frame, Link, Sender};
 use crate::ops::migrate::messages::{Order, Reply};
 use crate::ops::start_resumed::start_resumed;
 
-/// This only bounds the request. A migration that stalls is ended long before.
+/// The time limit of the API request that receives the guest. A migration that stalls is ended long
+/// before.
 const RECEIVE_SECONDS: u64 = 7 * 86_400;
 const LISTEN_SECONDS: u64 = 60;
-/// How long the VMM may take no more of the stream, or go on once that has ended.
+/// How long the VMM may refuse more of the stream, and how long it may take to answer after the
+/// stream has ended.
 const STALL_SECONDS: u64 = 120;
 const LOG_TAIL_BYTES: usize = 16 << 10;
 
@@ -30,7 +32,7 @@ pub fn receive_guest(
     link: &mut Link<Reply, Order>,
     env: &Environment,
 ) -> Result<()> {
-    // The checks have given the warnings.
+    // The source has shown these warnings already, after the checks.
     let repeated = &mut Vec::new();
     let machine = start_resumed(&checked.request, checked.offer.id, || {}, env, repeated)?;
 
@@ -65,8 +67,8 @@ pub fn receive_guest(
     })
 }
 
-/// Ends when the VMM has answered, the source has spoken, or the connection is lost. Only the VMM's
-/// failure to listen is an error.
+/// Relays the stream until the VMM closes it, the source sends an order, or the connection is lost.
+/// None of those is an error here; it is an error only if the relay cannot begin.
 fn relay(
     machine: &Machine,
     link: &mut Link<Reply, Order>,
@@ -116,9 +118,10 @@ fn forward_replies(mut socket: &UnixStream, sender: &Sender<Reply>) {
     }
 }
 
-/// The VMM's answer says only that it has given up. Its log says why, and is about to be removed.
+/// The warnings and errors in the VMM's log. Its answer does not say why it has given up, and the
+/// log is about to be removed.
 fn complaints_of(machine: &Machine) -> Vec<Diagnostic> {
-    // The monitor writes the log a moment after the VMM has spoken.
+    // The monitor writes to the log a moment after the VMM has printed.
     thread::sleep(Duration::from_millis(200));
     let log = machine
         .logs()

@@ -1,4 +1,4 @@
-//! The end of a migration that `ssh` runs on the other host.
+//! The target's side of a migration, which `ssh` runs on the other host.
 
 mod checks;
 mod decision;

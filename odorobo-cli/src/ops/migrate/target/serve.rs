@@ -17,7 +17,8 @@ use crate::ops::migrate::link::{Frame, GREETING, Link, SILENCE_SECONDS};
 use crate::ops::migrate::messages::{Decision, Offer, Order, Reply};
 use crate::ops::remove::{Disks, remove_from};
 
-/// The process of a connection that was cut holds the VM's lock until it has noticed the silence.
+/// How long to wait for the VM's lock. If an earlier connection was cut, its process holds that
+/// lock until it has noticed the silence.
 const LOCK_SECONDS: u64 = SILENCE_SECONDS + 15;
 
 pub fn serve(input: File, mut output: File, env: &Environment) -> Result<()> {
@@ -47,7 +48,8 @@ struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// What is left of a transfer that has failed gets no reply.
+    /// Carries out one order. Orders about files get here only after their transfer has failed, and
+    /// they get no reply.
     fn obey(&mut self, order: Order) -> Option<Reply> {
         let refused = |error: Error| Reply::Refused(error.into());
         let failed = |error: Error| Decision::Failed(error.into());
@@ -96,7 +98,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Takes in the whole VM, or leaves nothing of it.
+    /// Receives the whole VM. After a failure, all that has arrived is discarded.
     fn receive(&mut self) -> Result<Reply> {
         let Some(checked) = self.checked.take() else {
             return Err(Error::usage("no VM has been checked"));
@@ -125,7 +127,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Clears away any earlier try, and keeps the VM from starting here.
+    /// Discards any earlier attempt, and sets the fence that keeps the VM from starting here.
     fn fence_off(&self, vm: &Newcomer<'_>, checked: &Checked) -> Result<Arrival> {
         let Newcomer { registry, id, .. } = vm;
         check_not_here(registry, *id, self.env)?;
@@ -160,8 +162,8 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Whatever this host remembers of the VM is older than what the source knows. This also fails if the VM
-/// has been started here since the checks.
+/// Replaces this host's record of the VM, which is older than the source's. This also fails if the
+/// VM has been started here since the checks.
 fn register(
     vm: &Newcomer<'_>,
     checked: &Checked,
