@@ -44,7 +44,7 @@ pub enum Task {
 
 /// What the holder answers once it has done its task.
 #[derive(Serialize, Deserialize)]
-struct Report {
+struct TaskDone {
     why_not_frozen: Option<String>,
 }
 
@@ -90,7 +90,7 @@ impl<'a> Hold<'a> {
             answers: BufReader::new(answers),
             why_not_frozen: None,
         };
-        let Some(report) = hold.next_answer::<Report>() else {
+        let Some(report) = hold.next_answer::<TaskDone>() else {
             return Err(
                 Error::host("the helper that freezes the guest has been killed").fix("try again"),
             );
@@ -145,7 +145,7 @@ pub fn serve(
     let note = match machine.lock_hold_note(Deadline::in_seconds(WAIT_SECONDS), &mut |_| {}) {
         Ok(note) => note,
         Err(error) => {
-            answer::<Report>(&mut answers, Err(error));
+            answer::<TaskDone>(&mut answers, Err(error));
             return Ok(());
         }
     };
@@ -180,10 +180,10 @@ struct Holder<'a> {
 }
 
 impl Holder<'_> {
-    fn carry_out(&mut self, task: Task) -> Result<Report> {
+    fn carry_out(&mut self, task: Task) -> Result<TaskDone> {
         let mut why_not_frozen = None;
         match task {
-            Task::Release(undo) => self.owe(undo)?,
+            Task::Release(undo) => self.note_undo(undo)?,
             Task::Freeze => why_not_frozen = self.freeze()?,
             Task::FreezeAndPause { requires_freeze } => {
                 why_not_frozen = self.freeze()?;
@@ -192,7 +192,7 @@ impl Holder<'_> {
                 }
             }
         }
-        Ok(Report { why_not_frozen })
+        Ok(TaskDone { why_not_frozen })
     }
 
     /// Returns why the guest is not frozen, if it is not.
@@ -200,7 +200,7 @@ impl Holder<'_> {
         let Ok(agent) = self.machine.agent() else {
             return Ok(Some("it has no agent".to_owned()));
         };
-        self.owe(Undo {
+        self.note_undo(Undo {
             thaw: true,
             ..self.undo
         })?;
@@ -210,7 +210,7 @@ impl Holder<'_> {
                 Ok(None)
             }
             Err(failure) => {
-                self.owe(Undo {
+                self.note_undo(Undo {
                     thaw: failure.may_be_frozen,
                     ..self.undo
                 })?;
@@ -220,7 +220,7 @@ impl Holder<'_> {
     }
 
     fn pause(&mut self) -> Result<()> {
-        self.owe(Undo {
+        self.note_undo(Undo {
             resume: true,
             ..self.undo
         })?;
@@ -231,7 +231,7 @@ impl Holder<'_> {
 
     /// Records what it will take to release the guest. This comes before each step, so that another
     /// command can release the guest if the holder is killed.
-    fn owe(&mut self, undo: Undo) -> Result<()> {
+    fn note_undo(&mut self, undo: Undo) -> Result<()> {
         self.undo = undo;
         self.note.write(undo, self.machine)
     }

@@ -39,11 +39,9 @@ impl<'a> KeptRun<'a> {
         };
         let goes_on = run == Run::Current && is_running;
         if goes_on {
-            warnings.extend(
-                machine
-                    .monitor_trouble()
-                    .map(|trouble| trouble.warning(name)),
-            );
+            if let Some(trouble) = machine.monitor_trouble() {
+                warnings.push(trouble.warning(name));
+            }
         } else if logs.is_unfinished() {
             warnings.push(Diagnostic::warning(format!(
                 "the monitor of {name} ended before the VMM did, so this log stops early"
@@ -91,9 +89,9 @@ impl<'a> KeptRun<'a> {
         if self.logs.console.exists() {
             return Ok(self.follower(|run| &run.console));
         }
-        let vmms_own = self.machine.logs().current_console();
-        if self.run == Run::Current && vmms_own.exists() {
-            return Ok(Follower::new(vmms_own));
+        let written_by_vmm = self.machine.logs().current_console();
+        if self.run == Run::Current && written_by_vmm.exists() {
+            return Ok(Follower::new(written_by_vmm));
         }
         let name = self.machine.name();
         if let Some(flag) = self.machine.console_flag() {

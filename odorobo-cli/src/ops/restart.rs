@@ -7,6 +7,7 @@ use odorobo_host::identity::Adopt;
 use odorobo_host::launch::{PlannedLaunch, Request};
 use odorobo_host::manifest_file;
 use odorobo_host::resources::{addresses, fetched_base};
+use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::StartOptions;
 use odorobo_model::spec::Checks;
@@ -63,14 +64,8 @@ fn check_for_detached(
     notes: &mut Vec<Diagnostic>,
 ) -> Result<Box<Request>> {
     let request = request_for(machine, machine.manifest_named_by(vm.given, env)?, vm.adopt)?;
-    if let Some(named) = request.options.stock_flags.descriptors().first() {
-        let message = format!(
-            "{} was started with a descriptor in {}",
-            machine.name(),
-            named.flag
-        );
-        return Err(Error::invalid(message).fix("restart it with the program that started it"));
-    }
+    check_no_descriptors(machine, &request.options.stock_flags)
+        .map_err(|error| error.fix("restart it with the program that started it"))?;
     if machine.is_running()? && !machine.record.nics().is_empty() {
         machine.check_network_namespace()?;
     }
@@ -83,26 +78,37 @@ fn check_for_detached(
 /// the manifest is checked.
 fn check_for_unit(machine: &Machine, env: &Environment, notes: &mut Vec<Diagnostic>) -> Result<()> {
     let manifest = machine.manifest_path(env)?;
-    if manifest_file::load_again(&manifest, Checks::AllowMissing, env)?
-        .missing
-        .is_empty()
-    {
-        rehearse(
-            machine,
-            &request_for(machine, manifest, Adopt::No)?,
-            env,
-            notes,
-        )?;
+    let spec = manifest_file::load_again(&manifest, Checks::AllowMissing, env)?;
+    if spec.missing.is_empty() {
+        let request = request_for(machine, manifest, Adopt::No)?;
+        rehearse(machine, &request, env, notes)?;
     }
     Ok(())
 }
 
+/// The stock flags of the VM's last start, without any `--restore`.
+pub(super) fn flags_of_last_start(machine: &Machine) -> Result<VmConfig> {
+    let mut flags = machine.record.launched.command_line()?;
+    flags.restore = None;
+    Ok(flags)
+}
+
+/// Fails if a flag names a file descriptor, which only the program that started the VM can pass again.
+pub(super) fn check_no_descriptors(machine: &Machine, flags: &VmConfig) -> Result<()> {
+    let Some(named) = flags.descriptors().into_iter().next() else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!(
+        "{} was started with a descriptor in {}",
+        machine.name(),
+        named.flag
+    )))
+}
+
 /// The start that the VM last had, but without a snapshot or a migration.
 fn request_for(machine: &Machine, manifest: PathBuf, adopt: Adopt) -> Result<Request> {
-    let mut stock_flags = machine.record.launched.command_line()?;
-    stock_flags.restore = None;
     let options = StartOptions {
-        stock_flags,
+        stock_flags: flags_of_last_start(machine)?,
         incoming: None,
     };
     Ok(Request {
@@ -121,17 +127,31 @@ fn rehearse(
 ) -> Result<()> {
     let at_terminal = false;
     let planned = PlannedLaunch::new(request, at_terminal, env, &mut Vec::new())?;
-    let refusal = || {
-        planned
-            .rehearse(Some(&machine.record), env, &mut Vec::new())
-            .refusal
+    let check_start = || {
+        let rehearsal = planned.rehearse(Some(&machine.record), env, &mut Vec::new());
+        rehearsal.refusal.map_or(Ok(()), Err)
     };
-    refusal().map_or(Ok(()), Err)?;
+    check_start()?;
     addresses::check(&planned.spec, &planned.registry, &mut Vec::new())?;
+    check_new_cid(machine, &planned)?;
+
+    let disks = &planned.plan.resources.disks;
+    if disks
+        .iter()
+        .any(|disk| fetched_base::lacking(disk).is_some())
+    {
+        fetched_base::fetch_all(disks, env, notes)?;
+        // Only now can the checks look into the images.
+        check_start()?;
+    }
+    Ok(())
+}
+
+/// Fails if the manifest now asks for a CID that another VM has.
+fn check_new_cid(machine: &Machine, planned: &PlannedLaunch) -> Result<()> {
     if let Some(request) = &planned.plan.resources.cid
-        && let Some(cid) = request
-            .exactly
-            .filter(|cid| machine.record.cid != Some(*cid))
+        && let Some(cid) = request.exactly
+        && machine.record.cid != Some(cid)
         && let Some(holder) = planned.registry.other_holder_of(cid, machine.record.id)?
     {
         let message = format!(
@@ -141,16 +161,6 @@ fn rehearse(
         return Err(Error::conflict(message)
             .fix("ask for another, or for none")
             .at(request.place.clone()));
-    }
-
-    let disks = &planned.plan.resources.disks;
-    if disks
-        .iter()
-        .any(|disk| fetched_base::lacking(disk).is_some())
-    {
-        fetched_base::fetch_all(disks, env, notes)?;
-        // Only now can the checks look into the images.
-        refusal().map_or(Ok(()), Err)?;
     }
     Ok(())
 }

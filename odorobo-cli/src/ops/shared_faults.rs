@@ -16,10 +16,10 @@ pub fn name_the_manifests(findings: &mut [(&Path, &mut Vec<Diagnostic>)]) {
     let mut first_and_count: HashMap<String, (&Path, usize)> = HashMap::new();
     for (manifest, own) in findings.iter() {
         for finding in own.iter().filter(|finding| is_elsewhere(finding, manifest)) {
-            first_and_count
+            let (_, count) = first_and_count
                 .entry(finding.to_string())
-                .or_insert((manifest, 0))
-                .1 += 1;
+                .or_insert((manifest, 0));
+            *count += 1;
         }
     }
     for finding in findings.iter_mut().flat_map(|(_, own)| own.iter_mut()) {

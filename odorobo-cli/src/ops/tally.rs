@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use odorobo_model::diagnostic::{Error, Result};
 
-use super::cp::Meter;
 use super::interrupts;
+
+/// Shows progress. It is given the bytes done so far, and the total as far as that is known.
+pub type Meter<'a> = &'a mut dyn FnMut(u64, u64);
 
 pub struct Tally<'a> {
     meter: Meter<'a>,

@@ -2,7 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::ops::cp::Meter;
+use crate::ops::tally::Meter;
 
 const LAYOUT: &str = "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec}";
 

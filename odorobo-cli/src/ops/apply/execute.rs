@@ -47,8 +47,8 @@ pub fn apply(
     let mut planned = observe::plan(spec, vm.as_ref(), &dirs)?;
     warnings.extend_from_slice(&planned.plan.warnings);
 
-    let mut outcome = nothing_to_do(&planned.spec, options);
-    look_ahead(&planned, record, env, &mut outcome, warnings);
+    let mut outcome = empty_outcome(&planned.spec, options);
+    report_next_start(&planned, record, env, &mut outcome, warnings);
     if !options.is_part_of_sync
         && let Err(conflict) = addresses::check(&planned.spec, &registry, warnings)
     {
@@ -68,7 +68,7 @@ pub fn apply(
     repair::repair(&mut vm, &planned, &mut outcome)?;
     let keys = Keys::of(&vm, &planned.spec, options);
     let changes = compare(&vm, &planned, &keys, &mut outcome)?;
-    report(&vm, &mut planned.spec, &changes, &mut outcome);
+    report_changes(&vm, &mut planned.spec, &changes, &mut outcome);
     let may_unplug = options.live.is_some_and(|live| live.unplug);
     outcome.awaits_unplug = !may_unplug && changes.iter().any(Classed::is_live_removal);
 
@@ -86,7 +86,9 @@ pub fn apply(
 
     let mut edits = Vec::new();
     for classed in changes {
-        edits.extend(edits::describe(&classed).map(|edit| (classed.change, edit)));
+        if let Some(edit) = edits::describe(&classed) {
+            edits.push((classed.change, edit));
+        }
     }
     if let Some(live) = options.live {
         let mut vm = LiveVm {
@@ -113,7 +115,7 @@ pub fn apply(
     Ok((outcome, Some(vm.machine)))
 }
 
-fn nothing_to_do(spec: &Spec, options: Options) -> Outcome {
+fn empty_outcome(spec: &Spec, options: Options) -> Outcome {
     Outcome {
         id: spec.id,
         name: spec.desired.metadata.name.to_string(),
@@ -151,7 +153,7 @@ fn nothing_to_do(spec: &Spec, options: Options) -> Outcome {
 
 /// Adds to `outcome` what the VM's next start would refuse, fetch or create, and the disks that it
 /// would leave unlike their manifest.
-fn look_ahead(
+fn report_next_start(
     planned: &PlannedLaunch,
     record: Option<&Record>,
     env: &Environment,
@@ -166,9 +168,9 @@ fn look_ahead(
     outcome.risks = [rehearsal.replacements, rehearsal.risks].concat();
     for image in &planned.plan.resources.disks {
         outcome.unmet_fields.extend(unmet_fields(image, record));
-        outcome
-            .downloads
-            .extend(fetched_base::lacking(image).cloned());
+        if let Some(download) = fetched_base::lacking(image) {
+            outcome.downloads.push(download.clone());
+        }
         if is_to_be_created(image) {
             outcome.new_disks.push(describe_new(image));
         }
@@ -220,7 +222,7 @@ fn compare(
 
 /// Fills in what `changes` mean for the VM's seed, and which of them need a restart or have no
 /// effect.
-fn report(vm: &LockedVm<'_>, spec: &mut Spec, changes: &[Classed], outcome: &mut Outcome) {
+fn report_changes(vm: &LockedVm<'_>, spec: &mut Spec, changes: &[Classed], outcome: &mut Outcome) {
     let has = |change| changes.iter().any(|classed| classed.change == change);
     outcome.running = vm.vmm.is_up();
     outcome.lacks_guest = vm.will_have_no_guest(&spec.desired);

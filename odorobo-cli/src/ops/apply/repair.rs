@@ -20,7 +20,7 @@ pub fn repair(vm: &mut LockedVm<'_>, planned: &PlannedLaunch, outcome: &mut Outc
     let find_faults = |vm: &LockedVm<'_>| -> Result<Vec<Fault>> {
         let mut faults = vm.machine.faults(&vm.vmm, &vm.seeds)?;
         if is_live {
-            faults.retain(|fault| !is_left_behind(fault, &planned.plan.resources.taps));
+            faults.retain(|fault| !is_obsolete(fault, &planned.plan.resources.taps));
         }
         Ok(faults)
     };
@@ -52,7 +52,7 @@ pub fn repair(vm: &mut LockedVm<'_>, planned: &PlannedLaunch, outcome: &mut Outc
 
 /// Whether the fault concerns a bridge or a VLAN that the manifest no longer uses. `--live` moves
 /// the tap instead of repairing that.
-fn is_left_behind(fault: &Fault, wanted: &[Tap]) -> bool {
+fn is_obsolete(fault: &Fault, wanted: &[Tap]) -> bool {
     match fault {
         Fault::TapDisconnected(tap) => !wanted.iter().any(|other| {
             other.name == tap.name && other.bridge == tap.bridge && other.vlan == tap.vlan

@@ -5,12 +5,13 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
-use odorobo_host::files::{if_present, is_same_path};
-use odorobo_host::registry::{Record, Registry, Role};
+use odorobo_host::files::{if_present, private_file};
+use odorobo_host::registry::Registry;
 use odorobo_model::diagnostic::{Error, Result};
 
 use super::tree::{Chunk, Chunks, DRAFT_PREFIX, Entry, Tree};
 use crate::guest::protocol::CHUNK;
+use crate::ops::disk_users::find_user;
 
 pub struct Local<'a> {
     /// The registry tells which files are disks of VMs, and so must not be replaced.
@@ -27,12 +28,6 @@ fn entry(name: PathBuf, metadata: &Metadata) -> Entry {
         mode: metadata.mode(),
         size: metadata.size(),
     }
-}
-
-fn has_as_disk(vm: &Record, path: &Path) -> bool {
-    let disks = vm.disks();
-    let mut files = disks.iter().flat_map(|disk| disk.files());
-    files.any(|(file, _)| is_same_path(file, path))
 }
 
 /// Makes a temporary file or link beside `path`. It is removed again unless it is renamed to
@@ -66,19 +61,11 @@ impl Local<'_> {
         if !metadata.is_file() && !metadata.is_symlink() {
             return Err(Error::conflict("it exists, and is not a file"));
         }
-        self.refuse_disk(path)?;
-        Ok(metadata.is_file().then_some(metadata))
-    }
-
-    fn refuse_disk(&self, path: &Path) -> Result<()> {
-        for role in [Role::Writer, Role::Reader] {
-            let mut vms = self.registry.candidates(role, path)?;
-            if let Some(vm) = vms.find(|vm| has_as_disk(vm, path)) {
-                let message = format!("the VM {} has it as a disk or a base", vm.name);
-                return Err(Error::conflict(message).fix("copy to another place"));
-            }
+        if let Some(vm) = find_user(self.registry, path, None)? {
+            let message = format!("the VM {} has it as a disk or a base", vm.name);
+            return Err(Error::conflict(message).fix("copy to another place"));
         }
-        Ok(())
+        Ok(metadata.is_file().then_some(metadata))
     }
 }
 
@@ -130,12 +117,7 @@ impl Tree for Local<'_> {
 
     fn write(&mut self, file: &Path, mode: u32, mut chunks: Chunks<'_>) -> Result<()> {
         let replaced = self.file_to_replace(file)?;
-        let create = |path: &Path| {
-            odorobo_host::files::private_file()
-                .create_new(true)
-                .open(path)
-        };
-        let draft = draft_for(file, create)?;
+        let draft = draft_for(file, |path| private_file().create_new(true).open(path))?;
         loop {
             let chunk = chunks()?;
             draft.as_file().write_all(&chunk.bytes).map_err(failed)?;

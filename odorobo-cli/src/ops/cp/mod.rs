@@ -12,4 +12,4 @@ mod walk;
 
 pub use endpoints::Endpoints;
 pub use run::{Job, copy};
-pub use walk::{Copied, Meter};
+pub use walk::Copied;

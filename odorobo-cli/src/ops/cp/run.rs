@@ -10,10 +10,11 @@ use super::local::Local;
 use super::qemu_ga::QemuGa;
 use super::responder::Responder;
 use super::tree::Tree;
-use super::walk::{Copied, Meter, Walk};
+use super::walk::{Copied, Walk};
 use crate::guest::client::AgentClient;
 use crate::machine::Machine;
 use crate::ops::interrupts;
+use crate::ops::tally::Meter;
 
 pub struct Job<'a> {
     pub endpoints: &'a Endpoints<'a>,

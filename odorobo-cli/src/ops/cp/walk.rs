@@ -13,14 +13,12 @@ use serde::Serialize;
 
 use super::tree::{Entry, MAX_NAMES, Tree, too_many_names};
 use crate::guest::excerpt::excerpt;
+use crate::ops::tally::Meter;
 
 const MAX_DEPTH: usize = 256;
 
 /// How many of the skipped files are named.
 const MAX_WARNINGS: u64 = 20;
-
-/// Is told how many bytes have been copied, and how many have been found so far.
-pub type Meter<'a> = &'a mut dyn FnMut(u64, u64);
 
 /// What a copy has done. `cp --json` prints it.
 #[derive(Default, Serialize)]
@@ -46,7 +44,7 @@ pub struct Walk<'a> {
 
 /// How many folders lie above an entry, and how many bytes their listings take.
 #[derive(Clone, Copy, Default)]
-struct Above {
+struct Ancestors {
     depth: usize,
     names: usize,
 }
@@ -106,7 +104,7 @@ impl Walk<'_> {
             }
         }
         let to = self.choose_target(from, to, entry.kind())?;
-        self.copy(&entry, &entry.name, &to, Above::default())?;
+        self.copy(&entry, &entry.name, &to, Ancestors::default())?;
         Ok(self.copied)
     }
 
@@ -141,7 +139,7 @@ impl Walk<'_> {
         found.map_err(|error| self.cannot_write(to, error))
     }
 
-    fn copy(&mut self, entry: &Entry, from: &Path, to: &Path, above: Above) -> Result<()> {
+    fn copy(&mut self, entry: &Entry, from: &Path, to: &Path, above: Ancestors) -> Result<()> {
         if self.is_interrupted.load(Ordering::Relaxed) {
             return Err(interrupted());
         }
@@ -188,7 +186,13 @@ impl Walk<'_> {
         }
     }
 
-    fn copy_folder(&mut self, folder: &Entry, from: &Path, to: &Path, above: Above) -> Result<()> {
+    fn copy_folder(
+        &mut self,
+        folder: &Entry,
+        from: &Path,
+        to: &Path,
+        above: Ancestors,
+    ) -> Result<()> {
         let (entries, here) = self
             .list(from, above)
             .map_err(|error| cannot("read", &self.source.describe(from), error))?;
@@ -212,7 +216,7 @@ impl Walk<'_> {
         outcome
     }
 
-    fn list(&mut self, folder: &Path, above: Above) -> Result<(Vec<Entry>, Above)> {
+    fn list(&mut self, folder: &Path, above: Ancestors) -> Result<(Vec<Entry>, Ancestors)> {
         if above.depth == MAX_DEPTH {
             let message = format!("it is more than {MAX_DEPTH} folders deep");
             return Err(Error::invalid(message).fix("copy it as an archive"));
@@ -236,7 +240,7 @@ impl Walk<'_> {
             return Err(too_many_names());
         }
         let depth = above.depth + 1;
-        Ok((entries, Above { depth, names }))
+        Ok((entries, Ancestors { depth, names }))
     }
 
     fn copy_link(&mut self, from: &Path, to: &Path) -> Result<()> {

@@ -66,14 +66,16 @@ pub fn extending_manifest(
             addresses.join(", ")
         ));
     }
-    let spec =
-        manifest_file::load_text(&text, origin, Checks::AllowMissing, env).map_err(|error| {
-            let lacks_address =
-                new.addresses.is_empty() && error.to_string().contains(".ip.gateways");
-            error.followed_by(
-                lacks_address.then(|| Diagnostic::note("--address gives the new VM an address")),
-            )
-        })?;
+    let spec = match manifest_file::load_text(&text, origin, Checks::AllowMissing, env) {
+        Ok(spec) => spec,
+        // The fragments give a gateway, which is an error without an address.
+        Err(error) if new.addresses.is_empty() && error.to_string().contains(".ip.gateways") => {
+            return Err(
+                error.followed_by([Diagnostic::note("--address gives the new VM an address")])
+            );
+        }
+        Err(error) => return Err(error),
+    };
     warnings.extend(spec.warnings);
     Ok(text)
 }

@@ -6,7 +6,7 @@ use odorobo_host::env::Environment;
 use odorobo_host::registry::{Fence, Registry};
 use odorobo_model::diagnostic::{Diagnostic, Result};
 
-use super::target::Newcomer;
+use super::target::ArrivingVm;
 use crate::machine::{Named, resolve_even_if_removed};
 
 /// Returns whether the VM had a fence.
@@ -19,7 +19,7 @@ pub fn reclaim(vm: Named<'_>, env: &Environment, warnings: &mut Vec<Diagnostic>)
         Ok(None | Some(Fence::Restoring { .. })) => return Ok(false),
         Ok(Some(Fence::Arriving(arrival))) => {
             let registry = registry.clone();
-            Newcomer { registry, id, env }.take_over(&arrival, warnings)?;
+            ArrivingVm { registry, id, env }.take_over(&arrival, warnings)?;
         }
         Ok(Some(Fence::Left(departure) | Fence::HandedOver(departure))) => {
             for path in &departure.left_behind {

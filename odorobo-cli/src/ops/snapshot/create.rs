@@ -21,10 +21,9 @@ use odorobo_model::manifest::DiskFormat;
 use super::instant::Stillness;
 use super::layout::{DiskLayout, Layout};
 use super::listing::Summary;
-use super::plan::{CreateOptions, Planned, plan};
+use super::plan::{CreateOptions, PlannedSnapshot, plan};
 use crate::machine::Machine;
-use crate::ops::cp::Meter;
-use crate::ops::tally::Tally;
+use crate::ops::tally::{Meter, Tally};
 
 const WAIT_SECONDS: u64 = 60;
 const SAVE_MEMORY_SECONDS: u64 = 3600;
@@ -70,7 +69,7 @@ pub fn create(
         .memory
         .as_ref()
         .map(|memory| memory.written_to.clone());
-    let mut work = Work {
+    let mut writer = SnapshotWriter {
         machine,
         options,
         announce,
@@ -78,7 +77,7 @@ pub fn create(
         env,
     };
     let _marker = folder.begin()?;
-    let created = work.run(planned, &store, entry);
+    let created = writer.run(planned, &store, entry);
     // Whatever cannot be removed now is removed by the next snapshot.
     if let Some(path) = written_memory.filter(|path| !path.starts_with(&folder.0)) {
         let _ = files::remove_folder(&path);
@@ -91,7 +90,7 @@ pub fn create(
 }
 
 /// Writes a snapshot that has been planned.
-struct Work<'a> {
+struct SnapshotWriter<'a> {
     machine: &'a Machine,
     options: &'a CreateOptions,
     announce: &'a dyn Fn(&[Diagnostic]),
@@ -99,16 +98,21 @@ struct Work<'a> {
     env: &'a Environment,
 }
 
-impl Work<'_> {
-    fn run(&mut self, mut planned: Planned, store: &Store, entry: Entry<'_>) -> Result<Created> {
-        self.tally.expect(planned.layout.work());
+impl SnapshotWriter<'_> {
+    fn run(
+        &mut self,
+        mut planned: PlannedSnapshot,
+        store: &Store,
+        entry: Entry<'_>,
+    ) -> Result<Created> {
+        self.tally.expect(planned.layout.bytes_to_process());
         if planned.layout.is_backup {
             store.scratch().begin()?;
         }
         let (held_for, has_only_reflinks) = self.copy_at_one_instant(&mut planned)?;
         drop(entry);
 
-        let Planned {
+        let PlannedSnapshot {
             layout,
             mut catalogue,
             bases,
@@ -132,8 +136,8 @@ impl Work<'_> {
     }
 
     /// Returns how long the guest was held, and whether all copies are reflinks.
-    fn copy_at_one_instant(&mut self, planned: &mut Planned) -> Result<(Duration, bool)> {
-        let Planned {
+    fn copy_at_one_instant(&mut self, planned: &mut PlannedSnapshot) -> Result<(Duration, bool)> {
+        let PlannedSnapshot {
             layout, catalogue, ..
         } = planned;
         let disks: Vec<_> = layout

@@ -8,13 +8,15 @@ use odorobo_host::files;
 use odorobo_host::image::identity::is_block_device;
 use odorobo_host::image::sparse::Image;
 use odorobo_host::launch::gather_facts;
-use odorobo_host::registry::{Record, Registry, Replacement, Role};
+use odorobo_host::registry::{Record, Registry, Replacement};
 use odorobo_host::resources::base_image;
 use odorobo_host::snapshots::{Catalogue, KeptBase, KeptDisk};
 use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::manifest::DiskFormat;
 use odorobo_model::spec::Spec;
+
+use crate::ops::disk_users::find_user;
 
 /// A disk in the snapshot, with the file and the format that it is restored to.
 pub struct Destination<'a> {
@@ -24,14 +26,14 @@ pub struct Destination<'a> {
 }
 
 /// The VM as it is now, which may have other disks than it had.
-pub struct Present<'a> {
+pub struct CurrentVm<'a> {
     pub spec: &'a Spec,
     pub record: Option<&'a Record>,
     pub registry: &'a Registry,
     pub dirs: &'a Dirs,
 }
 
-impl Present<'_> {
+impl CurrentVm<'_> {
     pub fn destinations<'a>(
         &self,
         catalogue: &'a Catalogue,
@@ -60,18 +62,30 @@ impl Present<'_> {
                 check_base(base)?;
             }
             let mut replacement = Replacement::new(self.spec.id, number, &path);
-            replacement.counts_as_created = created
+            let was_created = created
                 .iter()
-                .any(|disk| disk.path == path && disk.is_there())
-                || (files::is_gone(&path) && path.starts_with(&self.dirs.state));
+                .any(|disk| disk.path == path && disk.is_there());
+            let is_new_in_state_folder =
+                files::is_gone(&path) && path.starts_with(&self.dirs.state);
+            replacement.counts_as_created = was_created || is_new_in_state_folder;
             destinations.push(Destination {
                 kept,
                 replacement,
                 format,
             });
         }
+        self.warn_of_disks_not_kept(catalogue, &paths, warnings);
+        Ok(destinations)
+    }
 
-        for (disk, path) in self.spec.desired.storage.iter().zip(&paths) {
+    /// `paths` has the path of each disk in the manifest's `storage`.
+    fn warn_of_disks_not_kept(
+        &self,
+        catalogue: &Catalogue,
+        paths: &[PathBuf],
+        warnings: &mut Vec<Diagnostic>,
+    ) {
+        for (disk, path) in self.spec.desired.storage.iter().zip(paths) {
             let is_kept = catalogue
                 .disks
                 .iter()
@@ -85,7 +99,6 @@ impl Present<'_> {
                 warnings.push(Diagnostic::warning(message));
             }
         }
-        Ok(destinations)
     }
 
     /// The path and format that the disk is restored to. They come from the VM's manifest, so that
@@ -143,15 +156,9 @@ impl Present<'_> {
         let refusal = |cause: &str, fix: &str| {
             Err(Error::conflict(format!("cannot restore {}: {cause}", path.display())).fix(fix))
         };
-        for role in [Role::Writer, Role::Reader] {
-            if let Some(other) = self
-                .registry
-                .candidates(role, path)?
-                .find(|other| self.is_other_user(other, path))
-            {
-                let cause = format!("the VM {} ({}) has it too", other.name, other.id);
-                return refusal(&cause, "give this VM another `uri`, or `rm` that VM");
-            }
+        if let Some(other) = find_user(self.registry, path, Some(self.spec.id))? {
+            let cause = format!("the VM {} ({}) has it too", other.name, other.id);
+            return refusal(&cause, "give this VM another `uri`, or `rm` that VM");
         }
         if !path.exists() {
             let has_folder = files::real_path(path).parent().is_some_and(Path::is_dir);
@@ -176,12 +183,6 @@ impl Present<'_> {
             return refusal("it is in use by another process", "stop that first");
         }
         Ok(())
-    }
-
-    fn is_other_user(&self, other: &Record, path: &Path) -> bool {
-        let disks = other.disks();
-        let mut used = disks.iter().flat_map(|disk| disk.files());
-        other.id != self.spec.id && used.any(|(file, _)| files::is_same_path(file, path))
     }
 }
 

@@ -167,7 +167,7 @@ impl Layout {
     }
 
     /// How many bytes pass the progress bar: each file is copied, converted for a backup, and hashed.
-    pub fn work(&self) -> u64 {
+    pub fn bytes_to_process(&self) -> u64 {
         let passes = if self.is_backup { 2 } else { 1 };
         let copied: u64 = self.copies().map(|copy| copy.bytes).sum();
         let kept: u64 = self.disks.iter().map(|disk| disk.bytes).sum();

@@ -111,13 +111,12 @@ pub fn remove(
     };
     let store = Store::of(id, &dirs);
     let folder = find(&store, name)?;
-    for device in folder
-        .catalogue()
-        .map(|catalogue| catalogue.devices)
-        .unwrap_or_default()
-    {
-        let message = format!("what --exec has kept of {} stays", device.display());
-        warnings.push(Diagnostic::note(message).fix("remove that with the storage's own tools"));
+    if let Ok(catalogue) = folder.catalogue() {
+        for device in &catalogue.devices {
+            let message = format!("what --exec has kept of {} stays", device.display());
+            warnings
+                .push(Diagnostic::note(message).fix("remove that with the storage's own tools"));
+        }
     }
     folder.remove()?;
     store.tidy()?;

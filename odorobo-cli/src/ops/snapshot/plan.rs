@@ -36,7 +36,7 @@ pub struct CreateOptions {
 }
 
 /// A snapshot that has passed its checks.
-pub struct Planned {
+pub struct PlannedSnapshot {
     pub layout: Layout,
     /// The catalogue so far, without its disks and memory.
     pub catalogue: Catalogue,
@@ -54,7 +54,7 @@ pub fn plan(
     store: &Store,
     env: &Environment,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Planned> {
+) -> Result<PlannedSnapshot> {
     let vmm = machine.settled_vmm(Deadline::in_seconds(WAIT_SECONDS))?;
     if !vmm.is_up() && !matches!(vmm, Vmm::Absent) {
         let message = format!("{} is just starting", machine.name());
@@ -112,7 +112,7 @@ pub fn plan(
     if vmm.state() == Some(&VmState::Running) {
         warnings.extend(warning_of_long_pause(machine, &layout));
     }
-    Ok(Planned {
+    Ok(PlannedSnapshot {
         catalogue: empty_catalogue(machine, name, layout.is_backup, devices),
         layout,
         state: vmm.state().filter(|state| state.has_guest()).cloned(),
@@ -137,12 +137,12 @@ fn check_whole_copy(machine: &Machine, vmm: &Vmm, disks: &[VmDisk]) -> Result<Op
         return Ok(None);
     }
     let unflushed = machine.disk_that_needs_freeze(disks);
-    match unflushed {
-        Some(disk) if machine.agent().is_err() => {
-            Err(needs_freeze(machine, disk, "it has no agent"))
-        }
-        _ => Ok(unflushed.cloned()),
+    if let Some(disk) = unflushed
+        && machine.agent().is_err()
+    {
+        return Err(needs_freeze(machine, disk, "it has no agent"));
     }
+    Ok(unflushed.cloned())
 }
 
 fn check_memory(machine: &Machine, vmm: &Vmm) -> Result<()> {

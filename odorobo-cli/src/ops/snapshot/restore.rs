@@ -20,13 +20,12 @@ use odorobo_model::migration::{differing_sections, portable_manifest};
 use odorobo_model::spec::{Checks, Spec};
 use odorobo_model::values::VmId;
 
-use super::destinations::{Destination, Present};
+use super::destinations::{CurrentVm, Destination};
 use super::listing::{Summary, find};
 use super::resume::{Resumption, backdate, check_same_place};
 use super::storage_command::{StorageCommand, check_devices};
 use crate::machine::{Machine, Named, resolve_even_if_removed};
-use crate::ops::cp::Meter;
-use crate::ops::tally::Tally;
+use crate::ops::tally::{Meter, Tally};
 
 pub struct RestoreOptions {
     /// A snapshot's name, or a backup's folder.
@@ -71,13 +70,13 @@ pub fn restore(
     check_stopped(id, record, &registry, env)?;
     entry.finish_restore(warnings)?;
     let spec = load_manifest(vm, record, &catalogue, &registry, env)?;
-    let present = Present {
+    let current = CurrentVm {
         spec: &spec,
         record,
         registry: &registry,
         dirs: &dirs,
     };
-    let destinations = present.destinations(&catalogue, warnings)?;
+    let destinations = current.destinations(&catalogue, warnings)?;
     let mut resumption = None;
     if !catalogue.memory.is_empty() && !options.disks_only {
         for destination in &destinations {
@@ -142,19 +141,19 @@ pub fn restore(
 /// Finds the snapshot with this name, or else the backup in this folder.
 fn source_folder(given: &Path, store: &Store, env: &Environment) -> Result<Folder> {
     let text = given.to_string_lossy();
-    match find(store, &text) {
-        Err(_) if text.contains('/') || given.is_dir() => {
-            let folder = files::real_path(&env.absolute(given)?);
-            if !folder.is_dir() {
-                return Err(
-                    Error::not_found(format!("there is no folder {}", folder.display()))
-                        .fix("name the folder that `--to` was given, or mount it"),
-                );
-            }
-            Ok(Folder(folder))
-        }
-        found => found,
+    let snapshot = find(store, &text);
+    let looks_like_folder = text.contains('/') || given.is_dir();
+    if snapshot.is_ok() || !looks_like_folder {
+        return snapshot;
     }
+    let folder = files::real_path(&env.absolute(given)?);
+    if !folder.is_dir() {
+        let message = format!("there is no folder {}", folder.display());
+        return Err(
+            Error::not_found(message).fix("name the folder that `--to` was given, or mount it")
+        );
+    }
+    Ok(Folder(folder))
 }
 
 fn check_same_vm(catalogue: &Catalogue, folder: &Folder, id: VmId) -> Result<()> {
@@ -256,12 +255,16 @@ impl Staging<'_> {
         if !self.is_for_memory && !catalogue.is_backup {
             catalogue.memory.clear();
         }
+        if catalogue.is_backup {
+            qemu_img(self.env)?;
+        }
         self.check_space()?;
-        for file in catalogue
-            .files()
-            .chain(catalogue.disks.iter().map(|disk| &disk.copy))
-        {
+        // Every file is read once to verify it, and each disk once more to write its draft.
+        for file in catalogue.files() {
             self.tally.expect(file.bytes);
+        }
+        for disk in &catalogue.disks {
+            self.tally.expect(disk.copy.bytes);
         }
         self.folder
             .verify(&catalogue, &mut |bytes| self.tally.advance(bytes))?;
@@ -279,15 +282,12 @@ impl Staging<'_> {
         Ok(())
     }
 
+    /// This first removes any drafts of an earlier attempt, which must not count against the free space.
     fn check_space(&self) -> Result<()> {
-        if self.catalogue.is_backup {
-            qemu_img(self.env)?;
-        }
         let mut needs = SpaceNeeds::default();
-        for Destination {
-            kept, replacement, ..
-        } in self.destinations
-        {
+        for destination in self.destinations {
+            let replacement = &destination.replacement;
+            let kept = destination.kept;
             replacement.discard()?;
             let copy = self.folder.0.join(&kept.copy.file);
             if self.catalogue.is_backup || !can_reflink(&copy, &replacement.draft) {

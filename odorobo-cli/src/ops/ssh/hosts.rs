@@ -52,7 +52,8 @@ pub fn describe(
 ) -> Result<Vec<Host>> {
     let dirs = env.dirs()?;
     options::check_path(&dirs.state)?;
-    let registered = all_machines(&Registry::open(&dirs)?, named.is_empty(), warnings)?;
+    let mut damaged = Vec::new();
+    let registered = all_machines(&Registry::open(&dirs)?, &mut damaged)?;
     let mut name_counts = HashMap::new();
     for machine in &registered {
         *name_counts.entry(machine.name().to_owned()).or_insert(0) += 1;
@@ -65,6 +66,7 @@ pub fn describe(
         machines.push(machine);
     }
     if named.is_empty() {
+        warnings.extend(damaged);
         for machine in registered {
             match machine.vsock_socket() {
                 Ok(_) => machines.push(machine),
@@ -88,11 +90,8 @@ pub fn describe(
     Ok(hosts)
 }
 
-fn all_machines(
-    registry: &Registry,
-    warns_of_damage: bool,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<Vec<Machine>> {
+/// A record that cannot be read is a warning.
+fn all_machines(registry: &Registry, warnings: &mut Vec<Diagnostic>) -> Result<Vec<Machine>> {
     let mut machines = Vec::new();
     for id in registry.ids()? {
         match registry.read(id).and_then(|stored| stored.into_result()) {
@@ -100,8 +99,8 @@ fn all_machines(
                 registry: registry.clone(),
                 record,
             }),
-            Err(error) if warns_of_damage => warnings.extend(error.into_warnings()),
-            Ok(None) | Err(_) => {}
+            Ok(None) => {}
+            Err(error) => warnings.extend(error.into_warnings()),
         }
     }
     Ok(machines)

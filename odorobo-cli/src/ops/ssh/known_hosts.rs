@@ -53,14 +53,18 @@ pub fn refresh(
     };
     let mut from_agent = None;
     if machine.agent_port().is_some() {
-        match ask_agent(machine, lines.is_empty(), progress) {
+        let is_first_login = lines.is_empty();
+        match ask_agent(machine, is_first_login, progress) {
             Ok(answer) if !answer.keys.is_empty() => {
                 lines = lines_for(id, &answer.keys);
                 from_agent = Some(answer);
             }
-            _ if !lines.is_empty() => {}
-            Ok(_) => warnings.push(unverified(machine, "it found none in /etc/ssh")),
-            Err(error) => warnings.push(unverified(machine, error.cause())),
+            Ok(_) if is_first_login => {
+                warnings.push(unverified(machine, "it found none in /etc/ssh"))
+            }
+            Err(error) if is_first_login => warnings.push(unverified(machine, error.cause())),
+            // The keys of an earlier login still serve.
+            Ok(_) | Err(_) => {}
         }
     }
 

@@ -34,7 +34,7 @@ pub struct ManifestFile {
 }
 
 /// A manifest that has been read and checked.
-pub struct Loaded {
+pub struct LoadedManifest {
     pub spec: Spec,
     pub sources: Option<Sources>,
 }
@@ -48,7 +48,7 @@ pub enum Run {
 impl Context<'_> {
     /// Loads the manifest. Its files are read from disk only the first time. A VM with a unit uses
     /// that unit's credentials, which exist only while the unit runs, and so may be missing.
-    pub fn load(&self, file: &ManifestFile) -> Result<Loaded> {
+    pub fn load(&self, file: &ManifestFile) -> Result<LoadedManifest> {
         let mut env = Cow::Borrowed(self.env);
         let mut checks = Checks::All;
         if let Some(unit) = &file.unit {
@@ -56,7 +56,7 @@ impl Context<'_> {
             checks = Checks::AllowMissingCredentials;
         }
         let (spec, sources) = manifest_file::load_cached(&file.path, checks, &self.cache, &env)?;
-        Ok(Loaded { spec, sources })
+        Ok(LoadedManifest { spec, sources })
     }
 
     /// Does what `apply --live` does, or for a VM that is to be stopped, what `apply` does.
@@ -65,11 +65,11 @@ impl Context<'_> {
     /// always a dry run.
     pub fn apply(
         &self,
-        loaded: Loaded,
+        loaded: LoadedManifest,
         run: Run,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<(Outcome, Option<Machine>)> {
-        let Loaded { spec, sources } = loaded;
+        let LoadedManifest { spec, sources } = loaded;
         let live = Live {
             unplug: self.options.unplug,
             timeout: self.options.live_timeout(),

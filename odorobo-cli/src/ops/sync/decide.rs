@@ -6,7 +6,7 @@ use odorobo_model::diff::{Class, DiskField, Field, edits_between};
 use odorobo_model::manifest::ApplyMode;
 use odorobo_model::spec::{EffectiveDesired, Spec};
 
-use super::context::{Context, Loaded, ManifestFile, Run};
+use super::context::{Context, LoadedManifest, ManifestFile, Run};
 use super::job::{Job, RollTurn, Step};
 use super::power;
 use super::report::{Action, Awaited, VmReport};
@@ -42,7 +42,7 @@ impl Need {
 /// is marked as failed.
 pub fn decide(
     file: ManifestFile,
-    loaded: Loaded,
+    loaded: LoadedManifest,
     record: Option<&Record>,
     context: &Context<'_>,
     warnings: &mut Vec<Diagnostic>,
@@ -66,7 +66,7 @@ pub fn decide(
 
 fn fill_in(
     job: &mut Job,
-    loaded: Loaded,
+    loaded: LoadedManifest,
     record: Option<&Record>,
     context: &Context<'_>,
     warnings: &mut Vec<Diagnostic>,
@@ -99,12 +99,15 @@ fn fill_in(
 
     let need = Need::of(&outcome, lacks_credential);
     let is_to_start = !outcome.running || outcome.lacks_guest;
+    // A refusal is returned only at the end, so that the report still shows what was planned.
     let refusals = check_refusals(&mut outcome, is_to_start);
     job.downloads = std::mem::take(&mut outcome.downloads);
     if is_to_start {
         job.step = Step::Start;
         job.report.action = Action::Start;
-        if let Some(record) = record.filter(|_| !outcome.running) {
+        if !outcome.running
+            && let Some(record) = record
+        {
             // `apply` lists only the live edits of a stopped VM, since a start makes all others.
             // The plan of a `sync` shows those others too.
             let mut edits = edits_of_fields(

@@ -44,7 +44,9 @@ impl<'a> Plan<'a> {
             prune,
         );
 
-        let (mut stops, mut live, mut last) = (Vec::new(), Vec::new(), Vec::new());
+        let mut stops = Vec::new();
+        let mut live = Vec::new();
+        let mut last = Vec::new();
         for job in &mut self.jobs {
             match job.step {
                 Step::Stop => stops.push(job),

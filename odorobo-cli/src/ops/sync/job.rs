@@ -5,8 +5,8 @@ use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::manifest::Download;
 
 use super::context::ManifestFile;
+use super::power::UnitChange;
 use super::report::VmReport;
-use crate::machine::Unit;
 
 /// What is done to a VM ahead of the roll.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,8 +24,7 @@ pub struct Job {
     pub step: Step,
     /// The images that must be fetched first.
     pub downloads: Vec<Download>,
-    /// The units to enable, with `true`, and to disable.
-    pub unit_changes: Vec<(Unit, bool)>,
+    pub unit_changes: Vec<UnitChange>,
     pub roll: Option<RollTurn>,
     pub report: VmReport,
 }

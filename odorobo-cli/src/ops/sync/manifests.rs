@@ -11,11 +11,11 @@ use odorobo_model::clashes::ManifestClaims;
 use odorobo_model::diagnostic::{Context as _, Diagnostic, Error, Result};
 use odorobo_model::plan::{Plan, StartOptions};
 
-use super::context::{Context, Loaded, ManifestFile};
+use super::context::{Context, LoadedManifest, ManifestFile};
 
 /// What the paths on the command line hold.
 #[derive(Default)]
-pub struct Found {
+pub struct FoundFiles {
     /// Each manifest, once.
     pub manifests: Vec<PathBuf>,
     /// The other files of each folder.
@@ -28,8 +28,8 @@ pub fn find(
     paths: &[PathBuf],
     context: &Context<'_>,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Found> {
-    let mut found = Found::default();
+) -> Result<FoundFiles> {
+    let mut found = FoundFiles::default();
     for path in paths {
         let is_folder = path
             .metadata()
@@ -67,16 +67,20 @@ fn describe_empty(folder: &Path, is_pruning: bool) -> Result<Diagnostic> {
 }
 
 /// A manifest that is valid by itself.
-pub struct Valid {
+pub struct ValidManifest {
     pub file: ManifestFile,
-    pub loaded: Loaded,
+    pub loaded: LoadedManifest,
     pub claims: ManifestClaims,
     /// The VM's record, if it has one that can be read.
     pub record: Option<Record>,
 }
 
 /// Reads and validates one manifest. An error is a fault in a file, and stops the whole `sync`.
-pub fn read(path: PathBuf, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Valid> {
+pub fn read(
+    path: PathBuf,
+    context: &Context<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<ValidManifest> {
     let mut unit = None;
     if let Some(folder) = &context.unit_folder {
         unit = folder.unit_for(
@@ -96,15 +100,15 @@ pub fn read(path: PathBuf, context: &Context<'_>, warnings: &mut Vec<Diagnostic>
     let stored = context.registry.read(spec.id).ok();
     let record = stored.and_then(|stored| stored.into_result().ok()?);
     if let Some(record) = &record {
-        let mut of_a_second_file = Vec::new();
-        identity::check_same_vm(spec, record, &mut of_a_second_file)?;
+        let mut second_file_warnings = Vec::new();
+        identity::check_same_vm(spec, record, &mut second_file_warnings)?;
         // These warn that the VM has another file too. A dry run drops them, since it is often made
         // on a second checkout that is under review.
         if !context.options.dry_run {
-            warnings.extend(of_a_second_file);
+            warnings.extend(second_file_warnings);
         }
     }
-    Ok(Valid {
+    Ok(ValidManifest {
         claims: ManifestClaims::of(spec, &plan, files::real_path),
         file,
         loaded,

@@ -15,9 +15,8 @@ use odorobo_model::values::VmId;
 use super::context::Context;
 use super::decide::decide;
 use super::job::Job;
-use super::manifests::{self, Valid};
+use super::manifests::{self, ValidManifest};
 use super::options::Options;
-use super::power;
 use super::report::{Action, VmReport};
 use super::undescribed::{self, Described, Orphan};
 use crate::machine::UnitFolder;
@@ -36,7 +35,7 @@ pub struct Plan<'a> {
 
 /// What is kept of one manifest once it has been read. The seed is dropped, so that memory does not
 /// grow with shared payloads.
-struct Entry {
+struct PlannedManifest {
     id: VmId,
     real_path: PathBuf,
     claims: ManifestClaims,
@@ -81,25 +80,21 @@ pub fn plan<'a>(
         described
             .earlier_vms
             .insert(entry.real_path, entry.earlier_vms);
-        errors.extend(
-            claims
-                .add(entry.claims)
-                .into_iter()
-                .map(Diagnostic::into_error),
-        );
-        jobs.extend(entry.job.map(|job| (job, entry.address_holders)));
+        for clash in claims.add(entry.claims) {
+            errors.push(clash.into_error());
+        }
+        if let Some(job) = entry.job {
+            jobs.push((job, entry.address_holders));
+        }
     }
     let undescribed = undescribed::find(&found, &described, &context)?;
     errors.extend(undescribed.errors);
-    stop_at(errors)?;
+    fail_if_any(errors)?;
 
     for folder in &found.folders {
-        warnings.extend(
-            folder
-                .unused(&context.cache)
-                .into_iter()
-                .map(|(_, warning)| warning),
-        );
+        for (_, warning) in folder.unused(&context.cache) {
+            warnings.push(warning);
+        }
     }
     if jobs.is_empty() && undescribed.orphans.is_empty() && !context.options.labels.is_empty() {
         warnings.push(Diagnostic::warning("no VM here has these labels"));
@@ -117,7 +112,7 @@ fn read_all(
     paths: &[PathBuf],
     context: &Context<'_>,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Vec<Entry>> {
+) -> Result<Vec<PlannedManifest>> {
     let read = |path| {
         let mut warnings = Vec::new();
         (read_one(path, context, &mut warnings), warnings)
@@ -139,19 +134,23 @@ fn read_all(
         .flatten()
         .partition(Diagnostic::is_error);
     warnings.extend(others);
-    stop_at(errors)?;
+    fail_if_any(errors)?;
     Ok(entries)
 }
 
-fn read_one(path: PathBuf, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<Entry> {
+fn read_one(
+    path: PathBuf,
+    context: &Context<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<PlannedManifest> {
     let real_path = context.cache.real_path(&path);
-    let Valid {
+    let ValidManifest {
         file,
         loaded,
         claims,
         record,
     } = manifests::read(path, context, warnings)?;
-    let mut entry = Entry {
+    let mut entry = PlannedManifest {
         id: loaded.spec.id,
         real_path,
         claims,
@@ -189,7 +188,7 @@ fn adopted_beside(record: &Record) -> Vec<VmId> {
     ids
 }
 
-fn stop_at(mut errors: Vec<Diagnostic>) -> Result<()> {
+fn fail_if_any(mut errors: Vec<Diagnostic>) -> Result<()> {
     if errors.is_empty() {
         return Ok(());
     }
@@ -214,9 +213,9 @@ fn finish_jobs(jobs: Vec<(Job, Vec<Holder>)>, orphans: &[Orphan]) -> Vec<Job> {
             }
         }
         if !job.report.has_failed() {
-            job.report
-                .notes
-                .extend(power::describe_unit_changes(&job.unit_changes));
+            for change in &job.unit_changes {
+                job.report.notes.push(change.describe());
+            }
         }
         finished.push(job);
     }
@@ -235,9 +234,10 @@ impl Plan<'_> {
                     .notes
                     .push(format!("sync fetches {}", download.url));
             }
-            let outcome = job.report.outcome.as_ref();
-            for disk in outcome.iter().flat_map(|outcome| &outcome.new_disks) {
-                job.report.notes.push(format!("sync creates {disk}"));
+            if let Some(outcome) = &job.report.outcome {
+                for disk in &outcome.new_disks {
+                    job.report.notes.push(format!("sync creates {disk}"));
+                }
             }
             reports.push(job.report);
         }

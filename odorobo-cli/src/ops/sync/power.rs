@@ -61,6 +61,19 @@ pub fn stop(machine: &Machine, context: &Context<'_>, progress: Progress<'_>) ->
     Ok(())
 }
 
+/// A systemd unit that is to be enabled or disabled.
+pub struct UnitChange {
+    unit: Unit,
+    enable: bool,
+}
+
+impl UnitChange {
+    pub fn describe(&self) -> String {
+        let verb = if self.enable { "enables" } else { "disables" };
+        format!("sync {verb} {}", self.unit)
+    }
+}
+
 /// The units to enable and disable, so that the host's next boot starts just the wanted VMs. `unit` is
 /// that of the VM's manifest as it is now.
 pub fn unit_changes(
@@ -68,12 +81,15 @@ pub fn unit_changes(
     is_wanted: bool,
     machine: Option<&Machine>,
     context: &Context<'_>,
-) -> Vec<(Unit, bool)> {
+) -> Vec<UnitChange> {
     let mut changes = Vec::new();
     if let Some(unit) = unit
         && unit.is_enabled() != is_wanted
     {
-        changes.push((unit.clone(), is_wanted));
+        changes.push(UnitChange {
+            unit: unit.clone(),
+            enable: is_wanted,
+        });
     }
     if let Some(folder) = &context.unit_folder
         && let Some(path) =
@@ -82,21 +98,17 @@ pub fn unit_changes(
         && earlier.manifest().is_none()
         && earlier.is_enabled()
     {
-        changes.push((earlier, false));
+        changes.push(UnitChange {
+            unit: earlier,
+            enable: false,
+        });
     }
     changes
 }
 
-pub fn change_units(changes: &[(Unit, bool)]) -> Result<()> {
-    for (unit, is_enabled) in changes {
-        unit.set_enabled(*is_enabled)?;
+pub fn change_units(changes: &[UnitChange]) -> Result<()> {
+    for change in changes {
+        change.unit.set_enabled(change.enable)?;
     }
     Ok(())
-}
-
-pub fn describe_unit_changes(changes: &[(Unit, bool)]) -> impl Iterator<Item = String> {
-    changes.iter().map(|(unit, is_enabled)| {
-        let verb = if *is_enabled { "enables" } else { "disables" };
-        format!("sync {verb} {unit}")
-    })
 }

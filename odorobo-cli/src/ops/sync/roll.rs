@@ -96,17 +96,15 @@ fn take_turn(
     let may_restart = may_restart(&outcome, context);
     let need = Need::of(&outcome, lacks_credential);
     let mut must_restart = need == Need::Restart && may_restart;
-    if outcome.reboot_required && !must_restart && !lacks_credential {
-        let obstacle = reboot(job, &machine, &mut outcome, context, progress)?;
-        // A guest that cannot be asked to reboot may still heed its power button.
-        match obstacle {
-            None => {}
-            Some(_) if may_restart => must_restart = true,
-            Some(cause) => {
-                return Err(Error::guest(format!("it was not rebooted: {cause}"))
-                    .fix("let `sync` restart it, with --restart and if need be --unplug"));
-            }
+    let should_reboot = outcome.reboot_required && !must_restart && !lacks_credential;
+    if should_reboot && let Some(obstacle) = reboot(job, &machine, &mut outcome, context, progress)?
+    {
+        if !may_restart {
+            return Err(Error::guest(format!("it was not rebooted: {obstacle}"))
+                .fix("let `sync` restart it, with --restart and if need be --unplug"));
         }
+        // A guest that cannot be asked to reboot may still heed its power button.
+        must_restart = true;
     }
     if must_restart {
         check_refusals(&mut outcome, true)?;

@@ -9,6 +9,7 @@ use super::job::Job;
 use super::power;
 use super::report::Awaited;
 use crate::machine::Machine;
+use crate::ops::restart;
 
 pub fn start(job: &mut Job, context: &Context<'_>, warnings: &mut Vec<Diagnostic>) -> Result<()> {
     // Time has passed since the plan, and a disk may have gone meanwhile.
@@ -59,8 +60,7 @@ pub fn finish_started(
 }
 
 fn warning_of_dropped_flags(machine: &Machine) -> Option<Diagnostic> {
-    let mut flags = machine.record.launched.command_line().ok()?;
-    flags.restore = None;
+    let flags = restart::flags_of_last_start(machine).ok()?;
     if flags.to_arguments().is_empty() {
         return None;
     }

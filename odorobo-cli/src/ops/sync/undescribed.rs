@@ -10,7 +10,7 @@ use odorobo_model::diagnostic::{Diagnostic, Error, Place, Result};
 use odorobo_model::values::VmId;
 
 use super::context::Context;
-use super::manifests::Found;
+use super::manifests::FoundFiles;
 use super::power;
 use super::report::{Action, VmReport};
 use crate::machine::Machine;
@@ -42,7 +42,11 @@ pub struct Undescribed {
     pub errors: Vec<Diagnostic>,
 }
 
-pub fn find(found: &Found, described: &Described, context: &Context<'_>) -> Result<Undescribed> {
+pub fn find(
+    found: &FoundFiles,
+    described: &Described,
+    context: &Context<'_>,
+) -> Result<Undescribed> {
     let others = found.folders.iter().flat_map(|folder| &folder.others);
     let other_files: HashSet<_> = others.map(|path| context.cache.real_path(path)).collect();
 
@@ -75,7 +79,7 @@ pub fn find(found: &Found, described: &Described, context: &Context<'_>) -> Resu
         } else if other_files.contains(&path) {
             undescribed.errors.push(is_no_manifest(&path, &record));
         } else if found.roots.iter().any(|root| path.starts_with(root)) && files::is_gone(&path) {
-            if let Some(error) = sign_of_a_slip(&path, &record, &unused_files, context) {
+            if let Some(error) = sign_of_a_mistake(&path, &record, &unused_files, context) {
                 undescribed.errors.push(error);
             } else if labels::has_all(&record.desired().metadata.labels, &context.options.labels) {
                 undescribed.orphans.push(Orphan::of(record, context));
@@ -87,7 +91,7 @@ pub fn find(found: &Found, described: &Described, context: &Context<'_>) -> Resu
 
 /// Looks for a sign that a missing manifest was not deleted on purpose: a broken link on its path,
 /// or an unused file with its name or its VM's id.
-fn sign_of_a_slip(
+fn sign_of_a_mistake(
     path: &Path,
     record: &Record,
     unused_files: &[&PathBuf],
@@ -109,14 +113,14 @@ fn sign_of_a_slip(
     }
     let id_text = id.to_string();
     let has_id = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(&id_text);
-    let is_its_file = |other: &&&PathBuf| {
-        other.file_stem() == path.file_stem()
-            || context.cache.inspect(other, has_id).unwrap_or(false)
-    };
-    Some(is_no_manifest(
-        unused_files.iter().find(is_its_file)?,
-        record,
-    ))
+    for file in unused_files {
+        if file.file_stem() == path.file_stem()
+            || context.cache.inspect(file, has_id).unwrap_or(false)
+        {
+            return Some(is_no_manifest(file, record));
+        }
+    }
+    None
 }
 
 fn describes_another(path: &Path, record: &Record) -> Diagnostic {

@@ -135,17 +135,10 @@ pub fn move_tap(vm: &mut LiveVm<'_, '_>, key: &str) -> Result<()> {
 
 pub fn describe_moved(vm: &LiveVm<'_, '_>, key: &str) -> String {
     let network = vm.record().nics().remove(key);
-    let mut place = "no bridge".to_owned();
-    if let Some(Network {
-        bridge: Some(bridge),
-        vlan,
-        ..
-    }) = network
-    {
-        place = bridge.to_string();
-        if let Some(vlan) = vlan {
-            place.push_str(&format!(", in VLAN {vlan}"));
-        }
-    }
+    let place = match network.map(|network| (network.bridge, network.vlan)) {
+        Some((Some(bridge), Some(vlan))) => format!("{bridge}, in VLAN {vlan}"),
+        Some((Some(bridge), None)) => bridge.to_string(),
+        Some((None, _)) | None => "no bridge".to_owned(),
+    };
     format!("its tap is on {place}; the guest is not told, and keeps its addresses")
 }

@@ -91,9 +91,7 @@ fn steps_of(edits: &mut [(Change, Edit)]) -> Vec<(Step<'_>, &mut Edit)> {
             steps.push((step, edit));
         }
     }
-    // An agent that does not answer may use up all the time, so those that need one come last. The
-    // keys come first among them, because a revocation is the more urgent.
-    steps.sort_by_key(|(step, _)| (matches!(step, Step::Vcpus), matches!(step, Step::Keys(_))));
+    steps.sort_by_key(|(step, _)| step.rank());
     steps
 }
 
@@ -121,6 +119,16 @@ impl<'a> Step<'a> {
             Change::Ejection(kind, id) => Self::Unplug(*kind, id),
             _ => return None,
         })
+    }
+
+    /// Steps are taken from the lowest rank up. Those that need the agent come last, since an agent
+    /// that does not answer may use up all the time. Of those, revoking a key is the more urgent.
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Keys(_) => 1,
+            Self::Vcpus => 2,
+            _ => 0,
+        }
     }
 
     /// Finds what would keep the change from being made. This changes nothing.

@@ -52,7 +52,7 @@ fn send_file(file: &OfferedFile, target: &mut Target, tally: &mut Tally<'_>) -> 
         // The target sends a message during a file only if it has failed, and then there is no
         // point in sending the rest.
         if let Some(Frame::Message(reply)) = target.link.receive_within(0)? {
-            target.unless_refused(reply)?;
+            target.fail_if_refused(reply)?;
         }
         target.link.sender.data(&[&offset.to_be_bytes(), block])
     })?;

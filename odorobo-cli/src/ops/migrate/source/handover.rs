@@ -46,15 +46,15 @@ impl Handover<'_> {
             ..
         } = &self.departure;
         self.set_fence(Fence::HandedOver)
-            .map_err(|error| self.unknown(&error))?;
+            .map_err(|error| self.unknown_outcome(&error))?;
         let order = Order::Commit {
             id: self.id,
             ticket: *ticket,
             resumes: *resumes,
         };
         match self
-            .insist(&order, target)
-            .map_err(|error| self.unknown(&error))?
+            .send_decision(&order, target)
+            .map_err(|error| self.unknown_outcome(&error))?
         {
             Decision::Accepted {
                 is_running,
@@ -70,9 +70,9 @@ impl Handover<'_> {
                 self.registry.set_fence(self.id, None)?;
                 Ok(Verdict::HandedBack(why.on(host).into_error()))
             }
-            Decision::Failed(why) => Err(self.unknown(&why.on(host).into_error())),
+            Decision::Failed(why) => Err(self.unknown_outcome(&why.on(host).into_error())),
             Decision::Discarded => {
-                Err(self.unknown(&Error::host("the target has answered out of turn")))
+                Err(self.unknown_outcome(&Error::host("the target has answered out of turn")))
             }
         }
     }
@@ -86,7 +86,7 @@ impl Handover<'_> {
             id: self.id,
             ticket: self.departure.ticket,
         };
-        if matches!(self.insist(&order, target), Ok(Decision::Discarded)) {
+        if matches!(self.send_decision(&order, target), Ok(Decision::Discarded)) {
             return Ok(None);
         }
         let message = format!(
@@ -110,8 +110,7 @@ impl Handover<'_> {
             let manifest = stored
                 .valid()
                 .and_then(|record| record.applied.manifest_path.clone());
-            let unit = manifest.as_deref().and_then(Unit::for_manifest);
-            if let Some(unit) = &unit {
+            if let Some(unit) = manifest.as_deref().and_then(Unit::for_manifest) {
                 // Otherwise systemd would restart a VMM that has ended with an error.
                 unit.stop()?;
                 unit.set_enabled(false)?;
@@ -136,7 +135,7 @@ impl Handover<'_> {
 
     /// The error for a migration whose outcome is not known. Both hosts keep their fences until
     /// `migrate` is run again.
-    pub fn unknown(&self, cause: &Error) -> Error {
+    pub fn unknown_outcome(&self, cause: &Error) -> Error {
         let Departure { name, host, .. } = &self.departure;
         let message = format!(
             "it is not known whether {name} runs on {host}, and it will not be started here: {}",
@@ -155,7 +154,7 @@ impl Handover<'_> {
 
     /// Sends `Commit` or `Abort`, and returns the answer. If the connection is lost, the order is
     /// sent once more over a new one.
-    fn insist(&self, order: &Order, target: Option<&mut Target>) -> Result<Decision> {
+    fn send_decision(&self, order: &Order, target: Option<&mut Target>) -> Result<Decision> {
         if let Some(target) = target {
             match final_reply(order, target) {
                 Ok(reply) => return Ok(reply),

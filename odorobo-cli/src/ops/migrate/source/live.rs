@@ -185,7 +185,7 @@ impl Stream {
                 Some(Frame::Data(reply)) => socket.write_all(&reply).cannot("write to the VMM")?,
                 Some(Frame::Message(Reply::Whole)) | None => {}
                 Some(Frame::Message(reply)) => {
-                    target.unless_refused(reply)?;
+                    target.fail_if_refused(reply)?;
                 }
             }
             let sent = self.bytes_sent.load(Ordering::Relaxed);

@@ -21,6 +21,7 @@ use crate::machine::{Machine, Unit, VmDisk, Vmm};
 use crate::ops::edits::CurrentManifest;
 use crate::ops::migrate::messages::{FileRole, Found, LiveOffer, Offer, OfferedFile, Order, Reply};
 use crate::ops::random::random;
+use crate::ops::restart;
 use crate::ops::status::{Detail, VmReport};
 use crate::ops::tally::Tally;
 
@@ -52,9 +53,9 @@ impl Proposal {
     ) -> Result<Self> {
         let record = &machine.record;
         let vmm = machine.settled_vmm(Deadline::in_seconds(API_SECONDS))?;
-        let mut flags = record.launched.command_line()?;
-        flags.restore = None;
-        check_flags(machine, &flags)?;
+        let mut flags = restart::flags_of_last_start(machine)?;
+        restart::check_no_descriptors(machine, &flags)
+            .map_err(|error| error.fix("move it with the program that started it"))?;
 
         // A live migration takes the VM as it runs. After an offline one it starts from its manifest.
         let mut spec = record.spec_of(record.desired());
@@ -111,17 +112,22 @@ impl Proposal {
             marks: Vec::new(),
         };
         for disk in &disks {
-            if let Some(base) = &disk.base {
-                proposal.add_file(machine, disk, base, FileRole::Base)?;
-            }
-            let role = if disk.is_writable {
-                FileRole::WritableDisk
-            } else {
-                FileRole::ReadOnlyDisk
-            };
-            proposal.add_file(machine, disk, &disk.path, role)?;
+            proposal.add_disk(machine, disk)?;
         }
         Ok(proposal)
+    }
+
+    /// Offers the disk's base, if it has one, and then the disk.
+    fn add_disk(&mut self, machine: &Machine, disk: &VmDisk) -> Result<()> {
+        if let Some(base) = &disk.base {
+            self.add_file(machine, disk, base, FileRole::Base)?;
+        }
+        let role = if disk.is_writable {
+            FileRole::WritableDisk
+        } else {
+            FileRole::ReadOnlyDisk
+        };
+        self.add_file(machine, disk, &disk.path, role)
     }
 
     fn add_file(
@@ -182,16 +188,9 @@ impl Proposal {
                 Found::Same => {}
                 Found::Nothing => agreed.to_copy.push(file),
                 Found::Copy(digest) => {
-                    if Image::open(&file.path)?.digest(&mut |_| tally.check_signal())? != digest {
-                        let message = format!(
-                            "on {}: the file in the place of {} has other content",
-                            target.host,
-                            file.path.display()
-                        );
-                        errors.push(
-                            Diagnostic::error(message)
-                                .fix("give it the same file, or have its manifest name one"),
-                        );
+                    let own = Image::open(&file.path)?.digest(&mut |_| tally.check_signal())?;
+                    if own != digest {
+                        errors.push(other_content(&target.host, &file.path));
                     }
                 }
             }
@@ -203,32 +202,28 @@ impl Proposal {
     }
 }
 
+fn other_content(host: &str, path: &Path) -> Diagnostic {
+    let message = format!(
+        "on {host}: the file in the place of {} has other content",
+        path.display()
+    );
+    Diagnostic::error(message).fix("give it the same file, or have its manifest name one")
+}
+
 fn host_name() -> String {
     let name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     name.trim().to_owned()
 }
 
-fn check_flags(machine: &Machine, flags: &VmConfig) -> Result<()> {
-    let Some(named) = flags.descriptors().into_iter().next() else {
-        return Ok(());
-    };
-    let message = format!(
-        "{} was started with a descriptor in {}",
-        machine.name(),
-        named.flag
-    );
-    Err(Error::invalid(message).fix("move it with the program that started it"))
-}
-
 fn running_guest<'a>(machine: &Machine, vmm: &'a Vmm) -> Result<&'a VmInfo> {
-    let cause = match vmm.info() {
-        _ if Behaviour::CannotSaveMemory.is_possible_on(Arch::HOST) => {
-            "on this architecture the VMM cannot move a running guest".to_owned()
-        }
-        Some(info) if info.state.has_guest() => return Ok(info),
-        Some(_) | None => format!("{} is not running", machine.name()),
-    };
-    Err(Error::conflict(cause).fix("use --offline"))
+    let refusal = |cause: String| Error::conflict(cause).fix("use --offline");
+    if Behaviour::CannotSaveMemory.is_possible_on(Arch::HOST) {
+        return Err(refusal(
+            "on this architecture the VMM cannot move a running guest".to_owned(),
+        ));
+    }
+    let info = vmm.info().filter(|info| info.state.has_guest());
+    info.ok_or_else(|| refusal(format!("{} is not running", machine.name())))
 }
 
 /// Fails if the VM has an edit pending. The target would record its manifest as applied, so the
@@ -311,18 +306,14 @@ fn disks_of_next_start(machine: &Machine, spec: &Spec, env: &Environment) -> Res
             known.push(KnownDisk::of_storage(storage, path));
         }
     }
-    known.extend(recorded.into_iter().filter(|disk| disk.id.is_none()));
+    known.extend(recorded.iter().filter(|disk| disk.id.is_none()).cloned());
     let flags = machine.record.stock_flags().unwrap_or_default();
     let mut disks = Vec::new();
     for disk in &known {
         // If the VMM has a file open that has since been deleted or replaced, its data would be
         // lost when the VM stops.
         if machine.is_running()?
-            && let Some(open) = machine
-                .record
-                .disks()
-                .iter()
-                .find(|open| open.path == disk.path)
+            && let Some(open) = recorded.iter().find(|open| open.path == disk.path)
         {
             machine.check_still_in_place(open)?;
         }

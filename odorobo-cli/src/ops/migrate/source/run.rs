@@ -12,9 +12,8 @@ use super::settle::settle_earlier;
 use super::ssh::Target;
 use super::transfer::Migration;
 use crate::machine::{Machine, Named, resolve_even_if_removed};
-use crate::ops::cp::Meter;
 use crate::ops::random::random;
-use crate::ops::tally::Tally;
+use crate::ops::tally::{Meter, Tally};
 
 const WAIT_SECONDS: u64 = 60;
 

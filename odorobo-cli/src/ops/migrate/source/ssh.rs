@@ -31,13 +31,13 @@ const SSH_OPTIONS: [&str; 7] = [
 
 /// A login script may print this much before our greeting.
 const MAX_BYTES_BEFORE_GREETING: u64 = 64 << 10;
-const MAX_COMPLAINT_BYTES: usize = 2048;
+const MAX_STDERR_BYTES: usize = 2048;
 
 /// The `ssh` process, which is ended when this is dropped.
 struct SshProcess {
     child: Arc<Mutex<Child>>,
     /// What `ssh` has written to standard error.
-    complaints: File,
+    stderr: File,
 }
 
 /// The connection to the target.
@@ -54,20 +54,20 @@ impl Target {
             return Err(Error::host("a migration needs ssh, which is not on PATH")
                 .fix("install OpenSSH's client"));
         };
-        let complaints = files::in_memory("ssh")?;
+        let stderr = files::in_memory("ssh")?;
         let mut child = Command::new(program)
             .args(SSH_OPTIONS)
             .args(["--", host, "ch-odorobo", "receive"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(complaints.try_clone().cannot("run ssh")?)
+            .stderr(stderr.try_clone().cannot("run ssh")?)
             .spawn()
             .cannot("run ssh")?;
         let pipes = child.stdout.take().zip(child.stdin.take());
         let (input, output) = pipes.ok_or("it has no pipes").cannot("run ssh")?;
         let ssh = SshProcess {
             child: Arc::new(Mutex::new(child)),
-            complaints,
+            stderr,
         };
         let input = File::from(OwnedFd::from(input));
         await_greeting(&input, host, &ssh)?;
@@ -90,13 +90,13 @@ impl Target {
     pub fn next_reply(&mut self, tally: &Tally<'_>) -> Result<Reply> {
         loop {
             if let Some(Frame::Message(reply)) = self.link.receive_within(50)? {
-                return self.unless_refused(reply);
+                return self.fail_if_refused(reply);
             }
             tally.check_signal()?;
         }
     }
 
-    pub fn unless_refused(&self, reply: Reply) -> Result<Reply> {
+    pub fn fail_if_refused(&self, reply: Reply) -> Result<Reply> {
         match reply {
             Reply::Refused(remarks) => Err(remarks.on(&self.host).into_error()),
             reply => Ok(reply),
@@ -147,8 +147,8 @@ impl SshProcess {
     /// Ends `ssh`, and returns its standard error as one line.
     fn last_words(&self) -> String {
         end(&self.child, 2);
-        let mut bytes = vec![0; MAX_COMPLAINT_BYTES];
-        let count = self.complaints.read_at(&mut bytes, 0).unwrap_or(0);
+        let mut bytes = vec![0; MAX_STDERR_BYTES];
+        let count = self.stderr.read_at(&mut bytes, 0).unwrap_or(0);
         let text = String::from_utf8_lossy(&bytes[..count]);
         let words: Vec<_> = text.split_whitespace().collect();
         if words.is_empty() {

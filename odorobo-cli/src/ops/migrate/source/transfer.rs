@@ -66,10 +66,14 @@ impl Migration<'_, '_> {
 
     pub fn run_live(&mut self, agreed: &Agreed, options: &Options) -> Result<()> {
         let machine = self.machine;
-        let mut hold = match self
-            .begin()
-            .and_then(|()| freeze_if(agreed.needs_freeze, machine))
-        {
+        let begun = self.begin().and_then(|()| {
+            if agreed.needs_freeze {
+                freeze(machine).map(Some)
+            } else {
+                Ok(None)
+            }
+        });
+        let mut hold = match begun {
             Ok(hold) => hold,
             Err(error) => {
                 let error = self.abort(error);
@@ -90,13 +94,14 @@ impl Migration<'_, '_> {
             (Aftermath::Ended, Some(resumes)) => *resumes,
             (Aftermath::Unknown, Some(_)) => {
                 let cause = Error::vmm("its VMM here has neither ended nor taken the guest back");
-                return Err(self.handover.unknown(&cause));
+                return Err(self.handover.unknown_outcome(&cause));
             }
             (aftermath, _) => {
                 let error = relayed.err().unwrap_or_else(|| self.why_vmm_gave_up());
-                let mut error =
-                    error.followed_by(notes_after_failure(machine, &aftermath, &stream));
-                if let Some(Err(still_frozen)) = hold.as_mut().map(Hold::release) {
+                let mut error = error.followed_by(note_after_failure(machine, &aftermath, &stream));
+                if let Some(hold) = &mut hold
+                    && let Err(still_frozen) = hold.release()
+                {
                     error = error.followed_by(still_frozen.into_diagnostics());
                 }
                 let error = self.abort(error);
@@ -141,41 +146,19 @@ impl Migration<'_, '_> {
         let env = self.handover.env;
         let was_running = machine.is_running()?;
         let starter = restart::choose_starter(machine, vm, env);
-        let mut stopped_at = Instant::now();
-        let mut send = || {
-            self.begin()?;
-            let how = How::Gracefully(Deadline::after(options.timeout));
-            stop(machine, how, &mut |_| {}).map_err(|error| {
-                error.with_fix("allow more with --timeout, or `stop --force` it first".to_owned())
-            })?;
-            stopped_at = Instant::now();
-            self.migrated.bytes_sent =
-                send_files(&agreed.to_copy, &mut self.target, &mut self.tally)?;
-            Ok(())
-        };
-        let error = match send() {
+        let error = match self.stop_and_send(agreed, options) {
             Err(error) => self.abort(error),
-            Ok(()) => {
-                let written = agreed
-                    .to_copy
-                    .iter()
-                    .filter(|file| file.role == FileRole::WritableDisk);
-                self.handover.departure.left_behind =
-                    written.map(|file| file.path.clone()).collect();
-                match self
-                    .handover
-                    .commit(Some(&mut self.target), self.warnings)?
-                {
-                    Verdict::Accepted { is_running, at } => {
-                        self.migrated.is_running = is_running;
-                        self.migrated.downtime =
-                            was_running.then(|| Downtime::About(at - stopped_at));
-                        return Ok(());
-                    }
-                    Verdict::HandedBack(why) => why,
+            Ok(stopped_at) => match self.commit_copies(agreed)? {
+                Verdict::Accepted { is_running, at } => {
+                    self.migrated.is_running = is_running;
+                    self.migrated.downtime = was_running.then(|| Downtime::About(at - stopped_at));
+                    return Ok(());
                 }
-            }
+                Verdict::HandedBack(why) => why,
+            },
         };
+
+        // The VM stays here, and is started again if the migration has stopped it.
         if !was_running || machine.is_running()? {
             return Err(self.with_state(error));
         }
@@ -187,12 +170,29 @@ impl Migration<'_, '_> {
         };
         Err(self.with_state(error.followed_by(outcome)))
     }
+
+    /// Shuts the guest down, and sends its files. Returns when it had stopped.
+    fn stop_and_send(&mut self, agreed: &Agreed, options: &Options) -> Result<Instant> {
+        self.begin()?;
+        let how = How::Gracefully(Deadline::after(options.timeout));
+        stop(self.machine, how, &mut |_| {}).map_err(|error| {
+            error.with_fix("allow more with --timeout, or `stop --force` it first".to_owned())
+        })?;
+        let stopped_at = Instant::now();
+        self.migrated.bytes_sent = send_files(&agreed.to_copy, &mut self.target, &mut self.tally)?;
+        Ok(stopped_at)
+    }
+
+    /// Hands the VM over, and records which of this host's disks are then out of date.
+    fn commit_copies(&mut self, agreed: &Agreed) -> Result<Verdict> {
+        let copied = agreed.to_copy.iter();
+        let writable = copied.filter(|file| file.role == FileRole::WritableDisk);
+        self.handover.departure.left_behind = writable.map(|file| file.path.clone()).collect();
+        self.handover.commit(Some(&mut self.target), self.warnings)
+    }
 }
 
-fn freeze_if(is_needed: bool, machine: &Machine) -> Result<Option<Hold<'_>>> {
-    if !is_needed {
-        return Ok(None);
-    }
+fn freeze(machine: &Machine) -> Result<Hold<'_>> {
     let hold = Hold::begin(machine, Task::Freeze)?;
     match &hold.why_not_frozen {
         Some(cause) => {
@@ -202,11 +202,11 @@ fn freeze_if(is_needed: bool, machine: &Machine) -> Result<Option<Hold<'_>>> {
             );
             Err(Error::guest(message).fix("use --offline"))
         }
-        None => Ok(Some(hold)),
+        None => Ok(hold),
     }
 }
 
-fn notes_after_failure(
+fn note_after_failure(
     machine: &Machine,
     aftermath: &Aftermath,
     stream: &Stream,

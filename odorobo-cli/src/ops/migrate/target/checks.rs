@@ -1,7 +1,7 @@
 //! Checks that an offered VM can run on this host. Nothing here changes the host.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use odorobo_host::env::Environment;
 use odorobo_host::identity::{self, Adopt};
@@ -17,23 +17,27 @@ use odorobo_model::release::Release;
 use odorobo_model::spec::{Checks, Spec};
 use odorobo_model::values::VmId;
 
-use super::files::{Placed, place_files};
+use super::files::{PlacedFile, place_files};
 use crate::machine::Unit;
 use crate::ops::migrate::messages::{Found, LiveOffer, Offer};
 use crate::vmm_program::VmmProgram;
 
 /// An offer that this host can take.
-pub struct Checked {
+pub struct CheckedOffer {
     pub offer: Offer,
     pub spec: Spec,
     /// The start that the VM is to have.
     pub request: Request,
     /// One for each offered file.
-    pub files: Vec<Placed>,
+    pub files: Vec<PlacedFile>,
 }
 
 /// Checks the offer. The error has as many faults as can be found at once.
-pub fn check(offer: Offer, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Checked> {
+pub fn check(
+    offer: Offer,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<CheckedOffer> {
     let architecture = std::env::consts::ARCH;
     if offer.architecture != architecture {
         let message = format!(
@@ -53,7 +57,9 @@ pub fn check(offer: Offer, env: &Environment, warnings: &mut Vec<Diagnostic>) ->
 
     let mut errors = Vec::new();
     let mut note = |outcome: Result<()>| {
-        errors.extend(outcome.err().into_iter().flat_map(Error::into_diagnostics))
+        if let Err(error) = outcome {
+            errors.extend(error.into_diagnostics());
+        }
     };
     note(check_same_manifest(&offer, &spec, warnings));
     note(check_vmm(&offer, env));
@@ -66,34 +72,37 @@ pub fn check(offer: Offer, env: &Environment, warnings: &mut Vec<Diagnostic>) ->
     let facts = gather_facts(&spec, &dirs, false);
     let mut planned = PlannedLaunch::of_spec(spec, &request.options, facts, registry)?;
     let (files, refusal) = place_files(&offer, &planned, env)?;
-    note(refusal.map_or(Ok(()), Err));
+    if let Some(refusal) = refusal {
+        errors.extend(refusal.into_diagnostics());
+    }
+    leave_out_absent_disks(&mut planned, &offer, &files);
+    if let Some(refusal) = planned.rehearse(None, env, warnings).refusal {
+        errors.extend(refusal.into_diagnostics());
+    }
 
-    // A disk that has yet to come, or that has been refused, cannot be checked as a start would.
-    for (file, placed) in offer.files.iter().zip(&files) {
+    if errors.iter().any(Diagnostic::is_error) {
+        return Err(Error::from_all(ErrorKind::Conflict, errors));
+    }
+    Ok(CheckedOffer {
+        offer,
+        spec: planned.spec,
+        request,
+        files,
+    })
+}
+
+/// Removes from the plan each disk that has yet to arrive or has been refused, since the checks of a
+/// start would fail on it.
+fn leave_out_absent_disks(planned: &mut PlannedLaunch, offer: &Offer, files: &[PlacedFile]) {
+    let resources = &mut planned.plan.resources;
+    for (file, placed) in offer.files.iter().zip(files) {
         if placed.found == Found::Nothing {
-            let resources = &mut planned.plan.resources;
             resources
                 .disks
                 .retain(|disk| file.disk_id.as_deref() != Some(&*disk.storage.id));
             resources.stock_disks.retain(|disk| disk.path != file.path);
         }
     }
-    note(
-        planned
-            .rehearse(None, env, warnings)
-            .refusal
-            .map_or(Ok(()), Err),
-    );
-
-    if errors.iter().any(Diagnostic::is_error) {
-        return Err(Error::from_all(ErrorKind::Conflict, errors));
-    }
-    Ok(Checked {
-        offer,
-        spec: planned.spec,
-        request,
-        files,
-    })
 }
 
 /// Fails if the VM runs here, or if this host may still own it. The remains of an earlier attempt
@@ -277,8 +286,7 @@ fn check_paths(live: &LiveOffer, runtime: &Path) -> Result<()> {
             Error::host(message).fix("log in as the same user on both hosts, or use --offline")
         );
     }
-    let is_missing = |path: &&PathBuf| !path.exists();
-    if let Some(path) = live.boot_files.iter().find(is_missing) {
+    if let Some(path) = live.boot_files.iter().find(|path| !path.exists()) {
         let message = format!(
             "the running VM needs {} when its guest reboots",
             path.display()

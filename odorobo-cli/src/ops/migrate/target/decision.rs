@@ -26,13 +26,13 @@ use crate::vmm_program::VmmProgram;
 const API_SECONDS: u64 = 60;
 
 /// A VM that is coming to this host, and whose disks this process has locked.
-pub struct Newcomer<'a> {
+pub struct ArrivingVm<'a> {
     pub registry: Registry,
     pub id: VmId,
     pub env: &'a Environment,
 }
 
-impl Newcomer<'_> {
+impl ArrivingVm<'_> {
     /// Runs the VM that has arrived with this ticket, or hands it back to the source.
     pub fn commit(&self, ticket: Ticket, resumes: bool) -> Result<Decision> {
         let Some(state) = self.registry.ticket_state(self.id, ticket)? else {
@@ -41,7 +41,7 @@ impl Newcomer<'_> {
             ));
         };
         let mut warnings = Vec::new();
-        let decided = match self.arrival(ticket)? {
+        let handed_back = match self.arrival(ticket)? {
             Some(arrival) if arrival.is_live => self.resume(&arrival, resumes, &mut warnings)?,
             Some(arrival) => self.start(&arrival, &mut warnings)?,
             // A VM that has been started here by hand must not be started on the source too.
@@ -50,7 +50,7 @@ impl Newcomer<'_> {
                 "what had arrived of the VM has been discarded",
             )),
         };
-        if let Some(why) = decided {
+        if let Some(why) = handed_back {
             return Ok(Decision::HandedBack(why.into()));
         }
         Ok(Decision::Accepted {
@@ -76,7 +76,7 @@ impl Newcomer<'_> {
 
     /// Leaves this host as it was before the VM began to arrive.
     pub fn discard(&self, arrival: &Arrival) -> Result<()> {
-        self.drop_what_has_come(arrival)?;
+        self.drop_received(arrival)?;
         self.forget(arrival, arrival.earlier.clone())
     }
 
@@ -92,7 +92,7 @@ impl Newcomer<'_> {
             let message = "the guest's memory is discarded, since it may no longer fit the disks";
             warnings.push(Diagnostic::warning(message));
         }
-        self.drop_what_has_come(arrival)?;
+        self.drop_received(arrival)?;
         for replacement in &arrival.replacements {
             if !replacement.path.exists() || replacement.set_aside.is_some() {
                 let path = replacement.path.display();
@@ -104,7 +104,7 @@ impl Newcomer<'_> {
         self.registry.set_fence(self.id, None)
     }
 
-    fn drop_what_has_come(&self, arrival: &Arrival) -> Result<()> {
+    fn drop_received(&self, arrival: &Arrival) -> Result<()> {
         if let Ok(machine) = Machine::with_id(&self.registry, self.id)
             && machine.record.launched.resumed
             && machine.is_running()?
@@ -150,6 +150,15 @@ impl Newcomer<'_> {
             .set_fence(self.id, departure.map(Fence::Left).as_ref())
     }
 
+    /// The VM, if it is registered here and its VMM has a guest.
+    fn machine_with_guest(&self) -> Result<Option<Machine>> {
+        let Ok(machine) = Machine::with_id(&self.registry, self.id) else {
+            return Ok(None);
+        };
+        let vmm = machine.vmm(Deadline::in_seconds(API_SECONDS))?;
+        Ok(vmm.has_guest().then_some(machine))
+    }
+
     /// Lets the paused guest run. Returns why the VM is handed back, if it is.
     fn resume(
         &self,
@@ -157,12 +166,7 @@ impl Newcomer<'_> {
         resumes: bool,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Option<Error>> {
-        let machine = Machine::with_id(&self.registry, self.id).ok();
-        let vmm = machine
-            .as_ref()
-            .map(|machine| machine.vmm(Deadline::in_seconds(API_SECONDS)));
-        let has_guest = vmm.transpose()?.is_some_and(|vmm| vmm.has_guest());
-        let Some(machine) = machine.filter(|_| has_guest) else {
+        let Some(machine) = self.machine_with_guest()? else {
             // Both hosts have the same disks, so only the guest's memory is lost.
             self.discard(arrival)?;
             return Ok(Some(Error::vmm(
@@ -178,7 +182,9 @@ impl Newcomer<'_> {
             };
             let released =
                 Hold::begin(&machine, Task::Release(undo)).and_then(|mut hold| hold.release());
-            warnings.extend(released.err().into_iter().flat_map(Error::into_warnings));
+            if let Err(error) = released {
+                warnings.extend(error.into_warnings());
+            }
         }
         machine.release(Undo {
             resume: resumes,
@@ -254,20 +260,17 @@ impl Newcomer<'_> {
         if !arrival.starts_at_boot {
             return;
         }
-        match Unit::for_manifest(&arrival.manifest) {
-            Some(unit) => warnings.extend(
-                unit.set_enabled(true)
-                    .err()
-                    .into_iter()
-                    .flat_map(Error::into_warnings),
-            ),
-            None => warnings.push(
-                Diagnostic::warning(format!(
-                    "{} has no unit, and will not start when this host boots",
-                    arrival.name
-                ))
-                .fix("link its manifest into /etc/odorobo/vms, and enable its unit"),
-            ),
+        let Some(unit) = Unit::for_manifest(&arrival.manifest) else {
+            let message = format!(
+                "{} has no unit, and will not start when this host boots",
+                arrival.name
+            );
+            let fix = "link its manifest into /etc/odorobo/vms, and enable its unit";
+            warnings.push(Diagnostic::warning(message).fix(fix));
+            return;
+        };
+        if let Err(error) = unit.set_enabled(true) {
+            warnings.extend(error.into_warnings());
         }
     }
 }

@@ -9,15 +9,15 @@ use odorobo_host::image::sparse::Image;
 use odorobo_host::registry::Replacement;
 use odorobo_model::diagnostic::{Context, Error, Result};
 
-use super::checks::Checked;
-use super::decision::Newcomer;
+use super::checks::CheckedOffer;
+use super::decision::ArrivingVm;
 use crate::ops::migrate::link::{Frame, Link};
 use crate::ops::migrate::messages::{FileRole, Order, Reply};
 
 /// A file that nothing writes is put in place at once. The others wait for the source's decision.
 pub fn receive_files(
-    vm: &Newcomer<'_>,
-    checked: &Checked,
+    vm: &ArrivingVm<'_>,
+    checked: &CheckedOffer,
     link: &mut Link<Reply, Order>,
 ) -> Result<()> {
     link.sender.message(&Reply::Ready)?;

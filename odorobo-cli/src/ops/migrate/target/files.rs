@@ -16,7 +16,7 @@ use odorobo_model::plan::DiskImage;
 use crate::ops::migrate::messages::{FileRole, Found, Offer, OfferedFile};
 
 /// An offered file's place on this host.
-pub struct Placed {
+pub struct PlacedFile {
     pub path: PathBuf,
     pub found: Found,
     /// This is set if the source is to send the file.
@@ -29,8 +29,8 @@ pub fn place_files(
     offer: &Offer,
     planned: &PlannedLaunch,
     env: &Environment,
-) -> Result<(Vec<Placed>, Option<Error>)> {
-    let left_behind = match planned.registry.stored_fence(offer.id)? {
+) -> Result<(Vec<PlacedFile>, Option<Error>)> {
+    let last_departure = match planned.registry.stored_fence(offer.id)? {
         Some(Fence::Left(departure)) => Some(departure),
         Some(Fence::Arriving(arrival)) => arrival.earlier,
         _ => None,
@@ -39,15 +39,15 @@ pub fn place_files(
         offer,
         planned,
         state_folder: env.dirs()?.state,
-        left_behind: left_behind
+        left_behind: last_departure
             .map(|departure| departure.left_behind)
             .unwrap_or_default(),
     };
-    let mut placed: Vec<Placed> = Vec::new();
+    let mut placed: Vec<PlacedFile> = Vec::new();
     let mut errors = Vec::new();
     let mut needs = SpaceNeeds::default();
     for (number, file) in offer.files.iter().enumerate() {
-        let mut place = Placed {
+        let mut place = PlacedFile {
             path: placer.path_of(file),
             found: Found::Nothing,
             replacement: None,
@@ -66,13 +66,9 @@ pub fn place_files(
         }
         placed.push(place);
     }
-    errors.extend(
-        needs
-            .check()
-            .err()
-            .into_iter()
-            .flat_map(Error::into_diagnostics),
-    );
+    if let Err(error) = needs.check() {
+        errors.extend(error.into_diagnostics());
+    }
     let refusal = (!errors.is_empty()).then(|| Error::from_all(ErrorKind::Conflict, errors));
     Ok((placed, refusal))
 }
@@ -109,7 +105,7 @@ impl Placer<'_> {
     }
 
     /// Looks at what is at the file's path on this host, and fills in the rest of `place`.
-    fn look(&self, number: usize, file: &OfferedFile, place: &mut Placed) -> Result<()> {
+    fn look(&self, number: usize, file: &OfferedFile, place: &mut PlacedFile) -> Result<()> {
         let path = &place.path;
         let is_live = self.offer.live.is_some();
         if is_live && file.role != FileRole::Base && *path != file.path {
@@ -191,8 +187,11 @@ fn not_shared(file: &OfferedFile, path: &Path, exists: bool) -> Error {
     } else {
         format!("{} does not exist", path.display())
     };
+    if file.is_device {
+        let fix = "give both hosts the same device; a block device is never copied";
+        return Diagnostic::error(message).fix(fix).into();
+    }
     let fix = match file.role {
-        _ if file.is_device => "give both hosts the same device; a block device is never copied",
         FileRole::WritableDisk if exists => {
             "move it away and use --offline; or share the disk, with locks that work between hosts"
         }

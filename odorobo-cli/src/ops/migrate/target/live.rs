@@ -12,7 +12,7 @@ use odorobo_host::files;
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::history::{Level, VmmLine};
 
-use super::checks::Checked;
+use super::checks::CheckedOffer;
 use crate::machine::Machine;
 use crate::ops::migrate::link::{Frame, Link, Sender};
 use crate::ops::migrate::messages::{Order, Reply};
@@ -28,7 +28,7 @@ const STALL_SECONDS: u64 = 120;
 const LOG_TAIL_BYTES: usize = 16 << 10;
 
 pub fn receive_guest(
-    checked: &Checked,
+    checked: &CheckedOffer,
     link: &mut Link<Reply, Order>,
     env: &Environment,
 ) -> Result<()> {
@@ -95,13 +95,17 @@ fn relay(
         let _ = sender.message(&Reply::Ready);
         while !forwarding.is_finished() {
             match link.receive_within(2) {
-                Ok(Some(Frame::Data(bytes))) if (&socket).write_all(&bytes).is_ok() => {}
+                Ok(Some(Frame::Data(bytes))) => {
+                    if (&socket).write_all(&bytes).is_err() {
+                        break;
+                    }
+                }
                 Ok(None) => {}
                 Ok(Some(Frame::Message(order))) => {
                     link.put_back(order);
                     break;
                 }
-                Ok(Some(Frame::Data(_))) | Err(_) => break,
+                Err(_) => break,
             }
         }
         let _ = socket.shutdown(Shutdown::Both);

@@ -7,5 +7,5 @@ mod files;
 mod live;
 mod serve;
 
-pub use decision::Newcomer;
+pub use decision::ArrivingVm;
 pub use serve::serve;

@@ -6,11 +6,11 @@ use std::io::Write;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::registry::{Arrival, DiskLock, Fence, Registry, TicketState};
-use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
+use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::values::VmId;
 
-use super::checks::{Checked, check, check_not_here};
-use super::decision::Newcomer;
+use super::checks::{CheckedOffer, check, check_not_here};
+use super::decision::ArrivingVm;
 use super::disks::receive_files;
 use super::live::receive_guest;
 use crate::ops::migrate::link::{Frame, GREETING, Link, SILENCE_SECONDS};
@@ -42,7 +42,7 @@ pub fn serve(input: File, mut output: File, env: &Environment) -> Result<()> {
 
 struct Session<'a> {
     link: Link<Reply, Order>,
-    checked: Option<Checked>,
+    checked: Option<CheckedOffer>,
     lock: Option<(VmId, DiskLock)>,
     env: &'a Environment,
 }
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn lock(&mut self, id: VmId) -> Result<Newcomer<'a>> {
+    fn lock(&mut self, id: VmId) -> Result<ArrivingVm<'a>> {
         let registry = Registry::open(&self.env.dirs()?)?;
         if self.lock.as_ref().is_none_or(|(locked, _)| *locked != id) {
             self.lock = Some((
@@ -91,7 +91,7 @@ impl<'a> Session<'a> {
                 registry.lock_disks(id, Deadline::in_seconds(LOCK_SECONDS))?,
             ));
         }
-        Ok(Newcomer {
+        Ok(ArrivingVm {
             registry,
             id,
             env: self.env,
@@ -105,31 +105,37 @@ impl<'a> Session<'a> {
         };
         let vm = self.lock(checked.offer.id)?;
         let arrival = self.fence_off(&vm, &checked)?;
-        let mut receive = || {
-            register(&vm, &checked, &arrival, &mut Vec::new())?;
-            if arrival.is_live {
-                receive_guest(&checked, &mut self.link, self.env)
-            } else {
-                receive_files(&vm, &checked, &mut self.link)?;
-                let whole = Fence::Arriving(Arrival {
-                    has_all_files: true,
-                    ..arrival.clone()
-                });
-                vm.registry.set_fence(vm.id, Some(&whole))
+        if let Err(error) = self.transfer(&vm, &checked, &arrival) {
+            let mut error = error.fix("put that right, and migrate again");
+            if let Err(other) = vm.discard(&arrival) {
+                error = error.followed_by(other.into_warnings());
             }
-        };
-        match receive().map_err(|error| error.fix("put that right, and migrate again")) {
-            Ok(()) => Ok(Reply::Whole),
-            Err(error) => match vm.discard(&arrival) {
-                Ok(()) => Err(error),
-                Err(other) => Err(error.followed_by(other.into_warnings())),
-            },
+            return Err(error);
         }
+        Ok(Reply::Whole)
+    }
+
+    fn transfer(
+        &mut self,
+        vm: &ArrivingVm<'_>,
+        checked: &CheckedOffer,
+        arrival: &Arrival,
+    ) -> Result<()> {
+        register(vm, checked, arrival)?;
+        if arrival.is_live {
+            return receive_guest(checked, &mut self.link, self.env);
+        }
+        receive_files(vm, checked, &mut self.link)?;
+        let whole = Fence::Arriving(Arrival {
+            has_all_files: true,
+            ..arrival.clone()
+        });
+        vm.registry.set_fence(vm.id, Some(&whole))
     }
 
     /// Discards any earlier attempt, and sets the fence that keeps the VM from starting here.
-    fn fence_off(&self, vm: &Newcomer<'_>, checked: &Checked) -> Result<Arrival> {
-        let Newcomer { registry, id, .. } = vm;
+    fn fence_off(&self, vm: &ArrivingVm<'_>, checked: &CheckedOffer) -> Result<Arrival> {
+        let ArrivingVm { registry, id, .. } = vm;
         check_not_here(registry, *id, self.env)?;
         if let Some(Fence::Arriving(earlier)) = registry.stored_fence(*id)? {
             vm.discard(&earlier)?;
@@ -164,12 +170,7 @@ impl<'a> Session<'a> {
 
 /// Replaces this host's record of the VM, which is older than the source's. This also fails if the
 /// VM has been started here since the checks.
-fn register(
-    vm: &Newcomer<'_>,
-    checked: &Checked,
-    arrival: &Arrival,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<()> {
+fn register(vm: &ArrivingVm<'_>, checked: &CheckedOffer, arrival: &Arrival) -> Result<()> {
     let dirs = vm.env.dirs()?;
     remove_from(&vm.registry, vm.id, Disks::Keep, &dirs)?;
     let mut entry = vm.registry.lock(vm.id)?;
@@ -179,6 +180,6 @@ fn register(
         &checked.spec,
         folder,
         &arrival.replacements,
-        warnings,
+        &mut Vec::new(),
     )
 }
