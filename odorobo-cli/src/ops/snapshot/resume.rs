@@ -59,13 +59,8 @@ impl Resumption {
         };
         VmmProgram::find(env).map_err(with_way_out)?;
         let has_disks = catalogue.disks.iter().all(|disk| disk.path.exists());
-        if has_disks && !lacks_credentials_outside_unit(&request.manifest, env) {
-            let repeated_later = &mut Vec::new();
-            let planned =
-                PlannedLaunch::new(&request, false, env, repeated_later).map_err(with_way_out)?;
-            if let Some(refusal) = planned.rehearse(record, env, repeated_later).refusal {
-                return Err(with_way_out(refusal));
-            }
+        if has_disks {
+            rehearse(&request, record, env).map_err(with_way_out)?;
         }
         Ok(Self {
             request,
@@ -95,7 +90,19 @@ impl Resumption {
     }
 }
 
-/// A start cannot be rehearsed here if it takes credentials that only the VM's unit has.
+/// Makes the checks of the start. Their warnings are dropped, since the start gives them again.
+fn rehearse(request: &Request, record: Option<&Record>, env: &Environment) -> Result<()> {
+    let planned = match PlannedLaunch::new(request, false, env, &mut Vec::new()) {
+        Ok(planned) => planned,
+        Err(_) if lacks_credentials_outside_unit(&request.manifest, env) => return Ok(()),
+        Err(error) => return Err(error),
+    };
+    let rehearsal = planned.rehearse(record, env, &mut Vec::new());
+    rehearsal.refusal.map_or(Ok(()), Err)
+}
+
+/// Whether the manifest takes credentials that only the VM's unit has, so that no start can be planned
+/// here.
 fn lacks_credentials_outside_unit(manifest: &Path, env: &Environment) -> bool {
     Unit::for_manifest(manifest).is_some()
         && manifest_file::load_again(manifest, Checks::AllowMissingCredentials, env)

@@ -162,17 +162,20 @@ fn load(offer: &Offer, path: &Path, env: &Environment) -> Result<Spec> {
             "copy it there, with its fragments, payloads and kernel; or give its full path as --target-manifest PATH",
         ));
     }
-    // A guest that runs has taken its seed already.
-    let checks = match offer.live {
-        Some(_) => Checks::ReadOnly,
-        None => Checks::All,
-    };
-    let spec = match manifest_file::load_again(path, checks, env) {
-        // Only the unit has the VM's credentials.
-        Err(_) if Unit::for_manifest(path).is_some() => {
-            manifest_file::load_again(path, Checks::AllowMissingCredentials, env)?
+    // If the VM has a unit, only that unit has its credentials.
+    let has_unit = Unit::for_manifest(path).is_some();
+    let load = |checks| manifest_file::load_again(path, checks, env);
+    let spec = if offer.live.is_some() {
+        // A running guest has taken its seed already, so its payloads need not be checked. That way
+        // of loading cannot pass over a missing credential.
+        match load(Checks::ReadOnly) {
+            Err(_) if has_unit => load(Checks::AllowMissingCredentials)?,
+            loaded => loaded?,
         }
-        loaded => loaded?,
+    } else if has_unit {
+        load(Checks::AllowMissingCredentials)?
+    } else {
+        load(Checks::All)?
     };
     if spec.id != offer.id {
         let message = format!(
