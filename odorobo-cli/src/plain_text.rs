@@ -1,4 +1,5 @@
-//! Turns what a guest writes to its console into text that no terminal acts on.
+//! Turns a guest's console output into plain text, with no control sequences for a terminal to act
+//! on.
 
 use anstream::adapter::StripBytes;
 use encoding_rs::{Decoder, UTF_8};

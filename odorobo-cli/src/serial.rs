@@ -1,8 +1,9 @@
-//! A connection to the socket of a guest's serial port, which steers around three faults of the VMM.
+//! A connection to the socket of a guest's serial port. It works around three faults of the VMM:
 //!
-//! - What did not fit into the socket stays in the VMM until the guest next prints, or until a client
-//!   connects. The socket holds about 278 bytes, since the VMM sends each by itself. So a connection
-//!   that was full and has gone quiet is made anew, until nothing is left.
+//! - Output that does not fit into the socket stays in the VMM until the guest prints again, or
+//!   until a client connects. The socket holds only about 278 bytes, because the VMM sends each
+//!   byte by itself. So when a full connection goes quiet, it is renewed (replaced by a new
+//!   connection), until no output is left.
 //! - When a client closes, the guest reads a NUL byte, which a boot loader takes for a key. So the
 //!   old connection stays open until the VMM has evicted it for the new one.
 //! - A client that closes with unread data ends the console until the next boot. So a connection is
@@ -23,30 +24,33 @@ use rustix::event::{PollFd, PollFlags};
 /// A read of this many bytes may have emptied a socket that was full.
 const FULL_READ: usize = 64;
 
-/// How long a guest must have been quiet before its connection is made anew.
+/// How long a guest must have been quiet before its connection is renewed.
 const QUIET: Duration = Duration::from_millis(50);
-/// The same for a connection that is new, and so is being sent what the VMM has kept.
+/// The shorter wait for a new connection, which is being sent the output that the VMM has held
+/// back.
 const QUIET_WHILE_CATCHING_UP: Duration = Duration::from_millis(2);
 
-/// What a read has brought.
+/// The result of one read.
 pub enum Received<'a> {
     Output(&'a [u8]),
     Nothing,
-    /// The connection has been made anew.
+    /// The connection has been replaced by a new one.
     Renewed,
     Closed,
 }
 
-/// No call but [`close`](Self::close) ever waits.
+/// A connection to a serial port. Only [`close`](Self::close) can block.
 pub struct SerialConnection {
-    /// Where to connect anew. A monitor holds nothing back, so a connection to one has no path.
+    /// The socket to connect to for a renewal. It is `None` for a connection to a monitor, which
+    /// holds no output back.
     vmm_socket: Option<PathBuf>,
     stream: UnixStream,
     /// The connection before `stream`, until its end has been read.
     replaced: Option<UnixStream>,
     /// What has been typed, and has not fitted into the socket yet.
     unsent: Vec<u8>,
-    /// The VMM may be holding output back. The connection is made anew if none comes by then.
+    /// When to renew the connection if no more output comes. This is set only while the VMM may be
+    /// holding output back.
     renewal: Option<Deadline>,
     is_new_until: Deadline,
 }
@@ -119,7 +123,8 @@ impl SerialConnection {
         if !self.renewal.is_some_and(Deadline::has_passed) {
             return Received::Nothing;
         }
-        // The VMM drops what it has not read of a client that it evicts.
+        // Wait while typed bytes are still in the socket, because the VMM discards the unread input
+        // of a client that it evicts.
         if sys::has_unread_output(&self.stream) {
             self.renewal = Some(Deadline::after(QUIET));
             return Received::Nothing;

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use odorobo_host::deadline::Deadline;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-/// All that would end one sleep.
+/// The descriptors and the deadline that can end one sleep.
 #[derive(Default)]
 pub struct Wakeups<'a> {
     descriptors: Vec<PollFd<'a>>,
@@ -24,6 +24,7 @@ impl<'a> Wakeups<'a> {
         self.on(PollFd::new(descriptor, PollFlags::IN));
     }
 
+    /// Ends the sleep at this deadline, unless an earlier one is already set.
     pub fn at(&mut self, deadline: Option<Deadline>) {
         self.deadline = self.deadline.into_iter().chain(deadline).min();
     }

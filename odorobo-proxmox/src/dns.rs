@@ -40,7 +40,8 @@ impl Dns {
         dns
     }
 
-    /// The settings as a guest can use them, and whether a server was left out for that.
+    /// Splits the lists into single items, and removes each server that is not an IP address. Also
+    /// returns whether any server was removed.
     ///
     /// Proxmox accepts lists with commas or semicolons, but passes each on as one item.
     pub(crate) fn usable(&self) -> (Self, bool) {

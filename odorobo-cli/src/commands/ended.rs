@@ -1,4 +1,5 @@
-//! `ended`: is the last step of the systemd unit. Only systemd has seen how the VMM's process ended.
+//! `ended`: records how a VMM's process has ended. The systemd unit runs it as its last step,
+//! because only systemd has seen the exit status.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,5 @@
-//! `hold`: is the process that freezes and pauses a guest for a copy, and releases it. No user runs it.
+//! `hold`: runs the process that freezes and pauses a guest for a copy, and then releases it. Only
+//! `snapshot` and `migrate` run this command.
 
 use std::process::ExitCode;
 

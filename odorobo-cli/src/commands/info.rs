@@ -14,7 +14,7 @@ use super::shared::{AdoptFlag, succeeds_if};
 use crate::ops::status::{self, Detail, DiskSummary, NicSummary, Patience, VmReport};
 use crate::output::{self, cell};
 
-/// How long the guest has to tell its addresses.
+/// How long to wait for the guest to report its addresses.
 const SECONDS_FOR_GUEST: u64 = 2;
 
 #[derive(clap::Args)]
@@ -47,7 +47,8 @@ impl Args {
         Ok(succeeds_if(report.observed.status != Status::Error))
     }
 
-    /// A script that reads some other field does not wait for the guest.
+    /// How long to wait for the guest. There is no wait if `--field` selects a field without the
+    /// guest's addresses.
     fn patience(&self) -> Patience {
         match self.field.as_deref() {
             Some(path) if path != "observed" && !path.starts_with("observed.addresses") => {

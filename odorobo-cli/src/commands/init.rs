@@ -43,7 +43,7 @@ impl Args {
             .or(file_stem.as_deref())
             .unwrap_or("vm");
         if let Some(file) = file {
-            // This is found before a download, and again when the file is created.
+            // Check now, to fail before any download. Creating the file checks again.
             init::check_is_new(file)?;
         }
         let text = if self.extends.is_empty() {

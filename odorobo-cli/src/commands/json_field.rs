@@ -36,7 +36,7 @@ fn find<'a>(json: &'a Value, path: &str) -> Result<&'a Value> {
     Ok(value)
 }
 
-/// Says what `parent` has, since it has no `step`.
+/// The fix for a `step` that `parent` lacks, which lists what `parent` has instead.
 fn instead_of(step: &str, parent: &Value) -> String {
     match parent {
         Value::Object(fields) => {

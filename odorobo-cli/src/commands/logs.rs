@@ -15,7 +15,7 @@ use crate::ops::logs::{EventFollower, Follower, KeptRun, Run};
 use crate::output::{self, cell};
 use crate::plain_text::PlainText;
 
-/// How often a log that is followed is looked at.
+/// How often `--follow` polls the log.
 const INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -67,7 +67,8 @@ impl Args {
     /// Calls `show` once, or for as long as the run is followed. `show` says whether to go on.
     fn repeat(&self, run: &KeptRun<'_>, mut show: impl FnMut() -> Result<bool>) -> Result<()> {
         loop {
-            // This is asked first, so that the last round has all that a run which has ended wrote.
+            // Ask before reading, so that the last read gets everything that an ended run has
+            // written.
             let goes_on = self.follow && run.goes_on()?;
             if !show()? || !goes_on || !output::sleep_unless_closed(INTERVAL) {
                 return Ok(());
@@ -80,7 +81,7 @@ impl Args {
             return self.repeat(run, || log.read(output::bytes_unless_closed));
         }
         let mut plain = PlainText::new();
-        // The last line has no end while it is a prompt.
+        // The text after the last line feed, such as a prompt.
         let mut last_line = String::new();
         let mut show = |bytes: &[u8]| {
             let text = plain.convert(bytes);
@@ -90,7 +91,8 @@ impl Args {
             if self.json {
                 return output::bytes_unless_closed(as_json(&whole_lines).as_bytes());
             }
-            // Only whether there is such a line matters.
+            // Plain text is printed at once. One character is enough to remember that the line is
+            // unfinished.
             last_line = last_line.pop().into_iter().collect();
             output::bytes_unless_closed(text.as_bytes())
         };

@@ -1,4 +1,4 @@
-//! `monitor`: is the process that a start puts beside a VMM. No user runs it.
+//! `monitor`: runs the monitor beside a VMM. Only a start runs this command.
 
 use std::process::ExitCode;
 

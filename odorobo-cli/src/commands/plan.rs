@@ -55,7 +55,8 @@ impl Args {
     }
 }
 
-/// The effective manifest, in which an image by URL is shown as that, and not by its path.
+/// The effective manifest. A base image that is given by URL is shown by its URL, and not by its
+/// local path.
 fn merged_manifest(spec: &Spec) -> Value {
     let mut manifest = json!(spec.effective());
     for (index, disk) in spec.desired.storage.iter().enumerate() {

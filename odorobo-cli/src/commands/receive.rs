@@ -1,4 +1,4 @@
-//! `receive`: is the target's end of a migration, which `migrate` runs through ssh. No user runs it.
+//! `receive`: runs the target's end of a migration. Only `migrate` runs this command, through ssh.
 
 use std::process::ExitCode;
 

@@ -18,8 +18,8 @@ use crate::output;
 /// The exit code that says that a change is pending.
 pub const PENDING: u8 = 3;
 
-// A manifest and the flags beside it, as the front end takes them. This is no doc comment, because
-// clap would show one in place of the command's own description.
+// A manifest and the flags beside it, as the front end takes them. This is not a doc comment,
+// because clap would show a doc comment in place of the command's own description.
 #[derive(clap::Args)]
 pub struct StartArgs {
     /// The manifest, a registered VM's name, or - for standard input
@@ -94,7 +94,7 @@ pub fn succeeds_if(success: bool) -> ExitCode {
     }
 }
 
-/// How cloud-init has ended in this VM, with its errors and warnings.
+/// The lines that say how cloud-init has ended in this VM, with its errors and warnings.
 pub fn verdict_lines(vm: &str, status: &CloudInitStatus) -> Vec<String> {
     let mut lines = vec![format!("{vm}: cloud-init: {}", status.status.name())];
     for error in &status.errors {

@@ -1,5 +1,5 @@
-//! `ssh-proxy`: joins standard input and output to a guest's sshd. Users keep the stanzas that name
-//! it, so its arguments must stay as they are.
+//! `ssh-proxy`: connects standard input and output to a guest's sshd. Users have saved the output
+//! of `ssh-config`, which runs this command, so its arguments must not change.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

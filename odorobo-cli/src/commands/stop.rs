@@ -18,8 +18,8 @@ pub struct Args {
     stop: StopArgs,
 }
 
-// A VM and how to stop it. This is no doc comment, because clap would show one in place of the
-// command's own description.
+// A VM and how to stop it. This is not a doc comment, because clap would show a doc comment in
+// place of the command's own description.
 #[derive(clap::Args)]
 pub struct StopArgs {
     /// A name, an id or a manifest's path
@@ -39,7 +39,7 @@ impl StopArgs {
         self.adopt.naming(&self.vm)
     }
 
-    /// The guest's time starts now.
+    /// How to stop the VM. The timeout counts from this call.
     pub fn how(&self) -> How {
         if self.force {
             return How::ByForce;

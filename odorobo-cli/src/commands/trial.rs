@@ -121,7 +121,8 @@ impl Args {
         })
     }
 
-    /// Standard output is for the command or the JSON, where there is either.
+    /// Prints cloud-init's result. It goes to standard error if standard output is needed for JSON
+    /// or for the command's output.
     fn print_verdict(&self, copy: &Machine, status: &CloudInitStatus) -> Result<()> {
         let lines = verdict_lines(copy.name(), status);
         if self.json || !self.command.is_empty() {
@@ -135,7 +136,8 @@ impl Args {
         Ok(())
     }
 
-    /// It runs after a failed cloud-init too, so that it can show the guest's logs.
+    /// Runs the user's command, if there is one, and returns its exit code. The command runs even
+    /// if cloud-init has failed, so that it can show the guest's logs.
     fn run_command(&self, copy: &Machine) -> Result<Option<u8>> {
         if self.command.is_empty() {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! The agent in a guest, which is qemu-guest-agent or our responder.
+//! Connects to the agent in a guest, which is either qemu-guest-agent or the responder.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -12,16 +12,18 @@ use super::excerpt::excerpt;
 use super::protocol::{Connection, Failure, Request, SMALL_REPLY, ShutdownMode};
 use super::vsock;
 
-/// How long an agent has to accept us, once it is our turn.
+/// How long an agent may take to accept a connection. Waiting for the turn lock does not count.
 const CONNECT_SECONDS: u64 = 60;
 
+/// The address of a guest's agent.
 #[derive(Clone)]
 pub struct Agent {
     /// The VMM's vsock socket.
     pub socket: PathBuf,
     pub port: u32,
-    /// The VM's runtime folder. qemu-guest-agent serves one client at a time and turns most others
-    /// away, so our processes take turns by a lock on it. The builtin agent needs none.
+    /// The folder to lock while a connection is open, which is the VM's runtime folder.
+    /// qemu-guest-agent serves one client at a time and refuses most others, so `ch-odorobo`
+    /// processes take turns with this lock. The responder serves many clients, and needs no lock.
     pub turn_lock: Option<PathBuf>,
 }
 
@@ -56,7 +58,8 @@ impl Agent {
         Connection::open(stream, turn)
     }
 
-    /// Where the folder cannot be locked, we go ahead without a turn.
+    /// Waits for the turn lock. Returns `None` if none is needed or the folder cannot be locked,
+    /// and the caller then connects without it.
     fn await_turn(&self, deadline: Deadline) -> io::Result<Option<File>> {
         let Some(Ok(folder)) = self.turn_lock.as_ref().map(File::open) else {
             return Ok(None);
@@ -72,6 +75,7 @@ impl Agent {
         }
     }
 
+    /// Turns the failure of a request into an error for the user.
     pub fn error(&self, failure: Failure) -> Error {
         let failed = |cause: &str| {
             Error::guest(format!(

@@ -23,7 +23,8 @@ cd / && exec "${python:-python3}" -X utf8 -c "$0"
 #[derive(Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum Answer {
-    /// cloud-init may still install the keys of the seed that the guest has booted with.
+    /// Nothing was changed, because cloud-init has not yet installed the keys from the guest's
+    /// seed.
     TooEarly,
     Done(Done),
     Failed {
@@ -35,11 +36,12 @@ pub enum Answer {
 pub struct Done {
     /// The accounts that these keys log in to.
     pub logins: Vec<String>,
-    /// The accounts that have a revoked key, and did not get it from `ssh_authorized_keys`.
+    /// Other accounts that still accept a revoked key. They did not get it from
+    /// `ssh_authorized_keys`, so they were left alone.
     pub others: Vec<String>,
 }
 
-/// Makes the changes. It does no harm to make them twice.
+/// Adds and revokes the keys. It is safe to repeat the same changes.
 pub fn change(agent: &Agent, changes: &KeyChanges, deadline: Deadline) -> Result<Answer> {
     let request = json!({"add": changes.add, "revoke": changes.revoke.fingerprints()});
     let shell = Program {

@@ -1,4 +1,4 @@
-//! A series of requests to an agent, over as many connections as that takes.
+//! Sends requests to an agent, and reconnects when necessary.
 
 use std::time::Instant;
 
@@ -10,27 +10,28 @@ use super::agent::Agent;
 use super::protocol::{Connection, Failure, Reply, Request, SMALL_REPLY};
 use super::vsock::Unreachable;
 
-/// How long one try of a request that may be repeated can take.
+/// The time limit for one attempt at a request that can be repeated.
 const TRY_SECONDS: u64 = 60;
 
-/// An agent that is busy with a client of someone else's turns us away, just as a closed port does.
-/// So we try for this long, before we say that nothing listens.
+/// How long to retry a refused connection before reporting that nothing listens. An agent that is
+/// busy with another program refuses connections just as a closed port does.
 const BUSY_SECONDS: u64 = 3;
 
-/// How long an agent that has answered before may be gone.
+/// How long a repeatable request waits for an agent that has stopped listening to come back.
 const GONE_SECONDS: u64 = 60;
 
-/// A connection to the responder is kept. One to qemu-guest-agent ends with each request, since it
-/// keeps all other clients out.
+/// A client of either agent. It keeps a connection to the responder open between requests. It
+/// closes a connection to qemu-guest-agent after each request, because that agent serves only one
+/// client at a time.
 pub struct AgentClient {
     pub agent: Agent,
-    /// The most bytes in the line of a reply.
+    /// The largest size of a reply's line of JSON, in bytes.
     pub reply_limit: u64,
     connection: Option<Connection>,
 }
 
 impl AgentClient {
-    /// A line that connects when it is first used.
+    /// Creates a client, which connects when it is first used.
     pub fn new(agent: &Agent) -> Self {
         Self {
             agent: agent.clone(),
@@ -39,7 +40,7 @@ impl AgentClient {
         }
     }
 
-    /// Connects, and returns whether the agent is our responder.
+    /// Connects, and returns whether the agent is the responder.
     pub fn has_responder(&mut self, deadline: Deadline) -> Result<bool> {
         let connection = self
             .take_connection(deadline)
@@ -64,7 +65,8 @@ impl AgentClient {
         Ok(reply)
     }
 
-    /// Sends a request that does no harm if it arrives twice, until it is answered.
+    /// Repeats a request until it is answered or fails for good. The request must be safe to carry
+    /// out twice.
     pub fn call_until_answered<T: DeserializeOwned>(
         &mut self,
         request: &Request<'_>,

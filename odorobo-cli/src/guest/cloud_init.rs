@@ -1,4 +1,4 @@
-//! What cloud-init has done in a guest, from the files that `cloud-init status` itself reads.
+//! Reads cloud-init's status in a guest, from the same files that `cloud-init status` reads.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::agent::Agent;
 use super::excerpt::excerpt;
 
-/// Prints a line each for the state, the instance-id, and whether this is the first boot with that
-/// id, and then `status.json`. Asking `cloud-init` itself would start Python at every poll.
+/// Prints three lines: the state, the instance-id, and whether this is the first boot with that id.
+/// The content of `status.json` follows. Running `cloud-init status` instead would start Python at
+/// every poll.
 const SCRIPT: &str = r#"
 if [ -e /run/cloud-init/result.json ]; then echo finished
 elif [ -e /run/cloud-init/status.json ]; then echo running
@@ -30,11 +31,11 @@ const MAX_MESSAGES: usize = 20;
 pub enum State {
     Running,
     Done,
-    /// It is done, with warnings.
+    /// cloud-init has finished with warnings.
     Degraded,
     Failed,
     Disabled,
-    /// It is not installed.
+    /// cloud-init is not installed.
     Absent,
 }
 

@@ -1,4 +1,4 @@
-//! Cuts a guest's text to a length that a message can carry.
+//! Shortens text from a guest, so that it fits in a message.
 
 const MAX_CHARACTERS: usize = 500;
 

@@ -8,19 +8,21 @@ use super::agent::Agent;
 use super::client::AgentClient;
 use super::protocol::{Failure, Request};
 
-/// A guest first writes out all that it has cached.
+/// Freezing can take long, because the guest first writes out all its cached data.
 const FREEZE_SECONDS: u64 = 120;
 const PING_SECONDS: u64 = 20;
 
-/// Our responder thaws the guest by itself when this is dropped. qemu-guest-agent does not.
+/// The connection on which a guest was frozen. When it is dropped, the responder thaws the guest by
+/// itself. qemu-guest-agent does not, and needs a call of [`thaw`].
 pub struct Frozen {
     _client: AgentClient,
 }
 
-/// Why a guest is not known to be frozen.
+/// Why a freeze has failed, or was not confirmed.
 pub struct NotFrozen {
     pub cause: Error,
-    /// Whether the agent has taken the request, and may yet carry it out.
+    /// Whether the agent may have received the request, in which case the guest must still be
+    /// thawed.
     pub may_be_frozen: bool,
 }
 
@@ -47,7 +49,7 @@ pub fn freeze(agent: &Agent) -> Result<Frozen, NotFrozen> {
     }
 }
 
-/// It does no harm to thaw a guest that is not frozen.
+/// Thaws the guest. This is harmless if the guest is not frozen.
 pub fn thaw(agent: &Agent, deadline: Deadline) -> Result<()> {
     let reply =
         AgentClient::new(agent).call::<IgnoredAny>(&Request::GuestFsfreezeThaw {}, &[], deadline);

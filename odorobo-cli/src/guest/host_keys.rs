@@ -7,8 +7,8 @@ use odorobo_model::diagnostic::Result;
 
 use super::agent::Agent;
 
-/// Prints the public half of each key that sshd may use. A `.pub` file can be stale, so it counts
-/// only where `ssh-keygen` cannot read the key itself.
+/// Prints the public half of each key that sshd may use. A `.pub` file can be stale, so it is used
+/// only if `ssh-keygen` cannot read the private key.
 const SCRIPT: &str = r#"
 [ -e /run/nologin ] && echo booting
 named=$(awk 'tolower($1) == "hostkey" { gsub(/"/, ""); print $2 }' /etc/ssh/sshd_config /etc/ssh/sshd_config.d/*.conf)
@@ -19,12 +19,13 @@ done
 
 const MAX_KEYS: usize = 16;
 
-/// What a guest says of its sshd.
+/// The host keys that a guest reports, and whether users can log in yet.
 #[derive(Debug, PartialEq, Eq)]
 pub struct HostKeys {
-    /// Each is a type, a space and base64, and so cannot be more than a key in `known_hosts`.
+    /// Each key is a type, a space and base64 data. So a guest cannot add markers or host patterns
+    /// to `known_hosts`.
     pub keys: Vec<String>,
-    /// Whether the guest still turns away users other than root.
+    /// Whether `/run/nologin` exists, so that only root can log in.
     pub is_booting: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Has a guest use the vCPUs and the memory that it has been given.
+//! Brings hotplugged vCPUs and memory online in a guest.
 
 use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::{Error, Result};
@@ -6,7 +6,8 @@ use odorobo_model::seed::USE_ADDED_MEMORY;
 
 use super::agent::Agent;
 
-/// Prints how many of the vCPUs from `$first` to `$last` are online, and how many are in all.
+/// Brings the vCPUs from `$first` to `$last` online. It then prints how many of them are online,
+/// and how many vCPUs are online in total.
 const BRING_ONLINE: &str = r#"
 online=0
 for index in $(seq "$first" "$last"); do
@@ -23,8 +24,8 @@ pub struct OnlineVcpus {
     pub in_all: u32,
 }
 
-/// Brings the vCPUs online that have an index of `first` or more, and less than `count`. Linux leaves
-/// a new one offline, unless a rule of udev's says otherwise.
+/// Brings the vCPUs with the indexes `first..count` online. Linux leaves a hotplugged vCPU offline,
+/// unless a udev rule says otherwise.
 pub fn bring_vcpus_online(
     agent: &Agent,
     first: u32,
@@ -44,7 +45,7 @@ pub fn bring_vcpus_online(
     Err(Error::guest("the guest did not say how many vCPUs it has"))
 }
 
-/// Has the guest use all memory that is added to it until it reboots.
+/// Makes the guest bring all hotplugged memory online, from now until its next reboot.
 pub fn use_added_memory(agent: &Agent, deadline: Deadline) -> Result<()> {
     agent.query(USE_ADDED_MEMORY, deadline)?;
     Ok(())

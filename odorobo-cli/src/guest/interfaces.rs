@@ -11,7 +11,8 @@ use super::client::AgentClient;
 use super::program::Program;
 use super::protocol::{Failure, Request, SMALL_REPLY};
 
-/// As qemu-guest-agent describes it, or under the other names as `ip -json address` does.
+/// A guest's network interface. The field names are those of qemu-guest-agent, and their aliases
+/// are those of `ip -json address`.
 #[derive(Deserialize)]
 pub struct Interface {
     #[serde(rename = "hardware-address", alias = "address", default)]
@@ -27,7 +28,7 @@ struct Address {
 }
 
 impl Interface {
-    /// Those of its addresses at which another host could reach it.
+    /// The interface's addresses, without loopback and link-local ones.
     pub fn reachable_addresses(&self) -> impl Iterator<Item = IpAddr> {
         let addresses = self.addresses.iter();
         addresses
@@ -40,7 +41,8 @@ impl Interface {
 }
 
 impl Agent {
-    /// The builtin agent has no request for this, so it runs `ip`.
+    /// Lists the guest's interfaces. The responder has no request for this, so it is told to run
+    /// `ip`.
     pub fn interfaces(&self, is_builtin: bool, deadline: Deadline) -> Result<Vec<Interface>> {
         if !is_builtin {
             let reply =

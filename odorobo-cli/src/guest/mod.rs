@@ -1,4 +1,7 @@
-//! Reaching a guest over vsock. A guest is not trusted, so every reply is bounded in size and time.
+//! Talks to a guest over vsock. A guest is not trusted, so every reply is limited in size and time.
+//!
+//! There are two agents: qemu-guest-agent, and the responder, which is the program that
+//! `vsock.agent.builtin` puts in the seed. The manual calls the responder the builtin agent.
 
 pub mod agent;
 pub mod authorized_keys;

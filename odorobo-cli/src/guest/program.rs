@@ -1,4 +1,4 @@
-//! Runs a program in a guest, and takes its output once it has ended. Both agents can do that.
+//! Runs a program in a guest, and collects its output after it has ended. Both agents support this.
 
 use odorobo_host::deadline::Deadline;
 use odorobo_model::diagnostic::{Error, Result};
@@ -8,7 +8,7 @@ use super::agent::Agent;
 use super::client::AgentClient;
 use super::protocol::{Base64, Failure, Request, SMALL_REPLY};
 
-/// The exit code for a program whose own does not fit in one, or is not known.
+/// The exit code that is reported if the program's own code is unknown, or does not fit in a byte.
 const OTHER_CODE: u8 = 255;
 
 /// A program to run in the guest, as root and with no shell.
@@ -17,7 +17,7 @@ pub struct Program<'a> {
     pub arguments: &'a [String],
 }
 
-/// What a program has done.
+/// The exit code and the output of a program that has ended.
 pub struct Output {
     pub code: u8,
     pub stdout: Vec<u8>,
@@ -46,8 +46,8 @@ pub(super) struct Status {
 }
 
 impl Status {
-    /// The exit code as a shell gives it, which is 128 plus the signal for a program that was
-    /// killed. One that still runs has none.
+    /// The exit code as a shell reports it: 128 plus the signal's number if the program was killed.
+    /// Returns `None` while the program still runs.
     pub fn code(&self) -> Option<u8> {
         if !self.exited {
             return None;
@@ -60,7 +60,8 @@ impl Status {
 }
 
 impl Agent {
-    /// Runs a shell script that prints little, if the agent is there at the first try.
+    /// Runs a shell script that prints little, and returns its standard output. This fails at once
+    /// if the first connection fails, whereas [`run`](Self::run) retries for a few seconds.
     pub fn query(&self, script: &str, deadline: Deadline) -> Result<String> {
         self.connect(deadline)
             .map_err(|failure| self.error(failure))?;
@@ -115,6 +116,7 @@ impl Agent {
     }
 }
 
+/// The error for a program that could not be started.
 pub(super) fn not_started(agent: &Agent, program: &Program<'_>, failure: Failure) -> Error {
     let is_command_line = matches!(failure, Failure::Refused(_)) && program.path.contains(' ');
     let error = agent.error(failure);
@@ -124,7 +126,7 @@ pub(super) fn not_started(agent: &Agent, program: &Program<'_>, failure: Failure
     error
 }
 
-/// The error for a program that has started, and can no longer be followed.
+/// The error for a program that was started, and whose status can no longer be read.
 pub(super) fn lost(agent: &Agent, pid: i64, failure: Failure, deadline: Deadline) -> Error {
     if deadline.has_passed() {
         return timed_out(pid);

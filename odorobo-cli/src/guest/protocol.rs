@@ -1,4 +1,4 @@
-//! The messages of qemu-guest-agent, with those that our responder adds. `docs/agent.md` describes
+//! The messages of qemu-guest-agent, and those that the responder adds. `docs/agent.md` describes
 //! them.
 
 use std::ffi::OsString;
@@ -172,7 +172,8 @@ struct RequestLine<'a> {
     attachment: Option<usize>,
 }
 
-/// Replies are read into types, so that a hostile one cannot grow into a large tree.
+/// A reply's line of JSON. It is parsed into fixed types, because a hostile reply could take a lot
+/// of memory as a generic JSON tree.
 #[derive(Deserialize)]
 struct ReplyLine<T> {
     #[serde(rename = "return")]
@@ -181,7 +182,8 @@ struct ReplyLine<T> {
     /// How many bytes follow the line.
     #[serde(default)]
     attachment: usize,
-    /// The responder gives the version of its protocol, when it answers a sync.
+    /// The version of the responder's protocol. Only the responder sends it, in its reply to a
+    /// sync.
     odorobo: Option<u32>,
 }
 
@@ -199,7 +201,7 @@ pub struct Reply<T> {
 /// Why a request has no answer.
 pub enum Failure {
     Unreachable(Unreachable),
-    /// The connection has failed, and another may work.
+    /// The connection has failed. A new one may work.
     Broken(io::Error),
     /// The agent has answered with an error, in these words.
     Refused(String),
@@ -220,14 +222,15 @@ fn closed() -> Failure {
 
 pub struct Connection {
     stream: BufReader<Stream>,
-    /// Whether the agent is our responder, and not qemu-guest-agent.
+    /// Whether the agent is the responder, and not qemu-guest-agent.
     pub is_responder: bool,
-    /// The lock that keeps our other processes waiting. It goes after the stream has been closed.
+    /// The turn lock, which keeps other `ch-odorobo` processes waiting. This field is last, so that
+    /// the stream is closed before the lock is released.
     turn: Option<File>,
 }
 
 impl Connection {
-    /// Gets past whatever an earlier client has left half said, and finds out which agent this is.
+    /// Discards any incomplete message of an earlier client, and finds out which agent this is.
     pub fn open(stream: Stream, turn: Option<File>) -> Result<Self, Failure> {
         let mut connection = Self {
             stream: BufReader::new(stream),
@@ -280,14 +283,14 @@ impl Connection {
         Ok(self.stream.get_mut().write_all(&bytes)?)
     }
 
-    /// `limit` bounds the reply's line.
+    /// Reads a reply, whose line of JSON may have at most `limit` bytes.
     pub fn receive<T: DeserializeOwned>(&mut self, limit: u64) -> Result<Reply<T>, Failure> {
         let line = self.read_until(b'\n', limit)?;
         let reply: ReplyLine<T> = serde_json::from_slice(&line).map_err(|_| Failure::Malformed)?;
         if let Some(refusal) = reply.error {
             return Err(Failure::Refused(refusal.desc));
         }
-        // A program's reply has a chunk of each of its two streams.
+        // The largest attachment is one chunk of standard output and one of standard error.
         if reply.attachment > 2 * CHUNK {
             return Err(Failure::TooLarge(2 * CHUNK as u64));
         }

@@ -16,10 +16,10 @@ use super::vsock;
 /// How much an SSH server may send before its greeting.
 const MAX_BEFORE_GREETING: usize = 8192;
 
-/// How long sshd may take to greet.
+/// How long sshd may take to send its greeting, which is the line that starts with `SSH-`.
 const GREETING_SECONDS: u64 = 30;
 
-/// A connection on which sshd has greeted.
+/// A connection on which sshd has sent its greeting.
 pub struct Greeted {
     pub stream: Stream,
     /// All that sshd has sent.
@@ -27,8 +27,9 @@ pub struct Greeted {
     pub is_through_agent: bool,
 }
 
-/// Tries vsock port 22, and then `responder`. systemd may hold that port for an sshd that SELinux
-/// does not let use it.
+/// Connects to vsock port 22, and falls back to a tunnel through `responder`. The fallback is used
+/// after any failure, because systemd may listen on the port for an sshd that SELinux forbids to
+/// use it.
 pub fn connect(socket: &Path, responder: Option<&Agent>, deadline: Deadline) -> Result<Greeted> {
     let on_port = vsock::connect(socket, SSH_PORT, deadline.at_most_seconds(GREETING_SECONDS))
         .and_then(|stream| await_greeting(stream, Vec::new()));
@@ -52,7 +53,8 @@ fn through(responder: &Agent, deadline: Deadline) -> Option<Greeted> {
     })
 }
 
-/// `received` is what has been read from the stream so far.
+/// Reads until sshd's greeting has arrived. `received` is what has been read from the stream so
+/// far.
 pub fn await_greeting(mut stream: Stream, mut received: Vec<u8>) -> Result<Greeted> {
     let mut buffer = [0; 512];
     while !has_greeting(&received) {

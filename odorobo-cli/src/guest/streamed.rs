@@ -1,4 +1,4 @@
-//! Runs a program through the responder, which passes its input and output on as they come.
+//! Runs a program through the responder, which streams its input and output while it runs.
 //!
 //! Every request may be repeated, so a dropped connection loses nothing and runs nothing twice.
 
@@ -12,18 +12,19 @@ use super::client::AgentClient;
 use super::program::{Program, Started, Status, lost, not_started};
 use super::protocol::{Failure, Request};
 
-/// One thread's hold on the program.
+/// One thread's handle to a program in the guest.
 pub struct Streamed {
     client: AgentClient,
-    /// The name that we have given to this run.
+    /// The random id by which requests refer to this run of the program.
     id: String,
     pid: i64,
-    /// How many polls and feeds of this hold have been answered.
+    /// How many polls and feeds of this handle have been answered. Requests are numbered, so that
+    /// the responder can recognise a repeated one.
     polls: u64,
     feeds: u64,
 }
 
-/// What a program has done since it was last polled.
+/// The output of a program since it was last polled.
 pub struct Piece {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -31,7 +32,7 @@ pub struct Piece {
     pub code: Option<u8>,
 }
 
-/// A name that nothing else in the guest has.
+/// Returns a random name, which will not collide with any other in the guest.
 pub fn random_name() -> Result<String> {
     let mut random = [0; 16];
     getrandom(&mut random, GetRandomFlags::empty()).cannot("draw a random name")?;
@@ -39,7 +40,7 @@ pub fn random_name() -> Result<String> {
 }
 
 impl Streamed {
-    /// A hold on a program that is yet to be started.
+    /// Creates a handle to a program that is yet to be started.
     pub fn new(client: AgentClient) -> Result<Self> {
         Ok(Self {
             client,
@@ -50,7 +51,8 @@ impl Streamed {
         })
     }
 
-    /// A hold on the same program, for another thread. One hold may poll, and one may feed.
+    /// Creates a second handle to the same program, for another thread. At most one handle may
+    /// poll, and at most one may feed.
     pub fn share(&self) -> Self {
         Self {
             client: AgentClient::new(self.agent()),
@@ -77,7 +79,7 @@ impl Streamed {
         Ok(())
     }
 
-    /// Waits a few seconds at most for output.
+    /// Returns the program's new output. If there is none, this waits a few seconds at most.
     pub fn poll(&mut self, deadline: Deadline) -> Result<Piece> {
         let request = Request::OdoroboPoll {
             id: &self.id,
@@ -101,7 +103,8 @@ impl Streamed {
         })
     }
 
-    /// Waits until the responder has taken this much more input. No bytes end the input.
+    /// Sends input to the program, and waits until the responder has accepted it. An empty `input`
+    /// closes the program's standard input.
     pub fn feed(&mut self, input: &[u8], deadline: Deadline) -> Result<()> {
         let request = Request::OdoroboFeed {
             id: &self.id,
@@ -131,7 +134,7 @@ impl Streamed {
         Ok(())
     }
 
-    /// Has the program find that nobody reads its standard output.
+    /// Closes the reading end of the program's standard output, so that its next write fails.
     pub fn close_stdout(&mut self, deadline: Deadline) -> Result<()> {
         let request = Request::OdoroboCloseStdout { id: &self.id };
         self.client
@@ -140,7 +143,8 @@ impl Streamed {
         Ok(())
     }
 
-    /// Says that no more output is wanted. If this is lost, the responder notices later by itself.
+    /// Tells the responder that no more output is wanted. If the request is lost, the responder
+    /// notices later by itself.
     pub fn forget(mut self) {
         let request = Request::OdoroboForget { id: &self.id };
         let _ = self

@@ -11,16 +11,17 @@ use odorobo_model::diagnostic::{Error, Result};
 /// The VMM's answer is `OK`, a port number and a line break, which fits in this.
 const MAX_ANSWER: usize = 32;
 
-/// The VMM gives a guest two seconds to answer.
+/// A refusal that takes this long is probably the VMM's own timeout, which is two seconds.
 const LATE: Duration = Duration::from_millis(1900);
 
 /// Why a port cannot be opened.
 pub enum Unreachable {
     /// The VMM does not listen on its socket.
     NoSocket(io::Error),
-    /// The VMM has closed the connection, which is all that it says of a closed port.
+    /// The VMM has closed the connection promptly, which is how it reports a closed port.
     Refused,
-    /// It has done so late, as it also does when the guest's kernel has not answered.
+    /// The VMM has closed the connection only after [`LATE`], as it does when the guest's kernel
+    /// does not answer.
     RefusedLate,
     Failed(io::Error),
 }

@@ -1,4 +1,5 @@
-//! Tells a guest that has not booted from one that only lacks a service, as far as the host can see.
+//! Works out from the host whether a silent guest has not booted, or has booted and only lacks a
+//! service.
 
 use odorobo_host::deadline::Deadline;
 use odorobo_model::config::VmState;
@@ -11,7 +12,7 @@ use crate::guest::vsock::{self, Unreachable};
 /// The best evidence of how far a guest has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BootSign {
-    /// The VM is to come from a migration or a snapshot.
+    /// The VMM is still waiting for its VM from a migration or a snapshot.
     NotArrived,
     NotStarted,
     Paused,
@@ -19,11 +20,11 @@ pub enum BootSign {
     KernelAnswers,
     /// Nothing answers on vsock, and the VMM has counted writes to the disks.
     WroteToDisk,
-    /// The same with reads alone, as firmware makes them.
+    /// Nothing answers on vsock, and the disks have only been read, which the firmware also does.
     OnlyReadDisk,
-    /// The same with neither.
+    /// Nothing answers on vsock, and the disks have been neither read nor written.
     DisksUntouched,
-    /// Nothing answers on vsock, and there are no counts.
+    /// Nothing answers on vsock, and the VMM reports no disk counters.
     Silent,
 }
 
@@ -33,7 +34,8 @@ impl BootSign {
         matches!(self, Self::SshdAnswers | Self::KernelAnswers)
     }
 
-    /// Whether it rests on silence alone, which says nothing of a VM without a vsock device.
+    /// Whether the only bad sign is that nothing answers on vsock. That means nothing if the VM has
+    /// no vsock device.
     pub fn is_only_silence(self) -> bool {
         matches!(self, Self::WroteToDisk | Self::Silent)
     }
@@ -76,7 +78,7 @@ impl BootSign {
 }
 
 impl Machine {
-    /// Looks for some seconds at most.
+    /// Probes the VMM and the guest's vsock. This takes several seconds at most.
     pub fn boot_sign(&self) -> BootSign {
         if let Ok(vmm) = self.vmm(Deadline::in_seconds(3)) {
             if vmm.state() == Some(&VmState::Paused) {

@@ -1,4 +1,5 @@
-//! The flag with which the user has taken a VM's console away from its socket and its log.
+//! Describes a `--serial` or `--console` flag that has redirected a VM's console, so that the
+//! console is neither on its usual socket nor logged.
 
 use odorobo_model::config::{Console, ConsoleMode};
 
@@ -10,13 +11,14 @@ pub struct ConsoleFlag {
 }
 
 impl Machine {
-    /// The `--serial` or `--console` of the last start.
+    /// The `--serial` or `--console` flag of the last start, if it had either.
     pub fn console_flag(&self) -> Option<ConsoleFlag> {
         let flags = self.record.stock_flags().unwrap_or_default();
         let flag = |name, console| ConsoleFlag { name, console };
         let serial = flags.serial.map(|console| flag("--serial", console));
         let virtio = flags.console.map(|console| flag("--console", console));
-        // A flag that turns one console off may only make way for the other.
+        // A flag that turns one console off may have been given only to select the other console.
+        // So a flag that sends a console somewhere takes precedence.
         let virtio = virtio.filter(|flag| !flag.is_off());
         match serial {
             Some(serial) if serial.is_off() => virtio.or(Some(serial)),

@@ -1,9 +1,10 @@
-//! A connection to a guest's console socket, which is made again after each reboot.
+//! The connection of `ch-odorobo console` to a guest's console socket. It reconnects after a
+//! reboot.
 //!
-//! The VMM closes a connection for two reasons, and does not say which: the guest reboots, or a later
-//! client has taken the console. Up to v53 a reboot makes a new socket. From v54 on the socket stays,
-//! so the boot itself must tell. A monitor keeps its client across reboots, and so has only the
-//! second reason.
+//! The VMM closes a connection when the guest reboots, and also when another client connects. It
+//! does not say which has happened. Up to v53, a reboot shows as a new socket file. From v54 on the
+//! socket stays, so only a new [`BootMark`] shows a reboot. A monitor keeps its client across
+//! reboots, so a connection that the monitor closes was taken by another client.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -15,18 +16,18 @@ use super::handle::{BootMark, Machine};
 use crate::monitor::hand_back_console;
 use crate::serial::{Received, SerialConnection};
 
-/// After a connection has closed, a reboot has this long to show itself.
+/// How long to wait for a sign of a reboot after a connection has closed.
 const SECONDS_FOR_A_SIGN: u64 = 2;
 
-/// A client that is closed again this soon after a guess has guessed wrong. Two clients would
-/// otherwise take the console from each other for ever.
+/// If the connection closes again this soon after a reboot was guessed, the guess was wrong.
+/// Without this limit, two clients would take the console from each other for ever.
 const SECONDS_BETWEEN_GUESSES: u64 = 5;
 
 pub struct ConsolePort<'a> {
     machine: &'a Machine,
     socket: &'a Path,
     connection: Option<SerialConnection>,
-    /// What we were last connected to, if that was the VMM.
+    /// What is known about the last connection, if that was to the VMM and not to a monitor.
     last: Option<Connection>,
     has_had_monitor: bool,
     wait_for_sign: Deadline,
@@ -34,7 +35,8 @@ pub struct ConsolePort<'a> {
 }
 
 impl Machine {
-    /// A monitor that is killed leaves a dead socket at the console's path. This puts the VMM's back.
+    /// Puts the VMM's socket back at the console's path, if a killed monitor has left its own dead
+    /// socket there.
     pub fn repair_console_socket(&self) {
         if self.monitor().is_abandoned() {
             hand_back_console(&self.record.launched.folder);
@@ -67,14 +69,16 @@ impl<'a> ConsolePort<'a> {
         self.connection.as_ref()
     }
 
-    /// Connects if it is time to. Returns false if a later client has taken the console.
+    /// Connects, unless it is still waiting for a sign of a reboot. Returns false if another client
+    /// has taken the console.
     pub fn reconnect(&mut self) -> bool {
         let folder = &self.machine.record.launched.folder;
         if !self.machine.monitor().is_held() {
             self.machine.repair_console_socket();
         } else if self.socket == folder.console_socket() && folder.monitor_socket().exists() {
             if self.has_had_monitor {
-                // A monitor that is ending has its lock for a moment longer.
+                // The monitor may have closed the connection because it is ending. It then still
+                // holds its lock for a moment, so wait before blaming another client.
                 return !self.wait_for_sign.has_passed();
             }
             self.connection = SerialConnection::to_monitor(&folder.monitor_socket()).ok();
@@ -113,7 +117,8 @@ impl<'a> ConsolePort<'a> {
         true
     }
 
-    /// Where the boots cannot be told apart, a socket that stays may still mean a reboot.
+    /// Guesses whether the guest has rebooted, when there is no boot mark to compare. That is only
+    /// possible with a VMM that keeps its socket across reboots.
     fn guess_a_reboot(&mut self) -> bool {
         let socket_stays = self.machine.vmm_has(Behaviour::SerialSocketOutlastsReboot);
         let may_guess = self.next_guess.has_passed();
@@ -140,7 +145,8 @@ impl<'a> ConsolePort<'a> {
         &[]
     }
 
-    /// We may have connected between two boots. The first output is that of the boot that we see.
+    /// Takes the boot mark again at the first output, because the connection may have been made
+    /// between two boots.
     fn note_output(&mut self) {
         if let Some(last) = &mut self.last
             && !last.has_had_output
@@ -150,7 +156,7 @@ impl<'a> ConsolePort<'a> {
         }
     }
 
-    /// What is typed while the guest does not listen is lost, as on a real serial line.
+    /// Sends typed bytes. While there is no connection they are lost, as on a real serial line.
     pub fn write(&mut self, typed: &[u8]) {
         if let Some(connection) = &mut self.connection {
             connection.send(typed);

@@ -1,4 +1,4 @@
-//! The disks that a VM has, as a snapshot or a migration needs to know them.
+//! Lists a VM's disks for a snapshot or a migration.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -17,18 +17,18 @@ const FLAGS_WITH_OWN_DATA: [&str; 5] = ["--pmem", "--fs", "--tpm", "--device", "
 
 #[derive(Clone)]
 pub struct VmDisk {
-    /// Its id in `storage`. A stock flag's disk has none.
+    /// The disk's id in `storage`. A disk from a stock `--disk` flag has none.
     pub id: Option<String>,
     pub path: PathBuf,
     /// A format that is not qcow2 counts as raw, since its bytes are copied as they are.
     pub format: DiskFormat,
     pub is_writable: bool,
-    /// The image that its header names.
+    /// The backing file that the disk's header names.
     pub base: Option<PathBuf>,
 }
 
 impl VmDisk {
-    /// Looks into the disk. `config` gives the format of a stock flag's.
+    /// Reads the disk's header. If the disk comes from a stock flag, `config` gives its format.
     pub fn of(known: &KnownDisk, config: &VmConfig) -> Result<Self> {
         let mut configured = config.disks.iter();
         let is_qcow2 = configured.any(|disk| {
@@ -53,7 +53,8 @@ impl VmDisk {
 }
 
 impl Machine {
-    /// All disks but the seed: those that the VMM has, or else those that the VM has last had.
+    /// All disks except the seed. They come from the VMM if it has a VM, and otherwise from the
+    /// record.
     pub fn disks(&self, vmm: &Vmm) -> Result<Vec<VmDisk>> {
         let recorded = self.record.disks();
         let Some(config) = vmm.config() else {
@@ -106,8 +107,8 @@ impl Machine {
         Err(Error::conflict(message).fix("put that file back; `ch-odorobo doctor` says more"))
     }
 
-    /// A qcow2 disk that lacks writes unless the guest is frozen, because the VMM does not flush it at a
-    /// pause.
+    /// Returns a writable qcow2 disk, if this VMM may not flush such a disk at a pause. A copy of
+    /// the disk would then miss some writes, unless the guest is frozen first.
     pub fn disk_that_needs_freeze<'a>(&self, disks: &'a [VmDisk]) -> Option<&'a VmDisk> {
         let disk = disks
             .iter()

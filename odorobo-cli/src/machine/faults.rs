@@ -1,4 +1,5 @@
-//! Finds what has gone wrong around a running VM since its start, whatever its manifest now says.
+//! Finds what has broken on the host since a running VM was started. Edits to the manifest play no
+//! part here.
 
 use std::fmt::{self, Display};
 use std::io::ErrorKind;
@@ -14,10 +15,10 @@ use odorobo_model::plan::{Tap, tap_for};
 
 use super::handle::{Machine, Vmm};
 
-/// Something that a start set up, and that is no longer so.
+/// Something that a start has set up, and that has since been changed or removed.
 #[derive(Clone, Debug)]
 pub enum Fault {
-    /// The VMM has no VM, and awaits none.
+    /// The VMM has no VM, and is not waiting for a migration or a restore.
     NoVm,
     /// The VMM does not hold the lease of this state folder.
     LeaseLost,
@@ -27,18 +28,18 @@ pub enum Fault {
     TapGone(String),
     BridgeDown(String),
     SocketGone(PathBuf),
-    /// The path by which the VMM opens this disk at each boot leads nowhere.
+    /// The path by which the VMM opens this disk at each boot no longer exists.
     DiskGone(PathBuf),
-    /// That path leads to another file than at the start.
+    /// The disk's path now leads to another file than at the start.
     DiskReplaced(PathBuf),
 }
 
-/// What puts a fault right.
+/// How a fault can be repaired.
 pub enum Remedy {
     Apply,
-    /// A restart, for this part of the VM.
+    /// The VM must be restarted. The text names the affected part, such as `nics`.
     Restart(&'static str),
-    /// The user, by these steps. A restart would not help, or would lose data.
+    /// The user must follow these steps, because a restart would not help, or would lose data.
     ByHand(String),
 }
 
@@ -121,7 +122,8 @@ impl Machine {
             faults.push(Fault::SeedUnplugged);
         }
         faults.extend(self.tap_faults(vmm)?);
-        // The VMM binds its sockets anew at a reboot, and answers only once that is over.
+        // The VMM recreates its sockets at a reboot, and does not answer until the reboot is over.
+        // So ask it again, and report only a socket that is still missing then.
         if self.missing_socket(vmm).is_some() {
             let vmm = self.vmm(Deadline::in_seconds(3))?;
             faults.extend(self.missing_socket(&vmm).map(Fault::SocketGone));
@@ -129,7 +131,8 @@ impl Machine {
         Ok(faults)
     }
 
-    /// A socket elsewhere than in the VM's folder may be one that only its VMM can see.
+    /// Returns a socket that is missing from the VM's runtime folder. Sockets elsewhere are not
+    /// checked, because they may be visible only to the VMM.
     fn missing_socket(&self, vmm: &Vmm) -> Option<PathBuf> {
         let config = vmm.config().filter(|_| vmm.has_guest())?;
         let vsock = config
@@ -142,7 +145,8 @@ impl Machine {
         Some(missing.to_owned())
     }
 
-    /// A NIC that is being plugged in, moved or unplugged is an edit that is pending, and no fault.
+    /// The faults of the VM's taps. A NIC that is being plugged in, moved or unplugged is skipped,
+    /// because it is reported as a pending edit.
     fn tap_faults(&self, vmm: &Vmm) -> Result<Vec<Fault>> {
         let namespace = self.record.findings.network_namespace;
         if namespace.is_some() && namespace != tap::network_namespace() {
@@ -165,7 +169,8 @@ impl Machine {
             match tap::inspect(&tap)? {
                 Some(TapFault::Disconnected) => faults.push(Fault::TapDisconnected(tap)),
                 Some(TapFault::BridgeDown) => faults.extend(tap.bridge.map(Fault::BridgeDown)),
-                // The first release did not note the namespace, so its taps may be in another.
+                // The first release did not record the network namespace, so a missing tap may only
+                // be in another one.
                 Some(TapFault::Gone) if namespace.is_some() => {
                     faults.push(Fault::TapGone(tap.name))
                 }
@@ -200,7 +205,8 @@ impl Machine {
             };
             let is_replaced = match &disk.location {
                 Some(location) => now.ino() != location.inode,
-                // The first release noted no inodes.
+                // The first release recorded no inodes. A file that nobody has in use cannot be the
+                // one that the guest has.
                 None => now.is_file() && vmm.has_guest() && !may_be_in_use(&disk.path),
             };
             if is_replaced {

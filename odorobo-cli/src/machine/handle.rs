@@ -20,12 +20,12 @@ use crate::guest::agent::Agent;
 pub enum Vmm {
     /// No process holds the lease.
     Absent,
-    /// The lease is held, and the API is not up.
+    /// A process holds the lease, and the API socket does not answer yet.
     Starting,
     /// The API is up and has no VM, as before an incoming migration.
     Empty,
-    /// The VMM waits for a migration, or is taking in that or a snapshot. It answers nothing
-    /// meanwhile.
+    /// The VMM is waiting for a migration, or is loading a migration or a snapshot. Its API does
+    /// not answer meanwhile.
     Receiving,
     /// The VMM has this VM.
     HasVm(Box<VmInfo>),
@@ -58,7 +58,8 @@ impl Vmm {
     }
 }
 
-/// Tells one boot of a guest from the next, without the VMM's API.
+/// Identifies one boot of a guest, without the VMM's API. It is the id of the first vCPU's thread,
+/// which is new at each boot.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct BootMark(u32);
 
@@ -91,13 +92,15 @@ impl Machine {
         presence::is_running(&self.registry, &self.record)
     }
 
-    /// Returns `None` if there is no guest, or if the VMM's process cannot be seen from here.
+    /// The mark of the current boot. Returns `None` if there is no guest, or if the VMM's process
+    /// is not visible to this process.
     pub fn boot_mark(&self) -> Option<BootMark> {
         self.vmm_lock()?.first_vcpu_thread().map(BootMark)
     }
 
-    /// The id of the VMM's process, if it can be seen from here. The first release's VMM has no lock
-    /// that names it.
+    /// The id of the VMM's process, if that is visible to this process. The VMM's lock normally
+    /// gives it. A VMM that the first release has started has no such lock, so the id comes from
+    /// its API socket.
     pub fn vmm_pid(&self) -> Option<u32> {
         let of_api = || self.api(Deadline::in_seconds(0)).ok()?.pid();
         let pid = self.vmm_lock()?.pid().or_else(of_api)?;
@@ -108,7 +111,8 @@ impl Machine {
         presence::vmm_lock(&self.registry, &self.record).ok()?
     }
 
-    /// Whether the VM's VMM behaves so. Returns `None` if it does not tell its release.
+    /// Whether the release of the VM's VMM has this behaviour. Returns `None` if the VMM does not
+    /// report its release.
     pub fn vmm_has(&self, behaviour: Behaviour) -> Option<bool> {
         if !behaviour.is_possible_on(Arch::HOST) {
             return Some(false);
@@ -175,8 +179,8 @@ impl Machine {
         self.declared_agent().is_some_and(|agent| agent.builtin)
     }
 
-    /// The port that the guest's agent listens on now. A new one that comes with a new seed is the
-    /// guest's only once it has booted with that.
+    /// The port that the guest's agent listens on now. If `apply` has staged a seed with a new
+    /// port, the earlier port stays in use until the guest has booted with that seed.
     pub fn agent_port(&self) -> Option<u32> {
         let applied = &self.record.applied;
         let port = applied.agent_port?;
@@ -190,8 +194,9 @@ impl Machine {
         }
     }
 
-    /// As [`vmm`](Self::vmm), but gives a start the moment that it needs to create its VM. A VMM that
-    /// is still empty then waits for a migration, or has been abandoned.
+    /// As [`vmm`](Self::vmm), but waits briefly for a start in progress to create its VM. A VMM
+    /// that is still empty after that is either waiting for a migration, or was left by an
+    /// interrupted start.
     pub fn settled_vmm(&self, deadline: Deadline) -> Result<Vmm> {
         let grace = deadline.at_most_seconds(2);
         loop {
@@ -232,7 +237,9 @@ impl Machine {
         Err(self.unreadable(error))
     }
 
-    /// A VMM that is starting has no API yet, and for a moment no runtime folder either.
+    /// The state of a running VMM whose API socket is down. A VMM that is starting has no API yet,
+    /// and for a moment no runtime folder either. If the folder does not appear, it has been
+    /// deleted.
     fn vmm_without_api(&self, deadline: Deadline) -> Result<Vmm> {
         let folder = self.record.launched.folder.path();
         let grace = deadline.at_most_seconds(3);

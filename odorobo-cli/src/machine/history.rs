@@ -1,4 +1,4 @@
-//! What a VM's logs say about it: when it was started, how it has ended, and its last words.
+//! Reads a VM's logs for when it was started, how it ended, and the last lines on its console.
 
 use std::io::BufReader;
 
@@ -13,12 +13,13 @@ use super::handle::Machine;
 use super::process_use::ProcessUse;
 use crate::plain_text::PlainText;
 
-/// How many of the console's last lines go with an exit.
+/// How many of the console's last lines are shown with an exit.
 const LAST_LINES: usize = 10;
 const MAX_LINE_CHARACTERS: usize = 200;
-/// The lines are looked for within this many bytes.
+/// How many bytes at the end of the log are searched for those lines.
 const TAIL_BYTES: usize = 16 << 10;
 
+/// Why a running VM's monitor is not doing its work.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MonitorTrouble {
     Ended,
@@ -27,7 +28,7 @@ pub enum MonitorTrouble {
 }
 
 impl MonitorTrouble {
-    /// What to say of the monitor, as in "it has ended".
+    /// The rest of a sentence that starts with "the monitor".
     pub fn describe(self) -> &'static str {
         match self {
             Self::Ended => "has ended, so the rest of this run is not logged",
@@ -58,7 +59,8 @@ impl Machine {
         MonitorLock::of(&self.record.launched.folder)
     }
 
-    /// Why the monitor of a running VM does no work, if it has one that does none.
+    /// What is wrong with a running VM's monitor. Returns `None` if it works, or if the VM never
+    /// had one.
     pub fn monitor_trouble(&self) -> Option<MonitorTrouble> {
         if self.monitor().is_abandoned() {
             return Some(MonitorTrouble::Ended);
@@ -73,7 +75,8 @@ impl Machine {
         UsersLogs::of(&self.record.stock_flags().unwrap_or_default())
     }
 
-    /// When the run that goes on was started. An earlier release did not note that.
+    /// When the current run was started. Earlier releases did not log that, so the fallback is the
+    /// age of the VMM's process.
     pub fn started_at(&self) -> Option<Timestamp> {
         self.logs().current().started_at().or_else(|| {
             let age = ProcessUse::of(self.vmm_pid()?)?.age;
@@ -81,7 +84,7 @@ impl Machine {
         })
     }
 
-    /// Adds a step of ours to the events of the current run.
+    /// Adds one of odorobo-ext's own steps to the events of the current run.
     pub fn note_step(&self, step: Step) {
         self.logs().current().add_step(step);
     }
@@ -97,7 +100,8 @@ impl Machine {
     /// How the run before the current one has ended, if anything is kept of it.
     pub fn previous_exit(&self) -> Option<Exit> {
         let run = self.logs().previous();
-        // The user's own files have been written anew since.
+        // The log files that the user's flags name are not read, because the current run has
+        // overwritten them.
         run.exists().then(|| exit_of(&run, UsersLogs::default))
     }
 
@@ -115,8 +119,8 @@ impl Machine {
         exit_of(&run, || self.users_logs())
     }
 
-    /// Notes that we have ended the current run, unless it has ended in a way that matters more. The
-    /// caller has locked the entry of the VM, which is not running.
+    /// Records that a command has stopped the current run, unless the run had failed or migrated.
+    /// The VM must not be running, and the caller must have locked its registry entry.
     pub fn note_stop(&self, detail: &str) {
         let seen = self.exit();
         if !matches!(seen.reason, ExitReason::Failed | ExitReason::Migrated) {
@@ -128,8 +132,9 @@ impl Machine {
         }
     }
 
-    /// Notes how the VMM's process has ended, which only its parent knows, and returns what follows.
-    /// The caller has locked the entry of the VM, which is not running.
+    /// Records how the VMM's process has ended, which only its parent knows, and returns the
+    /// resulting exit. The VM must not be running, and the caller must have locked its registry
+    /// entry.
     pub fn note_process_end(&self, end: &ProcessEnd) -> Exit {
         let seen = self.exit();
         if seen.reason == ExitReason::Stopped {
@@ -141,8 +146,8 @@ impl Machine {
         exit
     }
 
-    /// What to add to an error about a guest that does not answer: how the VM has ended if it has,
-    /// and the console's last lines.
+    /// The notes to add to an error about a guest that does not answer: how the VM has ended, if it
+    /// has, and the console's last lines.
     pub fn exit_and_console_notes(&self) -> Vec<Diagnostic> {
         let mut notes = Vec::new();
         if matches!(self.is_running(), Ok(false)) {
@@ -154,7 +159,8 @@ impl Machine {
         notes
     }
 
-    /// The console of the current run, unless its monitor has ended early and so missed the last lines.
+    /// The console log of the current run. Returns `None` if the monitor has ended early, so that
+    /// the log lacks the last lines.
     pub fn whole_console(&self) -> Option<Log> {
         let is_cut_off = self.logs().current().is_unfinished() && !self.monitor().is_held();
         (!is_cut_off).then(|| self.logs().current_console())
@@ -176,7 +182,7 @@ pub fn last_lines_of(console: &Log) -> Vec<String> {
     lines
 }
 
-/// Without a note, the logs may still show a failure.
+/// The run's recorded exit. If none was recorded, it is worked out from the logs.
 fn exit_of(run: &RunLogs, users_logs: impl FnOnce() -> UsersLogs) -> Exit {
     run.noted_exit()
         .unwrap_or_else(|| run.explain_exit(&users_logs(), None, None))

@@ -1,7 +1,8 @@
-//! Releases a guest that has been frozen or paused for a copy, and keeps a note of what that takes.
+//! Resumes and thaws a guest that was paused or frozen for a snapshot or a migration.
 //!
-//! The process that holds the guest has the note locked. A note that is neither locked nor empty was
-//! left by one that was killed, and the next command that needs the guest acts on it.
+//! The process that holds the guest writes the steps to undo into a note, `hold.json`, and keeps
+//! that file locked. If the note is neither locked nor empty, its process was killed. The next
+//! command that needs the guest then carries out those steps.
 
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::FileExt;
@@ -17,12 +18,12 @@ use super::handle::{Machine, Vmm};
 use super::waiting::Progress;
 use crate::guest::freeze;
 
-/// The VMM answers nothing while it saves or restores a guest's memory.
+/// This limit is long, because the VMM does not answer while it saves or restores a guest's memory.
 const RESUME_SECONDS: u64 = 3600;
 const THAW_SECONDS: u64 = 300;
 const THAW_ATTEMPT_SECONDS: u64 = 30;
 
-/// What it takes to release a guest.
+/// The steps that release a held guest.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Undo {
     pub resume: bool,
@@ -32,7 +33,7 @@ pub struct Undo {
 #[derive(Serialize, Deserialize)]
 struct Content {
     undo: Undo,
-    /// A note means nothing for a later run of the VM.
+    /// The VMM that the note is about. A note from an earlier run of the VM is ignored.
     vmm_pid: Option<u32>,
 }
 
@@ -53,13 +54,14 @@ impl HoldNote {
     }
 
     pub fn clear(self) {
-        // A note that stays only has the guest released once more.
+        // A failure is harmless: the next command would only release the guest once more.
         let _ = self.0.set_len(0);
     }
 }
 
 impl Machine {
-    /// Waits until no other command holds the guest, and releases it if one was killed while it did.
+    /// Waits until no other command holds the guest. If one was killed while it held the guest,
+    /// this releases the guest.
     pub fn await_release(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
         if self.record.launched.folder.hold_note().exists() {
             self.lock_hold_note(deadline, progress)?.clear();
@@ -67,7 +69,8 @@ impl Machine {
         Ok(())
     }
 
-    /// As [`await_release`](Self::await_release), and then keeps other commands waiting in turn.
+    /// As [`await_release`](Self::await_release), but returns the locked note, so that other
+    /// commands have to wait.
     pub fn lock_hold_note(&self, deadline: Deadline, progress: Progress<'_>) -> Result<HoldNote> {
         let path = self.record.launched.folder.hold_note();
         let file = files::open_for_folders_owner(&path).cannot_at("open", &path)?;

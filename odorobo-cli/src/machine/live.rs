@@ -1,4 +1,4 @@
-//! What has become of the live changes to a VM, and where its VMM runs.
+//! Finds out which live changes and SSH keys a running guest actually has.
 
 use odorobo_host::resources::tap;
 use odorobo_model::diagnostic::{Error, Result};
@@ -9,7 +9,8 @@ use super::handle::Machine;
 use super::unit::Unit;
 
 impl Machine {
-    /// The record's live changes, without what a reboot of the guest has settled.
+    /// The live changes in the record. The entry for offline vCPUs is left out if the guest has
+    /// rebooted since it was written.
     pub fn live_changes(&self) -> LiveChanges {
         let mut live = self.record.findings.live.clone();
         live.offline_vcpus = live
@@ -18,7 +19,8 @@ impl Machine {
         live
     }
 
-    /// How many vCPUs the guest has, if that may be other than its VMM's configuration says.
+    /// How many vCPU threads the VMM has. Returns `None` unless a live resize may have made that
+    /// number differ from the VMM's configuration.
     pub fn actual_vcpus(&self) -> Option<u32> {
         if !self.record.findings.live.has_resized_vcpus {
             return None;
@@ -26,8 +28,8 @@ impl Machine {
         self.vmm_lock()?.vcpu_count()
     }
 
-    /// What is known of the guest's SSH keys. It may have rebooted with a new instance-id since the
-    /// record was written.
+    /// The guest's SSH keys as the record has them, updated if the guest has since booted with a
+    /// new instance-id.
     pub fn guest_keys(&self, seeds: &Seeds) -> GuestKeys {
         let mut keys = self.record.guest_keys();
         let instance_id = self.record.applied.instance_id();

@@ -1,4 +1,4 @@
-//! Shuts guests down and reboots them. It is done gracefully unless force is asked for.
+//! Shuts down, kills, resets and reboots guests.
 
 use odorobo_host::api::{Action, ApiError};
 use odorobo_host::deadline::Deadline;
@@ -20,7 +20,8 @@ impl Machine {
     /// Shuts the guest down, and waits until its VMM has ended and let go of its disks.
     pub fn stop(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
         let id = self.record.id;
-        // A guest that has arrived is paused until its source has ended, and must not be resumed.
+        // A guest that is migrating to this host stays paused until its source has ended. A
+        // graceful shutdown would resume it.
         if let Ok(Some(fence @ Fence::Arriving(_))) = self.registry.fence(id) {
             let fix = "let `migrate` finish there, or run it again; `--force` discards this copy";
             return Err(fence.refusal(id).with_fix(fix.into()));
@@ -51,7 +52,7 @@ impl Machine {
 
     /// Ends the VMM at once, even one that is stuck.
     pub fn kill(&self) -> Result<()> {
-        // A start takes the lease a moment before there is a VMM.
+        // A start takes the lease a moment before its VMM's process can be found, so wait for that.
         let deadline = Deadline::in_seconds(5);
         let mut processes = VmmProcesses::all_of(self)?;
         while processes.is_none() && self.is_running()? && deadline.pause_ms(20) {
@@ -78,7 +79,7 @@ impl Machine {
         self.send(Action::Reset, deadline)
     }
 
-    /// Has the guest reboot itself. The error says why that is not possible.
+    /// Reboots the guest gracefully. The error says why that is not possible.
     pub fn reboot(&self, deadline: Deadline, progress: Progress<'_>) -> Result<()> {
         if self.vmm(deadline)?.state() == Some(&VmState::Paused) {
             return Err(Error::guest("it is paused"));
@@ -86,7 +87,8 @@ impl Machine {
         let Err(agent_error) = self.reboot_through_agent(deadline) else {
             return Ok(());
         };
-        // The other way is to power the guest off and boot it, which the VMM must outlive.
+        // Without an agent, the guest can be powered off and booted again. That works only if the
+        // VMM outlives the power-off.
         if let Some(obstacle) = self.obstacle_to_power_cycle() {
             let message = format!("{}, and {obstacle}", agent_error.cause());
             return Err(Error::guest(message).caused_by(agent_error));
@@ -102,7 +104,7 @@ impl Machine {
         has_agent || self.obstacle_to_power_cycle().is_none()
     }
 
-    /// Why the VMM might not be there to boot the guest after a power-off.
+    /// Why a power-off might end the VMM, so that it could not boot the guest again.
     fn obstacle_to_power_cycle(&self) -> Option<&'static str> {
         let has_flag = self.record.stock_flags().unwrap_or_default().no_shutdown;
         match self.vmm_has(Behaviour::PowerOffEndsVmm) {
@@ -122,7 +124,8 @@ impl Machine {
         self.ask_agent(ShutdownMode::Reboot, deadline)
     }
 
-    /// Asks until there is no guest any more. The VMM may then have ended, or may live on.
+    /// Asks the guest to shut down, again and again, until it has. The VMM may end with the guest,
+    /// or may keep running.
     fn shut_down_guest(
         &self,
         has_ended: impl Fn() -> bool,
@@ -131,7 +134,7 @@ impl Machine {
     ) -> Result<()> {
         let mut next_request = Deadline::in_seconds(0);
         while !deadline.has_passed() {
-            // Even the last look gets a second for its answer.
+            // Allow at least a second for the answer, even just before the deadline.
             let vmm = self.vmm(deadline.max(Deadline::in_seconds(1)))?;
             let has_no_guest = !vmm.has_guest() && !matches!(vmm, Vmm::Starting | Vmm::Receiving);
             if has_no_guest || has_ended() {
@@ -156,7 +159,7 @@ impl Machine {
 
     fn press_power_button(&self) -> Result<()> {
         if !Behaviour::PowerButtonPanics.is_possible_on(Arch::HOST) {
-            // This fails if the guest has just gone, which the next look shows.
+            // This fails if the guest has just shut down, which the caller's next poll will show.
             let _ = self.send(Action::PressPowerButton, Deadline::in_seconds(3));
             return Ok(());
         }
@@ -175,7 +178,8 @@ impl Machine {
     fn wait_for_end(&self, processes: Option<&VmmProcesses>) -> Result<()> {
         let mut deadline = Deadline::in_seconds(30);
         if let Some(processes) = processes {
-            // Once they have ended, a lease that is held belongs to a new start.
+            // If these processes have ended, the lease is not checked, because a new start may hold
+            // it.
             if processes.end_within(30) {
                 return Ok(());
             }
@@ -198,7 +202,7 @@ impl Machine {
         match self.api(deadline)?.send(action) {
             // The VMM has ended before it could answer.
             Err(ApiError::Down) => Ok(()),
-            // Another client has resumed or booted the guest since we looked.
+            // Another client has resumed or booted the guest since its state was read.
             Err(error)
                 if error.is_wrong_state() && matches!(action, Action::Resume | Action::Boot) =>
             {

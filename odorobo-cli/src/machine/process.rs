@@ -1,6 +1,7 @@
-//! A VMM's processes, by handles that cannot come to mean other processes.
+//! Signals and waits for a VMM's processes. It uses pidfds, so a reused process id cannot be
+//! mistaken for the VMM.
 //!
-//! They are found by the lock that they hold, so the VMM's API and its sockets are not needed.
+//! The processes are found by the lock that they hold, so the VMM's API and sockets are not needed.
 
 use std::os::fd::OwnedFd;
 
@@ -17,7 +18,8 @@ pub struct VmmProcesses {
 }
 
 impl VmmProcesses {
-    /// Enough of the VM's processes to wait for its end.
+    /// The process that was started as the VMM, or else the VMMs that have inherited its lock.
+    /// Waiting for these is enough to know that the VM has ended.
     pub fn to_wait_for(machine: &Machine) -> Result<Option<Self>> {
         let Some(lock) = presence::vmm_lock(&machine.registry, &machine.record)? else {
             return Ok(None);
@@ -42,10 +44,13 @@ impl VmmProcesses {
         (!pidfds.is_empty()).then_some(Self { pidfds })
     }
 
+    /// Waits for the processes to end, at most this long for each, and returns whether they all
+    /// have.
     pub fn end_within(&self, seconds: i64) -> bool {
         self.pidfds.iter().all(|pidfd| ends_within(pidfd, seconds))
     }
 
+    /// Sends SIGKILL, so that the VMM writes nothing more to its disks.
     pub fn kill(&self) {
         for pidfd in &self.pidfds {
             // A process that has ended already cannot be signalled.

@@ -1,10 +1,10 @@
-//! What a process has used of the host, as `/proc` tells it.
+//! Reads a process's CPU time, memory use and age from `/proc`.
 
 use std::fs;
 use std::time::Duration;
 
 pub struct ProcessUse {
-    /// The time of all its threads, in the guest and in the host.
+    /// The CPU time of all its threads, whether they ran guest code or host code.
     pub cpu_time: Duration,
     /// The memory that it has touched, and that is not swapped out.
     pub resident_bytes: u64,

@@ -33,8 +33,8 @@ impl Machine {
         let staged = slot.staged()?;
         let mut locked = slot.booted()?;
         let mut has_guest = vmm.has_guest();
-        // No image is locked in the middle of a reboot either. The VMM answers only once a reboot
-        // is over, so we ask it and then look again.
+        // The VMM locks the image that the guest has booted with, but holds no lock in the middle
+        // of a reboot. It does not answer until the reboot is over, so ask it and then look again.
         if matches!((&locked, &staged), (Booted::NoImage, Staged::Image(_))) && has_guest {
             has_guest = self.vmm(deadline)?.has_guest();
             locked = slot.booted()?;
@@ -74,8 +74,9 @@ impl Machine {
         })
     }
 
-    /// Whether the guest first booted with this seed, as its OEM strings say. It need not have if it
-    /// booted on another VMM, or if the record comes from a backup.
+    /// Whether the guest first booted with the seed of this launch, according to the digest in its
+    /// OEM strings. The answer can be no if the guest booted on another VMM, or if the record comes
+    /// from a backup.
     fn first_booted_with(&self, launched: &Summary, vmm: &Vmm) -> bool {
         let digest = vmm
             .config()

@@ -1,4 +1,5 @@
-//! The instances of our systemd unit: which one runs a manifest, and how to give it orders.
+//! Finds the instance of `odorobo-vm@.service` that runs a manifest, and controls it with
+//! `systemctl`.
 //!
 //! `odorobo-vm@NAME` runs `NAME.yaml` in the units' folder. If there is no such file, each `:` in
 //! `NAME` stands for a `/`, and `.yml` and `.json` are tried too. `packaging/files/unit` has the same
@@ -39,7 +40,7 @@ impl Display for Unit {
 }
 
 impl Unit {
-    /// The instance with this full name, if that is one of our unit's.
+    /// Parses a full unit name. Returns `None` if it is not an instance of `odorobo-vm@.service`.
     pub fn named(name: &str) -> Option<Self> {
         let instance = name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?;
         Some(Self {
@@ -47,14 +48,16 @@ impl Unit {
         })
     }
 
-    /// The instance that would run this manifest, if systemd runs this host and one would.
+    /// The instance that would run this manifest. Returns `None` if there is none, or if the host
+    /// does not run systemd.
     pub fn for_manifest(path: &Path) -> Option<Self> {
         UnitFolder::open()?
             .unit_for(path, &files::real_path(path))
             .ok()?
     }
 
-    /// The instance for a path within the folder, unless systemd would not take its name.
+    /// The instance for a path relative to the units' folder. Returns `None` if systemd would
+    /// reject its name.
     fn for_relative(path: &Path) -> Option<Self> {
         let instance = path.with_extension("").to_str()?.replace('/', ":");
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || ":-_.".contains(c);
@@ -64,7 +67,7 @@ impl Unit {
         is_valid.then_some(unit)
     }
 
-    /// The manifest that it would run, if there is one.
+    /// The manifest that this instance would run, if that file exists.
     pub fn manifest(&self) -> Option<PathBuf> {
         let mut names = vec![format!("{}.yaml", self.instance)];
         let path = self.instance.replace(':', "/");
@@ -75,12 +78,12 @@ impl Unit {
         paths.into_iter().find(|path| path.exists())
     }
 
-    /// Where systemd keeps its credentials while it runs.
+    /// The folder where systemd keeps the instance's credentials while it runs.
     pub fn credentials(&self) -> PathBuf {
         Path::new("/run/credentials").join(self.to_string())
     }
 
-    /// Whether it starts when the host boots.
+    /// Whether the instance starts when the host boots.
     pub fn is_enabled(&self) -> bool {
         Path::new(ENABLED_UNITS).join(self.to_string()).is_symlink()
     }
@@ -90,7 +93,8 @@ impl Unit {
         self.order(verb, &["--no-reload"])
     }
 
-    /// Each of these three returns once systemd has done it.
+    /// Starts the instance. Like `restart` and `stop`, this returns once systemd has finished the
+    /// job.
     pub fn start(&self) -> Result<()> {
         self.order("start", &[])
     }
@@ -103,8 +107,9 @@ impl Unit {
         self.order("stop", &[])
     }
 
-    /// Starts it with these further flags of `run`, and returns once the VMM's program runs. The file
-    /// with the flags counts only while it is locked, so no later start takes them.
+    /// Starts the instance with extra flags for `run`, and returns once the VMM's program runs. The
+    /// flags are passed in a file that the unit reads only while it is locked, so a later start
+    /// cannot pick them up.
     pub fn start_with(&self, flags: &[String]) -> Result<()> {
         files::private_folder(Path::new(FLAGS_FOLDER))?;
         let path = Path::new(FLAGS_FOLDER).join(&self.instance);
@@ -142,7 +147,8 @@ impl Unit {
 /// The folder whose manifests the units run.
 pub struct UnitFolder {
     real_path: PathBuf,
-    /// The names of the links at its top, by the files that they lead to.
+    /// Maps the real path of each linked manifest to the name of its symbolic link at the top of
+    /// the folder.
     links: HashMap<PathBuf, PathBuf>,
 }
 
@@ -169,8 +175,9 @@ impl UnitFolder {
         })
     }
 
-    /// The unit of a manifest that lies in the folder, or is linked there. `found` is the absolute
-    /// path by which it was found, and `real` is that without links.
+    /// The unit for a manifest that is in the folder, or is linked from there. `found` is the
+    /// absolute path by which the manifest was found, and `real` is that path with its links
+    /// resolved.
     pub fn unit_for(&self, found: &Path, real: &Path) -> Result<Option<Unit>> {
         let Some(relative) = self.within(real).or_else(|| self.within(found)) else {
             return Ok(None);
@@ -201,6 +208,7 @@ impl UnitFolder {
         Unit::for_relative(self.within(real)?)
     }
 
+    /// The path relative to the folder, if the file is in the folder or is linked from there.
     fn within<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
         if let Some(link) = self.links.get(path) {
             return Some(link);

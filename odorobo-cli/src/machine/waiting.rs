@@ -7,7 +7,8 @@ use odorobo_model::diagnostic::{Error, Result};
 
 use super::handle::Machine;
 
-/// Is told what an operation is waiting for, again and again while it waits.
+/// A callback that an operation calls repeatedly while it waits, with a description of what it is
+/// waiting for.
 pub type Progress<'a> = &'a mut dyn FnMut(&str);
 
 impl Machine {
@@ -28,7 +29,8 @@ impl Machine {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            // An attempt that the deadline has cut short says less than the one before it.
+            // The deadline may have cut this attempt short, so the error before it is more
+            // informative.
             if deadline.has_passed()
                 && let Some(earlier_error) = earlier_error
             {

@@ -1,4 +1,5 @@
-//! The start's side: it sets up a VMM's command so that a monitor starts with it.
+//! Sets up a VMM's command so that a monitor starts with it. This code runs in the starting
+//! process.
 
 use std::ffi::CString;
 use std::fs::File;
@@ -28,9 +29,9 @@ pub enum Style {
     Foreground(OwnedFd),
 }
 
-/// What must be kept until the VMM has been started, and then be dropped.
+/// Descriptors that the caller must keep open until the VMM has been started, and must then drop.
 pub struct Attached {
-    /// What the VMM must be given.
+    /// The extra arguments and descriptors for the VMM.
     pub extras: Extras,
     pid_report: PipeReader,
     /// The descriptors that only the monitor inherits.
@@ -82,7 +83,8 @@ pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<At
     };
     companion.start_with(vmm)?;
     if kinship == Kinship::Parent {
-        // The first new session has gone to the monitor.
+        // The monitor is the parent, and so leads the session that was requested above. The VMM
+        // needs another of its own.
         sys::in_new_session(vmm);
     }
 
@@ -90,7 +92,7 @@ pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<At
         arguments: launch
             .config
             .arguments_for_monitor(events_writer.as_raw_fd()),
-        // With the reading ends, the VMM never finds a pipe broken.
+        // The VMM holds the reading ends too, so its writes never fail with a broken pipe.
         descriptors: vec![
             output.into(),
             events.into(),
@@ -140,8 +142,9 @@ struct Consoles {
     main: ConsoleSource,
     /// Whether a console is set to `console.log`.
     vmm_opens_file: bool,
-    /// Whether a console is set to the terminal, and goes to `console.log` for want of one. A pipe
-    /// would not do, since the virtio console fails if a write does.
+    /// Whether a console is set to the terminal although the VMM runs in the background. The VMM's
+    /// standard output is then redirected to `console.log`. A non-blocking pipe would not do,
+    /// because the virtio console stops working after a failed write.
     stdout_goes_to_file: bool,
 }
 
@@ -160,7 +163,8 @@ impl Consoles {
         let main = match config.main_console() {
             Some(console) if is_in_file(console) => ConsoleSource::File,
             Some(console) if is_on_terminal(console) && stdout_goes_to_file => ConsoleSource::File,
-            // A snapshot brings its own path, which only the record has.
+            // A VM that is restored from a snapshot has the socket path from that snapshot. Only
+            // the record shows that path, so both are checked.
             Some(console) if console.socket == socket && launched.sockets.console == socket => {
                 ConsoleSource::Socket
             }

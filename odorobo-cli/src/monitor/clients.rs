@@ -18,16 +18,18 @@ const KEPT_BYTES: usize = 128 << 10;
 const RECENT_BYTES: usize = 16 << 10;
 
 pub struct Clients {
-    /// A client of this one starts with what no client has seen, as the VMM's own would.
+    /// The socket behind `console.sock`. Its clients first get the output that no client has seen,
+    /// as they would from the VMM.
     for_programs: UnixListener,
-    /// A client of this one starts with the recent output.
+    /// The socket for `ch-odorobo console`. Its clients first get the recent output, whether or not
+    /// it has been seen.
     for_console_command: UnixListener,
     client: Option<UnixStream>,
-    /// What the client is to get before any more of `kept`.
+    /// The replay of recent output, which is sent before any more of `kept`.
     greeting: Vec<u8>,
     /// The guest's latest output.
     kept: VecDeque<u8>,
-    /// How many bytes at the end of `kept` no client has got.
+    /// How many bytes at the end of `kept` have not been sent to any client.
     unseen: usize,
 }
 
@@ -83,7 +85,7 @@ impl Clients {
         &buffer[..typed]
     }
 
-    /// Takes the guest's next output, which is less than is kept.
+    /// Buffers and sends the guest's next output, which must be shorter than `KEPT_BYTES`.
     pub fn add(&mut self, output: &[u8]) {
         let excess = (self.kept.len() + output.len()).saturating_sub(KEPT_BYTES);
         self.kept.drain(..excess);
@@ -92,14 +94,16 @@ impl Clients {
         self.send();
     }
 
-    /// A later client is not to take the prompt of an earlier boot for the present one.
+    /// Marks all output as seen if no client is attached, so that a later client does not mistake
+    /// an old prompt for the current one.
     pub fn note_end_of_boot(&mut self) {
         if self.client.is_none() {
             self.unseen = 0;
         }
     }
 
-    /// Replayed as they were, the guest's questions to a terminal would be answered a second time.
+    /// The recent output, without escape sequences. If the guest's queries to the terminal were
+    /// replayed, the terminal would answer them a second time.
     fn recent_text(&self) -> Vec<u8> {
         let start = self.kept.len().saturating_sub(RECENT_BYTES);
         let recent: Vec<u8> = self.kept.range(start..).copied().collect();
@@ -111,8 +115,8 @@ impl Clients {
         whole_lines.replace('\n', "\r\n").into_bytes()
     }
 
-    /// Sends as much as the client takes now. One that has gone is dropped once all that it has typed
-    /// has been read.
+    /// Sends as much as the client accepts without blocking. A client that has disconnected is not
+    /// dropped here, because its remaining input must still be read.
     fn send(&mut self) {
         let Some(client) = &mut self.client else {
             return;

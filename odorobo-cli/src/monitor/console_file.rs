@@ -1,8 +1,8 @@
 //! Follows `console.log`, where the VMM writes a console that it cannot serve on a socket, and keeps
 //! that file from filling its filesystem.
 //!
-//! The VMM writes at an offset of its own, so the file cannot be shortened. Its older part is made a
-//! hole instead, which takes no room.
+//! The VMM writes at an offset of its own, so the file cannot be truncated. Instead a hole is
+//! punched in its older part, which frees the space.
 
 use std::fs::File;
 use std::io;
@@ -19,13 +19,13 @@ use rustix::fs::{FallocateFlags, fallocate};
 use super::sink::Sink;
 use crate::wakeups::{Ready, Wakeups};
 
-/// How much of the file's end stays.
+/// How many bytes at the end of the file are kept.
 const KEPT_BYTES: u64 = 1 << 20;
 
-/// This many of the bytes that were read last show whether the file has been written anew since.
+/// How many of the last bytes read are remembered, to detect that the file has been rewritten.
 const MARK_BYTES: usize = 64;
 
-/// How often the file is looked at if the user has no inotify instance left.
+/// How often the file is polled if the user has no inotify instance left.
 const INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct ConsoleFile {
@@ -37,7 +37,8 @@ pub struct ConsoleFile {
     position: u64,
     /// The bytes just before `position`.
     mark: Vec<u8>,
-    /// This is `None` if the file has another console than the main one.
+    /// The console's log. It is `None` if the file holds the secondary console, which is not
+    /// logged.
     log: Option<Sink>,
 }
 
@@ -78,7 +79,7 @@ impl ConsoleFile {
         self.next_look = self.changes.is_none().then(|| Deadline::after(INTERVAL));
     }
 
-    /// Reads up to what is the file's end now. A file that cannot be read is tried again later.
+    /// Logs what has been added to the file. If the file cannot be read, the next call tries again.
     pub fn catch_up(&mut self) {
         let Ok(size) = self.file.metadata().map(|file| file.len()) else {
             return;
@@ -104,14 +105,16 @@ impl ConsoleFile {
             self.position += count as u64;
             self.mark = buffer[count.saturating_sub(MARK_BYTES)..count].to_vec();
         }
-        // Making a hole counts as a change, which must not lead to another.
+        // Punching a hole triggers inotify. So it is done only after new output, or it would repeat
+        // for ever.
         if is_new_output && kept_from > 0 && !self.is_written_anew() {
             let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = fallocate(&self.file, flags, 0, kept_from);
         }
     }
 
-    /// The VMM empties the file at each boot, and may have filled it again since.
+    /// Whether the bytes that were read last have changed. The VMM empties the file at each boot,
+    /// and may have filled it again since, so the size alone does not tell.
     fn is_written_anew(&self) -> bool {
         let mut now = vec![0; self.mark.len()];
         let offset = self.position - self.mark.len() as u64;

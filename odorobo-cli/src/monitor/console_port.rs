@@ -1,4 +1,5 @@
-//! Is the one client of the guest's serial port: it logs what comes, and passes it on.
+//! The monitor's connection to the guest's serial port. It logs the output, and relays between the
+//! port and the monitor's own client.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -19,7 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct ServedPort {
     folder: VmFolder,
-    /// This is `None` before the first boot, and between two.
+    /// This is `None` before the first boot, and during a reboot.
     connection: Option<SerialConnection>,
     next_try: Deadline,
     /// When the VMM last did something, which may have been the start of a boot.
@@ -53,13 +54,15 @@ impl ServedPort {
         }
     }
 
-    /// The VMM may be about to make its socket, so that is looked for at once, and often.
+    /// Notes that the VMM has done something. It may be about to create its socket, so the next
+    /// attempts to connect come at once and in quick succession.
     pub fn note_activity(&mut self) {
         self.last_activity = Instant::now();
         self.next_try = Deadline::in_seconds(0);
     }
 
-    /// Fails if the console cannot be served in this folder.
+    /// Connects if that is due, and relays what is ready. Fails if the console's sockets cannot be
+    /// set up in the runtime folder.
     pub fn work(&mut self, ready: &Ready) -> io::Result<()> {
         if self.connection.is_none() && self.next_try.has_passed() {
             self.connect()?;
@@ -85,7 +88,7 @@ impl ServedPort {
         Ok(())
     }
 
-    /// Reads the last of the output, and leaves the console to the VMM if that still runs.
+    /// Reads the remaining output. If the VMM still runs, its socket gets the console's path back.
     pub fn finish(mut self, vmm_lives: bool) {
         if let Some(connection) = self.connection.take() {
             connection.close(|output| self.pass_on(output));
@@ -102,7 +105,8 @@ impl ServedPort {
         connection.is_none_or(|connection| connection.unsent_bytes() == 0)
     }
 
-    /// The socket is not watched for with inotify, of which a user has only 128 by default.
+    /// Tries to connect, and schedules the next attempt. This polls instead of using inotify,
+    /// because a user has only 128 inotify instances by default.
     fn connect(&mut self) -> io::Result<()> {
         take_console(&self.folder)?;
         self.connection = SerialConnection::to_vmm(&self.folder.serial_socket()).ok();

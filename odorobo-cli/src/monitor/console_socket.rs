@@ -1,9 +1,9 @@
 //! Puts the monitor's socket at the path `console.sock`, in place of the VMM's.
 //!
-//! The VMM's configuration keeps that path, so its snapshots and migrations work with or without a
-//! monitor. Once the VMM has made its socket, the two files change names in one step, and the VMM's
-//! is `serial.sock`. A VMM that removes the path at a reboot finds it free for its next socket,
-//! because an exchange never creates a name.
+//! The VMM's configuration keeps that path, so snapshots and migrations work with or without a
+//! monitor. Once the VMM has created its socket, the two sockets swap names atomically, and the
+//! VMM's becomes `serial.sock`. A swap fails if the path is absent. So when the VMM removes the
+//! path at a reboot, the path stays free for its next socket.
 
 use std::fs;
 use std::io;
@@ -14,7 +14,7 @@ use odorobo_host::files;
 use odorobo_model::plan::VmFolder;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-/// Takes the path if the VMM has made a new socket there.
+/// Swaps the monitor's socket in at `console.sock`, if the VMM has created a new socket there.
 pub(super) fn take_console(folder: &VmFolder) -> io::Result<()> {
     if !folder.console_socket().exists() || is_ours(folder) {
         return Ok(());
@@ -30,14 +30,15 @@ pub(super) fn take_console(folder: &VmFolder) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives the path back to the VMM's socket, if a monitor has it. That monitor is ending or dead.
+/// Gives `console.sock` back to the VMM's socket, if the monitor's socket is there. Call this only
+/// when the monitor is ending or has died.
 pub fn hand_back_console(folder: &VmFolder) {
     if is_ours(folder) {
         let _ = exchange(folder);
     }
 }
 
-/// Removes all the sockets' names but the VMM's own.
+/// Removes every socket name that the monitor has created. `console.sock` stays if it is the VMM's.
 pub(super) fn remove_sockets(folder: &VmFolder) {
     if is_ours(folder) {
         let _ = fs::remove_file(folder.console_socket());
@@ -51,6 +52,7 @@ pub(super) fn remove_sockets(folder: &VmFolder) {
     }
 }
 
+/// Whether `console.sock` is the monitor's socket.
 fn is_ours(folder: &VmFolder) -> bool {
     let inode = |path: &Path| Some(path.symlink_metadata().ok()?.ino());
     let ours = inode(&folder.clients_socket());

@@ -1,7 +1,8 @@
 //! Keeps the connection to the serial port open when the monitor is killed.
 //!
-//! A connection that closes with unread data ends the console until the next boot. So a copy of it
-//! is sent, and left unread, on a socket that the VMM holds too.
+//! If the connection closed with unread data, the VMM would disable the console until the next
+//! boot. So the monitor sends a copy of the descriptor over a socket pair, and leaves that message
+//! unread. The VMM holds the receiving end too, so the copy outlives the monitor.
 
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
@@ -15,7 +16,8 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    /// Keeps this connection in place of the last. If that fails, only this protection is lost.
+    /// Keeps this connection in place of the previous one. A failure is ignored, because it only
+    /// loses this protection.
     pub fn keep(&self, connection: BorrowedFd<'_>) {
         self.let_go();
         let connections = [connection];
@@ -31,7 +33,8 @@ impl Keeper {
         );
     }
 
-    /// The kernel closes a descriptor whose message is read without room for it.
+    /// Releases the kept connection. The message is read with no room for descriptors, so the
+    /// kernel closes the one in it.
     pub fn let_go(&self) {
         let _ = recv(&self.receiving_end, &mut [0; 1], RecvFlags::DONTWAIT);
     }

@@ -1,4 +1,4 @@
-//! Reads lines from a pipe that never waits.
+//! Reads lines from a non-blocking pipe.
 
 use std::fs::File;
 use std::io::Read;
@@ -51,7 +51,8 @@ impl LinePipe {
                 }
             }
         }
-        // A pipe is full when each of its pages is in use, and some are only partly so.
+        // A pipe is full when each of its pages is in use, even if only in part. So half of its
+        // capacity counts as full.
         let capacity = rustix::pipe::fcntl_getpipe_size(&self.pipe).unwrap_or(usize::MAX);
         waiting >= capacity as u64 / 2
     }

@@ -1,8 +1,8 @@
 //! The monitor: one small process beside a VMM, which keeps its logs and notes how it ends.
 //!
-//! The VMM never depends on it. All that the VMM writes to it is non-blocking, and the VMM itself
-//! holds the reading ends, so a monitor that is stopped or killed costs only what it would have
-//! logged. It has one thread, and sleeps until something happens.
+//! The VMM never depends on the monitor. It writes to the monitor only through non-blocking pipes,
+//! and holds their reading ends itself. So if the monitor is stopped or killed, only log lines are
+//! lost. The monitor has one thread, and sleeps until something happens.
 
 mod attach;
 mod clients;

@@ -16,19 +16,20 @@ pub struct Orders {
     pub(super) console: ConsoleSource,
     /// Whether the VMM writes to `console.log`, which must then be kept short.
     pub(super) has_console_file: bool,
-    /// Whether the VMM's log is verbose for our sake alone.
+    /// Whether the VMM's log is verbose only because the monitor needs some of its lines. The other
+    /// verbose lines are then not logged.
     pub(super) drops_verbose_lines: bool,
     pub(super) descriptors: Descriptors,
 }
 
-/// Where the guest's main console is to be had.
+/// Where the monitor can read the guest's main console.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 pub(super) enum ConsoleSource {
     /// On `console.sock`.
     Socket,
     /// In `console.log`.
     File,
-    /// The user has sent it elsewhere, and it is left alone.
+    /// The user has redirected the console, so the monitor does not read it.
     Elsewhere,
 }
 

@@ -1,15 +1,16 @@
-//! Writes a log for as long as that is possible.
+//! Writes a log, and ignores failures.
 
 use odorobo_host::logs::{Log, LogWriter};
 
-/// What cannot be written is lost, as when the filesystem is full. The monitor's other work goes on.
+/// A log whose data is dropped if it cannot be written, as on a full filesystem, so that the
+/// monitor's other work goes on.
 pub struct Sink {
     log: Log,
     writer: Option<LogWriter>,
 }
 
 impl Sink {
-    /// Creates the log, which shows that it is being kept.
+    /// Creates the log's file at once, because its presence shows that the log is being kept.
     pub fn new(log: Log) -> Self {
         Self {
             writer: log.writer().ok(),

@@ -9,7 +9,7 @@ use odorobo_model::migration::reported_downtime;
 use super::lines::LinePipe;
 use super::sink::Sink;
 
-/// Anything longer is no event.
+/// Text that grows beyond this size is not an event, and is discarded.
 const MAX_EVENT_BYTES: usize = 16 << 10;
 
 /// The VMM's standard error.
@@ -17,7 +17,7 @@ pub struct VmmOutput {
     pub pipe: LinePipe,
     filter: LineFilter,
     log: Sink,
-    /// Is given all that is logged.
+    /// A callback that gets a copy of everything that is logged.
     repeat: fn(&[u8]),
 }
 
@@ -43,7 +43,7 @@ impl VmmOutput {
         self.write(&kept);
     }
 
-    /// Reads the last of it, once the VMM has ended.
+    /// Reads the remaining output, including a last line without a line feed.
     pub fn finish(&mut self) {
         self.read();
         let mut kept = Vec::new();
@@ -65,11 +65,11 @@ impl VmmOutput {
     }
 }
 
-/// Leaves out what the VMM prints only because we have made it verbose.
+/// Drops the lines that the VMM prints only because it was made verbose for the monitor.
 struct LineFilter {
     drops_verbose: bool,
-    /// Whether the last line was dropped, and its message goes on. The VMM ends a message with a
-    /// carriage return, and the lines within one without.
+    /// Whether the next line continues a dropped message. Only the last line of a message ends with
+    /// a carriage return.
     is_within_dropped: bool,
 }
 
@@ -106,7 +106,8 @@ impl VmmEvents {
         }
     }
 
-    /// Only an event's first and last lines are not indented. So a torn event costs no other.
+    /// Logs the events that are in the pipe. Each is indented JSON, in which only the first and
+    /// last lines are a bare brace. So an incomplete event does not corrupt the next one.
     pub fn read(&mut self) {
         self.pipe.read(|line| {
             if line == b"{" || self.unfinished.len() > MAX_EVENT_BYTES {

@@ -1,4 +1,4 @@
-//! The monitor's life: it gets ready, serves until its VMM ends, and notes how that has.
+//! The monitor's main loop. It starts up, serves until the VMM ends, and records how the VMM ended.
 
 use std::fs::File;
 use std::io;
@@ -23,9 +23,11 @@ use super::sink::Sink;
 use super::vmm_reports::{VmmEvents, VmmOutput};
 use crate::wakeups::Wakeups;
 
-/// Is the monitor, until the VMM ends or a signal asks us to. `repeat` is given the VMM's output.
+/// Runs the monitor until the VMM ends or a signal asks the monitor to end. `repeat` gets a copy of
+/// the VMM's output.
 ///
-/// Returns the VMM's exit code as a shell gives it, if the VMM is our child and has ended.
+/// Returns the VMM's exit code as a shell reports it, if the VMM is the monitor's child and has
+/// ended.
 pub fn watch(orders: &Orders, repeat: fn(&[u8])) -> Result<Option<i32>> {
     let _lock = MonitorLock::of(&orders.folder).take()?;
     let mut monitor = Monitor::new(orders, repeat).cannot("start the monitor")?;
@@ -47,7 +49,7 @@ pub fn watch(orders: &Orders, repeat: fn(&[u8])) -> Result<Option<i32>> {
     }))
 }
 
-/// The VMM starts once our standard output has closed.
+/// Closes standard output, which tells the waiting process that it can start the VMM.
 fn report_ready() -> io::Result<()> {
     Ok(rustix::stdio::dup2_stdout(File::open("/dev/null")?)?)
 }
@@ -63,7 +65,7 @@ fn process_end(status: WaitIdStatus) -> Option<ProcessEnd> {
 struct Monitor {
     /// A pidfd, which becomes readable when the VMM ends.
     vmm: OwnedFd,
-    /// This becomes readable when a signal asks us to end.
+    /// This becomes readable when a signal asks the monitor to end.
     signals: UnixStream,
     run: RunLogs,
     output: VmmOutput,
@@ -74,7 +76,8 @@ struct Monitor {
 
 impl Monitor {
     fn new(orders: &Orders, repeat: fn(&[u8])) -> io::Result<Self> {
-        // `pkill ch-odorobo` is meant for a command, and no monitor keeps a filesystem busy.
+        // The monitor takes another name, so that `pkill ch-odorobo` does not end it. It leaves its
+        // working directory, so that it keeps no filesystem busy.
         rustix::thread::set_name(c"odorobo-monitor")?;
         rustix::process::chdir("/")?;
         rustix::process::umask(Mode::RWXG | Mode::RWXO);
@@ -83,12 +86,12 @@ impl Monitor {
             pipe::register(signal, signalled.try_clone()?)?;
         }
         let numbers = &orders.descriptors;
-        // So a monitor that someone has stopped still ends with its VMM.
+        // This sends SIGCONT when the VMM ends, so that even a stopped monitor ends with it.
         sys::continue_on_hangup(copy_inherited(numbers.lifeline)?)?;
 
         let logs = Logs::new(&orders.folder, orders.log_folder.as_deref());
         let run = logs.current();
-        // A full filesystem costs the logs, and not the monitor's other work.
+        // If the filesystem is full, the logs are lost, and the monitor's other work goes on.
         let _ = run.note_unfinished();
         let output = copy_inherited(numbers.output)?;
         let mut monitor = Self {
@@ -134,7 +137,7 @@ impl Monitor {
             .remark(&format!("the console is not logged: {cause}"));
     }
 
-    /// Returns true when the VMM has ended, and false when we are to end without it.
+    /// Serves until the VMM ends or a signal arrives. In the second case the VMM is still running.
     fn serve(&mut self) -> bool {
         loop {
             let ready = self.wakeups().sleep();
@@ -180,7 +183,7 @@ impl Monitor {
         wakeups
     }
 
-    /// Only the VMM's parent is told this.
+    /// The VMM's exit status. It is available only if the monitor is the VMM's parent.
     fn vmm_status(&self) -> Option<WaitIdStatus> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
         waitid(WaitId::PidFd(self.vmm.as_fd()), options).ok()?

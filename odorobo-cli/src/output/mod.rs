@@ -1,5 +1,5 @@
-//! All that reaches standard output and standard error. Text from elsewhere is made safe for a
-//! terminal here.
+//! Everything that is written to standard output and standard error. Lines, tables and JSON have
+//! their control characters escaped here.
 #![expect(clippy::disallowed_methods, reason = "this is the module that prints")]
 
 mod copy_bar;

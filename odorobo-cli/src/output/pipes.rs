@@ -1,4 +1,4 @@
-//! Standard input and output for a command that talks to another of our processes.
+//! Standard input and output for a hidden command that talks to another `ch-odorobo` process.
 
 use std::fs::File;
 

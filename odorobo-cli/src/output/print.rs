@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
 use odorobo_model::text::{printable, printable_json};
 
-/// Writes to standard output. It is no failure if the reader has left.
+/// Writes to standard output. A broken pipe is not an error.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
     bytes_unless_closed(bytes)?;
     Ok(())
 }
 
-/// As [`bytes`], and returns false if the reader has left.
+/// As [`bytes`], but returns false if the reader has closed standard output.
 pub fn bytes_unless_closed(bytes: &[u8]) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {

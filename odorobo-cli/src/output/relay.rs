@@ -1,4 +1,4 @@
-//! Joins standard input and output to a stream. Each direction ends by itself.
+//! Relays between standard input and output and a stream. Each direction can end before the other.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
@@ -28,8 +28,8 @@ pub fn relay(guest: UnixStream) -> io::Result<()> {
         return if other_side_left { Ok(()) } else { Err(error) };
     }
 
-    // The guest has nothing more to say, but may still be listening. Our reader is told so, whether
-    // standard output is a socket or a pipe, while the input goes on.
+    // The guest has finished sending, but may still be reading. So signal the end of output,
+    // whether standard output is a socket or a pipe, and go on relaying the input.
     let _ = rustix::net::shutdown(io::stdout(), rustix::net::Shutdown::Write);
     rustix::stdio::dup2_stdout(File::open("/dev/null")?)?;
     let mut ends = [

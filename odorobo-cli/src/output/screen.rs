@@ -1,4 +1,4 @@
-//! For commands that go on printing until they are interrupted.
+//! Helpers for commands that keep printing until they are interrupted.
 
 use std::io;
 use std::time::Duration;
@@ -38,7 +38,7 @@ pub fn redraw(mut lines: Vec<String>) -> Result<()> {
     bytes(text.as_bytes())
 }
 
-/// Sleeps, and returns false as soon as the reader of standard output has left.
+/// Sleeps for `pause`, and returns true. Returns false early if the reader closes standard output.
 pub fn sleep_unless_closed(pause: Duration) -> bool {
     let stdout = io::stdout();
     let mut wakeups = Wakeups::default();

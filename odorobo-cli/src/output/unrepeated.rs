@@ -1,4 +1,4 @@
-//! Prints each diagnostic only the first time that it comes.
+//! Prints diagnostics, and skips any that have been printed before.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};

@@ -40,7 +40,8 @@ struct NetworkConfig<'a> {
 
 impl<'a> NetworkConfig<'a> {
     fn generate(interfaces: &[Interface], dns: &'a Dns, purpose: Purpose) -> String {
-        // Proxmox writes this entry even without a server, which cloud-init takes for a fault.
+        // Proxmox writes a `nameserver` entry even without a server. cloud-init regards that as an
+        // error, so the manifest leaves it out.
         let has_dns_entry = purpose == Purpose::Hash || !dns.servers.is_empty();
         let mut config = Self {
             lines: vec!["version: 1".into(), "config:".into()],

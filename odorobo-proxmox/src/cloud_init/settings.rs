@@ -99,7 +99,8 @@ impl Settings {
         (settings, reader.invalid)
     }
 
-    /// Takes blank values for absent ones. Proxmox hashes them, but they mean nothing to a guest.
+    /// Treats a blank user or password as absent. Proxmox hashes such values, but they mean nothing
+    /// to a guest.
     pub fn forget_blank_values(&mut self) {
         for value in [&mut self.user, &mut self.password] {
             value.take_if(|text| text.trim().is_empty());

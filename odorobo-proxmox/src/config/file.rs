@@ -6,7 +6,8 @@ use odorobo_model::text::percent_decode;
 
 use super::values::split_list;
 
-/// What Proxmox reads where a key is followed by blanks alone. It gets into a seed, and so into its id.
+/// The value that Proxmox reads if a key is followed only by blanks. Proxmox copies it into the
+/// seed, so it affects the instance-id.
 const BLANK: &str = " ";
 
 /// The keys that may have a blank value. Proxmox skips any other line that has one.
@@ -31,7 +32,8 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// Whether the value is blanks alone, as Terraform's provider writes a setting that is not set.
+    /// Whether the value consists only of blanks. Terraform's provider writes unset settings in
+    /// this way.
     pub(crate) fn is_blank(&self) -> bool {
         self.value == BLANK
     }
@@ -248,7 +250,8 @@ fn parse_setting(text: &str, line: usize) -> Result<Setting, BadLine> {
             });
         }
     };
-    // An editor may have stripped the blanks. For these two keys that makes no difference.
+    // An editor may have stripped trailing blanks. For these two keys, an empty value means the
+    // same as a blank one.
     if value.is_empty() && !matches!(key, "tags" | "description") {
         return Err(BadLine {
             line,

@@ -92,7 +92,7 @@ impl Import {
         desired_json(&self.spec().desired)
     }
 
-    /// What `check` would say of the payloads in the manifest.
+    /// The warnings that `check` would give about the payloads in the manifest.
     pub fn seed_warnings(&self) -> Vec<String> {
         let warnings = self.spec().warnings;
         let texts = warnings.iter().map(ToString::to_string);

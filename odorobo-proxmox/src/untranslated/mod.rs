@@ -1,4 +1,5 @@
-//! Reports on all that no other module has handled: why it is dropped, or why it is a blocker.
+//! Reports on every key and line that no other module has handled, and says why each is dropped or
+//! is a blocker.
 
 mod keys;
 mod other_lines;

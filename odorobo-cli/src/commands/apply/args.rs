@@ -102,7 +102,7 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// The flag comes before the manifest's `apply_mode`.
+    /// The kind of reboot that is wanted, if any. `--reboot` overrides the manifest's `apply_mode`.
     fn wanted_reboot(&self, spec: &Spec) -> Option<Reboot> {
         match self.reboot {
             Some(RebootFlag::Graceful) => Some(Reboot::Graceful),

@@ -60,7 +60,9 @@ fn with_same_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
     effects
 }
 
-/// The setting that an earlier seed has brought still counts at the first boot with the new one.
+/// Whether cloud-init will apply the network settings again at the next boot. The setting for that
+/// is in vendor-data. If only the earlier seed had it, it still applies at the first boot with the
+/// new seed.
 fn renews_network(edit: &SeedEdit) -> bool {
     let mut seeds = edit.before.iter().chain([&edit.after]);
     let has_vendor_data = !edit.tasks.values().any(|tasks| tasks.turns_off_vendor_data);
@@ -126,7 +128,7 @@ fn every_boot_keys(edit: &SeedEdit) -> BTreeSet<&'static str> {
         .collect()
 }
 
-/// The keys as they are put after a sentence, or nothing if there are none.
+/// Formats the keys as " (here: a, b)", for the end of a sentence. Returns "" if there are none.
 fn listed(keys: &BTreeSet<&str>) -> String {
     if keys.is_empty() {
         return String::new();

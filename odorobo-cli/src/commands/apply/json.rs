@@ -9,7 +9,7 @@ use super::effects;
 use crate::ops::apply::{Action, Outcome, Restart, SeedDigests};
 use crate::ops::edits::Edit;
 
-/// The outcome in words. Its field names are released.
+/// The JSON form of an outcome. Its field names are a stable interface.
 #[derive(Serialize)]
 pub struct ApplyReport {
     id: VmId,

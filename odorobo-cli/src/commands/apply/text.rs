@@ -1,7 +1,7 @@
 //! What `apply` prints as lines.
 //!
-//! With `--live`, each edit stands under its class. Without it, an edit that could be made live
-//! counts as one that needs a restart.
+//! With `--live`, each edit is listed with its class. Without it, an edit that could be made live
+//! is listed as needing a restart.
 
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::diff::Class;
@@ -49,7 +49,8 @@ pub fn lines(outcome: &Outcome) -> Vec<String> {
 /// What `sync` prints below a VM's name: each edit with its class, and then the remarks.
 pub fn details_for_sync(outcome: &Outcome) -> Vec<String> {
     let mut edits = outcome.edits.clone();
-    // This says that only `sync` acts on the field.
+    // The edit of `state` only says that `sync` acts on that field, which is pointless to print
+    // here.
     edits.retain(|edit| edit.what != "state");
     let mut lines = Lines(Vec::new());
     lines.add_edits(&edits);
@@ -57,7 +58,8 @@ pub fn details_for_sync(outcome: &Outcome) -> Vec<String> {
     lines.0
 }
 
-/// All that there is to say of a VM beside its edits.
+/// The lines that `sync` prints about a VM after its edits: repairs, the seed, restarts and
+/// findings.
 pub fn remarks_for_sync(outcome: &Outcome) -> Vec<String> {
     let mut lines = Lines(Vec::new());
     for fault in &outcome.repaired {

@@ -1,4 +1,4 @@
-//! The arguments of `stats`, and which form they choose.
+//! The arguments of `stats`, and the choice between its output formats.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::commands::shared::{AdoptFlag, LabelFlags};
 use crate::ops::stats::{Selection, VmUse};
 use crate::output;
 
-/// The table's rates are those of this time.
+/// The time between the two samples from which the table's rates are computed.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// This goes on until it is interrupted, or the terminal has gone.
+    /// Redraws the table until the command is interrupted, or the terminal is closed.
     fn refresh(&self, vms: &Selection<'_>) -> Result<()> {
         let mut earlier = Vec::new();
         loop {

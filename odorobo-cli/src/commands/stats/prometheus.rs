@@ -1,7 +1,7 @@
 //! Writes a sample in Prometheus's text format. It has no time stamps, which node_exporter's
 //! textfile collector would refuse.
 //!
-//! The metrics' names and labels are released, and must not change.
+//! The metrics' names and labels are a stable interface, and must not change.
 
 use odorobo_model::text::printable;
 
@@ -115,7 +115,8 @@ fn sample(name: &str, vm: &VmUse, device: Option<&str>, value: &str) -> String {
     format!("odorobo_vm_{name}{{{labels}}} {value}")
 }
 
-/// The format knows no escape for a control character, so the value has that escape as its text.
+/// Quotes a label's value. The format has no escapes for most control characters, so those are
+/// first turned into visible text.
 fn quoted(value: &str) -> String {
     let escaped = printable(value).replace('\\', "\\\\").replace('"', "\\\"");
     format!("\"{escaped}\"")

@@ -11,7 +11,8 @@ const COLUMNS: [&str; 9] = [
     "NAME", "VCPUS", "CPU", "RESIDENT", "MEMORY", "READ/S", "WRITE/S", "RX/S", "TX/S",
 ];
 
-/// Only the name is shortened to fit a terminal. Below this width it would say nothing.
+/// The table is never narrowed below this width. Only the name column can shrink, and it would
+/// become unreadable.
 const MIN_WIDTH: usize = 100;
 
 pub fn lines<'a>(earlier: &[VmUse], now: impl Iterator<Item = &'a VmUse>) -> Vec<String> {
@@ -19,7 +20,7 @@ pub fn lines<'a>(earlier: &[VmUse], now: impl Iterator<Item = &'a VmUse>) -> Vec
     let mut rows = vec![COLUMNS.map(String::from)];
     for used in now {
         let before = earlier.get(&used.id).copied();
-        // The totals of another run say nothing about this one.
+        // If the VM has been restarted between the samples, their totals cannot be compared.
         let before = before.filter(|before| before.started_at == used.started_at);
         rows.push(row(before, used));
     }
@@ -49,7 +50,7 @@ fn cpu_share(before: &VmUse, now: &VmUse) -> Option<String> {
     Some(format!("{:.0}%", 100.0 * used / passed))
 }
 
-/// There is none across a reboot, which sets the totals back.
+/// Bytes per second between two samples. Returns `None` if a reboot has reset the totals.
 fn rate(before: &VmUse, now: &VmUse, total: fn(&VmUse) -> Option<u64>) -> Option<BinaryBytes> {
     let added = total(now)?.checked_sub(total(before)?)?;
     let milliseconds = now.taken_at.duration_since(before.taken_at).as_millis();
@@ -57,7 +58,7 @@ fn rate(before: &VmUse, now: &VmUse, total: fn(&VmUse) -> Option<u64>) -> Option
     Some(BinaryBytes(per_second.try_into().ok()?))
 }
 
-/// There is none without a device.
+/// Adds up the figures of all devices. Returns `None` if there is no device.
 fn sum(figures: impl Iterator<Item = u64>) -> Option<u64> {
     figures.reduce(u64::saturating_add)
 }

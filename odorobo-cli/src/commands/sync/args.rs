@@ -110,8 +110,8 @@ impl Args {
 
     fn print(&self, report: &VmReport) {
         if !self.json {
-            // Output that cannot be written must not leave the host half changed. The summary
-            // reports it.
+            // A failed write must not abort the sync and leave the host half changed. Printing the
+            // summary will report the failure.
             let _ = output::lines(text::lines(report, self.dry_run));
         }
         output::diagnostics(&text::errors(report));

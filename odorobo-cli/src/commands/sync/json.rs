@@ -1,4 +1,4 @@
-//! What `sync` prints as JSON. The names of its fields are released.
+//! What `sync` prints as JSON. The field names are a stable interface.
 
 use std::path::Path;
 
@@ -28,7 +28,7 @@ struct Vm<'a> {
     changed: bool,
     edits: &'a [Edit],
     pending: Vec<String>,
-    /// The lines that stand below its edits in the text.
+    /// The lines that the text output shows below the VM's edits.
     notes: Vec<String>,
     errors: &'a [Diagnostic],
 }

@@ -1,4 +1,4 @@
-//! What `sync` prints as lines. A VM of which there is nothing to say gets none.
+//! What `sync` prints as lines. An unchanged VM with no remarks is not listed.
 
 use odorobo_model::diagnostic::Diagnostic;
 
@@ -44,7 +44,7 @@ fn headline(report: &VmReport, verdict: Verdict) -> String {
     }
 }
 
-/// The VM's errors, each of which names it.
+/// The VM's diagnostics, with the VM's name put before each error.
 pub fn errors(report: &VmReport) -> Vec<Diagnostic> {
     let mut errors = report.errors.clone();
     for error in errors.iter_mut().filter(|error| error.is_error()) {
