@@ -155,7 +155,9 @@ impl SerialConnection {
             return;
         }
         match self.stream.write(&self.unsent) {
-            Ok(count) => drop(self.unsent.drain(..count)),
+            Ok(count) => {
+                self.unsent.drain(..count);
+            }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             // The next read shows that the connection has closed.
             Err(_) => self.unsent.clear(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
-use odorobo_model::diagnostic::Result;
+use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::spec::Checks;
 use serde_json::json;
 
@@ -42,10 +42,11 @@ impl Args {
         let messages = Unrepeated::default();
         for result in self.files.iter().flat_map(|file| checker.check_named(file)) {
             let name = result.file.display().to_string();
-            let passes = !result
-                .findings
-                .iter()
-                .any(|finding| self.strict || finding.is_error());
+            let passes = if self.strict {
+                result.findings.is_empty()
+            } else {
+                !result.findings.iter().any(Diagnostic::is_error)
+            };
             all_pass &= passes;
             if self.json {
                 reports.push(json!({

@@ -36,7 +36,9 @@ impl Args {
         let vm = self.adopt.naming(&self.vm);
         let detail = Detail::Full(self.patience());
         let report = output::with_warnings(|warnings| status::one(vm, detail, env, warnings))?;
-        output::diagnostics(report.warning().as_slice());
+        if let Some(warning) = report.warning() {
+            output::diagnostics(&[warning]);
+        }
         if let Some(path) = &self.field {
             json_field::print(&report, path)?;
         } else if self.json {

@@ -29,7 +29,7 @@ fn find<'a>(json: &'a Value, path: &str) -> Result<&'a Value> {
         };
         let Some(child) = child else {
             let message = format!("there is no field `{path}`");
-            return Err(Error::not_found(message).fix(instead_of(step, value)));
+            return Err(Error::not_found(message).fix(fix_for_missing(step, value)));
         };
         value = child;
     }
@@ -37,7 +37,7 @@ fn find<'a>(json: &'a Value, path: &str) -> Result<&'a Value> {
 }
 
 /// The fix for a `step` that `parent` lacks, which lists what `parent` has instead.
-fn instead_of(step: &str, parent: &Value) -> String {
+fn fix_for_missing(step: &str, parent: &Value) -> String {
     match parent {
         Value::Object(fields) => {
             let keys: Vec<&str> = fields.keys().map(String::as_str).collect();

@@ -9,8 +9,7 @@ use odorobo_model::history::Event;
 use odorobo_model::text::{printable, printable_json};
 use serde_json::json;
 
-use super::shared::AdoptFlag;
-use crate::machine::Machine;
+use super::shared::{AdoptFlag, find};
 use crate::ops::logs::{EventFollower, Follower, KeptRun, Run};
 use crate::output::{self, cell};
 use crate::plain_text::PlainText;
@@ -46,8 +45,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let vm = self.adopt.naming(&self.vm);
-        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+        let machine = find(self.adopt.naming(&self.vm), env)?;
         let which = if self.previous {
             Run::Previous
         } else {
@@ -78,32 +76,44 @@ impl Args {
 
     fn show_text(&self, run: &KeptRun<'_>, mut log: Follower<'_>) -> Result<()> {
         if self.raw {
-            return self.repeat(run, || log.read(output::bytes_unless_closed));
+            self.repeat(run, || log.read(output::bytes_unless_closed))
+        } else if self.json {
+            self.show_json_lines(run, log)
+        } else {
+            self.show_plain_text(run, log)
         }
+    }
+
+    fn show_plain_text(&self, run: &KeptRun<'_>, mut log: Follower<'_>) -> Result<()> {
         let mut plain = PlainText::new();
-        // The text after the last line feed, such as a prompt.
-        let mut last_line = String::new();
+        let mut is_within_line = false;
         let mut show = |bytes: &[u8]| {
             let text = plain.convert(bytes);
-            last_line.push_str(&text);
-            let ended = last_line.rfind('\n').map_or(0, |end| end + 1);
-            let whole_lines: String = last_line.drain(..ended).collect();
-            if self.json {
-                return output::bytes_unless_closed(as_json(&whole_lines).as_bytes());
+            if !text.is_empty() {
+                is_within_line = !text.ends_with('\n');
             }
-            // Plain text is printed at once. One character is enough to remember that the line is
-            // unfinished.
-            last_line = last_line.pop().into_iter().collect();
             output::bytes_unless_closed(text.as_bytes())
         };
         self.repeat(run, || log.read(&mut show))?;
-        if self.json {
-            output::bytes(as_json(&last_line).as_bytes())
-        } else if last_line.is_empty() {
-            Ok(())
-        } else {
-            output::line("")
+        // A log that ends with a prompt has no final line feed.
+        if is_within_line {
+            output::line("")?;
         }
+        Ok(())
+    }
+
+    /// A line is printed once it is complete, or once the log has ended.
+    fn show_json_lines(&self, run: &KeptRun<'_>, mut log: Follower<'_>) -> Result<()> {
+        let mut plain = PlainText::new();
+        let mut unprinted = String::new();
+        let mut show = |bytes: &[u8]| {
+            unprinted.push_str(&plain.convert(bytes));
+            let end = unprinted.rfind('\n').map_or(0, |index| index + 1);
+            let whole_lines: String = unprinted.drain(..end).collect();
+            output::bytes_unless_closed(as_json(&whole_lines).as_bytes())
+        };
+        self.repeat(run, || log.read(&mut show))?;
+        output::bytes(as_json(&unprinted).as_bytes())
     }
 
     fn show_events(&self, run: &KeptRun<'_>, mut events: EventFollower<'_>) -> Result<()> {

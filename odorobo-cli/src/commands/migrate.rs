@@ -121,22 +121,7 @@ fn lines(migrated: &Migrated, host: &str) -> Vec<String> {
         "{} has moved to {host}, and {state}",
         migrated.name
     )];
-    let sent = BinaryBytes(migrated.bytes_sent);
-    lines.push(match migrated.downtime {
-        _ if migrated.was_settled => {
-            "  that settles an earlier migration, which had no known outcome".to_owned()
-        }
-        Some(Downtime::About(time)) => {
-            format!("  sent {sent}, with a downtime of {} ms", time.as_millis())
-        }
-        Some(Downtime::AtLeast(time)) => {
-            format!(
-                "  sent {sent}, with a downtime of at least {} ms",
-                time.as_millis()
-            )
-        }
-        None => format!("  sent {sent}"),
-    });
+    lines.push(format!("  {}", describe_transfer(migrated)));
     for path in &migrated.copied {
         lines.push(format!("  copied {}, which stays here too", path.display()));
     }
@@ -144,4 +129,17 @@ fn lines(migrated: &Migrated, host: &str) -> Vec<String> {
         lines.push(format!("  {}", snapshots_stay(folder)));
     }
     lines
+}
+
+fn describe_transfer(migrated: &Migrated) -> String {
+    if migrated.was_settled {
+        return "that settles an earlier migration, which had no known outcome".to_owned();
+    }
+    let sent = BinaryBytes(migrated.bytes_sent);
+    let downtime = match migrated.downtime {
+        Some(Downtime::About(time)) => time.as_millis().to_string(),
+        Some(Downtime::AtLeast(time)) => format!("at least {}", time.as_millis()),
+        None => return format!("sent {sent}"),
+    };
+    format!("sent {sent}, with a downtime of {downtime} ms")
 }

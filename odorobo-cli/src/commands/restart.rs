@@ -6,6 +6,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::{Diagnostic, Result};
 
 use super::run::start_detached;
+use super::shared::find;
 use super::stop::StopArgs;
 use crate::machine::Machine;
 use crate::ops::restart::{self, Starter};
@@ -21,7 +22,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
         let vm = self.stop.vm();
-        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+        let machine = find(vm, env)?;
         let starter = output::with_warnings(|notes| restart::prepare(&machine, vm, env, notes))?;
         output::with_progress(|progress| stop(&machine, self.stop.how(), progress))?;
         start(&machine, starter, env).map_err(|error| {

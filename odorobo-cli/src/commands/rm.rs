@@ -44,7 +44,9 @@ impl Args {
         } else {
             lines.push(format!("removed {name}; its disks are untouched"));
         }
-        lines.extend(removed.snapshots.as_deref().map(snapshots_stay));
+        if let Some(folder) = &removed.snapshots {
+            lines.push(snapshots_stay(folder));
+        }
         output::lines(lines)?;
         Ok(ExitCode::SUCCESS)
     }

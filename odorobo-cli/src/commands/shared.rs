@@ -73,6 +73,11 @@ pub struct LabelFlags {
     pub labels: Vec<Label>,
 }
 
+/// Finds a VM, and prints any warnings about its manifest.
+pub fn find(vm: Named<'_>, env: &Environment) -> Result<Machine> {
+    output::with_warnings(|warnings| Machine::find(vm, env, warnings))
+}
+
 /// Finds a VM that must be running, and prints any warnings about its manifest.
 pub fn find_running(vm: Named<'_>, env: &Environment) -> Result<Machine> {
     output::with_warnings(|warnings| Machine::find_running(vm, env, warnings))

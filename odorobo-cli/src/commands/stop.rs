@@ -53,13 +53,11 @@ impl Args {
         let vm = self.stop.vm();
         let machine = output::with_warnings(|warnings| Machine::find_to_stop(vm, env, warnings))?;
         let how = self.stop.how();
-        let name = machine.name();
-        output::line(
-            match output::with_progress(|progress| stop(&machine, how, progress))? {
-                Stopped::Now => format!("{name} has stopped"),
-                Stopped::Already => format!("{name} is not running"),
-            },
-        )?;
+        let state = match output::with_progress(|progress| stop(&machine, how, progress))? {
+            Stopped::Now => "has stopped",
+            Stopped::Already => "is not running",
+        };
+        output::line(format!("{} {state}", machine.name()))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -8,7 +8,7 @@ use odorobo_host::env::Environment;
 use odorobo_model::diagnostic::Result;
 use serde_json::json;
 
-use super::shared::{AdoptFlag, parse_duration, succeeds_if, verdict_lines};
+use super::shared::{AdoptFlag, find, parse_duration, succeeds_if, verdict_lines};
 use crate::guest::cloud_init::CloudInitStatus;
 use crate::machine::Machine;
 use crate::ops::wait;
@@ -43,8 +43,7 @@ enum Goal {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let vm = self.adopt.naming(&self.vm);
-        let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+        let machine = find(self.adopt.naming(&self.vm), env)?;
         self.wait(&machine)
             .map_err(|error| error.followed_by(machine.exit_and_console_notes()))
     }

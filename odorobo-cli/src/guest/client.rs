@@ -46,7 +46,7 @@ impl AgentClient {
             .take_connection(deadline)
             .map_err(|failure| self.agent.error(failure))?;
         let is_responder = connection.is_responder;
-        self.keep(connection);
+        self.keep_if_responder(connection);
         Ok(is_responder)
     }
 
@@ -61,7 +61,7 @@ impl AgentClient {
         connection.set_deadline(deadline);
         connection.send(request, attachment)?;
         let reply = connection.receive(self.reply_limit)?;
-        self.keep(connection);
+        self.keep_if_responder(connection);
         Ok(reply)
     }
 
@@ -73,7 +73,7 @@ impl AgentClient {
         attachment: &[u8],
         deadline: Deadline,
     ) -> Result<Reply<T>, Failure> {
-        let mut gone_too_long = None;
+        let mut comeback_deadline = None;
         loop {
             let this_try = deadline.at_most_seconds(TRY_SECONDS);
             let failure = match self.call(request, attachment, this_try) {
@@ -84,7 +84,7 @@ impl AgentClient {
                 Failure::Broken(_)
                 | Failure::Unreachable(Unreachable::Failed(_) | Unreachable::RefusedLate) => true,
                 Failure::Unreachable(Unreachable::Refused) => {
-                    let limit = gone_too_long.get_or_insert(Deadline::in_seconds(GONE_SECONDS));
+                    let limit = comeback_deadline.get_or_insert(Deadline::in_seconds(GONE_SECONDS));
                     !limit.has_passed()
                 }
                 Failure::Unreachable(Unreachable::NoSocket(_))
@@ -121,7 +121,7 @@ impl AgentClient {
         }
     }
 
-    fn keep(&mut self, connection: Connection) {
+    fn keep_if_responder(&mut self, connection: Connection) {
         if connection.is_responder {
             self.connection = Some(connection);
         }

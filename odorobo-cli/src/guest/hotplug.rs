@@ -20,7 +20,9 @@ echo "$online $(grep -c ^processor /proc/cpuinfo)"
 
 /// How many of a guest's vCPUs are online.
 pub struct OnlineVcpus {
+    /// How many of the added vCPUs are online.
     pub of_new: u32,
+    /// How many vCPUs are online in total.
     pub in_all: u32,
 }
 

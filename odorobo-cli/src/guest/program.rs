@@ -101,7 +101,7 @@ impl Agent {
             pause = (pause * 2).min(500);
             let status: Status = client
                 .call_until_answered(&Request::GuestExecStatus { pid }, &[], deadline)
-                .map_err(|failure| lost(self, pid, failure, deadline))?
+                .map_err(|failure| outcome_unknown(self, pid, failure, deadline))?
                 .value;
             if let Some(code) = status.code() {
                 return Ok(Output {
@@ -127,7 +127,12 @@ pub(super) fn not_started(agent: &Agent, program: &Program<'_>, failure: Failure
 }
 
 /// The error for a program that was started, and whose status can no longer be read.
-pub(super) fn lost(agent: &Agent, pid: i64, failure: Failure, deadline: Deadline) -> Error {
+pub(super) fn outcome_unknown(
+    agent: &Agent,
+    pid: i64,
+    failure: Failure,
+    deadline: Deadline,
+) -> Error {
     if deadline.has_passed() {
         return timed_out(pid);
     }

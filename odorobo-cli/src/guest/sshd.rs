@@ -35,14 +35,15 @@ pub fn connect(socket: &Path, responder: Option<&Agent>, deadline: Deadline) -> 
         .and_then(|stream| await_greeting(stream, Vec::new()));
     if on_port.is_err()
         && let Some(responder) = responder
-        && let Some(greeted) = through(responder, deadline.at_most_seconds(GREETING_SECONDS))
+        && let Some(greeted) =
+            connect_through(responder, deadline.at_most_seconds(GREETING_SECONDS))
     {
         return Ok(greeted);
     }
     on_port
 }
 
-fn through(responder: &Agent, deadline: Deadline) -> Option<Greeted> {
+fn connect_through(responder: &Agent, deadline: Deadline) -> Option<Greeted> {
     let mut connection = responder.connect(deadline).ok()?;
     connection.send(&Request::OdoroboSsh {}, &[]).ok()?;
     connection.receive::<IgnoredAny>(SMALL_REPLY).ok()?;

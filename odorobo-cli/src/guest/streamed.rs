@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::agent::Agent;
 use super::client::AgentClient;
-use super::program::{Program, Started, Status, lost, not_started};
+use super::program::{Program, Started, Status, not_started, outcome_unknown};
 use super::protocol::{Failure, Request};
 
 /// One thread's handle to a program in the guest.
@@ -88,7 +88,7 @@ impl Streamed {
         let reply = self
             .client
             .call_until_answered::<Status>(&request, &[], deadline)
-            .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
+            .map_err(|failure| outcome_unknown(self.agent(), self.pid, failure, deadline))?;
         self.polls += 1;
 
         let mut stdout = reply.attachment;
@@ -114,7 +114,7 @@ impl Streamed {
             let is_taken = self
                 .client
                 .call_until_answered::<bool>(&request, input, deadline)
-                .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
+                .map_err(|failure| outcome_unknown(self.agent(), self.pid, failure, deadline))?;
             if is_taken.value {
                 self.feeds += 1;
                 return Ok(());
@@ -139,7 +139,7 @@ impl Streamed {
         let request = Request::OdoroboCloseStdout { id: &self.id };
         self.client
             .call_until_answered::<IgnoredAny>(&request, &[], deadline)
-            .map_err(|failure| lost(self.agent(), self.pid, failure, deadline))?;
+            .map_err(|failure| outcome_unknown(self.agent(), self.pid, failure, deadline))?;
         Ok(())
     }
 

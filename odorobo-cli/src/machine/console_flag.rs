@@ -17,12 +17,13 @@ impl Machine {
         let flag = |name, console| ConsoleFlag { name, console };
         let serial = flags.serial.map(|console| flag("--serial", console));
         let virtio = flags.console.map(|console| flag("--console", console));
-        // A flag that turns one console off may have been given only to select the other console.
-        // So a flag that sends a console somewhere takes precedence.
-        let virtio = virtio.filter(|flag| !flag.is_off());
-        match serial {
-            Some(serial) if serial.is_off() => virtio.or(Some(serial)),
-            serial => serial.or(virtio),
+        // `--serial off` may have been given only to select the virtio console.
+        let is_serial_on = serial.as_ref().is_some_and(|flag| !flag.is_off());
+        let is_virtio_on = virtio.as_ref().is_some_and(|flag| !flag.is_off());
+        if is_virtio_on && !is_serial_on {
+            virtio
+        } else {
+            serial
         }
     }
 }

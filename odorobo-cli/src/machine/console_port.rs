@@ -28,24 +28,14 @@ pub struct ConsolePort<'a> {
     socket: &'a Path,
     connection: Option<SerialConnection>,
     /// What is known about the last connection, if that was to the VMM and not to a monitor.
-    last: Option<Connection>,
+    last: Option<LastConnection>,
     has_had_monitor: bool,
     wait_for_sign: Deadline,
     next_guess: Deadline,
 }
 
-impl Machine {
-    /// Puts the VMM's socket back at the console's path, if a killed monitor has left its own dead
-    /// socket there.
-    pub fn repair_console_socket(&self) {
-        if self.monitor().is_abandoned() {
-            hand_back_console(&self.record.launched.folder);
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
-struct Connection {
+struct LastConnection {
     /// The socket's time stamp, which tells it from a new one.
     socket_made_at: SystemTime,
     boot: Option<BootMark>,
@@ -108,7 +98,7 @@ impl<'a> ConsolePort<'a> {
         self.last = None;
         self.connection = SerialConnection::to_vmm(self.socket).ok();
         if self.connection.is_some() {
-            self.last = Some(Connection {
+            self.last = Some(LastConnection {
                 socket_made_at: made_at,
                 boot,
                 has_had_output: false,
@@ -167,6 +157,16 @@ impl<'a> ConsolePort<'a> {
     pub fn close(self, show: impl FnMut(&[u8])) {
         if let Some(connection) = self.connection {
             connection.close(show);
+        }
+    }
+}
+
+impl Machine {
+    /// Puts the VMM's socket back at the console's path, if a killed monitor has left its own dead
+    /// socket there.
+    pub fn repair_console_socket(&self) {
+        if self.monitor().is_abandoned() {
+            hand_back_console(&self.record.launched.folder);
         }
     }
 }

@@ -30,8 +30,7 @@ pub struct VmDisk {
 impl VmDisk {
     /// Reads the disk's header. If the disk comes from a stock flag, `config` gives its format.
     pub fn of(known: &KnownDisk, config: &VmConfig) -> Result<Self> {
-        let mut configured = config.disks.iter();
-        let is_qcow2 = configured.any(|disk| {
+        let is_qcow2 = config.disks.iter().any(|disk| {
             disk.path.as_ref() == Some(&known.path) && disk.image_type == Some(ImageType::Qcow2)
         });
         let by_config = if is_qcow2 {
@@ -91,11 +90,11 @@ impl Machine {
 
     /// Fails if the path no longer leads to the file that the running VM has open.
     pub fn check_still_in_place(&self, known: &KnownDisk) -> Result<()> {
-        let inode = known.path.metadata().ok().map(|file| file.ino());
-        if known
-            .location
-            .as_ref()
-            .is_none_or(|location| Some(location.inode) == inode)
+        let Some(location) = &known.location else {
+            return Ok(());
+        };
+        if let Ok(file) = known.path.metadata()
+            && file.ino() == location.inode
         {
             return Ok(());
         }
@@ -113,7 +112,10 @@ impl Machine {
         let disk = disks
             .iter()
             .find(|disk| disk.is_writable && disk.format == DiskFormat::Qcow2)?;
-        (self.vmm_has(Behaviour::PauseLeavesQcow2Unflushed) != Some(false)).then_some(disk)
+        if self.vmm_has(Behaviour::PauseLeavesQcow2Unflushed) == Some(false) {
+            return None;
+        }
+        Some(disk)
     }
 
     /// Warns of each kind of device whose data is on no disk, and so is left out of a copy.

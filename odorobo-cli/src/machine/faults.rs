@@ -126,7 +126,9 @@ impl Machine {
         // So ask it again, and report only a socket that is still missing then.
         if self.missing_socket(vmm).is_some() {
             let vmm = self.vmm(Deadline::in_seconds(3))?;
-            faults.extend(self.missing_socket(&vmm).map(Fault::SocketGone));
+            if let Some(socket) = self.missing_socket(&vmm) {
+                faults.push(Fault::SocketGone(socket));
+            }
         }
         Ok(faults)
     }
@@ -134,7 +136,10 @@ impl Machine {
     /// Returns a socket that is missing from the VM's runtime folder. Sockets elsewhere are not
     /// checked, because they may be visible only to the VMM.
     fn missing_socket(&self, vmm: &Vmm) -> Option<PathBuf> {
-        let config = vmm.config().filter(|_| vmm.has_guest())?;
+        if !vmm.has_guest() {
+            return None;
+        }
+        let config = vmm.config()?;
         let vsock = config
             .vsock
             .as_ref()
@@ -168,7 +173,11 @@ impl Machine {
             let tap = tap_for(self.record.id, &key, &network, place);
             match tap::inspect(&tap)? {
                 Some(TapFault::Disconnected) => faults.push(Fault::TapDisconnected(tap)),
-                Some(TapFault::BridgeDown) => faults.extend(tap.bridge.map(Fault::BridgeDown)),
+                Some(TapFault::BridgeDown) => {
+                    if let Some(bridge) = tap.bridge {
+                        faults.push(Fault::BridgeDown(bridge));
+                    }
+                }
                 // The first release did not record the network namespace, so a missing tap may only
                 // be in another one.
                 Some(TapFault::Gone) if namespace.is_some() => {
@@ -188,11 +197,11 @@ impl Machine {
         };
         let mut faults = Vec::new();
         for disk in self.record.disks() {
-            if !config
+            let is_attached = config
                 .disks
                 .iter()
-                .any(|has| has.path.as_ref() == Some(&disk.path))
-            {
+                .any(|attached| attached.path.as_ref() == Some(&disk.path));
+            if !is_attached {
                 continue;
             }
             let now = match disk.path.metadata() {

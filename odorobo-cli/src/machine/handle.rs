@@ -6,7 +6,7 @@ use odorobo_host::api::{Api, ApiError};
 use odorobo_host::deadline::Deadline;
 use odorobo_host::launch::Launch;
 use odorobo_host::registry::{Record, Registry};
-use odorobo_host::resources::{Booted, SeedSlot, presence};
+use odorobo_host::resources::{Booted, SeedSlot, presence, tap};
 use odorobo_host::vmm_lock::VmmLock;
 use odorobo_model::config::{VmConfig, VmInfo, VmState};
 use odorobo_model::diagnostic::{Error, Result};
@@ -107,6 +107,17 @@ impl Machine {
         u32::try_from(pid.as_raw_nonzero().get()).ok()
     }
 
+    /// Fails if the VMM would not find a tap that this process makes.
+    pub fn check_network_namespace(&self) -> Result<()> {
+        let of_vmm = self.vmm_lock().and_then(|lock| lock.network_namespace());
+        let namespace = of_vmm.or(self.record.findings.network_namespace);
+        if namespace.is_none() || namespace == tap::network_namespace() {
+            return Ok(());
+        }
+        let message = format!("{} runs in another network namespace", self.name());
+        Err(Error::conflict(message).fix("run this command there"))
+    }
+
     pub(super) fn vmm_lock(&self) -> Option<VmmLock> {
         presence::vmm_lock(&self.registry, &self.record).ok()?
     }
@@ -146,15 +157,11 @@ impl Machine {
     }
 
     pub fn vsock_socket(&self) -> Result<&Path> {
-        self.record
-            .launched
-            .sockets
-            .vsock
-            .as_deref()
-            .ok_or_else(|| {
-                Error::guest(format!("{} has no vsock device", self.name()))
-                    .fix("add `vsock: {}`, and restart it")
-            })
+        let Some(socket) = &self.record.launched.sockets.vsock else {
+            return Err(Error::guest(format!("{} has no vsock device", self.name()))
+                .fix("add `vsock: {}`, and restart it"));
+        };
+        Ok(socket)
     }
 
     pub fn agent(&self) -> Result<Agent> {

@@ -153,8 +153,10 @@ impl Machine {
         if matches!(self.is_running(), Ok(false)) {
             notes.push(Diagnostic::note(format!("last exit: {}", self.exit())));
         }
-        for line in self.whole_console().iter().flat_map(last_lines_of) {
-            notes.push(Diagnostic::note(format!("console: {line}")));
+        if let Some(console) = self.whole_console() {
+            for line in last_lines_of(&console) {
+                notes.push(Diagnostic::note(format!("console: {line}")));
+            }
         }
         notes
     }

@@ -31,7 +31,7 @@ pub struct Undo {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Content {
+struct NoteContent {
     undo: Undo,
     /// The VMM that the note is about. A note from an earlier run of the VM is ignored.
     vmm_pid: Option<u32>,
@@ -42,7 +42,7 @@ pub struct HoldNote(File);
 
 impl HoldNote {
     pub fn write(&self, undo: Undo, machine: &Machine) -> Result<()> {
-        let content = Content {
+        let content = NoteContent {
             undo,
             vmm_pid: machine.vmm_pid(),
         };
@@ -84,7 +84,7 @@ impl Machine {
                 return Err(Error::conflict(message).fix("let that finish, and try again"));
             }
         }
-        if let Ok(Content { undo, vmm_pid }) = serde_json::from_reader(&file)
+        if let Ok(NoteContent { undo, vmm_pid }) = serde_json::from_reader(&file)
             && vmm_pid == self.vmm_pid()
         {
             self.release(undo)?;

@@ -1,12 +1,9 @@
 //! Finds out which live changes and SSH keys a running guest actually has.
 
-use odorobo_host::resources::tap;
-use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::diff::{LiveChanges, Seeds};
 use odorobo_model::seed::GuestKeys;
 
 use super::handle::Machine;
-use super::unit::Unit;
 
 impl Machine {
     /// The live changes in the record. The entry for offline vCPUs is left out if the guest has
@@ -48,22 +45,5 @@ impl Machine {
         let has_keys = keys.is_owed || keys.changes_for(lines).is_empty();
         let staged = seeds.staged.as_ref();
         staged.is_some_and(|staged| seeds.is_new_to_guest(staged, has_keys))
-    }
-
-    /// Fails if the VMM would not find a tap that this process makes.
-    pub fn check_network_namespace(&self) -> Result<()> {
-        let of_vmm = self.vmm_lock().and_then(|lock| lock.network_namespace());
-        let namespace = of_vmm.or(self.record.findings.network_namespace);
-        if namespace.is_none() || namespace == tap::network_namespace() {
-            return Ok(());
-        }
-        let message = format!("{} runs in another network namespace", self.name());
-        Err(Error::conflict(message).fix("run this command there"))
-    }
-
-    /// The instance of our systemd unit that runs the VMM, if one does.
-    pub fn unit(&self) -> Option<Unit> {
-        let groups = self.vmm_lock()?.control_groups()?;
-        groups.split(['/', '\n']).find_map(Unit::named)
     }
 }

@@ -37,7 +37,7 @@ impl Machine {
         let has_ended = || {
             processes
                 .as_ref()
-                .is_some_and(|processes| processes.end_within(0))
+                .is_some_and(|processes| processes.wait_for_end(0))
         };
         self.shut_down_guest(has_ended, deadline, progress)
             .map_err(|error| {
@@ -59,7 +59,7 @@ impl Machine {
             processes = VmmProcesses::all_of(self)?;
         }
         match &processes {
-            Some(processes) => processes.end(),
+            Some(processes) => processes.terminate(),
             None if self.is_running()? => self.send(Action::EndVmm, Deadline::in_seconds(5))?,
             None => {}
         }
@@ -180,7 +180,7 @@ impl Machine {
         if let Some(processes) = processes {
             // If these processes have ended, the lease is not checked, because a new start may hold
             // it.
-            if processes.end_within(30) {
+            if processes.wait_for_end(30) {
                 return Ok(());
             }
             deadline = Deadline::in_seconds(0);

@@ -36,7 +36,9 @@ impl VmmProcesses {
             return Ok(None);
         };
         let mut pidfds = lock.heirs();
-        pidfds.extend(lock.process());
+        if let Some(process) = lock.process() {
+            pidfds.push(process);
+        }
         Ok(Self::unless_empty(pidfds))
     }
 
@@ -46,7 +48,7 @@ impl VmmProcesses {
 
     /// Waits for the processes to end, at most this long for each, and returns whether they all
     /// have.
-    pub fn end_within(&self, seconds: i64) -> bool {
+    pub fn wait_for_end(&self, seconds: i64) -> bool {
         self.pidfds.iter().all(|pidfd| ends_within(pidfd, seconds))
     }
 
@@ -60,7 +62,7 @@ impl VmmProcesses {
 
     /// Sends SIGTERM, which lets the VMM flush what it has cached of its disks. SIGKILL follows if
     /// that does not end it.
-    pub fn end(&self) {
+    pub fn terminate(&self) {
         for pidfd in &self.pidfds {
             for signal in [Signal::TERM, Signal::KILL] {
                 if pidfd_send_signal(pidfd, signal).is_err() || ends_within(pidfd, 3) {

@@ -7,8 +7,7 @@ use odorobo_model::diagnostic::Result;
 use odorobo_model::diff::Seeds;
 use odorobo_model::history::Step;
 use odorobo_model::manifest::SEED_DISK_ID;
-use odorobo_model::seed::Seed;
-use odorobo_model::seed::Summary;
+use odorobo_model::seed::{Seed, Summary};
 
 use super::handle::{Machine, Vmm};
 
@@ -49,20 +48,15 @@ impl Machine {
             Booted::NoImage if self.first_booted_with(launched, vmm) => Some(launched.clone()),
             Booted::NoImage | Booted::Unknown => None,
         };
+        if !has_guest || is_unplugged {
+            booted = None;
+        }
         if let Some(booted) = &mut booted {
-            for desired in [
-                &self.record.launched.manifest.desired,
-                self.record.desired(),
-            ] {
-                booted.recover_host_name(self.record.id, desired);
-            }
+            booted.recover_host_name(self.record.id, &self.record.launched.manifest.desired);
+            booted.recover_host_name(self.record.id, self.record.desired());
         }
         Ok(Seeds {
-            booted: if has_guest && !is_unplugged {
-                booted
-            } else {
-                None
-            },
+            booted,
             staged_by_apply: matches!(staged, Staged::Image(_)),
             is_link_broken: matches!(staged, Staged::Nothing),
             is_unplugged,

@@ -17,6 +17,8 @@ use odorobo_host::manifest_folder::EXTENSIONS;
 use odorobo_model::diagnostic::{Context, Error, Place, Result};
 use odorobo_model::text::shell_quote;
 
+use super::handle::Machine;
+
 const FOLDER: &str = "/etc/odorobo/vms";
 const PREFIX: &str = "odorobo-vm@";
 const SUFFIX: &str = ".service";
@@ -90,21 +92,21 @@ impl Unit {
 
     pub fn set_enabled(&self, is_enabled: bool) -> Result<()> {
         let verb = if is_enabled { "enable" } else { "disable" };
-        self.order(verb, &["--no-reload"])
+        self.systemctl(verb, &["--no-reload"])
     }
 
     /// Starts the instance. Like `restart` and `stop`, this returns once systemd has finished the
     /// job.
     pub fn start(&self) -> Result<()> {
-        self.order("start", &[])
+        self.systemctl("start", &[])
     }
 
     pub fn restart(&self) -> Result<()> {
-        self.order("restart", &[])
+        self.systemctl("restart", &[])
     }
 
     pub fn stop(&self) -> Result<()> {
-        self.order("stop", &[])
+        self.systemctl("stop", &[])
     }
 
     /// Starts the instance with extra flags for `run`, and returns once the VMM's program runs. The
@@ -125,7 +127,7 @@ impl Unit {
         started
     }
 
-    fn order(&self, verb: &str, flags: &[&str]) -> Result<()> {
+    fn systemctl(&self, verb: &str, flags: &[&str]) -> Result<()> {
         let output = Command::new("systemctl")
             .arg(verb)
             .args(flags)
@@ -141,6 +143,14 @@ impl Unit {
             Error::host(format!("cannot {verb} {self}: {}", said.join(" ")))
                 .fix(format!("see `journalctl -u {self}`")),
         )
+    }
+}
+
+impl Machine {
+    /// The instance of `odorobo-vm@.service` that runs the VMM, if one does.
+    pub fn unit(&self) -> Option<Unit> {
+        let groups = self.vmm_lock()?.control_groups()?;
+        groups.split(['/', '\n']).find_map(Unit::named)
     }
 }
 
@@ -179,7 +189,10 @@ impl UnitFolder {
     /// absolute path by which the manifest was found, and `real` is that path with its links
     /// resolved.
     pub fn unit_for(&self, found: &Path, real: &Path) -> Result<Option<Unit>> {
-        let Some(relative) = self.within(real).or_else(|| self.within(found)) else {
+        let Some(relative) = self
+            .relative_path(real)
+            .or_else(|| self.relative_path(found))
+        else {
             return Ok(None);
         };
         let refusal = |cause: String, fix| Error::invalid(cause).fix(fix).at(Place::of_file(found));
@@ -205,11 +218,11 @@ impl UnitFolder {
 
     /// The unit that ran a manifest which is no longer at this path.
     pub fn earlier_unit_for(&self, real: &Path) -> Option<Unit> {
-        Unit::for_relative(self.within(real)?)
+        Unit::for_relative(self.relative_path(real)?)
     }
 
     /// The path relative to the folder, if the file is in the folder or is linked from there.
-    fn within<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
+    fn relative_path<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
         if let Some(link) = self.links.get(path) {
             return Some(link);
         }

@@ -49,8 +49,8 @@ impl Attached {
 
 /// Sets up `vmm`, which is then to be started through `launch`.
 pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<Attached> {
-    let (output, output_writer) = pipe_that_never_waits()?;
-    let (events, events_writer) = pipe_that_never_waits()?;
+    let (output, output_writer) = non_blocking_pipe()?;
+    let (events, events_writer) = non_blocking_pipe()?;
     let (lifeline, lifeline_writer) = io::pipe()?;
     let (keeper_in, keeper_out) = UnixDatagram::pair()?;
     let (pid_report, pid_writer) = io::pipe()?;
@@ -70,8 +70,8 @@ pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<At
     vmm.stderr(output_writer);
 
     let (kinship, stderr) = match style {
-        Style::Detached => (Kinship::Parent, nowhere()?),
-        Style::OurChild => (Kinship::Child, nowhere()?),
+        Style::Detached => (Kinship::Parent, dev_null()?),
+        Style::OurChild => (Kinship::Child, dev_null()?),
         Style::Foreground(stderr) => (Kinship::Child, stderr),
     };
     let companion = Companion {
@@ -108,14 +108,14 @@ pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<At
     })
 }
 
-fn pipe_that_never_waits() -> io::Result<(PipeReader, PipeWriter)> {
+fn non_blocking_pipe() -> io::Result<(PipeReader, PipeWriter)> {
     let (reader, writer) = io::pipe()?;
     rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
     rustix::fs::fcntl_setfl(&writer, OFlags::NONBLOCK)?;
     Ok((reader, writer))
 }
 
-fn nowhere() -> io::Result<OwnedFd> {
+fn dev_null() -> io::Result<OwnedFd> {
     Ok(File::options().write(true).open("/dev/null")?.into())
 }
 

@@ -26,7 +26,7 @@ pub struct Clients {
     for_console_command: UnixListener,
     client: Option<UnixStream>,
     /// The replay of recent output, which is sent before any more of `kept`.
-    greeting: Vec<u8>,
+    replay: Vec<u8>,
     /// The guest's latest output.
     kept: VecDeque<u8>,
     /// How many bytes at the end of `kept` have not been sent to any client.
@@ -39,7 +39,7 @@ impl Clients {
             for_programs: listen_at(&folder.clients_socket())?,
             for_console_command: listen_at(&folder.monitor_socket())?,
             client: None,
-            greeting: Vec::new(),
+            replay: Vec::new(),
             kept: VecDeque::with_capacity(KEPT_BYTES),
             unseen: 0,
         })
@@ -51,7 +51,7 @@ impl Clients {
         wakeups.on_input(&self.for_console_command);
         let mut flags = PollFlags::empty();
         flags.set(PollFlags::IN, takes_input);
-        flags.set(PollFlags::OUT, self.unseen + self.greeting.len() > 0);
+        flags.set(PollFlags::OUT, self.unseen + self.replay.len() > 0);
         if let Some(client) = &self.client
             && !flags.is_empty()
         {
@@ -75,11 +75,11 @@ impl Clients {
         }
         if let Some(client) = accept(&self.for_programs, ready) {
             self.client = Some(client);
-            self.greeting.clear();
+            self.replay.clear();
         }
         if let Some(client) = accept(&self.for_console_command, ready) {
             self.client = Some(client);
-            self.greeting = self.recent_text();
+            self.replay = self.recent_text();
             self.unseen = 0;
         }
         &buffer[..typed]
@@ -121,11 +121,13 @@ impl Clients {
         let Some(client) = &mut self.client else {
             return;
         };
-        while !self.greeting.is_empty() {
-            match client.write(&self.greeting) {
-                Ok(count) => drop(self.greeting.drain(..count)),
+        while !self.replay.is_empty() {
+            match client.write(&self.replay) {
+                Ok(count) => {
+                    self.replay.drain(..count);
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                Err(_) => self.greeting.clear(),
+                Err(_) => self.replay.clear(),
             }
         }
         while self.unseen > 0 {

@@ -84,7 +84,7 @@ impl ConsoleFile {
         let Ok(size) = self.file.metadata().map(|file| file.len()) else {
             return;
         };
-        if self.is_written_anew() {
+        if self.has_been_rewritten() {
             self.position = 0;
             self.mark.clear();
         }
@@ -107,7 +107,7 @@ impl ConsoleFile {
         }
         // Punching a hole triggers inotify. So it is done only after new output, or it would repeat
         // for ever.
-        if is_new_output && kept_from > 0 && !self.is_written_anew() {
+        if is_new_output && kept_from > 0 && !self.has_been_rewritten() {
             let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = fallocate(&self.file, flags, 0, kept_from);
         }
@@ -115,7 +115,7 @@ impl ConsoleFile {
 
     /// Whether the bytes that were read last have changed. The VMM empties the file at each boot,
     /// and may have filled it again since, so the size alone does not tell.
-    fn is_written_anew(&self) -> bool {
+    fn has_been_rewritten(&self) -> bool {
         let mut now = vec![0; self.mark.len()];
         let offset = self.position - self.mark.len() as u64;
         self.file.read_exact_at(&mut now, offset).is_err() || now != self.mark

@@ -18,6 +18,13 @@ use crate::wakeups::{Ready, Wakeups};
 const SHORTEST_PAUSE: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// Whether the VMM is still running when the monitor stops serving.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum VmmProcess {
+    Running,
+    Ended,
+}
+
 pub struct ServedPort {
     folder: VmFolder,
     /// This is `None` before the first boot, and during a reboot.
@@ -80,7 +87,7 @@ impl ServedPort {
             Received::Renewed => self.keeper.keep(connection.as_fd()),
             Received::Closed => {
                 self.connection = None;
-                self.keeper.let_go();
+                self.keeper.release();
                 self.clients.note_end_of_boot();
                 self.note_activity();
             }
@@ -89,12 +96,12 @@ impl ServedPort {
     }
 
     /// Reads the remaining output. If the VMM still runs, its socket gets the console's path back.
-    pub fn finish(mut self, vmm_lives: bool) {
+    pub fn finish(mut self, vmm: VmmProcess) {
         if let Some(connection) = self.connection.take() {
             connection.close(|output| self.pass_on(output));
         }
-        self.keeper.let_go();
-        if vmm_lives {
+        self.keeper.release();
+        if vmm == VmmProcess::Running {
             hand_back_console(&self.folder);
         }
         remove_sockets(&self.folder);

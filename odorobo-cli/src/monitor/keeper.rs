@@ -19,7 +19,7 @@ impl Keeper {
     /// Keeps this connection in place of the previous one. A failure is ignored, because it only
     /// loses this protection.
     pub fn keep(&self, connection: BorrowedFd<'_>) {
-        self.let_go();
+        self.release();
         let connections = [connection];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -35,7 +35,7 @@ impl Keeper {
 
     /// Releases the kept connection. The message is read with no room for descriptors, so the
     /// kernel closes the one in it.
-    pub fn let_go(&self) {
+    pub fn release(&self) {
         let _ = recv(&self.receiving_end, &mut [0; 1], RecvFlags::DONTWAIT);
     }
 }

@@ -48,10 +48,13 @@ pub(super) struct Descriptors {
 
 impl Descriptors {
     pub fn all(&self) -> Vec<RawFd> {
-        [
-            [self.output, self.events, self.lifeline].as_slice(),
-            &self.keeper,
+        let [sending_end, receiving_end] = self.keeper;
+        vec![
+            self.output,
+            self.events,
+            self.lifeline,
+            sending_end,
+            receiving_end,
         ]
-        .concat()
     }
 }

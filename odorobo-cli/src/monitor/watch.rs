@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::low_level::{pipe, signal_name};
 
 use super::console_file::ConsoleFile;
-use super::console_port::ServedPort;
+use super::console_port::{ServedPort, VmmProcess};
 use super::keeper::Keeper;
 use super::orders::{ConsoleSource, Orders};
 use super::sink::Sink;
@@ -33,11 +33,11 @@ pub fn watch(orders: &Orders, repeat: fn(&[u8])) -> Result<Option<i32>> {
     let mut monitor = Monitor::new(orders, repeat).cannot("start the monitor")?;
     report_ready().cannot("start the monitor")?;
 
-    let vmm_has_ended = monitor.serve();
+    let vmm = monitor.serve();
     let at = now();
     let status = monitor.vmm_status();
-    let run = monitor.finish(vmm_has_ended);
-    if vmm_has_ended {
+    let run = monitor.finish(vmm);
+    if vmm == VmmProcess::Ended {
         let _ = run.note_finished();
         let end = status.and_then(process_end);
         let exit = run.explain_exit(&orders.users_logs, end.as_ref(), Some(at));
@@ -118,7 +118,11 @@ impl Monitor {
             }
         }
         if orders.has_console_file {
-            let log = log.take_if(|_| orders.console == ConsoleSource::File);
+            let log = if orders.console == ConsoleSource::File {
+                log.take()
+            } else {
+                None
+            };
             self.file = Some(ConsoleFile::new(&orders.folder.console_log(), log)?);
         }
         if orders.console == ConsoleSource::Socket {
@@ -138,11 +142,14 @@ impl Monitor {
     }
 
     /// Serves until the VMM ends or a signal arrives. In the second case the VMM is still running.
-    fn serve(&mut self) -> bool {
+    fn serve(&mut self) -> VmmProcess {
         loop {
             let ready = self.wakeups().sleep();
-            if ready.has(&self.vmm) || ready.has(&self.signals) {
-                return ready.has(&self.vmm);
+            if ready.has(&self.vmm) {
+                return VmmProcess::Ended;
+            }
+            if ready.has(&self.signals) {
+                return VmmProcess::Running;
             }
             let has_output = ready.has(&self.output.pipe);
             let has_events = ready.has(&self.events.pipe);
@@ -153,7 +160,7 @@ impl Monitor {
                 }
                 if let Err(error) = port.work(&ready) {
                     self.remark_on_console(&error);
-                    self.finish_port(true);
+                    self.finish_port(VmmProcess::Running);
                 }
             }
             if let Some(file) = &mut self.file {
@@ -189,21 +196,21 @@ impl Monitor {
         waitid(WaitId::PidFd(self.vmm.as_fd()), options).ok()?
     }
 
-    fn finish_port(&mut self, vmm_lives: bool) {
+    fn finish_port(&mut self, vmm: VmmProcess) {
         if let Some(port) = self.port.take() {
-            port.finish(vmm_lives);
+            port.finish(vmm);
         }
     }
 
     /// Logs what is still to be read.
-    fn finish(mut self, vmm_has_ended: bool) -> RunLogs {
-        self.finish_port(!vmm_has_ended);
+    fn finish(mut self, vmm: VmmProcess) -> RunLogs {
+        self.finish_port(vmm);
         if let Some(file) = &mut self.file {
             file.catch_up();
         }
         self.events.read();
         self.output.finish();
-        if !vmm_has_ended {
+        if vmm == VmmProcess::Running {
             let text = "a signal has ended the monitor, so the rest of this run is not logged";
             self.output.remark(text);
         }

@@ -10,6 +10,11 @@ use crate::ops::apply::SeedEdit;
 const UNKNOWN_SEED: &str = "The seed that this guest booted with is not known: it has been restored or migrated since, \
      or its seed was unplugged.";
 
+pub fn changed_file_names(edit: &SeedEdit) -> Vec<&'static str> {
+    let files = edit.changed_files();
+    files.into_iter().map(SeedFile::name).collect()
+}
+
 pub fn describe(edit: &SeedEdit) -> Vec<String> {
     let Some(before) = &edit.before else {
         return vec![UNKNOWN_SEED.to_owned()];

@@ -1,7 +1,6 @@
 //! What `apply` prints as JSON.
 
 use odorobo_model::diagnostic::Diagnostic;
-use odorobo_model::manifest::SeedFile;
 use odorobo_model::values::VmId;
 use serde::Serialize;
 
@@ -37,11 +36,7 @@ impl ApplyReport {
         let mut changed_files = Vec::new();
         let mut effects = Vec::new();
         if let Some(edit) = &outcome.seed_edit {
-            changed_files = edit
-                .changed_files()
-                .into_iter()
-                .map(SeedFile::name)
-                .collect();
+            changed_files = effects::changed_file_names(edit);
             effects = effects::describe(edit);
         }
         Self {

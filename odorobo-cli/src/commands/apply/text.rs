@@ -5,17 +5,16 @@
 
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::diff::Class;
-use odorobo_model::manifest::SeedFile;
 
 use super::effects;
 use crate::ops::apply::{Action, Outcome, Restart};
 use crate::ops::edits::{Edit, KEYS, State};
 
 pub fn lines(outcome: &Outcome) -> Vec<String> {
-    let (updated, repaired) = if outcome.dry_run {
-        ("would update", "would repair")
+    let updated = if outcome.dry_run {
+        "would update"
     } else {
-        ("updated", "repaired")
+        "updated"
     };
     let mut lines = Lines(Vec::new());
     if outcome.live {
@@ -23,9 +22,7 @@ pub fn lines(outcome: &Outcome) -> Vec<String> {
     } else if !outcome.updated.is_empty() {
         lines.add(updated, &outcome.updated.join(", "));
     }
-    for fault in &outcome.repaired {
-        lines.add(repaired, fault);
-    }
+    lines.add_repairs(outcome);
     lines.add_seed(outcome);
     lines.add_reboot(outcome);
     lines.add_restarts(&outcome.restart_for_faults);
@@ -62,16 +59,7 @@ pub fn details_for_sync(outcome: &Outcome) -> Vec<String> {
 /// findings.
 pub fn remarks_for_sync(outcome: &Outcome) -> Vec<String> {
     let mut lines = Lines(Vec::new());
-    for fault in &outcome.repaired {
-        lines.add(
-            if outcome.dry_run {
-                "would repair"
-            } else {
-                "repaired"
-            },
-            fault,
-        );
-    }
+    lines.add_repairs(outcome);
     lines.add_seed(outcome);
     lines.add_restarts(&outcome.restart_for_faults);
     lines.add_findings("not applied", &outcome.not_repaired);
@@ -114,19 +102,27 @@ impl Lines {
         }
     }
 
+    fn add_repairs(&mut self, outcome: &Outcome) {
+        let label = if outcome.dry_run {
+            "would repair"
+        } else {
+            "repaired"
+        };
+        for fault in &outcome.repaired {
+            self.add(label, fault);
+        }
+    }
+
     fn add_seed(&mut self, outcome: &Outcome) {
-        if let Some(edit) = &outcome.seed_edit {
-            let files: Vec<_> = edit
-                .changed_files()
-                .into_iter()
-                .map(SeedFile::name)
-                .collect();
-            if !files.is_empty() {
-                self.add("changed", &files.join(", "));
-            }
-            for effect in effects::describe(edit) {
-                self.0.push(format!("  {effect}"));
-            }
+        let Some(edit) = &outcome.seed_edit else {
+            return;
+        };
+        let files = effects::changed_file_names(edit);
+        if !files.is_empty() {
+            self.add("changed", &files.join(", "));
+        }
+        for effect in effects::describe(edit) {
+            self.0.push(format!("  {effect}"));
         }
     }
 

@@ -10,8 +10,7 @@ use odorobo_model::values::SnapshotName;
 use serde_json::json;
 
 use super::text;
-use crate::commands::shared::{AdoptFlag, parse_duration};
-use crate::machine::Machine;
+use crate::commands::shared::{AdoptFlag, find, parse_duration};
 use crate::ops::snapshot::{self, CreateOptions, RestoreOptions, StorageCommand};
 use crate::output;
 
@@ -104,7 +103,8 @@ impl Command {
 }
 
 impl TimeoutFlag {
-    fn bounding(&self, line: Option<String>) -> Option<StorageCommand> {
+    /// The command of `--exec`, if there is one, with this timeout.
+    fn storage_command(&self, line: Option<String>) -> Option<StorageCommand> {
         Some(StorageCommand {
             line: line?,
             timeout: self.timeout,
@@ -114,12 +114,12 @@ impl TimeoutFlag {
 
 fn create(args: CreateArgs, env: &Environment) -> Result<()> {
     let vm = args.vm.adopt.naming(&args.vm.vm);
-    let machine = output::with_warnings(|warnings| Machine::find(vm, env, warnings))?;
+    let machine = find(vm, env)?;
     let options = CreateOptions {
         name: args.name,
         with_memory: args.memory,
         to: args.to,
-        exec: args.timeout.bounding(args.exec),
+        exec: args.timeout.storage_command(args.exec),
     };
     let created = output::with_copy_bar(|meter| {
         snapshot::create(&machine, &options, &output::diagnostics, meter, env)
@@ -147,7 +147,7 @@ fn restore(args: RestoreArgs, env: &Environment) -> Result<()> {
     let options = RestoreOptions {
         source: args.source,
         disks_only: args.disks_only,
-        exec: args.timeout.bounding(args.exec),
+        exec: args.timeout.storage_command(args.exec),
     };
     let restored = output::with_warnings(|warnings| {
         output::with_copy_bar(|meter| snapshot::restore(vm, &options, meter, env, warnings))
