@@ -14,13 +14,13 @@ use crate::output::{self, Unrepeated};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Manifests, folders of them, registered VMs' names, or - for standard input
+    /// Manifests, folders of manifests, names of registered VMs, or - for standard input
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
-    /// Pass over payload files and credentials that are not here, as in CI
+    /// Skip payload files and credentials that are missing on this machine, as in CI
     #[arg(long)]
     allow_missing: bool,
     /// Print the findings as JSON

@@ -26,7 +26,7 @@ const AFTER_HELP: &str = "\
 VM is a name, an id or a manifest's path.
 
 Exit codes: 0 success; 1 failure or invalid input; 2 wrong usage; 3 a change is pending (apply, sync).
-exec and ssh return the guest's.
+exec and ssh return the exit code of the command in the guest.
 
 Environment: ODOROBO_VMM, ODOROBO_STATE_DIR, ODOROBO_RUNTIME_DIR, ODOROBO_LOG_DIR.";
 
@@ -36,7 +36,7 @@ Environment: ODOROBO_VMM, ODOROBO_STATE_DIR, ODOROBO_RUNTIME_DIR, ODOROBO_LOG_DI
 enum Command {
     /// Write a starter manifest
     Init(init::Args),
-    /// Validate manifests and their payloads
+    /// Validate manifests and their cloud-init payloads
     Check(check::Args),
     /// Print the manifest's JSON Schema
     Schema,
@@ -44,13 +44,13 @@ enum Command {
     Plan(plan::Args),
     /// Write a manifest's cloud-init seed as an image
     Seed(seed::Args),
-    /// Boot a throwaway copy of a VM, and exit with cloud-init's verdict or a command's
+    /// Test a manifest by booting a throwaway copy of its VM, and optionally run a command in it
     Try(trial::Args),
     /// Start a VM
     Run(run::Args),
     /// List this host's VMs
     List(list::Args),
-    /// Show a VM
+    /// Show a VM's status and details
     Info(info::Args),
     /// Show a guest's console, its VMM's output or its events
     Logs(logs::Args),
@@ -64,9 +64,9 @@ enum Command {
     Stop(stop::Args),
     /// Shut a VM down, and start it from its manifest
     Restart(restart::Args),
-    /// Release all that a stopped VM has on this host, but for its disks
+    /// Remove a stopped VM from this host, and keep its disks
     Rm(rm::Args),
-    /// Keep and restore a VM's disks
+    /// Create, list, restore and delete snapshots of a VM
     #[command(subcommand)]
     Snapshot(snapshot::Command),
     /// Move a VM to another host, over ssh
@@ -81,14 +81,14 @@ enum Command {
     Ssh(ssh::Args),
     /// Copy files to or from a guest, through its agent
     Cp(cp::Args),
-    /// Print stanzas with which ssh, scp and rsync reach guests
+    /// Print an OpenSSH configuration that lets ssh, scp and rsync reach guests
     SshConfig(ssh_config::Args),
     /// Print an Ansible inventory of this host's VMs
     Inventory(inventory::Args),
-    /// Be the ProxyCommand of those stanzas
+    /// Connect to a guest's sshd, as the ProxyCommand that ssh-config prints
     #[command(hide = true)]
     SshProxy(ssh_proxy::Args),
-    /// Join standard input and output to a guest's vsock port
+    /// Connect standard input and output to a guest's vsock port
     Connect(connect::Args),
     /// Attach to a guest's serial console
     Console(console::Args),
@@ -97,16 +97,16 @@ enum Command {
     Import(import::Source),
     /// Check this host, or say why a VM has ended or its user-data did not apply
     Doctor(doctor::Args),
-    /// Be the process that keeps a VM's logs
+    /// Run the monitor that keeps a VM's logs
     #[command(hide = true)]
     Monitor(monitor::Args),
-    /// Be the process that thaws and resumes a guest after a copy
+    /// Freeze or pause a guest for a copy, and release it afterwards
     #[command(hide = true)]
     Hold(hold::Args),
-    /// Be the target's end of a migration
+    /// Run the target's end of a migration
     #[command(hide = true)]
     Receive,
-    /// Note how a unit's VMM has ended
+    /// Record how the VMM of a systemd unit has ended
     #[command(hide = true)]
     Ended(ended::Args),
     /// Write man pages and shell completions

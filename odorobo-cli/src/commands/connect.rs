@@ -17,7 +17,7 @@ pub struct Args {
     vm: String,
     /// The guest's vsock port
     port: u32,
-    /// How long the guest may take to accept
+    /// How long to wait for the guest to accept the connection
     #[arg(long, default_value = "30s", value_parser = parse_duration)]
     timeout: Duration,
     #[command(flatten)]

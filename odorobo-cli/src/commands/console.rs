@@ -16,7 +16,7 @@ use crate::output::{self, RawTerminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A name, an id or a manifest's path. Ctrl-] detaches
+    /// A name, an id or a manifest's path. Press Ctrl-] to detach from the console
     vm: String,
     #[command(flatten)]
     adopt: AdoptFlag,

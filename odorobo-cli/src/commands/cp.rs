@@ -14,14 +14,15 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A path on this host, or VM:PATH
+    /// What to copy: a path on this host, or VM:PATH
     source: OsString,
-    /// VM:PATH, or a path on this host. A folder that exists takes the source under its own name
+    /// Where to copy it: VM:PATH, or a path on this host. If this is an existing folder, the source
+    /// is copied into it
     target: OsString,
-    /// Copy a folder, with all that is in it
+    /// Copy a folder and everything in it
     #[arg(short, long, short_alias = 'R')]
     recursive: bool,
-    /// How long the guest may stall
+    /// How long to wait for each answer from the guest
     #[arg(long, default_value = "2m", value_parser = parse_duration)]
     timeout: Duration,
     /// Print what was copied as JSON

@@ -14,13 +14,13 @@ use crate::output;
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
-    /// Give standard input to the command
+    /// Pass standard input to the command
     #[arg(short = 'i', long)]
     stdin: bool,
     /// How long the command may take
     #[arg(long, default_value = "10m", value_parser = parse_duration)]
     timeout: Duration,
-    /// The program and its arguments, run as root with no shell.
+    /// The program and its arguments. It runs as root, without a shell
     #[arg(trailing_var_arg = true, required = true)]
     command: Vec<String>,
     #[command(flatten)]

@@ -11,7 +11,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What the command tells its holder
+    /// The holder's instructions, as JSON
     orders: String,
 }
 

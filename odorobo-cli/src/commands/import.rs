@@ -25,22 +25,23 @@ pub enum Source {
 pub struct Args {
     /// /etc/pve/qemu-server/VMID.conf, or the output of `qm config --current`; - for standard input
     conf: PathBuf,
-    /// The guest's number in Proxmox, unless the file is named VMID.conf
+    /// The guest's VMID in Proxmox. It is needed unless the file is named VMID.conf
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     vmid: Option<u32>,
     /// The node's storage.cfg, which says where volumes are [default: /etc/pve/storage.cfg]
     #[arg(long, value_name = "FILE")]
     storage_cfg: Option<PathBuf>,
-    /// The folder that holds the `cicustom` snippets, in place of their storage's
+    /// Read the `cicustom` snippets from this folder, instead of from their storage
     #[arg(long, value_name = "DIR")]
     snippets_dir: Option<PathBuf>,
     /// Where to write the password and snippets, as private files that the manifest refers to
     #[arg(long, value_name = "DIR")]
     secrets_dir: Option<PathBuf>,
-    /// The id in the guest's /var/lib/cloud/data/instance-id
+    /// The guest's instance-id, from its /var/lib/cloud/data/instance-id
     #[arg(long, value_name = "ID", value_parser = |id: &str| id.trim().parse::<InstanceId>())]
     instance_id: Option<InstanceId>,
-    /// The guest's cloud-init volume, raw: for the id, and for a password, snippet or DNS setting that is missing
+    /// The guest's cloud-init volume, in raw format. It supplies the instance-id, and any missing
+    /// password, snippet or DNS setting
     #[arg(long, value_name = "IMAGE")]
     seed_from: Option<PathBuf>,
     /// The resolv.conf of the node that last started the guest
@@ -49,7 +50,7 @@ pub struct Args {
     /// The version of qemu-server that last started the guest; 7, 8 or 9 alone means its last release
     #[arg(long, value_name = "VERSION")]
     pve_version: Option<Version>,
-    /// The guest boots through SeaBIOS, but its disk boots through UEFI too
+    /// Import a SeaBIOS guest anyway, because you know that its disk also boots through UEFI
     #[arg(long)]
     assume_uefi: bool,
     /// Leave out a key, or one of its options as KEY.OPTION. Repeat it, or separate keys with commas

@@ -21,10 +21,11 @@ const SECONDS_FOR_GUEST: u64 = 2;
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
-    /// Print the effective manifest, with what is observed
+    /// Print the effective manifest and the VM's observed state as JSON
     #[arg(long)]
     json: bool,
-    /// Print one field of that JSON, such as observed.status. Text has no quotes, and null is empty
+    /// Print one field of that JSON, such as observed.status. A string is printed without quotes,
+    /// and null as an empty line
     #[arg(long, value_name = "PATH", conflicts_with = "json")]
     field: Option<String>,
     #[command(flatten)]

@@ -14,19 +14,20 @@ use crate::output;
 pub struct Args {
     /// The manifest to write, which must not exist. The default is standard output
     file: Option<PathBuf>,
-    /// A cloud image, qcow2 or raw. It is never written. One by URL is fetched, and its digest pinned
+    /// A qcow2 or raw cloud image, which is never modified. A URL is downloaded, and its digest is
+    /// pinned in the manifest
     #[arg(long, value_name = "FILE|URL")]
     image: Option<PathBuf>,
-    /// The VM's name. The default is the manifest's, less its extension
+    /// The VM's name. The default is the manifest's file name without its extension
     #[arg(long)]
     name: Option<String>,
-    /// An SSH public key. The default is the first in ~/.ssh
+    /// An SSH public key. The default is the first one found in ~/.ssh
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Write only an id and a name, and extend this fragment for the rest. It may be given several times
+    /// Write only an id and a name, and take the rest from this fragment. Can be repeated
     #[arg(long, value_name = "FRAGMENT", conflicts_with_all = ["image", "key"])]
     extends: Vec<PathBuf>,
-    /// With --extends, an address for the first NIC, such as 192.0.2.11/24. It may be given several times
+    /// With --extends, an address for the first NIC, such as 192.0.2.11/24. Can be repeated
     #[arg(long, requires = "extends", value_parser = parse_address)]
     address: Vec<HostAddress>,
 }

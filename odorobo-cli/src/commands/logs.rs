@@ -21,16 +21,16 @@ const INTERVAL: Duration = Duration::from_millis(100);
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
-    /// Go on showing what comes, until the VM ends
+    /// Keep printing new output until the VM ends
     #[arg(short, long)]
     follow: bool,
-    /// Show the run before the latest
+    /// Show the previous run instead of the latest
     #[arg(short, long, conflicts_with = "follow")]
     previous: bool,
-    /// Show the VMM's output, in place of the guest's console
+    /// Show the VMM's output instead of the guest's console
     #[arg(long)]
     vmm: bool,
-    /// Show the events of the VMM, and our own steps
+    /// Show the VMM's events and odorobo-ext's own steps
     #[arg(long, conflicts_with = "vmm")]
     events: bool,
     /// Keep colours and other control characters, which a terminal will act on

@@ -17,28 +17,30 @@ use crate::output;
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
-    /// The target, as ssh takes it
+    /// The target host, as you would give it to ssh
     #[arg(value_name = "[USER@]HOST")]
     host: String,
-    /// Stop the VM, copy its local disks and their bases, and start it there
+    /// Stop the VM, copy its local disks and their base images, and start it on the target
     #[arg(long)]
     offline: bool,
-    /// This is the default, under Proxmox's name for it
+    /// Migrate live. This is the default, and the flag exists because Proxmox has it
     #[arg(long, hide = true, conflicts_with = "offline")]
     online: bool,
-    /// Only check that it would work
+    /// Check that the migration would work, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Migrate live from a VMM before v54, which can corrupt the guest's memory
+    /// Allow a live migration from a VMM older than v54, which can corrupt the guest's memory
     #[arg(long)]
     allow_old_vmm: bool,
-    /// How long the guest may be paused for the last of its memory. A busy guest may need more
+    /// How long the guest may be paused while the last of its memory is sent. A busy guest may need
+    /// longer
     #[arg(long, value_name = "TIME", default_value = "300ms", value_parser = parse_duration, conflicts_with = "offline")]
     downtime: Duration,
-    /// The manifest's path on the target, if that is not the same as here
+    /// The manifest's path on the target, if it differs from the path on this host
     #[arg(long, value_name = "PATH")]
     target_manifest: Option<PathBuf>,
-    /// How long the guest may take to shut down. After that it is left running here
+    /// With --offline, how long to wait for the guest to shut down. If it takes longer, it is left
+    /// running on this host
     #[arg(long, default_value = "2m", value_parser = parse_duration, requires = "offline")]
     timeout: Duration,
     /// Print JSON

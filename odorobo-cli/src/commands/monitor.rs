@@ -9,7 +9,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What the start tells its monitor
+    /// The monitor's instructions, as JSON
     orders: String,
 }
 

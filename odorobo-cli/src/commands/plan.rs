@@ -19,10 +19,11 @@ use crate::output;
 pub struct Args {
     #[command(flatten)]
     start: StartArgs,
-    /// Print the VMM's VmConfig instead
+    /// Print the VMM's configuration (VmConfig) as JSON instead
     #[arg(long)]
     json: bool,
-    /// Print the manifest instead, as JSON: merged with its fragments, and with digests for its payloads
+    /// Print the manifest as JSON instead, merged with its fragments and with digests in place of
+    /// its payloads
     #[arg(long)]
     manifest: bool,
 }

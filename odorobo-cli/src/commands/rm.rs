@@ -13,7 +13,7 @@ use crate::output;
 pub struct Args {
     /// A name, an id or a manifest's path
     vm: String,
-    /// Also delete the disks that were created for it, and no others
+    /// Also delete the disks that odorobo-ext created for this VM. Other disks are kept
     #[arg(long)]
     disks: bool,
     #[command(flatten)]

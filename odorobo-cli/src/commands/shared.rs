@@ -26,7 +26,7 @@ pub struct StartArgs {
     file: PathBuf,
     #[command(flatten)]
     adopt: AdoptFlag,
-    /// Stock flags of the VMM, or --odorobo-incoming
+    /// Extra cloud-hypervisor flags, or --odorobo-incoming
     #[arg(last = true)]
     flags: Vec<OsString>,
 }
@@ -47,7 +47,8 @@ impl StartArgs {
 
 #[derive(clap::Args)]
 pub struct AdoptFlag {
-    /// The manifest now describes the VM with its id, whichever file did before
+    /// Accept this manifest for the VM that has its id, even if another file described that VM
+    /// before
     #[arg(long)]
     adopt: bool,
 }
@@ -68,7 +69,7 @@ impl AdoptFlag {
 
 #[derive(clap::Args)]
 pub struct LabelFlags {
-    /// Only the VMs with this label. If it is given several times, they must have all
+    /// Select only the VMs with this label. If the flag is repeated, a VM must have every label
     #[arg(short, long = "label", value_name = "LABEL=VALUE")]
     pub labels: Vec<Label>,
 }

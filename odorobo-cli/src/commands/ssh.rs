@@ -13,13 +13,15 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The default user is the manifest's `ssh-user` annotation, or else ssh's own
+    /// The VM to log in to. The default user is the manifest's `ssh-user` annotation, or else ssh's
+    /// own default
     #[arg(value_name = "[USER@]VM")]
     destination: String,
     /// How long to wait for a guest that is still booting
     #[arg(long, default_value = "5m", value_parser = parse_duration)]
     timeout: Duration,
-    /// A command. After --, options for ssh may come before it
+    /// A command to run in the guest. To pass options to ssh, put them after -- and before the
+    /// command
     #[arg(trailing_var_arg = true)]
     args: Vec<String>,
     #[command(flatten)]

@@ -11,7 +11,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Names, ids or manifests' paths. The default is every VM that has a vsock device
+    /// Names, ids or manifest paths. The default is every VM that has a vsock device
     #[arg(value_name = "VM")]
     vms: Vec<String>,
     /// Print the hosts and their options as JSON

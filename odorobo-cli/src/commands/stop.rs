@@ -24,10 +24,10 @@ pub struct Args {
 pub struct StopArgs {
     /// A name, an id or a manifest's path
     vm: String,
-    /// How long the guest may take. After that it is left running
+    /// How long to wait for the guest to shut down. If it takes longer, it is left running
     #[arg(long, default_value = "2m", value_parser = parse_duration)]
     timeout: Duration,
-    /// End the VMM at once, as by pulling the plug
+    /// End the VMM at once, without a shutdown of the guest, like pulling the plug
     #[arg(long, conflicts_with = "timeout")]
     force: bool,
     #[command(flatten)]

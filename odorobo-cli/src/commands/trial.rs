@@ -27,19 +27,19 @@ const FIX_LATER_BOOT: &str = "if `meta_data` is your own, give it another instan
 pub struct Args {
     /// The manifest, a registered VM's name, or - for standard input
     file: PathBuf,
-    /// Leave the copy running, to look at
+    /// Leave the copy running, so that you can inspect it
     #[arg(long)]
     keep: bool,
-    /// How long cloud-init may take, and how long the command may take after it
+    /// The time limit for cloud-init, and then again for the command
     #[arg(long, default_value = "10m", value_parser = parse_duration)]
     timeout: Duration,
-    /// Fail when cloud-init finishes degraded, too
+    /// Also fail if cloud-init finishes with warnings (degraded)
     #[arg(long)]
     strict: bool,
-    /// Print the outcome as JSON, and the command's output on standard error
+    /// Print the outcome as JSON, and send the command's output to standard error
     #[arg(long)]
     json: bool,
-    /// A program to run in the copy once cloud-init has ended, as root with no shell
+    /// A program to run in the copy once cloud-init has ended. It runs as root, without a shell
     #[arg(last = true, value_name = "CMD")]
     command: Vec<String>,
 }

@@ -24,7 +24,7 @@ pub struct Args {
     /// How long to wait, such as 90s or 5m
     #[arg(long, default_value = "10m", value_parser = parse_duration)]
     timeout: Duration,
-    /// Fail when cloud-init finishes degraded, too
+    /// Also fail if cloud-init finishes with warnings (degraded)
     #[arg(long)]
     strict: bool,
     /// Print the outcome as JSON

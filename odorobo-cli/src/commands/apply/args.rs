@@ -28,22 +28,23 @@ pub struct Args {
     /// Also change a running VM's vCPUs, memory, disks, NICs and SSH keys
     #[arg(long)]
     live: bool,
-    /// With --live, also remove the disks and NICs that the manifest no longer has
+    /// With --live, also unplug the disks and NICs that are no longer in the manifest
     #[arg(long, requires = "live")]
     unplug: bool,
     /// Say what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Reboot a running guest whose seed has changed
+    /// Reboot the running guest if its cloud-init seed has changed
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "graceful")]
     reboot: Option<RebootFlag>,
-    /// How long the guest may take [default: 30s for the live changes, and 2m to shut down for a reboot]
+    /// How long to wait for the guest [default: 30s for live changes, 2m to shut down for a reboot]
     #[arg(long, value_parser = parse_duration)]
     timeout: Option<Duration>,
     /// Print the outcome as JSON
     #[arg(long)]
     json: bool,
-    /// The SSH keys that were removed from the manifest have been deleted in the guest too
+    /// Stop reporting the SSH keys that were removed from the manifest, once you have deleted them
+    /// in the guest
     #[arg(long)]
     forget_removed_keys: bool,
     #[command(flatten)]
@@ -52,9 +53,9 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum RebootFlag {
-    /// Ask the guest
+    /// Ask the guest to reboot
     Graceful,
-    /// Reset it, as by its reset button
+    /// Reset the guest without warning, like a reset button
     Hard,
 }
 

@@ -16,11 +16,11 @@ use crate::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Keep all of a VM's writable disks as they are at one instant
+    /// Save all of a VM's writable disks as they are at one instant
     Create(CreateArgs),
     /// List a VM's snapshots
     List(VmArgs),
-    /// Put a stopped VM's disks back as they were, and discard what they hold now
+    /// Roll a stopped VM's disks back to a snapshot, and discard their current contents
     #[command(alias = "rollback")]
     Restore(RestoreArgs),
     /// Delete a snapshot
@@ -43,15 +43,16 @@ pub struct VmArgs {
 pub struct CreateArgs {
     #[command(flatten)]
     vm: VmArgs,
-    /// The snapshot's name. The default is the time, in UTC
+    /// The snapshot's name. The default is the current time, in UTC
     name: Option<SnapshotName>,
-    /// Also keep the running guest's memory
+    /// Also save the running guest's memory
     #[arg(long)]
     memory: bool,
-    /// Write a backup, which needs no base image, to this new folder
+    /// Write a self-contained backup to this new folder. Restoring it needs no base image
     #[arg(long, value_name = "FOLDER")]
     to: Option<PathBuf>,
-    /// A shell command that has the storage keep the VM's block devices. It runs while the guest is frozen
+    /// A shell command that snapshots the VM's block devices on their storage. It runs while the
+    /// guest is frozen
     #[arg(long, value_name = "CMD")]
     exec: Option<String>,
     #[command(flatten)]
@@ -65,10 +66,10 @@ pub struct RestoreArgs {
     /// A snapshot's name, or a backup's folder
     #[arg(value_name = "NAME|FOLDER")]
     source: PathBuf,
-    /// Leave out any memory that the snapshot has, so that the VM stays stopped
+    /// Restore only the disks and not the saved memory, so that the VM stays stopped
     #[arg(long)]
     disks_only: bool,
-    /// A shell command that has the storage roll the VM's block devices back
+    /// A shell command that rolls the VM's block devices back on their storage
     #[arg(long, value_name = "CMD")]
     exec: Option<String>,
     #[command(flatten)]
@@ -77,7 +78,7 @@ pub struct RestoreArgs {
 
 #[derive(clap::Args)]
 struct TimeoutFlag {
-    /// How long the command of --exec may take
+    /// How long the --exec command may take
     #[arg(long, default_value = "5m", value_parser = parse_duration, requires = "exec")]
     timeout: Duration,
 }

@@ -16,12 +16,12 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Names, ids or manifests' paths. The default is every VM
+    /// Names, ids or manifest paths. The default is every VM
     #[arg(value_name = "VM")]
     vms: Vec<String>,
     #[command(flatten)]
     labels: LabelFlags,
-    /// Print the table once, as in a pipe
+    /// Print the table once instead of refreshing it. This is the default in a pipe
     #[arg(long, conflicts_with_all = ["json", "prometheus"])]
     once: bool,
     /// Print the totals as JSON

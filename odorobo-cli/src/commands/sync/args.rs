@@ -21,13 +21,15 @@ pub struct Args {
     /// Say what would happen to each VM, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Reboot or restart the VMs that need it, one at a time, and stop at a guest that is not well
+    /// Reboot or restart the VMs that need it, one at a time. Stop if a guest does not come back
+    /// healthy
     #[arg(long)]
     restart: bool,
-    /// Stop and remove the VMs whose manifest lay in one of the folders and is gone. Their disks stay
+    /// Stop and remove the VMs whose manifest has been deleted from one of the folders. Their disks
+    /// are kept
     #[arg(long)]
     prune: bool,
-    /// Remove from running VMs the disks and NICs that their manifests no longer have
+    /// Unplug from running VMs the disks and NICs that are no longer in their manifests
     #[arg(long)]
     unplug: bool,
     #[command(flatten)]
@@ -35,7 +37,8 @@ pub struct Args {
     /// How many VMs to work on at once
     #[arg(long, value_name = "N", default_value = "8", value_parser = clap::value_parser!(u8).range(1..))]
     jobs: u8,
-    /// How long a guest may take [default: 30s for live changes, 2m to shut down, and 10m to be well]
+    /// How long to wait for a guest [default: 30s for live changes, 2m to shut down, 10m to become
+    /// healthy]
     #[arg(long, value_parser = parse_duration)]
     timeout: Option<Duration>,
     /// Print the outcome as JSON
