@@ -1,5 +1,6 @@
 //! Whose capabilities the front end uses: its caller's, and never those of its own file.
 
+use super::set_up::ONE_BRIDGE;
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Cmd, Host, Test};
 
@@ -19,7 +20,7 @@ const FRONT_END: &str = "programs/cloud-hypervisor";
 
 /// A host in a network of its own, on which the user `nobody` has a VM that wants a tap.
 fn host_of_a_user() -> Host {
-    enter_network("link add name br0 up type bridge");
+    enter_network(ONE_BRIDGE);
     let mut host = Host::idle();
     host.manifest("vm", "networks: [{id: lan, bridge: br0}]");
     host.become_user();

@@ -3,7 +3,7 @@
 
 use std::os::unix::net::UnixStream;
 
-use super::releases::host_with_release;
+use super::set_up::host_with_release;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Cmd, Host, Test};
 

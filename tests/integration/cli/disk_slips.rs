@@ -1,10 +1,10 @@
 //! Disks that have gone, are shared, or hold what the VMM would destroy.
 
 use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, SystemTime};
 
 use super::inspect::vm_id;
+use super::set_up::{OVERLAY, overwrite, write_base};
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
@@ -21,17 +21,6 @@ pub fn tests() -> Vec<Test> {
         a_restore_warns_of_a_disk_that_was_written_since;
         [Native, Root] a_disk_is_not_created_while_its_filesystem_is_away
     ]
-}
-
-pub const OVERLAY: &str = "storage: [{id: a, uri: overlay, base: base}]";
-
-pub fn write_base(host: &Host) {
-    host.write("base", "base".repeat(1 << 20));
-}
-
-pub fn overwrite(host: &Host, name: &str, offset: u64, bytes: &[u8]) {
-    let file = File::options().write(true).open(host.path(name)).unwrap();
-    file.write_all_at(bytes, offset).unwrap();
 }
 
 fn a_new_disk_is_always_announced() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::disk_slips::write_base;
+use super::set_up::{ID, ONE_BRIDGE, install_mock_passt, write_base};
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Host, Random, Test};
 
@@ -152,16 +152,12 @@ fn the_edits_cover_every_field_of_the_schema() {
 }
 
 fn any_edits_are_applied_or_reported() {
-    enter_network("link add name br0 up type bridge");
+    enter_network(ONE_BRIDGE);
     let host = Host::idle();
     write_base(&host);
     host.write("other-base", host.read("base"));
     host.write("data", vec![0; 4096]);
-    // This stands in for passt. Its last argument is the file that says that it is ready.
-    host.script(
-        "passt",
-        r#"for last; do :; done; echo 1 >"$last"; read -r _"#,
-    );
+    install_mock_passt(&host);
     write_manifest(&host, &started());
     let _vmm = host.start("vm", "");
 
@@ -193,7 +189,7 @@ fn any_edits_are_applied_or_reported() {
 }
 
 fn write_manifest(host: &Host, desired: &Value) {
-    let manifest = json!({"api_version": 1, "id": super::identity::ID, "desired": desired});
+    let manifest = json!({"api_version": 1, "id": ID, "desired": desired});
     host.write("vm.yaml", manifest.to_string());
 }
 

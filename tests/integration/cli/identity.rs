@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::inspect::{listed_vms, state_contents, vm_id};
+use super::set_up::{add_id, manifest_with_id};
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
@@ -13,15 +14,6 @@ pub fn tests() -> Vec<Test> {
         adopting_makes_the_file_the_vms_own,
         a_rename_without_an_id_names_the_earlier_vm,
     ]
-}
-
-pub const ID: &str = "01J00000000000000000000005";
-
-/// Writes `NAME.yaml` as `Host::manifest` does, with an id.
-pub fn manifest_with_id(host: &Host, name: &str, lines: &str) {
-    host.manifest(name, lines);
-    let file = format!("{name}.yaml");
-    host.edit(&file, "desired:", &format!("id: {ID}\ndesired:"));
 }
 
 fn a_copy_that_keeps_the_id_reaches_the_vm_by_no_command() {
@@ -172,7 +164,7 @@ fn a_rename_without_an_id_names_the_earlier_vm() {
 
     drop(vmm);
     assert_has!(host.cli("apply vm.yaml").exits(0).stderr, "warning: ", line);
-    host.edit("vm.yaml", "desired:", &format!("id: {id}\ndesired:"));
+    add_id(&host, "vm.yaml", &id);
     assert_eq!(host.register("vm").exits(0).stderr, "");
     assert_eq!(vm_id(&host, "web"), id);
 

@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use rustix::net::sockopt::socket_peercred;
+use rustix::process::Pid;
 use serde_json::Value;
 
 use crate::rig::{Host, files_below, readers};
@@ -27,6 +30,20 @@ pub fn listed_vms(host: &Host) -> Vec<Value> {
 pub fn vm_id(host: &Host, vm: &str) -> String {
     let info = host.cli("info --json").arg(vm).json();
     info["id"].as_str().unwrap().to_owned()
+}
+
+/// The path of a VM's record, relative to the host's folder.
+#[track_caller]
+pub fn record_path(host: &Host, vm: &str) -> String {
+    format!("state/registry/vms/{}/record.json", vm_id(host, vm))
+}
+
+/// The process that listens on a VM's API socket. The kernel names it, so this does not rely on
+/// the pid that `info` reports.
+#[track_caller]
+pub fn vmm_pid(host: &Host, vm: &str) -> Pid {
+    let stream = UnixStream::connect(host.socket(vm, "api")).unwrap();
+    socket_peercred(&stream).unwrap().pid
 }
 
 /// The link through which a VM's VMM opens its seed at every boot.

@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::inspect::{assert_no_vm_files, digest, listed_vms, vm_id};
+use super::set_up::{ID, add_id};
 use crate::rig::{Cmd, Host, Test, in_parallel};
 
 pub fn tests() -> Vec<Test> {
@@ -149,11 +150,7 @@ fn a_vm_is_named_by_name_id_or_path() {
         "there is no VM wbe",
         "did you mean web?"
     );
-    host.edit(
-        "web.yaml",
-        "desired:",
-        "id: 01J00000000000000000000005\ndesired:",
-    );
+    add_id(&host, "web.yaml", ID);
     host.register("web").ok();
     assert_has!(host.cli("rm web").fails(), "several VMs are called web", id);
     host.edit("web.yaml", "name: web", "name: \"a\\e[2J\"");

@@ -28,6 +28,7 @@ mod registry;
 pub mod releases;
 mod restart;
 mod seed;
+pub mod set_up;
 pub mod snapshots;
 pub mod stopping;
 pub mod trial;

@@ -6,8 +6,9 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::{Value, json};
 
-use super::inspect::{assert_no_runtime_files, digest, listed_vms, state_contents, vm_id};
-use crate::rig::{Cmd, Host, Test, files_below, fixtures, in_parallel};
+use super::inspect::{assert_no_runtime_files, digest, listed_vms, record_path, state_contents};
+use super::set_up::{add_id, copy_fixture};
+use crate::rig::{Host, Test, files_below, in_parallel};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -35,10 +36,6 @@ fn cid(host: &Host, vm: &str) -> u64 {
 fn planned_cid(host: &Host) -> u64 {
     let plan = host.cli("plan --json vm.yaml").json();
     plan["vsock"]["cid"].as_u64().unwrap()
-}
-
-fn record_path(host: &Host, vm: &str) -> String {
-    format!("state/registry/vms/{}/record.json", vm_id(host, vm))
 }
 
 fn two_hundred_starts_get_two_hundred_cids_while_list_runs() {
@@ -221,11 +218,7 @@ fn the_agents_assignments_are_respected_and_never_written() {
         agents_vm
     );
     host.manifest("theirs", "vsock: {}");
-    host.edit(
-        "theirs.yaml",
-        "desired:",
-        &format!("id: {agents_vm}\ndesired:"),
-    );
+    add_id(&host, "theirs.yaml", agents_vm);
     host.register("theirs").ok();
     assert_eq!(cid(&host, "theirs"), preferred);
     assert_eq!(host.read(agents_file), before);
@@ -331,12 +324,7 @@ fn a_newer_format_is_refused_untouched() {
 /// it.
 fn the_registry_of_format_1_opens_whole() {
     let host = Host::idle();
-    let fixture = fixtures().join("format-1");
-    Cmd::new("cp")
-        .arg("-dR")
-        .arg(fixture.join("."))
-        .arg(host.path(""))
-        .ok();
+    copy_fixture(&host, "format-1");
     let stored: Value = serde_json::from_str(&host.read(&record_path(&host, "web01"))).unwrap();
     let stored_digest = digest(&stored["launched"]["digest"]);
     let info = host.cli("info --json web01").json();

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use super::set_up::{ONE_BRIDGE, host_with_release};
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Host, Test, eventually};
 
@@ -24,12 +25,6 @@ pub fn tests() -> Vec<Test> {
         [Root, Native]
         a_manifest_gives_the_same_vm_on_both,
     ]
-}
-
-pub fn host_with_release(release: u32) -> Host {
-    let mut host = Host::idle();
-    host.set_env("ODOROBO_STAND_IN_RELEASE", release.to_string());
-    host
 }
 
 /// The checks of `doctor --json`. Its exit code depends on whether this machine has KVM.
@@ -78,7 +73,7 @@ fn a_launch_runs_the_vmm_once_and_does_not_refuse_v52() {
 }
 
 fn a_manifest_gives_the_same_vm_on_both() {
-    enter_network("link add name br0 up type bridge");
+    enter_network(ONE_BRIDGE);
     for release in [53, 54] {
         for boots_at_once in [true, false] {
             let host = host_with_release(release);

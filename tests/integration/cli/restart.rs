@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 
+use super::set_up::host_with_deaf_guests;
 use crate::rig::{Host, Test, eventually};
 
 pub fn tests() -> Vec<Test> {
@@ -72,8 +73,7 @@ fn a_vm_that_would_not_start_again_is_left_running() {
 }
 
 fn a_guest_that_stays_up_is_restarted_only_by_force() {
-    let mut host = Host::idle();
-    host.set_env("ODOROBO_STAND_IN", "deaf");
+    let host = host_with_deaf_guests();
     start_and_edit(&host, "");
     assert_has!(
         host.cli("restart vm --timeout 100ms").fails(),
@@ -94,8 +94,7 @@ fn a_start_that_fails_says_that_the_vm_is_down() {
 
 /// The `stop` is held still while its VMM ends and another takes its place.
 fn a_stop_leaves_the_next_start_alone() {
-    let mut host = Host::idle();
-    host.set_env("ODOROBO_STAND_IN", "deaf");
+    let host = host_with_deaf_guests();
     start_and_edit(&host, "");
     // `stop` resumes a paused guest, which shows that it has found its VMM.
     host.order("vm", "vm.pause");

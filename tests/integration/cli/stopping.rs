@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::inspect::{seed_link, staged_user_data};
+use super::inspect::{assert_no_runtime_files, seed_link, staged_user_data};
 use super::mock;
 use crate::rig::{Host, Test, files_below};
 
@@ -180,10 +180,7 @@ fn root_does_not_lock_a_user_out() {
     host.prefix.clear();
     host.cli("stop --force vm").ok();
     host.cli("rm vm").ok();
-    assert_eq!(
-        files_below(host.runtime()),
-        [host.runtime().join("sockets.lock")]
-    );
+    assert_no_runtime_files(&host);
 }
 
 /// With the runtime folder on a disk, seeds are staged in `/dev/shm`, where anyone can take a name.

@@ -5,10 +5,9 @@ use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
-use super::disk_slips::{OVERLAY, write_base};
-use super::identity::manifest_with_id;
 use super::inspect::{digest, seed_link, staged_user_data};
 use super::mock;
+use super::set_up::{ONE_BRIDGE, OVERLAY, manifest_with_id, new_ssh_key, write_base};
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Cmd, Host, Test};
 
@@ -69,10 +68,7 @@ fn new_metadata_takes_effect_at_once() {
         json!({"name": "web", "labels": {"tier": "a"}, "annotations": {"ssh-user": "ops"}})
     );
     host.script("ssh", r#"echo "$@""#);
-    let _sshd = mock::serve(&host.socket("web", "vsock"), |mut client| {
-        mock::read_handshake(&client)?;
-        std::io::Write::write_all(&mut client, b"OK 1\nSSH-2.0-mock\r\n")
-    });
+    let _sshd = mock::sshd(&host.socket("web", "vsock"));
     assert_has!(host.cli("ssh web").ok(), "ops");
 }
 
@@ -201,7 +197,7 @@ fn a_vmm_without_a_vm_is_reported() {
 }
 
 fn a_tap_is_put_back_on_a_new_bridge() {
-    enter_network("link add name br0 up type bridge");
+    enter_network(ONE_BRIDGE);
     let host = Host::idle();
     host.manifest("vm", "networks: [{id: lan, bridge: br0, tap: port}]");
     let _vmm = host.start("vm", "");
@@ -230,18 +226,11 @@ fn a_tap_is_put_back_on_a_new_bridge() {
 
 fn a_removed_key_is_reported_until_it_is_forgotten() {
     let host = Host::idle();
-    let [
-        (alice, alices_print),
-        (bob, bobs_print),
-        (carol, carols_print),
-    ] = ["alice", "bob", "carol"].map(|name| {
-        host.command(&format!("ssh-keygen -q -t ed25519 -C {name} -f {name} -N"))
-            .arg("")
-            .ok();
+    let [alice, bob, carol] = ["alice", "bob", "carol"].map(|name| new_ssh_key(&host, name, name));
+    let fingerprint = |name: &str| {
         let listed = host.command("ssh-keygen -lf").arg(name).ok();
-        let key = host.read(&format!("{name}.pub")).trim().to_owned();
-        (key, listed.split(' ').nth(1).unwrap().to_owned())
-    });
+        listed.split(' ').nth(1).unwrap().to_owned()
+    };
     host.write(
         "user-data",
         format!("#cloud-config\nssh_authorized_keys:\n- {bob}\n- {carol}\n"),
@@ -260,11 +249,11 @@ cloud_init: {{on_change: reprovision, user_data: {{file: user-data}}, ssh_author
         assert_has!(
             said,
             "still has access",
-            format!("{alices_print} (alice)"),
-            bobs_print
+            format!("{} (alice)", fingerprint("alice")),
+            fingerprint("bob")
         );
         assert!(
-            !said.contains(&carols_print) && !said.contains("up to date"),
+            !said.contains(&fingerprint("carol")) && !said.contains("up to date"),
             "{said}"
         );
     };

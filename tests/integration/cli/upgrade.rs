@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::disk_slips::{OVERLAY, overwrite, write_base};
-use super::inspect::state_contents;
-use crate::rig::{Cmd, Host, Test, files_below, fixtures};
+use super::inspect::{record_path, state_contents};
+use super::set_up::{OVERLAY, copy_fixture, overwrite, write_base};
+use crate::rig::{Host, Test, files_below};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -187,12 +187,7 @@ fn an_old_vm_starts_from_a_read_only_state_folder() {
 /// beside it. Never rewrite it.
 fn a_registry_with_findings_opens_whole() {
     let host = Host::idle();
-    let fixture = fixtures().join("format-1-findings");
-    Cmd::new("cp")
-        .arg("-dR")
-        .arg(fixture.join("."))
-        .arg(host.path(""))
-        .ok();
+    copy_fixture(&host, "format-1-findings");
     let stored = state_contents(&host);
     let info = host.cli("info --json web01").json();
     assert_eq!(info["desired"]["metadata"]["labels"]["tier"], "applied");
@@ -200,10 +195,7 @@ fn a_registry_with_findings_opens_whole() {
     assert_eq!(state_contents(&host), stored);
 
     // The VM's files are here now, and its base is one that it never had.
-    let record = format!(
-        "state/registry/vms/{}/record.json",
-        info["id"].as_str().unwrap()
-    );
+    let record = record_path(&host, "web01");
     host.edit(&record, "/srv/vms", host.work().to_str().unwrap());
     host.write("base", "other".repeat(1 << 20));
     host.command("qemu-img create -q -f qcow2 -F raw -b base overlay")

@@ -3,6 +3,7 @@
 //! CI has `replace_the_first_key` as a step in two guests that boot anyway, one with each agent.
 
 use super::stock::steps;
+use crate::cli::set_up::new_ssh_key;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
@@ -21,14 +22,10 @@ pub const SECOND: &str = ".ssh/second";
 const BY_HAND: &str = ".ssh/by_hand";
 
 const APPLY: &str = "apply vm --live --timeout 20m";
-const BUILTIN: &str = "{agent: {builtin: true}}";
 
 fn public_key(host: &Host, file: &str) -> String {
     if !host.path(file).exists() {
-        let no_passphrase = "";
-        host.command(&format!("ssh-keygen -q -t ed25519 -C {file} -f {file} -N"))
-            .arg(no_passphrase)
-            .ok();
+        return new_ssh_key(host, file, file);
     }
     host.read(&format!("{file}.pub")).trim_end().to_owned()
 }
@@ -94,7 +91,7 @@ pub fn assert_only_the_first_key_is_refused(host: &Host) {
 
 fn keys_are_added_and_revoked_for_good() {
     let host = Host::qemu();
-    steps::start(&host, "stock-13", "", BUILTIN);
+    steps::start(&host, "stock-13", "", steps::BUILTIN_AGENT);
     host.await_cloud_init("vm");
     replace_the_first_key(&host);
     assert_eq!(host.observed("vm")["reboot_required"], false);
@@ -130,7 +127,7 @@ fn keys_are_added_and_revoked_for_good() {
 /// while cloud-init has yet to install the key.
 fn a_revocation_is_killed_at_each_step() {
     let host = Host::qemu();
-    steps::start(&host, "stock-13", "", BUILTIN);
+    steps::start(&host, "stock-13", "", steps::BUILTIN_AGENT);
     replace_key(&host, FIRST, SECOND);
     host.cli(APPLY).ok();
     host.await_cloud_init("vm");
@@ -170,7 +167,7 @@ fn a_revocation_is_killed_at_each_step() {
 fn other_images_have_their_keys_changed() {
     for (kind, cmdline) in [("stock-12", ""), ("stock-selinux", steps::SELINUX_OPTIONS)] {
         let host = Host::qemu();
-        steps::start(&host, kind, cmdline, BUILTIN);
+        steps::start(&host, kind, cmdline, steps::BUILTIN_AGENT);
         host.await_cloud_init("vm");
         replace_the_first_key(&host);
     }

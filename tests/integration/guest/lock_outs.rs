@@ -7,6 +7,7 @@ use std::fmt::Write;
 
 use serde_json::json;
 
+use crate::cli::set_up::new_ssh_key;
 use crate::rig::{Host, Test, guests};
 
 pub fn tests() -> Vec<Test> {
@@ -105,16 +106,14 @@ fn prove(host: &Host, cloud_init: &str, proofs: &[Proof], exit_code: i32) -> Str
 fn each_mistake_in_user_data_has_its_effect() {
     let host = Host::qemu();
     write_user_data(&host, MISTAKES);
-    host.command("ssh-keygen -q -t ed25519 -f other -N")
-        .arg("")
-        .ok();
+    let manifests_key = new_ssh_key(&host, "other", "other");
     host.write("boothook", "#cloud-boothook\ntouch /hooked\n");
     host.write(
         "template",
         "## template: jinja\nbootcmd: [touch /templated]\n",
     );
     let cloud_init = json!({
-        "ssh_authorized_keys": [host.read("other.pub").trim_end()],
+        "ssh_authorized_keys": [manifests_key],
         "user_data": [{"file": "user-data"}, {"file": "boothook"}, {"file": "template"}],
     });
     let proofs = [

@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use odorobo_model::seed::{Kind, classify};
 
+use crate::cli::set_up::in_utf16;
 use crate::rig::{Cmd, Host};
 
 /// A Python program that reads one payload from each line, in base64. For each, it prints the
@@ -158,16 +159,12 @@ pub fn compare_with_cloud_init(host: &Host, vm: &str) {
 
 fn payloads() -> Vec<Payload> {
     let with_byte_order_mark = "\u{feff}#cloud-config\n{}";
-    let utf16: Vec<u8> = with_byte_order_mark
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
 
     let mut payloads = Vec::from(TEXTS.map(Payload::plain));
     payloads.extend([
         Payload::plain(MULTIPART.replace("MIME-Version: 1.0\n", "")),
         Payload::plain(format!("\n{MULTIPART}")),
-        Payload::plain(utf16),
+        Payload::plain(in_utf16("#cloud-config\n{}")),
         // These two are in Latin-1.
         Payload::plain(b"#!/bin/sh\n# \xe9"),
         Payload::plain(b"#cloud-config\nlocale: \xe9"),

@@ -47,7 +47,7 @@ fn stop_gracefully(host: &Host) {
 
 fn a_stock_image_is_reached_through_the_builtin_agent() {
     let host = Host::stock();
-    steps::start(&host, "stock-13", "", "{agent: {builtin: true}}");
+    steps::start(&host, "stock-13", "", steps::BUILTIN_AGENT);
     host.await_cloud_init("vm");
     steps::the_first_login_is_verified(&host);
     steps::sixteen_callers_get_their_own_output(&host);

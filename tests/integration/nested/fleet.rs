@@ -2,6 +2,7 @@
 //! are created without booting.
 
 use crate::cli::fleet::folder::{SHARED, statuses, write_fleet, write_vm};
+use crate::cli::set_up::ONE_BRIDGE;
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Host, Test};
 
@@ -18,7 +19,7 @@ fn store_image(host: &Host, byte: u8) -> String {
 }
 
 fn sync_starts_changes_rolls_and_prunes() {
-    enter_network("link add name br0 up type bridge");
+    enter_network(ONE_BRIDGE);
     let host = Host::stock();
     host.script("curl", "exit 1");
     let first = store_image(&host, 1);

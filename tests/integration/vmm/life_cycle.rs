@@ -6,6 +6,7 @@ use std::os::unix::net::UnixListener;
 use serde_json::Value;
 
 use crate::cli::apply;
+use crate::cli::set_up::ONE_BRIDGE;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, in_parallel, namespaces, tiny_guest};
 
@@ -146,7 +147,7 @@ fn a_vmm_that_is_ending_is_not_unreadable() {
 }
 
 fn a_tap_stays_on_its_bridge_across_a_reboot_under_landlock() {
-    namespaces::enter_network("link add name br0 up type bridge");
+    namespaces::enter_network(ONE_BRIDGE);
     let mut host = Host::stock();
     // The VMM must see this network's interfaces in sysfs.
     let _mounts = host.enter_mounts("mount -t sysfs none /sys");

@@ -9,6 +9,7 @@ use std::fs;
 
 use serde_json::Value;
 
+use crate::cli::set_up::ONE_BRIDGE;
 use crate::rig::{Host, Test, fixtures, is_recording, namespaces};
 
 pub fn tests() -> Vec<Test> {
@@ -42,7 +43,7 @@ fn vm_info_of_a_paused_vm_is_as_recorded() {
 }
 
 fn vm_info_with_taps_is_as_recorded() {
-    namespaces::enter_network("link add name br0 up type bridge");
+    namespaces::enter_network(ONE_BRIDGE);
     let host = start("nics");
     record_or_compare(&host, "nics");
 }

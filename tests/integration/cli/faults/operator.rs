@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::ownership::{Command, Manifest, Model, Verdict};
 use super::stress::operation_count;
+use crate::cli::inspect::{has_extension, listed_vms};
 use crate::rig::{Host, Random, files_below};
 
 const FOLDERS: [&str; 3] = ["prod", "staging", "old"];
@@ -41,10 +42,8 @@ pub fn an_operators_moves_hit_no_other_vm_and_lose_no_disk() {
     for event in ["refused", "changed", "created", "gone"] {
         assert!(operator.seen.contains_key(event), "{:?}", operator.seen);
     }
-    let listed = host.cli("list --json").json();
+    let listed = listed_vms(&host);
     let running = listed
-        .as_array()
-        .unwrap()
         .iter()
         .filter(|vm| vm["observed"]["status"] == "running");
     assert_eq!(running.count(), operator.model.running_count());
@@ -254,7 +253,7 @@ desired:
             .iter()
             .flat_map(|folder| files_below(&self.host.path(folder)))
         {
-            if file.extension() == Some("raw".as_ref()) {
+            if has_extension(&file, "raw") {
                 let disk = file.metadata().unwrap();
                 disks.insert(file, (disk.ino(), disk.mtime(), disk.mtime_nsec()));
             }

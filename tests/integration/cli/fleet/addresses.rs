@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::folder::{statuses, write_fleet, write_vm};
+use crate::cli::set_up::{ONE_BRIDGE, install_mock_passt};
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Cmd, Host, Test, readers};
 
@@ -14,7 +15,6 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-const BRIDGE: &str = "link add name br0 up type bridge";
 const ON_BRIDGE: &str = "networks: [{id: lan, bridge: br0}]\ncloud_init: {}";
 
 fn with_address(address: &str) -> String {
@@ -92,11 +92,7 @@ fn one_address_clashes_only_on_one_bridge_and_vlan() {
 
 fn apply_says_what_a_new_address_takes() {
     let host = Host::idle();
-    // This stands in for passt. Its last argument is the file that says that it is ready.
-    host.script(
-        "passt",
-        r#"for last; do :; done; echo 1 >"$last"; read -r _"#,
-    );
+    install_mock_passt(&host);
     host.manifest(
         "vm",
         "networks: [{id: lan, user: true, ip: {addresses: [192.0.2.5/24]}}]
@@ -126,7 +122,7 @@ cloud_init: {on_change: reprovision, user_data: \"#cloud-config\\n{}\"}",
 }
 
 fn a_running_vm_keeps_others_from_its_address() {
-    enter_network(BRIDGE);
+    enter_network(ONE_BRIDGE);
     let host = Host::idle();
     write_fleet(&host, ON_BRIDGE, &[]);
     write_vm(&host, "a", &with_address("192.0.2.5/24"));
@@ -163,7 +159,7 @@ fn a_running_vm_keeps_others_from_its_address() {
 }
 
 fn sync_hands_an_address_on() {
-    enter_network(BRIDGE);
+    enter_network(ONE_BRIDGE);
     let host = Host::idle();
     write_fleet(&host, ON_BRIDGE, &[]);
     write_vm(&host, "a", &with_address("192.0.2.5/24"));

@@ -1,6 +1,7 @@
 //! Disks without a `uri`, and `rm --disks`.
 
-use crate::cli::disk_slips::write_base;
+use crate::cli::inspect::{record_path, vm_id};
+use crate::cli::set_up::write_base;
 use crate::rig::{Host, Test, files_below};
 
 pub fn tests() -> Vec<Test> {
@@ -15,8 +16,8 @@ fn a_disk_without_a_uri_is_in_the_vms_own_folder() {
     let host = Host::idle();
     host.manifest("vm", "storage: [{id: ../../x, size: 1MiB}]");
     assert_has!(host.register("vm").exits(0).stderr, "created");
-    let id = host.cli("info vm --field id").ok();
-    let disk = host.path(format!("state/disks/{}/..%2F..%2Fx.img", id.trim_end()));
+    let id = vm_id(&host, "vm");
+    let disk = host.path(format!("state/disks/{id}/..%2F..%2Fx.img"));
     assert_eq!(files_below(&host.path("state/disks")), [disk]);
 
     host.manifest("vm", "storage: [{id: ../../x}]");
@@ -93,11 +94,7 @@ fn rm_keeps_a_disk_that_another_vm_has() {
     assert_has!(host.cli("rm --disks a").ok(), "data: the VM b (");
     assert!(host.path("data").exists());
 
-    let id = host.cli("info b --field id").ok();
-    host.write(
-        &format!("state/registry/vms/{}/record.json", id.trim_end()),
-        "{",
-    );
+    host.write(&record_path(&host, "b"), "{");
     host.register("a").ok();
     assert_has!(host.cli("rm --disks a").ok(), "its record cannot be read");
     assert!(host.path("data").exists());

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::cli::inspect::listed_vms;
 use crate::rig::{Host, files_below};
 
 pub const SHARED: &str = "fleet/shared/base.yaml";
@@ -38,19 +38,12 @@ pub fn write_vm(host: &Host, name: &str, lines: &str) {
 
 /// Each VM with its status, such as "a running, b stopped".
 pub fn statuses(host: &Host) -> String {
-    let listed = host.cli("list --json").json();
     let describe = |vm: &Value| {
         let name = vm["desired"]["metadata"]["name"].as_str().unwrap_or("?");
         format!("{name} {}", vm["observed"]["status"].as_str().unwrap())
     };
-    let vms: Vec<_> = listed.as_array().unwrap().iter().map(describe).collect();
+    let vms: Vec<_> = listed_vms(host).iter().map(describe).collect();
     vms.join(", ")
-}
-
-/// The process that listens on the VM's API socket.
-pub fn vmm_pid(host: &Host, vm: &str) -> rustix::process::Pid {
-    let stream = UnixStream::connect(host.socket(vm, "api")).unwrap();
-    rustix::net::sockopt::socket_peercred(&stream).unwrap().pid
 }
 
 /// The path of a VM's disk.

@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use serde_json::{Value, json};
 
 use super::folder::{SHARED, write_fleet, write_vm};
+use crate::cli::set_up::in_utf16;
 use crate::rig::{Cmd, Host, Test, readers, repository};
 
 pub fn tests() -> Vec<Test> {
@@ -88,10 +89,7 @@ fn a_key_file_counts_however_it_is_saved() {
         &["a"],
     );
     let text = format!("# The team\r\n{KEY} ann  \r\n\r\n{KEY} bob");
-    let utf16: Vec<u8> = format!("\u{feff}{text}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
+    let utf16 = in_utf16(&text);
     for bytes in [
         format!("\u{feff}{text}").into_bytes(),
         text.replace('\n', "").into_bytes(),

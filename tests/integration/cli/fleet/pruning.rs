@@ -2,7 +2,8 @@
 
 use std::os::unix::fs::symlink;
 
-use super::folder::{disk_of, statuses, vmm_pid, write_fleet};
+use super::folder::{disk_of, statuses, write_fleet};
+use crate::cli::inspect::vmm_pid;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {

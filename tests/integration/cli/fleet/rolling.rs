@@ -2,7 +2,8 @@
 
 use rustix::process::Pid;
 
-use super::folder::{SHARED, statuses, vmm_pid, write_fleet, write_vm};
+use super::folder::{SHARED, statuses, write_fleet, write_vm};
+use crate::cli::inspect::vmm_pid;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::folder::{SHARED, disk_of, state, statuses, vmm_pid, write_fleet, write_vm};
+use super::folder::{SHARED, disk_of, state, statuses, write_fleet, write_vm};
+use crate::cli::inspect::{record_path, vm_id, vmm_pid};
+use crate::cli::set_up::add_id;
 use crate::rig::{Host, Random, Test, in_parallel};
 
 pub fn tests() -> Vec<Test> {
@@ -202,9 +204,8 @@ fn it_refuses_what_a_start_only_warns_of() {
     refuses("also belongs to the VM other");
     host.cli("rm other").ok();
 
-    let id = host.cli("info a --field id").ok();
     host.manifest("copy", "");
-    host.edit("copy.yaml", "desired:", &format!("id: {id}desired:"));
+    add_id(&host, "copy.yaml", &vm_id(&host, "a"));
     assert_has!(host.cli("sync copy.yaml").fails(), "--adopt");
 
     std::fs::remove_file(&disk).unwrap();
@@ -219,15 +220,9 @@ fn it_leaves_alone_what_it_cannot_read() {
     write_fleet(&host, "", &["a", "b", "gone"]);
     host.cli("sync fleet").ok();
     host.cli("stop a").ok();
+    host.cli("stop gone").ok();
     for vm in ["a", "gone"] {
-        let id = host.cli(&format!("info {vm} --field id")).ok();
-        if vm == "gone" {
-            host.cli("stop gone").ok();
-        }
-        host.write(
-            &format!("state/registry/vms/{}/record.json", id.trim_end()),
-            "{",
-        );
+        host.write(&record_path(&host, vm), "{");
     }
     host.command("rm fleet/gone.yaml").ok();
     // The VMM of `b` answers nothing that can be read.

@@ -5,6 +5,7 @@ use std::io::Write;
 use super::vm::{printing_agent, start_vm};
 use crate::cli::inspect::vm_id;
 use crate::cli::mock;
+use crate::cli::set_up::new_ssh_key;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
@@ -17,14 +18,9 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Makes a key, and returns its type and data.
+/// Makes a key, and returns its type and data without its comment.
 fn new_key(host: &Host, name: &str) -> String {
-    host.command("ssh-keygen -q -t ed25519 -C root@vm -f")
-        .arg(name)
-        .arg("-N")
-        .arg("")
-        .ok();
-    host.read(&format!("{name}.pub")).replace(" root@vm\n", "")
+    new_ssh_key(host, name, "root@vm").replace(" root@vm", "")
 }
 
 /// What ssh would do at a login now.

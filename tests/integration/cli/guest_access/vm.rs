@@ -8,12 +8,12 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::cli::mock;
+use crate::cli::set_up::host_with_deaf_guests;
 use crate::rig::{Cmd, Host, Process, eventually, repository};
 
 /// Starts a VM that ignores its power button. Returns its host, its VMM and its vsock socket.
 pub fn start_vm(flags: &str) -> (Host, Process, PathBuf) {
-    let mut host = Host::idle();
-    host.set_env("ODOROBO_STAND_IN", "deaf");
+    let host = host_with_deaf_guests();
     host.manifest("vm", "cloud_init: {user_data: '#!/a'}\nvsock: {agent: {}}");
     let vmm = host.start("vm", flags);
     let socket = host.socket("vm", "vsock");

@@ -1,6 +1,7 @@
 //! A guest that answers no hotplug request.
 
 use super::look::{BRIDGES, SMALL, edits, in_state, slots_of, taps};
+use crate::cli::set_up::host_with_deaf_guests;
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Host, Test};
 
@@ -11,8 +12,7 @@ pub fn tests() -> Vec<Test> {
 const LIVE: &str = "--live --timeout 300ms";
 
 fn a_deaf_guest_leaves_its_part_pending() {
-    let mut host = Host::idle();
-    host.set_env("ODOROBO_STAND_IN", "deaf");
+    let host = host_with_deaf_guests();
     leaves_its_part_pending_until_it_reboots(&host);
 }
 

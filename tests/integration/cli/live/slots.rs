@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::look::{BRIDGES, slots_of};
+use crate::cli::inspect::record_path;
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Host, Random, Test};
 
@@ -105,8 +106,7 @@ fn start_as_an_earlier_release(host: &Host) -> BTreeMap<String, u8> {
     host.cli("run --detach vm.yaml -- --disk path=stock,image_type=raw")
         .env("ODOROBO_VMM", host.path("bin/unpinned"))
         .ok();
-    let id = host.cli("info vm --field id").ok();
-    let path = format!("state/registry/vms/{}/record.json", id.trim());
+    let path = record_path(host, "vm");
     let mut record: Value = serde_json::from_str(&host.read(&path)).unwrap();
     record["findings"]
         .as_object_mut()

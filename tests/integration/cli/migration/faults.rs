@@ -3,7 +3,7 @@
 use rustix::process::{Signal, kill_process};
 
 use super::outcome::{assert_moved, runs_on, start_with_local_disks, start_with_shared_disk};
-use crate::cli::fleet::folder::vmm_pid;
+use crate::cli::inspect::vmm_pid;
 use crate::cli::snapshots::disks::versions;
 use crate::rig::tripwire::{HeldMigration, LIVE_STEPS, OFFLINE_STEPS};
 use crate::rig::{Pair, Test, eventually};

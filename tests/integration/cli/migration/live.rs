@@ -2,7 +2,7 @@
 
 use super::outcome::{assert_is_bare, assert_moved, runs_on, start_with_shared_disk};
 use crate::cli::snapshots::disks::write_base;
-use crate::cli::snapshots::holding::Agent;
+use crate::cli::snapshots::freezing_agent::FreezingAgent;
 use crate::rig::{Pair, Test};
 
 pub fn tests() -> Vec<Test> {
@@ -132,18 +132,18 @@ vsock: {agent: {}}",
     write_base(target);
     source.cli("run --detach vm.yaml").ok();
     let words = "vm target --allow-old-vmm";
-    let _refusing = Agent::of(source, false);
+    let _refusing = FreezingAgent::refusing(source);
     let refusal = source.cli("migrate").words(words).fails();
     assert_has!(refusal, "must be frozen", "runs on this host");
     assert_is_bare(target);
 
-    let agent = Agent::of(source, true);
+    let agent = FreezingAgent::willing(source);
     assert!(!source.migrate_until("Memory", words).cut().0);
     assert_eq!(agent.requests(), "freeze thaw");
 
-    let agent = Agent::of(source, true);
+    let agent = FreezingAgent::willing(source);
     let held = source.migrate_until("Commit", words);
-    let on_target = Agent::of(target, true);
+    let on_target = FreezingAgent::willing(target);
     assert!(held.go_on().0);
     assert_eq!([agent.requests(), on_target.requests()], ["freeze", "thaw"]);
 }

@@ -1,6 +1,7 @@
 //! `--offline`: the VM stops, and its files are copied.
 
 use super::outcome::{assert_is_bare, assert_moved, runs_on, start_with_local_disks};
+use crate::cli::set_up::host_with_deaf_guests;
 use crate::cli::snapshots::disks::{versions, write_version};
 use crate::rig::{Host, Pair, Test};
 
@@ -68,9 +69,7 @@ fn the_targets_manifest_says_where_the_files_go() {
 }
 
 fn a_guest_that_does_not_stop_stays() {
-    let mut deaf = Host::idle();
-    deaf.set_env("ODOROBO_STAND_IN", "deaf");
-    let pair = Pair::of(deaf, Host::idle());
+    let pair = Pair::of(host_with_deaf_guests(), Host::idle());
     start_with_local_disks(&pair);
     let migrate = pair.source.cli("migrate vm target --offline --timeout 1");
     let refusal = migrate.fails();

@@ -4,6 +4,7 @@ use std::fs;
 
 use super::command::{NODE, import, json_report};
 use super::fixtures::{make_image, make_old_seed, with_fixtures};
+use crate::cli::set_up::in_utf16;
 use crate::rig::{Host, Random};
 
 pub fn files_as_editors_save_them_read_alike() {
@@ -15,12 +16,7 @@ pub fn files_as_editors_save_them_read_alike() {
         |text| text.replace('\n', "\r").into(),
         |text| text.trim_end().into(),
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
-        |text| {
-            format!("\u{feff}{text}")
-                .encode_utf16()
-                .flat_map(u16::to_le_bytes)
-                .collect()
-        },
+        in_utf16,
     ];
     for save in editors {
         for (name, text) in &originals {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::disks::{copy_of, host_with_disks, snapshot_names, versions, write_version};
-use crate::cli::disk_slips::overwrite;
+use crate::cli::set_up::overwrite;
 use crate::rig::{Host, Test, files_below};
 
 pub fn tests() -> Vec<Test> {

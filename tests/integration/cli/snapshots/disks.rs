@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::cli::set_up::host_with_release;
 use crate::rig::Host;
 
 pub const STORAGE: &str = "storage:
@@ -15,8 +16,7 @@ const BASE_BYTES: usize = 1 << 20;
 
 /// A host with the stopped VM `vm`, whose disks are at version 1. `lines` are added to its manifest.
 pub fn host_with_disks(lines: &str) -> Host {
-    let mut host = Host::idle();
-    host.set_env("ODOROBO_STAND_IN_RELEASE", "54");
+    let host = host_with_release(54);
     host.manifest("vm", &format!("{STORAGE}\n{lines}"));
     create_disks(&host);
     host

@@ -1,14 +1,11 @@
 //! A running guest is frozen and paused for the copy, and is released whatever happens.
 
-use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use serde_json::json;
 
 use super::disks::{STORAGE, create_disks, snapshot_names};
-use crate::cli::mock;
+use super::freezing_agent::FreezingAgent;
 use crate::rig::{Host, Process, Test, eventually, files_below};
 
 pub fn tests() -> Vec<Test> {
@@ -26,47 +23,6 @@ pub fn tests() -> Vec<Test> {
 const AGENT: &str = "cloud_init: {}\nvsock: {agent: {}}";
 /// A command for `--exec` that keeps the guest held until the file `go` exists.
 const WAITING: &str = "touch held; while [ ! -e go ] && [ -e vm.yaml ]; do sleep 0.02; done";
-
-/// An agent that notes its requests.
-pub struct Agent {
-    requests: Arc<Mutex<Vec<String>>>,
-    _peer: mock::Peer,
-}
-
-impl Agent {
-    pub fn of(host: &Host, can_freeze: bool) -> Self {
-        let requests = Arc::new(Mutex::new(Vec::new()));
-        let noted = Arc::clone(&requests);
-        let peer = mock::serve(&host.socket("vm", "vsock"), move |client| {
-            let noted = Arc::clone(&noted);
-            // The connection that has frozen the guest stays open while another thaws it.
-            std::thread::spawn(move || {
-                mock::be_agent(&client, |request, mut client| {
-                    let name = request["execute"].as_str().unwrap();
-                    let Some(verb) = name.strip_prefix("guest-fsfreeze-") else {
-                        return writeln!(client, "{}", json!({"return": {}}));
-                    };
-                    noted.lock().unwrap().push(verb.to_owned());
-                    if can_freeze {
-                        writeln!(client, "{}", json!({"return": 2}))
-                    } else {
-                        writeln!(client, "{}", json!({"error": {"desc": "not allowed"}}))
-                    }
-                })
-            });
-            Ok(())
-        });
-        Self {
-            requests,
-            _peer: peer,
-        }
-    }
-
-    /// Such as `freeze thaw`.
-    pub fn requests(&self) -> String {
-        self.requests.lock().unwrap().join(" ")
-    }
-}
 
 /// The VMM is v53.
 fn running(lines: &str) -> (Host, Process) {
@@ -99,7 +55,7 @@ fn hold(host: &Host) -> Process {
 
 fn the_guest_is_frozen_and_paused_only_for_the_copy() {
     let (host, _vmm) = running(AGENT);
-    let agent = Agent::of(&host, true);
+    let agent = FreezingAgent::willing(&host);
     let mut create = hold(&host);
     assert_eq!(agent.requests(), "freeze");
     assert_has!(host.cli("snapshot create vm").fails(), "another command");
@@ -113,7 +69,7 @@ fn the_guest_is_frozen_and_paused_only_for_the_copy() {
 fn it_is_released_however_the_command_ends() {
     let (host, _vmm) = running(AGENT);
     for signal in [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP] {
-        let agent = Agent::of(&host, true);
+        let agent = FreezingAgent::willing(&host);
         let mut create = hold(&host);
         kill_process_group(Pid::from_child(&create.0), signal).unwrap();
         assert!(!create.wait().success());
@@ -124,7 +80,7 @@ fn it_is_released_however_the_command_ends() {
         ("", "exit 7", "failed"),
         ("--timeout 1", WAITING, "did not end in time"),
     ] {
-        let agent = Agent::of(&host, true);
+        let agent = FreezingAgent::willing(&host);
         let create = host.cli("snapshot create vm").words(flags);
         assert_has!(create.arg("--exec").arg(command).run().stderr, cause);
         assert_eq!(agent.requests(), "freeze thaw");
@@ -145,7 +101,7 @@ fn qcow2_on_v53_needs_a_freeze() {
     assert_has!(refusal(&host), "it has no agent");
 
     let (host, _vmm) = running(AGENT);
-    let _agent = Agent::of(&host, false);
+    let _agent = FreezingAgent::refusing(&host);
     assert_has!(refusal(&host), "not allowed");
     assert_eq!(host.vm_info("vm")["state"], "Running");
     host.order("vm", "vm.pause");

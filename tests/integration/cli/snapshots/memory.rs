@@ -1,7 +1,7 @@
 //! `--memory`. The stand-in's memory is a mark that it draws at each boot.
 
 use super::disks::{host_with_disks, versions, write_version};
-use crate::cli::disk_slips::overwrite;
+use crate::cli::set_up::overwrite;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {

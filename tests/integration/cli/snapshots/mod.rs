@@ -3,7 +3,8 @@
 mod backups;
 pub mod disks;
 mod faults;
-pub mod holding;
+pub mod freezing_agent;
+mod holding;
 mod keeping;
 mod memory;
 mod restoring;

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::disks::{copy_of, host_with_disks, versions, write_base, write_version};
-use crate::cli::disk_slips::overwrite;
 use crate::cli::inspect::mode;
+use crate::cli::set_up::overwrite;
 use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {

@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use serde_json::{Value, json};
 
 use crate::cli::mock;
+use crate::cli::set_up::ONE_BRIDGE;
 use crate::rig::namespaces::enter_network;
 use crate::rig::{Host, Test};
 
@@ -25,7 +26,7 @@ fn listed(host: &Host) -> Value {
 }
 
 fn addresses_come_from_the_manifest_or_from_a_guest_that_is_not_waited_for() {
-    enter_network("link add name br0 up type bridge");
+    enter_network(ONE_BRIDGE);
     let host = Host::idle();
     host.manifest("vm", MANIFEST);
     host.cli("run --detach vm.yaml").ok();

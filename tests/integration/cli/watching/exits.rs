@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{print, running, start};
+use super::vm::{print, running, start};
 use crate::cli::inspect::vm_id;
 use crate::cli::mock;
 use crate::rig::terminal::Terminal;

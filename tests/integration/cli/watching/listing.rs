@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::running;
+use super::vm::running;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually};
 

@@ -8,9 +8,9 @@ use std::path::Path;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{print, running, start};
+use super::vm::{print, running, start};
 use crate::cli::inspect::assert_no_runtime_files;
-use crate::cli::releases::host_with_release;
+use crate::cli::set_up::host_with_release;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Host, Test, eventually, files_below};
 

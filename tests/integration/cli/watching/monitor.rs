@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use rustix::process::Signal;
 
-use super::{print, running, start};
+use super::vm::{print, running, start};
 use crate::cli::inspect::assert_no_runtime_files;
 use crate::rig::terminal::Terminal;
 use crate::rig::{Test, eventually};

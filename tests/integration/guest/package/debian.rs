@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::Value;
 
 use super::build;
-use crate::rig::{Host, guests};
+use crate::rig::{Host, guests, repository};
 
 /// The unit of the VM `web-1`, which runs within the guest.
 pub const UNIT: &str = "odorobo-vm@web-1";
@@ -36,6 +36,19 @@ Restart=no
 Environment=ODOROBO_STAND_IN=idle
 ExecStopPost=sh -c 'echo $$SERVICE_RESULT $$EXIT_CODE $$EXIT_STATUS >/run/odorobo/ending'
 END";
+
+/// The first `ini` block that contains `word` in a page of the manual.
+pub fn drop_in_from_manual(page: &str, word: &str) -> String {
+    let manual = fs::read_to_string(repository().join(page)).unwrap();
+    for block in manual.split("```") {
+        if let Some(drop_in) = block.strip_prefix("ini\n")
+            && drop_in.contains(word)
+        {
+            return drop_in.to_owned();
+        }
+    }
+    panic!("{page} has no ini block with {word}");
+}
 
 pub struct Guest {
     host: Host,

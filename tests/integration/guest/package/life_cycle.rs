@@ -1,8 +1,7 @@
 //! Installs, runs, upgrades and removes the .debs and the systemd unit, in a Debian guest.
 
 use super::build::STAND_IN_HELP;
-use super::debian::{Guest, UNIT};
-use crate::rig::repository;
+use super::debian::{Guest, UNIT, drop_in_from_manual};
 
 /// Where our package moves the VMM's program.
 const DIVERTED_VMM: &str = "/usr/libexec/odorobo/vmm/cloud-hypervisor";
@@ -99,12 +98,8 @@ fn the_vmm_is_confined(guest: &Guest) {
     }
 }
 
-/// The drop-in is the one that the manual gives.
 fn a_drop_in_makes_the_reload_live(guest: &Guest) {
-    let manual = std::fs::read_to_string(repository().join("docs/systemd.md")).unwrap();
-    let mut blocks = manual.split("```");
-    let block = blocks.find(|block| block.starts_with("ini\n") && block.contains("--live"));
-    let drop_in = block.unwrap().trim_start_matches("ini\n");
+    let drop_in = drop_in_from_manual("docs/systemd.md", "--live");
     let reload = format!("systemctl reload {UNIT}");
     let edits = "s|uri: /dev/loop0|&, size: 2MiB|; s|networks: \\[|&{id: new, bridge: br0}, |";
     let plain = guest.run_with_log(&format!(

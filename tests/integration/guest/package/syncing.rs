@@ -1,6 +1,6 @@
 //! `sync`, its service and its timer, with the units of a real systemd.
 
-use super::debian::Guest;
+use super::debian::{Guest, drop_in_from_manual};
 
 const FOLDER: &str = "/etc/odorobo/vms";
 
@@ -108,13 +108,9 @@ fn a_pruned_vm_leaves_no_unit(guest: &Guest) {
     assert_has!(guest.run("ls /var/lib/odorobo/disks/*"), "data.img");
 }
 
-/// The drop-in is the one that the manual gives. The guest has no git, so a script stands in for it.
+/// The guest has no git, so a script stands in for it.
 fn the_timer_runs_the_service_after_a_pull(guest: &Guest) {
-    let manual = std::fs::read_to_string(crate::rig::repository().join("docs/sync.md")).unwrap();
-    let block = manual
-        .split("```")
-        .find(|block| block.starts_with("ini\n") && block.contains("pull"));
-    let drop_in = block.unwrap().trim_start_matches("ini\n");
+    let drop_in = drop_in_from_manual("docs/sync.md", "pull");
     guest.run(&format!(
         "cd /etc/systemd/system; mkdir odorobo-sync.service.d odorobo-sync.timer.d
          echo '{drop_in}' >odorobo-sync.service.d/pull.conf

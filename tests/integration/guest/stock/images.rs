@@ -15,11 +15,9 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-const BUILTIN: &str = "{agent: {builtin: true}}";
-
 fn start_and_reach(kind: &str, cmdline: &str) -> Host {
     let host = Host::qemu();
-    steps::start(&host, kind, cmdline, BUILTIN);
+    steps::start(&host, kind, cmdline, steps::BUILTIN_AGENT);
     steps::the_first_login_is_verified(&host);
     steps::it_has_nothing_but_cloud_init(&host);
     steps::sixteen_callers_get_their_own_output(&host);

@@ -28,7 +28,7 @@ udevadm settle";
 
 fn a_lun_is_found_after_the_login_that_the_error_gives() {
     let host = Host::qemu();
-    steps::start(&host, "stock-iscsi", "", "{agent: {builtin: true}}");
+    steps::start(&host, "stock-iscsi", "", steps::BUILTIN_AGENT);
     host.await_cloud_init("vm");
     copy_kit(&host);
     run(

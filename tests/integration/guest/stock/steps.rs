@@ -19,6 +19,9 @@ except ConnectionError:
     print(b"")
 "#;
 
+/// The value of `vsock` for a guest with the builtin agent.
+pub const BUILTIN_AGENT: &str = "{agent: {builtin: true}}";
+
 /// Debian's policy stops the generator that would enable cloud-init, hence the last option.
 pub const SELINUX_OPTIONS: &str = "security=selinux enforcing=1 systemd.wants=cloud-init.target";
 
