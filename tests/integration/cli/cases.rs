@@ -89,7 +89,9 @@ fn cloud_inits_own_faulty_cases_are_found_and_its_valid_ones_pass() {
         examples.push(example);
     }
 
-    let (mut clean, mut faulty, mut found) = (0, 0, 0);
+    let mut clean = 0;
+    let mut faulty = 0;
+    let mut found = 0;
     for (example, findings) in examples.iter().zip(check(&host, &manifests)) {
         let verdict = verdict(&findings);
         if example.cloud_init_says == "valid" {

@@ -30,7 +30,7 @@ enum Account {
     NotApplied,
 }
 
-fn started() -> Value {
+fn desired_at_the_start() -> Value {
     json!({
         "metadata": {"name": "vm"},
         "compute": {"vcpus": 1, "max_vcpus": 4, "memory_bytes": "64MiB"},
@@ -158,18 +158,16 @@ fn any_edits_are_applied_or_reported() {
     host.write("other-base", host.read("base"));
     host.write("data", vec![0; 4096]);
     install_mock_passt(&host);
-    write_manifest(&host, &started());
+    write_manifest(&host, &desired_at_the_start());
     let _vmm = host.start("vm", "");
 
     let edits = edits();
     let mut random = Random::new(13);
     let mut cases: Vec<Vec<usize>> = (0..edits.len()).map(|index| vec![index]).collect();
     for _ in 0..RANDOM_CASES {
-        cases.push(
-            (0..2 + random.below(4))
-                .map(|_| random.below(edits.len()))
-                .collect(),
-        );
+        let edit_count = 2 + random.below(4);
+        let case = (0..edit_count).map(|_| random.below(edits.len()));
+        cases.push(case.collect());
     }
     let mut invalid_cases = 0;
     for case in cases {
@@ -181,7 +179,7 @@ fn any_edits_are_applied_or_reported() {
             );
             invalid_cases += 1;
         }
-        write_manifest(&host, &started());
+        write_manifest(&host, &desired_at_the_start());
         host.cli("apply vm.yaml --forget-removed-keys").ok();
         assert_eq!(host.cli("apply vm.yaml").ok(), "vm is up to date\n");
     }
@@ -196,7 +194,7 @@ fn write_manifest(host: &Host, desired: &Value) {
 /// Makes the edits, and checks that `apply` accounts for each. Returns false if they contradict each
 /// other, which `check` must then say too.
 fn check_case(host: &Host, edits: &[(&str, Value, Account)]) -> bool {
-    let mut desired = started();
+    let mut desired = desired_at_the_start();
     for (pointer, value, _) in edits {
         let (parent, field) = pointer.rsplit_once('/').unwrap();
         desired.pointer_mut(parent).unwrap()[field] = value.clone();

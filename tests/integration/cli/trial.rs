@@ -73,7 +73,13 @@ fn real_files(host: &Host) -> RealFiles {
 #[track_caller]
 fn assert_nothing_is_left(host: &Host, before: &RealFiles) {
     assert_eq!(real_files(host), *before);
-    assert_eq!(temporary_folders(host), [] as [PathBuf; 0]);
+    assert_no_temporary_folders(host);
+}
+
+#[track_caller]
+fn assert_no_temporary_folders(host: &Host) {
+    let folders = temporary_folders(host);
+    assert!(folders.is_empty(), "{folders:?}");
 }
 
 fn temporary_folders(host: &Host) -> Vec<PathBuf> {
@@ -241,7 +247,7 @@ pub fn written_disk_is_refused(host: &Host) {
         "root.qcow2 is being written by another process"
     );
     assert_eq!(host.observed("vm")["status"], "running");
-    assert_eq!(temporary_folders(host), [] as [PathBuf; 0]);
+    assert_no_temporary_folders(host);
 
     // Nor can a writer come later.
     host.cli("stop --force vm").ok();

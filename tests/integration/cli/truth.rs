@@ -270,13 +270,8 @@ cloud_init: {{on_change: reprovision, user_data: {{file: user-data}}, ssh_author
     host.cli("stop --force vm").ok();
     fs::remove_file(host.path("disk")).unwrap();
     host.edit("user-data", &carol, "");
-    assert!(
-        !host
-            .register("vm")
-            .exits(0)
-            .stderr
-            .contains("still has access")
-    );
+    let said = host.register("vm").exits(0).stderr;
+    assert!(!said.contains("still has access"), "{said}");
 }
 
 fn a_new_agent_port_is_dialled_once_the_guest_has_it() {

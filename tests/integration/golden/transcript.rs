@@ -37,9 +37,9 @@ const TOOLS: [&str; 9] = [
     "wc",
 ];
 
-const MACHINES_FIELDS: [&str; 5] = ["stamp", "location", "pid", "started_at", "at"];
+const VARYING_FIELDS: [&str; 5] = ["stamp", "location", "pid", "started_at", "at"];
 /// The same for the rows of `info`.
-const MACHINES_ROWS: [&str; 2] = ["Pid ", "Started "];
+const VARYING_ROWS: [&str; 2] = ["Pid ", "Started "];
 
 /// The starts of the lines that recording rewrites.
 const RECORDED: [&str; 3] = ["1|", "2|", "exit "];
@@ -161,7 +161,7 @@ fn folders(host: &Host) -> [(&'static str, String); 2] {
 fn run_command(host: &Host, command: &str) -> String {
     let output = host.command("/bin/sh -c").arg(command).run();
     let stdout = String::from_utf8(output.stdout).unwrap();
-    let stdout = without_machines_values(&stdout);
+    let stdout = without_varying_values(&stdout);
     let mut recorded = with_prefix("1|", &stdout) + &with_prefix("2|", &output.stderr);
     for (word, folder) in folders(host) {
         recorded = recorded.replace(&folder, word);
@@ -170,26 +170,28 @@ fn run_command(host: &Host, command: &str) -> String {
 }
 
 /// Puts `_` for the values in a record that differ from one machine or run to the next.
-fn without_machines_values(text: &str) -> String {
+fn without_varying_values(text: &str) -> String {
     let mut kept = String::new();
     let mut lines = text.split_inclusive('\n');
     while let Some(line) = lines.next() {
-        match line.split_once("\": ") {
-            Some((key, value)) if MACHINES_FIELDS.contains(&key.trim_start_matches([' ', '"'])) => {
-                kept.push_str(&format!("{key}\": _\n"));
-                if value == "{\n" {
-                    let indent = key.trim_end_matches(|c| c != ' ');
-                    lines.find(|line| line.starts_with(&format!("{indent}}}")));
-                }
+        if let Some((key, value)) = line.split_once("\": ")
+            && VARYING_FIELDS.contains(&key.trim_start_matches([' ', '"']))
+        {
+            kept.push_str(&format!("{key}\": _\n"));
+            if value == "{\n" {
+                // The value is an object, whose lines are skipped up to its closing brace.
+                let indent = key.trim_end_matches(|c| c != ' ');
+                lines.find(|line| line.starts_with(&format!("{indent}}}")));
             }
-            _ => kept.push_str(&without_pid_and_times(line)),
+        } else {
+            kept.push_str(&without_pid_and_times(line));
         }
     }
     kept
 }
 
 fn without_pid_and_times(line: &str) -> String {
-    if let Some(row) = MACHINES_ROWS.iter().find(|row| line.starts_with(*row)) {
+    if let Some(row) = VARYING_ROWS.iter().find(|row| line.starts_with(*row)) {
         return format!("{row}_\n");
     }
     let is_time = |word: &str| word.trim_end_matches(':').parse::<Timestamp>().is_ok();

@@ -10,8 +10,10 @@ use crate::rig::{Host, Test, eventually, guests};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Slow, Root, Native] a_folder_comes_up_rolls_and_is_pruned,
-            ip_reaches_a_debian_12_that_had_none, ip_reaches_a_debian_13_that_had_none
+        [Slow, Root, Native]
+        a_folder_comes_up_rolls_and_is_pruned,
+        ip_reaches_a_debian_12_that_had_none,
+        ip_reaches_a_debian_13_that_had_none;
     ]
 }
 
@@ -161,13 +163,8 @@ fn a_vm_is_pruned(host: &Host) {
     host.command("qemu-img check")
         .arg(disk.trim().trim_start_matches("file://"))
         .ok();
-    assert_eq!(
-        host.command("ip -o link show master br0")
-            .ok()
-            .lines()
-            .count(),
-        1
-    );
+    let ports = host.command("ip -o link show master br0").ok();
+    assert_eq!(ports.lines().count(), 1);
     assert_sshd_answers("192.0.2.21");
 }
 
@@ -195,14 +192,14 @@ vsock: {{agent: {{builtin: true}}}}"##
     host.await_cloud_init("vm");
     assert_sshd_answers("192.0.2.10");
 
-    let reboot_and_expect = |address: &str, not: &str| {
+    let reboot_and_expect = |address: &str, old_address: &str| {
         assert_has!(
             host.cli("apply vm --reboot --timeout 20m").ok(),
             "new network settings"
         );
         host.await_cloud_init("vm");
         assert_sshd_answers(address);
-        assert!(!host.exec("vm", "ip address").contains(not));
+        assert!(!host.exec("vm", "ip address").contains(old_address));
         assert_eq!(host.exec("vm", "cat /root/runs"), "ran");
     };
     host.edit("vm.yaml", BY_HAND, "");

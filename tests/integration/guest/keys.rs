@@ -37,7 +37,7 @@ fn logs_in(host: &Host, key: &str) -> bool {
     let login = host
         .cli(&format!("ssh debian@vm --timeout 20m -- {options} id -un"))
         .run();
-    if login.code != Some(0) {
+    if !login.succeeded() {
         assert_has!(login.text(), "Permission denied (publickey");
     }
     login.stdout == b"debian\n"
@@ -82,11 +82,8 @@ pub fn assert_only_the_first_key_is_refused(host: &Host) {
     );
     let first = public_key(host, FIRST);
     let data = first.split(' ').nth(1).unwrap();
-    assert!(
-        !host
-            .exec("vm", "cat /root/.ssh/authorized_keys")
-            .contains(data)
-    );
+    let roots_keys = host.exec("vm", "cat /root/.ssh/authorized_keys");
+    assert!(!roots_keys.contains(data));
 }
 
 fn keys_are_added_and_revoked_for_good() {
@@ -140,12 +137,8 @@ fn a_revocation_is_killed_at_each_step() {
         replace_key(&host, SECOND, FIRST);
         let strace =
             format!("strace -qq -o trace -e trace=rename -e inject=rename:signal=KILL:when={step}");
-        if host
-            .command(&format!("{strace} ch-odorobo {APPLY}"))
-            .run()
-            .code
-            == Some(0)
-        {
+        let apply = host.command(&format!("{strace} ch-odorobo {APPLY}")).run();
+        if apply.succeeded() {
             assert!(step > 3, "{}", host.read("trace"));
             break;
         }

@@ -15,7 +15,9 @@ pub fn tests() -> Vec<Test> {
         [Nested, Firmware, Native] uefi_boots_a_qcow2_overlay;
         [Nested, Native] passt_and_half_close_work_before_and_after_a_reboot;
         [Nested, Native] a_resolver_on_the_hosts_loopback_is_reached;
-        [Nested] busybox_reads_each_seed_and_answers, busybox_boots_two_vcpus;
+        [Nested]
+        busybox_reads_each_seed_and_answers,
+        busybox_boots_two_vcpus;
         [Nested] apply_leaves_busybox_running_if_it_cannot_reboot_it;
     ]
 }

@@ -30,6 +30,9 @@ const LIVE: &str = "--allow-old-vmm --downtime 10s";
 const THERE: &str = "vm target --allow-old-vmm --downtime 10s";
 const BACK: &str = "vm source --allow-old-vmm --downtime 10s";
 
+const SYSRQ_REBOOT: char = 'b';
+const SYSRQ_POWER_OFF: char = 'o';
+
 fn start(setup: Setup) -> (Pair, Recorder) {
     let pair = Pair::of(Host::stock(), Host::stock());
     let recorder = Recorder::start(&pair, setup);
@@ -50,7 +53,7 @@ fn press_sysrq(host: &Host, key: char) {
 
 fn reboot(host: &Host, recorder: &Recorder) {
     let boot = recorder.boot();
-    press_sysrq(host, 'b');
+    press_sysrq(host, SYSRQ_REBOOT);
     eventually("the guest has rebooted", || recorder.boot() != boot);
 }
 
@@ -157,17 +160,14 @@ fn an_offline_migration_is_cut_or_killed_at_each_step() {
 fn the_guest_reboots_or_powers_off_meanwhile() {
     let (pair, recorder) = start(Setup::SHARED);
     let Pair { source, target, .. } = &pair;
-    for (step, key) in [("Ready", 'b'), ("Memory", 'b'), ("Memory", 'o')] {
+    for (step, key, logged) in [
+        ("Ready", SYSRQ_REBOOT, "sysrq: Resetting"),
+        ("Memory", SYSRQ_REBOOT, "sysrq: Resetting"),
+        ("Memory", SYSRQ_POWER_OFF, "Power down"),
+    ] {
         let held = source.migrate_until(step, THERE);
         press_sysrq(source, key);
-        source.await_logged(
-            "vm",
-            if key == 'b' {
-                "sysrq: Resetting"
-            } else {
-                "Power down"
-            },
-        );
+        source.await_logged("vm", logged);
         let (succeeded, printed) = held.go_on();
         eprintln!("{step} {key}: {printed}");
         if succeeded {
@@ -180,9 +180,9 @@ fn the_guest_reboots_or_powers_off_meanwhile() {
         recover(&pair, &recorder, LIVE);
     }
 
-    let mut create = source.cli("snapshot create vm --exec");
     let api = source.socket("vm", "api");
-    create = create.arg(format!("ch-remote --api-socket {} reboot", api.display()));
+    let reboot = format!("ch-remote --api-socket {} reboot", api.display());
+    let create = source.cli("snapshot create vm --exec").arg(reboot);
     assert_has!(create.fails(), "no snapshot is kept");
     stop_and_judge(source, &recorder);
 }

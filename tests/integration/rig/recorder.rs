@@ -33,7 +33,7 @@ const PORT: u16 = 7000;
 const RECORD_BYTES: usize = 8192;
 
 #[derive(Clone, Default)]
-struct Heard {
+struct Acknowledgements {
     first: Option<usize>,
     /// The last number that was acknowledged.
     number: usize,
@@ -70,7 +70,7 @@ impl Setup {
 }
 
 pub struct Recorder {
-    heard: Arc<Mutex<Heard>>,
+    heard: Arc<Mutex<Acknowledgements>>,
     disks: [String; 2],
 }
 
@@ -160,12 +160,13 @@ vsock: {{agent: {{}}}}
     /// Fails if the guest has ever found fewer records on its disks than it had acknowledged.
     #[track_caller]
     pub fn assert_never_went_back(&self) {
-        assert_eq!(self.heard().repeated, [0; 0]);
+        let repeated = self.heard().repeated;
+        assert!(repeated.is_empty(), "these records were lost: {repeated:?}");
     }
 
     /// For after a restore, which is meant to go back.
     pub fn forget(&self) {
-        *self.heard.lock().unwrap() = Heard::default();
+        *self.heard.lock().unwrap() = Acknowledgements::default();
     }
 
     /// Fails unless the disks of the stopped VM have every record that has been acknowledged.
@@ -178,7 +179,7 @@ vsock: {{agent: {{}}}}
         }
     }
 
-    fn heard(&self) -> Heard {
+    fn heard(&self) -> Acknowledgements {
         self.heard.lock().unwrap().clone()
     }
 }
@@ -194,12 +195,12 @@ fn private_root(host: &Host) -> PathBuf {
 }
 
 /// The thread ends once the result has been dropped.
-fn listen() -> Arc<Mutex<Heard>> {
+fn listen() -> Arc<Mutex<Acknowledgements>> {
     let socket = UdpSocket::bind((TEST_ADDRESS, PORT)).unwrap();
     socket
         .set_read_timeout(Some(Duration::from_secs(1)))
         .unwrap();
-    let heard = Arc::new(Mutex::new(Heard::default()));
+    let heard = Arc::new(Mutex::new(Acknowledgements::default()));
     let weak = Arc::downgrade(&heard);
     std::thread::spawn(move || {
         let mut buffer = [0; 100];

@@ -144,7 +144,9 @@ fn pass_greeting(input: &mut impl Read, output: &mut impl Write) -> io::Result<(
     while lines < 2 {
         input.read_exact(&mut byte)?;
         output.write_all(&byte)?;
-        lines += u32::from(byte == *b"\n");
+        if byte == *b"\n" {
+            lines += 1;
+        }
     }
     Ok(())
 }
@@ -166,10 +168,10 @@ impl Wire {
             let [kind, length @ ..] = header;
             let mut content = vec![0; u32::from_be_bytes(length) as usize];
             input.read_exact(&mut content)?;
-            if self.step_of(kind, &content) == Some(&self.step)
-                && !self.has_tripped.swap(true, Ordering::SeqCst)
-                && !self.may_pass(&mut output)?
-            {
+            let is_chosen_step = self.step_of(kind, &content) == Some(&self.step);
+            // Only the first frame of that step is held, in whichever direction it goes.
+            let is_held = is_chosen_step && !self.has_tripped.swap(true, Ordering::SeqCst);
+            if is_held && !self.may_pass(&mut output)? {
                 self.is_cut.store(true, Ordering::SeqCst);
                 return Ok(());
             }

@@ -56,10 +56,13 @@ impl Host {
     #[track_caller]
     pub fn monitor_of(&self, vm: &str) -> Watched {
         let vmm = self.vmm_of(vm);
-        let mut kin = children_of_thread(vmm.0, vmm.0);
-        kin.extend(Pid::from_raw(vmm.status("PPid").unwrap().parse().unwrap()));
-        let is_monitor = |kin: &Watched| kin.status("Name").unwrap() == "odorobo-monitor";
-        kin.into_iter().map(Watched).find(is_monitor).unwrap()
+        let mut relatives = children_of_thread(vmm.0, vmm.0);
+        let parent = vmm.status("PPid").unwrap().parse().unwrap();
+        if let Some(parent) = Pid::from_raw(parent) {
+            relatives.push(parent);
+        }
+        let is_monitor = |process: &Watched| process.status("Name").unwrap() == "odorobo-monitor";
+        relatives.into_iter().map(Watched).find(is_monitor).unwrap()
     }
 
     pub fn vm_folder(&self, vm: &str) -> PathBuf {

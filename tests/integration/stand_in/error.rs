@@ -9,6 +9,12 @@ pub struct Refusal {
     pub reason: String,
 }
 
+/// Fails a request with this HTTP status.
+pub fn refuse<T>(status: u16, reason: &str) -> Result<T> {
+    let reason = reason.to_owned();
+    Err(Refusal { status, reason }.into())
+}
+
 impl std::fmt::Display for Refusal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.reason)

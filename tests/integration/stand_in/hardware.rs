@@ -47,7 +47,9 @@ impl Hardware {
         all.extend(devices(config, "disks"));
         all.extend(devices(config, "net"));
         all.push(&rng);
-        all.extend(config.get("vsock"));
+        if let Some(vsock) = config.get("vsock") {
+            all.push(vsock);
+        }
         let pinned: Vec<u64> = all
             .iter()
             .filter_map(|device| device["pci_device_id"].as_u64())
@@ -87,10 +89,10 @@ impl Hardware {
         if self.devices.iter().any(|other| other.id == id) {
             return Err("the id is in use".into());
         }
-        let file = device
-            .get("path")
-            .map(|_| open_and_lock(device))
-            .transpose()?;
+        let file = match device.get("path") {
+            Some(_) => Some(open_and_lock(device)?),
+            None => None,
+        };
         self.devices.push(Device { id, slot, file });
         Ok(())
     }

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::config::{add_device, devices};
-use super::error::{Refusal, Result};
+use super::error::{Result, refuse};
 use super::hardware::Hardware;
 
 pub const ENDPOINTS: [&str; 5] = [
@@ -80,12 +80,7 @@ impl Hotplug<'_> {
         let cpus = &mut self.config["cpus"];
         let present = self.hardware.vcpu_count();
         if count != present && cpus["boot_vcpus"].as_u64() < Some(present) {
-            let reason = "a vCPU is still to be removed".to_owned();
-            return Err(Refusal {
-                status: 429,
-                reason,
-            }
-            .into());
+            return refuse(429, "a vCPU is still to be removed");
         }
         if Some(count) > cpus["max_vcpus"].as_u64() {
             return Err("that is more than the most vCPUs".into());

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::boot::Boot;
 use super::console::ConsoleSocket;
-use super::error::{Refusal, Result};
+use super::error::{Result, refuse};
 use super::hotplug::{self, Hotplug};
 use super::qemu::{Ending, Qemu};
 use super::release::Release;
@@ -178,14 +178,7 @@ impl Vmm {
     fn create(&mut self, config: Value) -> Result<()> {
         match self.release.complete(config) {
             Ok(config) => self.config = Some(config),
-            Err(error) if self.release == Release::V54 => {
-                let reason = error.to_string();
-                return Err(Refusal {
-                    status: 400,
-                    reason,
-                }
-                .into());
-            }
+            Err(error) if self.release == Release::V54 => return refuse(400, &error.to_string()),
             Err(error) => return Err(error),
         }
         Ok(())
@@ -298,12 +291,7 @@ impl Vmm {
 
     pub fn config(&self) -> Result<&Value> {
         if self.config.is_none() && self.release == Release::V54 {
-            let reason = "the request does not suit the state".to_owned();
-            return Err(Refusal {
-                status: 409,
-                reason,
-            }
-            .into());
+            return refuse(409, "the request does not suit the state");
         }
         Ok(self.config.as_ref().ok_or("VM is not created")?)
     }

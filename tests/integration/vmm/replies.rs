@@ -14,8 +14,10 @@ use crate::rig::{Host, Test, fixtures, is_recording, namespaces};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Vmm] vm_info_is_as_recorded, vm_info_of_a_paused_vm_is_as_recorded;
-        [Vmm, Root] vm_info_with_taps_is_as_recorded,
+        [Vmm]
+        vm_info_is_as_recorded,
+        vm_info_of_a_paused_vm_is_as_recorded;
+        [Vmm, Root] vm_info_with_taps_is_as_recorded;
     ]
 }
 

@@ -49,6 +49,9 @@ pub fn an_operators_moves_hit_no_other_vm_and_lose_no_disk() {
     assert_eq!(running.count(), operator.model.running_count());
 }
 
+/// A disk's inode, and the seconds and nanoseconds of its last change.
+type DiskStamp = (u64, i64, i64);
+
 struct Operator<'a> {
     host: &'a Host,
     random: Random,
@@ -175,7 +178,7 @@ desired:
             cmd = cmd.arg("--adopt");
         }
         let output = cmd.run();
-        let story = format!(
+        let context = format!(
             "{command:?} {file:?} {manifest:?}: {}\n{:#?}",
             output.text(),
             self.model
@@ -183,7 +186,7 @@ desired:
         let has_succeeded = match output.code {
             Some(0 | 3) => true,
             Some(1) => false,
-            code => panic!("the exit code is {code:?}: {story}"),
+            code => panic!("the exit code is {code:?}: {context}"),
         };
 
         let is_refused = !has_succeeded && output.stderr.lines().any(is_refusal_of_the_file);
@@ -192,7 +195,7 @@ desired:
         } else {
             self.model.judge(&file, manifest)
         };
-        assert_eq!(is_refused, verdict == Verdict::Refused, "{story}");
+        assert_eq!(is_refused, verdict == Verdict::Refused, "{context}");
         if is_refused {
             self.count("refused");
         }
@@ -202,12 +205,12 @@ desired:
             if vms_before.get(vm) != vms_after.get(vm) {
                 assert!(
                     has_succeeded && *vm == manifest.vm(),
-                    "{vm} has changed: {story}"
+                    "{vm} has changed: {context}"
                 );
                 self.count("changed");
             }
         }
-        self.check_disks(&disks_before, manifest, &output.stderr, &story);
+        self.check_disks(&disks_before, manifest, &output.stderr, &context);
         if has_succeeded {
             self.model.note(command, &file, manifest, adopts);
         }
@@ -215,27 +218,27 @@ desired:
 
     fn check_disks(
         &mut self,
-        before: &BTreeMap<PathBuf, (u64, i64, i64)>,
+        before: &BTreeMap<PathBuf, DiskStamp>,
         manifest: Manifest,
         said: &str,
-        story: &str,
+        context: &str,
     ) {
         let after = self.disks();
         for (disk, identity) in before {
             assert_eq!(
                 after.get(disk),
                 Some(identity),
-                "{disk:?} has changed: {story}"
+                "{disk:?} has changed: {context}"
             );
         }
         for disk in after.keys().filter(|disk| !before.contains_key(*disk)) {
             assert!(
                 said.contains(&format!("created {}", disk.display())),
-                "{story}"
+                "{context}"
             );
             self.count("created");
             let has_had_it = self.model.has_had(manifest, disk);
-            assert_eq!(said.contains("is gone"), has_had_it, "{story}");
+            assert_eq!(said.contains("is gone"), has_had_it, "{context}");
             if has_had_it {
                 self.count("gone");
             }
@@ -246,8 +249,8 @@ desired:
         *self.seen.entry(event).or_default() += 1;
     }
 
-    /// Each disk's inode and time of last change.
-    fn disks(&self) -> BTreeMap<PathBuf, (u64, i64, i64)> {
+    /// Every disk in the operator's folders, by its path.
+    fn disks(&self) -> BTreeMap<PathBuf, DiskStamp> {
         let mut disks = BTreeMap::new();
         for file in FOLDERS
             .iter()

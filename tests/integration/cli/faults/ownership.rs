@@ -105,7 +105,10 @@ impl Model {
                 }
             }
             Command::Stop => self.vms.get_mut(manifest.vm()).unwrap().is_running = false,
-            Command::Remove => assert!(!self.vms.remove(manifest.vm()).unwrap().is_running),
+            Command::Remove => {
+                let removed = self.vms.remove(manifest.vm()).unwrap();
+                assert!(!removed.is_running);
+            }
         }
     }
 
@@ -133,11 +136,13 @@ impl Model {
     }
 
     fn earlier_vms(&self, file: &Path, manifest: Manifest) -> Vec<&'static str> {
-        let of_file = self.vms.iter().filter(|(_, vm)| vm.file == file);
-        of_file
-            .map(|(key, _)| *key)
-            .filter(|key| *key != manifest.vm())
-            .collect()
+        let mut earlier = Vec::new();
+        for (&key, vm) in &self.vms {
+            if vm.file == file && key != manifest.vm() {
+                earlier.push(key);
+            }
+        }
+        earlier
     }
 
     pub fn has_had(&self, manifest: Manifest, disk: &Path) -> bool {

@@ -9,9 +9,13 @@ use crate::rig::{Cmd, Host, Test, readers};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] pyyaml_reads_the_generated_network_config, one_address_clashes_only_on_one_bridge_and_vlan,
-            apply_says_what_a_new_address_takes;
-        [Root, Native] a_running_vm_keeps_others_from_its_address, sync_hands_an_address_on;
+        []
+        pyyaml_reads_the_generated_network_config,
+        one_address_clashes_only_on_one_bridge_and_vlan,
+        apply_says_what_a_new_address_takes;
+        [Root, Native]
+        a_running_vm_keeps_others_from_its_address,
+        sync_hands_an_address_on;
     ]
 }
 
@@ -40,7 +44,7 @@ networks:
     let config: Value = Cmd::new("/usr/bin/python3")
         .arg("-c")
         .arg(TO_JSON)
-        .input(text.clone())
+        .input(text)
         .json();
     let expected = json!({"version": 2, "ethernets": {
         "nic120000000001": {
@@ -75,12 +79,8 @@ fn one_address_clashes_only_on_one_bridge_and_vlan() {
             &with_address("2001:db8:0:0::5/48").replace("ip:", &format!("{other}ip:")),
         );
         let output = host.cli("check --strict fleet").exits(i32::from(clashes));
-        assert_eq!(
-            output
-                .stderr
-                .contains("the address 2001:db8::5 on br0 is also used at fleet/a.yaml:6"),
-            clashes
-        );
+        let warning = "the address 2001:db8::5 on br0 is also used at fleet/a.yaml:6";
+        assert_eq!(output.stderr.contains(warning), clashes);
     }
     write_vm(&host, "b", &with_address("2001:db8::5/64"));
     assert_has!(

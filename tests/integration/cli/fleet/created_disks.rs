@@ -6,8 +6,11 @@ use crate::rig::{Host, Test, files_below};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] a_disk_without_a_uri_is_in_the_vms_own_folder, rm_deletes_only_what_was_created,
-            rm_keeps_a_disk_that_another_vm_has, a_disk_of_a_failed_start_is_remembered;
+        []
+        a_disk_without_a_uri_is_in_the_vms_own_folder,
+        rm_deletes_only_what_was_created,
+        rm_keeps_a_disk_that_another_vm_has,
+        a_disk_of_a_failed_start_is_remembered;
         [Native] a_killed_rm_is_finished_by_the_next;
     ]
 }
@@ -121,14 +124,12 @@ fn a_killed_rm_is_finished_by_the_next() {
     );
     for number in 1..=6 {
         host.register("vm").ok();
-        let killed = format!("strace -qq -o trace -e inject=unlink:signal=KILL:when={number}");
-        assert_eq!(
-            host.command(&killed)
-                .words("ch-odorobo rm --disks vm")
-                .run()
-                .code,
-            None
-        );
+        let strace = format!("strace -qq -o trace -e inject=unlink:signal=KILL:when={number}");
+        let killed = host
+            .command(&strace)
+            .words("ch-odorobo rm --disks vm")
+            .run();
+        assert_eq!(killed.code, None);
         host.cli("rm --disks vm.yaml").ok();
         assert!(!host.path("a").exists() && !host.path("b").exists());
     }

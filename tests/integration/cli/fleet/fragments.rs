@@ -10,12 +10,17 @@ use crate::rig::{Cmd, Host, Test, readers, repository};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] a_merged_manifest_gives_the_vm_of_the_flat_one, plan_shows_the_merged_manifest_and_no_payload,
-            a_cycle_through_a_link_is_refused, a_key_file_counts_however_it_is_saved,
-            an_edit_of_a_fragment_or_a_key_file_shows_as_pending,
-            appended_parts_are_told_how_to_merge, check_takes_folders,
-            a_fault_of_the_host_is_placed_in_the_file_that_wrote_the_value,
-            init_writes_a_vm_that_extends_a_fragment, the_example_fleet_passes_strictly
+        []
+        a_merged_manifest_gives_the_vm_of_the_flat_one,
+        plan_shows_the_merged_manifest_and_no_payload,
+        a_cycle_through_a_link_is_refused,
+        a_key_file_counts_however_it_is_saved,
+        an_edit_of_a_fragment_or_a_key_file_shows_as_pending,
+        appended_parts_are_told_how_to_merge,
+        check_takes_folders,
+        a_fault_of_the_host_is_placed_in_the_file_that_wrote_the_value,
+        init_writes_a_vm_that_extends_a_fragment,
+        the_example_fleet_passes_strictly;
     ]
 }
 

@@ -11,10 +11,16 @@ use crate::rig::{Host, Random, Test, eventually, files_below, in_parallel};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] only_a_start_that_needs_the_image_fetches_it, a_wrong_digest_leaves_nothing,
-            a_broken_download_is_resumed, a_download_starts_over_where_it_cannot_be_resumed,
-            many_starts_fetch_once, an_image_that_was_written_to_is_not_used,
-            a_new_image_is_for_new_disks, a_live_disk_fetches_its_image, init_pins_the_digest;
+        []
+        only_a_start_that_needs_the_image_fetches_it,
+        a_wrong_digest_leaves_nothing,
+        a_broken_download_is_resumed,
+        a_download_starts_over_where_it_cannot_be_resumed,
+        many_starts_fetch_once,
+        an_image_that_was_written_to_is_not_used,
+        a_new_image_is_for_new_disks,
+        a_live_disk_fetches_its_image,
+        init_pins_the_digest;
         [Native] a_killed_download_shows_a_bar_and_is_resumed;
     ]
 }
@@ -24,9 +30,7 @@ const SIZE: u64 = 1 << 20;
 /// Serves a raw image of random bytes, which the host has as the file `image-SEED`.
 fn serve(host: &Host, seed: usize) -> ImageServer {
     let mut random = Random::new(seed);
-    let bytes: Vec<u8> = (0..SIZE)
-        .map(|_| u8::try_from(random.below(256)).unwrap())
-        .collect();
+    let bytes: Vec<u8> = (0..SIZE).map(|_| random.byte()).collect();
     let name = format!("image-{seed}");
     host.write(&name, bytes);
     ImageServer::of(&host.path(name))

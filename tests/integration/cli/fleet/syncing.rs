@@ -9,13 +9,20 @@ use crate::rig::{Host, Random, Test, in_parallel};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] it_starts_changes_and_stops, a_dry_run_lists_each_edit_and_changes_nothing,
-            an_error_in_any_file_stops_it_before_any_change, one_failure_does_not_stop_the_others,
-            it_refuses_what_a_start_only_warns_of, it_leaves_alone_what_it_cannot_read,
-            labels_select_vms, a_device_is_removed_only_with_unplug, several_at_once_do_not_collide,
-            a_vmm_without_a_guest_is_started_anew;
-        [Native] with_nothing_to_do_it_reads_each_file_once_and_writes_none,
-            one_that_is_killed_is_finished_by_the_next;
+        []
+        it_starts_changes_and_stops,
+        a_dry_run_lists_each_edit_and_changes_nothing,
+        an_error_in_any_file_stops_it_before_any_change,
+        one_failure_does_not_stop_the_others,
+        it_refuses_what_a_start_only_warns_of,
+        it_leaves_alone_what_it_cannot_read,
+        labels_select_vms,
+        a_device_is_removed_only_with_unplug,
+        several_at_once_do_not_collide,
+        a_vmm_without_a_guest_is_started_anew;
+        [Native]
+        with_nothing_to_do_it_reads_each_file_once_and_writes_none,
+        one_that_is_killed_is_finished_by_the_next;
     ]
 }
 
@@ -23,17 +30,11 @@ pub fn tests() -> Vec<Test> {
 fn results(host: &Host, flags: &str, code: i32) -> String {
     let output = host.cli("sync --json fleet").words(flags).exits(code);
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let describe = |vm: &Value| {
-        ["name", "action", "result"]
-            .map(|key| vm[key].as_str().unwrap())
-            .join(" ")
-    };
-    let vms: Vec<_> = report["vms"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(describe)
-        .collect();
+    let mut vms = Vec::new();
+    for vm in report["vms"].as_array().unwrap() {
+        let words = ["name", "action", "result"].map(|key| vm[key].as_str().unwrap());
+        vms.push(words.join(" "));
+    }
     vms.join(", ")
 }
 
@@ -337,18 +338,27 @@ fn with_nothing_to_do_it_reads_each_file_once_and_writes_none() {
 /// strace kills it at a seeded choice of its calls, in a run that starts, rolls, stops and prunes.
 fn one_that_is_killed_is_finished_by_the_next() {
     const SYNC: &str = "ch-odorobo sync fleet --restart --prune --jobs 1";
+    // Each system call, with how many of its first uses a kill is chosen from.
+    const CALLS: [(&str, usize); 4] =
+        [("rename", 6), ("fsync", 20), ("unlink", 30), ("sendto", 30)];
     let host = Host::idle();
     write_fleet(&host, "vsock: {}\nstorage: [{id: root, size: 1MiB}]", &[]);
+    let state_in = |round: usize| {
+        if round.is_multiple_of(2) {
+            "running"
+        } else {
+            "stopped"
+        }
+    };
+    // Each round restarts one VM, starts or stops another, adds a third, and prunes a fourth.
     let write_round = |round: usize| {
         write_vm(&host, "rolled", &format!("boot: {{cmdline: round{round}}}"));
-        write_vm(
-            &host,
-            "toggled",
-            ["state: running", "state: stopped"][round % 2],
-        );
+        write_vm(&host, "toggled", &format!("state: {}", state_in(round)));
         write_vm(&host, &format!("only{round}"), "");
-        host.command(&format!("rm -f fleet/only{}.yaml", round.wrapping_sub(1)))
-            .ok();
+        if round > 0 {
+            host.command(&format!("rm fleet/only{}.yaml", round - 1))
+                .ok();
+        }
     };
     write_round(0);
     host.command(SYNC).ok();
@@ -357,18 +367,15 @@ fn one_that_is_killed_is_finished_by_the_next() {
     let mut kills = 0;
     for round in 1..=24 {
         write_round(round);
-        let (call, count) =
-            [("rename", 6), ("fsync", 20), ("unlink", 30), ("sendto", 30)][round % 4];
+        let (call, count) = CALLS[round % CALLS.len()];
         let injection = format!("inject={call}:signal=KILL:when={}", 1 + random.below(count));
-        let output = host
-            .command(&format!(
-                "strace -qq -o trace -e trace={call} -e {injection} {SYNC}"
-            ))
-            .run();
-        kills += usize::from(output.code.is_none());
+        let strace = format!("strace -qq -o trace -e trace={call} -e {injection}");
+        if host.command(&strace).words(SYNC).run().code.is_none() {
+            kills += 1;
+        }
 
         host.command(SYNC).ok();
-        let toggled = ["running", "stopped"][round % 2];
+        let toggled = state_in(round);
         assert_eq!(
             statuses(&host),
             format!("only{round} running, rolled running, toggled {toggled}"),

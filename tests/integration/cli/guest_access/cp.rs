@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::vm::{serve_responder, start_vm, with_responder};
 use crate::cli::mock;
 use crate::rig::terminal::Terminal;
-use crate::rig::{Host, Test, eventually, sample_tree};
+use crate::rig::{Cmd, Host, Test, eventually, sample_tree};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -30,7 +30,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// Runs a script in which `$G` stands for the guest's folder, as an argument of `cp`.
-fn shell(host: &Host, script: &str) -> crate::rig::Cmd {
+fn shell(host: &Host, script: &str) -> Cmd {
     std::fs::create_dir_all(host.path("guest")).unwrap();
     let guest = format!("vm:{}", host.path("guest").display());
     host.command("sh -ec").arg(script).env("G", guest)

@@ -1,8 +1,8 @@
 //! `exec` with many callers, lost replies, long streams and signals.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -81,14 +81,7 @@ fn sixteen_callers_take_turns_at_an_agent_that_serves_one() {
             }
             let is_busy = Arc::clone(&is_busy);
             std::thread::spawn(move || {
-                let _ = mock::be_agent(&client, |request, mut client| {
-                    let mut reply =
-                        json!({"pid": request["arguments"]["path"].as_str().map(str::len)});
-                    if let Some(pid) = request["arguments"].get("pid") {
-                        reply = json!({"exited": true, "exitcode": pid});
-                    }
-                    writeln!(client, "{}", json!({"return": reply}))
-                });
+                let _ = mock::be_agent(&client, exit_with_the_length_of_the_name);
                 is_busy.store(false, Ordering::SeqCst);
             });
         }
@@ -97,6 +90,17 @@ fn sixteen_callers_take_turns_at_an_agent_that_serves_one() {
         let code = i32::try_from(number).unwrap() + 1;
         host.cli("exec vm").arg("a".repeat(number + 1)).exits(code);
     });
+}
+
+/// Gives a program the length of its name as its pid, and that pid as its exit code. So each caller
+/// can tell that it has got its own outcome.
+fn exit_with_the_length_of_the_name(request: &Value, mut client: &UnixStream) -> io::Result<()> {
+    let arguments = &request["arguments"];
+    let reply = match arguments.get("pid") {
+        Some(pid) => json!({"exited": true, "exitcode": pid}),
+        None => json!({"pid": arguments["path"].as_str().map(str::len)}),
+    };
+    writeln!(client, "{}", json!({"return": reply}))
 }
 
 fn a_dropped_poll_is_repeated_and_a_dropped_start_is_not() {

@@ -123,6 +123,10 @@ fn restart(host: &Host) {
     host.cli("run -d vm.yaml").ok();
 }
 
+fn reboot(host: &Host) {
+    host.cli("apply vm.yaml --reboot=hard").ok();
+}
+
 fn a_key_is_forgotten_when_we_make_the_disk_anew() {
     let (host, key) = remember_a_key("storage: [{id: a, uri: disk, size: 1MiB}]\ncloud_init: {}");
     restart(&host);
@@ -136,9 +140,7 @@ fn a_key_is_forgotten_when_we_make_the_disk_anew() {
 
 /// The guest makes new keys for the edit, and keeps those when it gets its first instance-id back.
 fn a_key_is_forgotten_when_an_edit_is_undone_under_reprovision() {
-    let reboot = |host: &Host| drop(host.cli("apply vm.yaml --reboot=hard").ok());
-    let ways: [&dyn Fn(&Host); 2] = [&restart, &reboot];
-    for boot_again in ways {
+    for boot_again in [restart, reboot] {
         let (host, key) = remember_a_key("cloud_init: {on_change: reprovision, user_data: '#!/a'}");
         boot_again(&host);
         assert_has!(login_without_agent(&host).known, key);

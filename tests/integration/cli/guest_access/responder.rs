@@ -4,7 +4,12 @@ use super::vm::{python, serve_responder};
 use crate::rig::{Host, Test, readers, repository};
 
 pub fn tests() -> Vec<Test> {
-    tests![[] its_own_tests_pass, it_leads_to_sshd_when_port_22_does_not, the_seed_holds_its_source_as_it_is]
+    tests![
+        []
+        its_own_tests_pass,
+        it_leads_to_sshd_when_port_22_does_not,
+        the_seed_holds_its_source_as_it_is;
+    ]
 }
 
 fn its_own_tests_pass() {

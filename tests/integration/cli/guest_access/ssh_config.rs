@@ -85,12 +85,8 @@ fn a_name_or_a_user_stays_text() {
     );
     host.write("config", output.stdout);
 
-    assert!(
-        !host
-            .command("ssh -F config -G other")
-            .ok()
-            .contains("proxycommand")
-    );
+    let for_other_hosts = host.command("ssh -F config -G other").ok();
+    assert!(!for_other_hosts.contains("proxycommand"));
     assert!(!host.read("config").contains("evil"));
     assert_has!(
         host.command("ssh -F config -G").arg(&spaced).ok(),

@@ -8,14 +8,17 @@ use crate::rig::{Cmd, Host, Test};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [] a_new_disk_passes_the_checks_of_a_start, a_paused_vm_is_left_alone, a_new_first_disk_takes_a_restart;
+        []
+        a_new_disk_passes_the_checks_of_a_start,
+        a_paused_vm_is_left_alone,
+        a_new_first_disk_takes_a_restart;
         [Root, Native]
         only_live_changes_the_vm_and_only_unplug_removes,
         each_edit_has_its_class_and_a_dry_run_agrees,
         list_info_and_doctor_show_what_is_pending,
         a_change_that_fails_holds_up_no_other,
         a_tap_leaves_a_bridge_that_is_gone,
-        no_tap_is_made_in_another_network,
+        no_tap_is_made_in_another_network;
     ]
 }
 
@@ -93,16 +96,10 @@ fn each_edit_has_its_class_and_a_dry_run_agrees() {
 
     let classes_in = |flags| {
         let output = host.cli("apply vm --live").words(flags).exits(3).text();
-        let is_class_or_reason = |line: &&str| {
-            ["live: ", "reboot: ", "restart: ", "never: ", "  why: "]
-                .iter()
-                .any(|start| line.starts_with(start))
-        };
-        output
-            .lines()
-            .filter(is_class_or_reason)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let starts = ["live: ", "reboot: ", "restart: ", "never: ", "  why: "];
+        let mut lines: Vec<_> = output.lines().collect();
+        lines.retain(|line| starts.iter().any(|start| line.starts_with(start)));
+        lines.join("\n")
     };
     let foretold = classes_in("--dry-run");
     assert_has!(
@@ -151,10 +148,8 @@ fn list_info_and_doctor_show_what_is_pending() {
     );
     host.cli("restart vm").ok();
     let observed = host.observed("vm");
-    assert_eq!(
-        (&observed["pending"], &observed["restart_required"]),
-        (&json!([]), &json!(false))
-    );
+    assert_eq!(observed["pending"], json!([]));
+    assert_eq!(observed["restart_required"], false);
 
     // A payload that cannot be read hides no other edit. A manifest that cannot be read does.
     host.edit(

@@ -20,7 +20,7 @@ const BEN: &str =
 const AGENT: &str = "vsock: {agent: {}}";
 const LIVE: &str = "--live --timeout 50ms";
 
-fn write(host: &Host, cloud_init: &str, more: &str) {
+fn write_manifest(host: &Host, cloud_init: &str, more: &str) {
     let disk = "storage: [{id: root, uri: root, size: 1MiB}]";
     host.manifest(
         "vm",
@@ -30,14 +30,14 @@ fn write(host: &Host, cloud_init: &str, more: &str) {
 
 fn start_with_ann(more: &str) -> Host {
     let host = Host::idle();
-    write(&host, &format!("ssh_authorized_keys: [{ANN}]"), more);
+    write_manifest(&host, &format!("ssh_authorized_keys: [{ANN}]"), more);
     host.cli("run --detach vm.yaml").ok();
     host
 }
 
 fn a_revocation_stays_pending_over_a_reboot_a_stop_and_a_start() {
     let host = start_with_ann(AGENT);
-    write(&host, "apply_mode: reboot", AGENT);
+    write_manifest(&host, "apply_mode: reboot", AGENT);
     let assert_pending = |flags| {
         let pending = in_state(&edits(&host, flags, 3), "pending");
         assert_eq!(pending.len(), 1, "{pending:?}");
@@ -87,7 +87,7 @@ fn only_a_key_that_has_left_the_whole_manifest_is_revoked() {
         let lines = output.lines().filter(|line| line.starts_with("live: ssh"));
         lines.collect::<String>()
     };
-    write(
+    write_manifest(
         &host,
         &format!(r##"user_data: "#cloud-config\nssh_authorized_keys: [{ANN}, {BEN}]""##),
         AGENT,
@@ -103,14 +103,14 @@ fn only_a_key_that_has_left_the_whole_manifest_is_revoked() {
     assert_eq!(revokes(), "");
 
     // We do not know where a payload has put its own key.
-    write(&host, "", AGENT);
+    write_manifest(&host, "", AGENT);
     assert_eq!(revokes().matches("SHA256:").count(), 1);
     assert_has!(revokes(), "(ann)");
 }
 
 fn a_new_instance_id_brings_new_keys() {
     let host = start_with_ann("");
-    write(
+    write_manifest(
         &host,
         &format!("on_change: reprovision, ssh_authorized_keys: [{ANN}, {BEN}]"),
         "",

@@ -31,46 +31,59 @@ fn the_next_apply_reports_what_is_left_and_finishes_or_undoes_it() {
         host.manifest("vm", LARGE);
     };
     let runs = Cell::new(0);
-    fail_each_of(
-        STEPS,
-        &host,
-        &format!("ch-odorobo {APPLY}"),
-        prepare,
-        |_| {
-            let report = host.cli(APPLY).arg("--dry-run").run().text();
-            for (change, is_made) in edits_made(&host) {
-                // These two are not known to be in place, until the record says so.
-                let may_be_reported_twice = change.starts_with("lan") || change.starts_with("root");
-                let is_reported = report.lines().any(|line| {
-                    line.strip_prefix("live: ")
-                        .and_then(|edit| edit.split_once(": "))
-                        .is_some_and(|(_, text)| text.starts_with(change))
-                });
-                assert!(
-                    is_reported != is_made || (is_made && may_be_reported_twice),
-                    "{change}: {report}"
-                );
-            }
-            assert!(!report.contains("restart"), "{report}");
+    let check = |_succeeded| {
+        assert_a_dry_run_reports_what_is_left(&host);
+        // Each call fails twice, once in each way. Taking every third run covers both ways.
+        runs.set(runs.get() + 1);
+        if runs.get() % 3 == 0 {
+            assert_apply_undoes_the_edits(&host);
+        } else {
+            assert_apply_finishes_the_edits(&host);
+        }
+        assert_eq!(taps().len(), 2);
+        assert_eq!(host.cli("apply vm").ok(), "vm is up to date\n");
+    };
+    fail_each_of(STEPS, &host, &format!("ch-odorobo {APPLY}"), prepare, check);
+}
 
-            // There are two runs for each call, so one in three goes back after either kind of fault.
-            runs.set(runs.get() + 1);
-            let goes_back = runs.get() % 3 == 0;
-            if goes_back {
-                host.manifest("vm", &SMALL.replace("root, size: 1MiB", "root, size: 2MiB"));
-            }
-            host.cli(APPLY).ok();
-            for (change, is_made) in edits_made(&host) {
-                assert_eq!(
-                    is_made,
-                    !goes_back || change.starts_with("root"),
-                    "{change}"
-                );
-            }
-            assert_eq!(taps().len(), 2);
-            assert_eq!(host.cli("apply vm").ok(), "vm is up to date\n");
-        },
-    );
+fn assert_a_dry_run_reports_what_is_left(host: &Host) {
+    let report = host.cli(APPLY).arg("--dry-run").run().text();
+    let mut reported = Vec::new();
+    for line in report.lines() {
+        if let Some(edit) = line.strip_prefix("live: ")
+            && let Some((_section, change)) = edit.split_once(": ")
+        {
+            reported.push(change);
+        }
+    }
+    for (change, is_made) in edits_made(host) {
+        let is_reported = reported.iter().any(|text| text.starts_with(change));
+        // `apply` learns only from the record that it has moved a tap or grown a disk. So it may
+        // report these two again if it was ended before it could write that.
+        let may_be_reported_again = change.starts_with("lan") || change.starts_with("root");
+        if !is_made {
+            assert!(is_reported, "{change}: {report}");
+        } else if !may_be_reported_again {
+            assert!(!is_reported, "{change}: {report}");
+        }
+    }
+    assert!(!report.contains("restart"), "{report}");
+}
+
+fn assert_apply_finishes_the_edits(host: &Host) {
+    host.cli(APPLY).ok();
+    for (change, is_made) in edits_made(host) {
+        assert!(is_made, "{change}");
+    }
+}
+
+/// Goes back to the first manifest. The root disk keeps its new size, since no disk ever shrinks.
+fn assert_apply_undoes_the_edits(host: &Host) {
+    host.manifest("vm", &SMALL.replace("root, size: 1MiB", "root, size: 2MiB"));
+    host.cli(APPLY).ok();
+    for (change, is_made) in edits_made(host) {
+        assert_eq!(is_made, change.starts_with("root"), "{change}");
+    }
 }
 
 fn a_start_that_grows_a_disk_never_forgets_the_edit() {

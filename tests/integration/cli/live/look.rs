@@ -48,9 +48,8 @@ pub fn edits_made(host: &Host) -> [(&'static str, bool); 8] {
 pub fn slots_of(host: &Host) -> BTreeMap<String, u8> {
     let mut slots = BTreeMap::new();
     for (name, node) in host.vm_info("vm")["device_tree"].as_object().unwrap() {
-        if let Some(rest) = node["pci_bdf"]
-            .as_str()
-            .and_then(|address| address.strip_prefix("0000:00:"))
+        if let Some(address) = node["pci_bdf"].as_str()
+            && let Some(rest) = address.strip_prefix("0000:00:")
         {
             let slot = u8::from_str_radix(&rest[..2], 16).unwrap();
             slots.insert(name.replace("_virtio-pci-", ""), slot);
@@ -86,16 +85,15 @@ pub fn edits(host: &Host, flags: &str, code: i32) -> Vec<Value> {
     outcome["edits"].as_array().unwrap().clone()
 }
 
-/// Each edit as its class and its change, such as `live vCPUs: 1 -> 3`, if it is in this state.
+/// The edits that are in this state, each as its class and its change: `live vCPUs: 1 -> 3`.
 pub fn in_state(edits: &[Value], state: &str) -> Vec<String> {
-    let chosen = edits.iter().filter(|edit| edit["state"] == state);
+    let mut chosen = Vec::new();
+    for edit in edits {
+        if edit["state"] == state {
+            let class = edit["class"].as_str().unwrap();
+            let change = edit["change"].as_str().unwrap();
+            chosen.push(format!("{class} {change}"));
+        }
+    }
     chosen
-        .map(|edit| {
-            format!(
-                "{} {}",
-                edit["class"].as_str().unwrap(),
-                edit["change"].as_str().unwrap()
-            )
-        })
-        .collect()
 }

@@ -23,13 +23,14 @@ const ROUNDS: usize = 60;
 /// Adds one of five ids at some place in the list, or removes it if it is there.
 fn toggle(ids: &mut Vec<String>, prefix: &str, random: &mut Random) {
     let id = format!("{prefix}{}", random.below(5));
-    match ids.iter().position(|other| *other == id) {
-        Some(index) => drop(ids.remove(index)),
-        None => ids.insert(random.below(ids.len() + 1), id),
+    if let Some(index) = ids.iter().position(|other| *other == id) {
+        ids.remove(index);
+    } else {
+        ids.insert(random.below(ids.len() + 1), id);
     }
 }
 
-fn write(host: &Host, disks: &[String], nics: &[String]) {
+fn write_manifest(host: &Host, disks: &[String], nics: &[String]) {
     let disks: String = disks
         .iter()
         .map(|id| format!(", {{id: {id}, uri: {id}, size: 1MiB}}"))
@@ -54,21 +55,20 @@ fn nics_keep_their_slots_and_a_start_puts_disks_in_order() {
     let mut random = Random::new(17);
     let mut disks = Vec::new();
     let mut nics = vec!["first".to_owned()];
-    write(&host, &disks, &nics);
+    write_manifest(&host, &disks, &nics);
     host.cli("run --detach vm.yaml").ok();
 
     let mut before = slots_of(&host);
     for round in 0..ROUNDS {
         toggle(&mut disks, "disk", &mut random);
         toggle(&mut nics, "nic", &mut random);
-        write(&host, &disks, &nics);
+        write_manifest(&host, &disks, &nics);
         let restarts = random.below(4) == 0;
-        host.cli(if restarts {
-            "restart vm"
+        if restarts {
+            host.cli("restart vm").ok();
         } else {
-            "apply vm --live --unplug"
-        })
-        .ok();
+            host.cli("apply vm --live --unplug").ok();
+        }
         if random.below(2) == 0 {
             host.order("vm", "vm.reboot");
         }
@@ -108,11 +108,8 @@ fn start_as_an_earlier_release(host: &Host) -> BTreeMap<String, u8> {
         .ok();
     let path = record_path(host, "vm");
     let mut record: Value = serde_json::from_str(&host.read(&path)).unwrap();
-    record["findings"]
-        .as_object_mut()
-        .unwrap()
-        .remove("nic_slots")
-        .unwrap();
+    let findings = record["findings"].as_object_mut().unwrap();
+    findings.remove("nic_slots").unwrap();
     host.write(&path, record.to_string());
     slots_of(host)
 }
@@ -126,20 +123,20 @@ fn a_vm_of_an_earlier_release_keeps_its_slots() {
     let slots_of_nics = |slots: &BTreeMap<String, u8>| (slots["lan"], slots["wan"]);
 
     // It is stopped and edited before any command has looked at it.
-    write(&host, &ids(&["a"]), &nics);
+    write_manifest(&host, &ids(&["a"]), &nics);
     let before = slots_of_nics(&start_as_an_earlier_release(&host));
     host.cli("stop vm").ok();
-    write(&host, &ids(&["a", "b", "c"]), &nics);
+    write_manifest(&host, &ids(&["a", "b", "c"]), &nics);
     host.cli("run --detach vm").ok();
     assert_eq!(slots_of_nics(&slots_of(&host)), before);
     host.cli("stop vm").ok();
     host.cli("rm vm").ok();
 
     // While it runs, it takes a new disk, and gives none up.
-    write(&host, &ids(&["a"]), &nics);
+    write_manifest(&host, &ids(&["a"]), &nics);
     start_as_an_earlier_release(&host);
     assert_eq!(host.cli("apply vm --live").ok(), "vm is up to date\n");
-    write(&host, &ids(&["b"]), &nics);
+    write_manifest(&host, &ids(&["b"]), &nics);
     let output = host.cli("apply vm --live --unplug").exits(3).text();
     assert_has!(
         output,
@@ -149,7 +146,7 @@ fn a_vm_of_an_earlier_release_keeps_its_slots() {
     );
     host.order("vm", "vm.reboot");
     assert_eq!(slots_of_nics(&slots_of(&host)), before);
-    write(&host, &[], &nics);
+    write_manifest(&host, &[], &nics);
     host.cli("restart vm").ok();
     assert_eq!(slots_of_nics(&slots_of(&host)), before);
 }

@@ -26,7 +26,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// After these steps the source has given the VM up.
-const PAST_RETURN: [&str; 2] = ["Commit", "Decided"];
+const STEPS_AFTER_HANDOVER: [&str; 2] = ["Commit", "Decided"];
 
 /// Cuts the connection, and lets no other be made until the command has ended.
 pub fn cut_for_good(pair: &Pair, step: &str, held: HeldMigration<'_>) {
@@ -34,7 +34,7 @@ pub fn cut_for_good(pair: &Pair, step: &str, held: HeldMigration<'_>) {
     let (succeeded, printed) = held.cut();
     pair.set_target_reachable(true);
     assert!(!succeeded, "{step}: {printed}");
-    if PAST_RETURN.contains(&step) {
+    if STEPS_AFTER_HANDOVER.contains(&step) {
         assert_has!(printed, "it is not known whether", "ch-odorobo migrate");
     } else {
         assert!(runs_on(&pair.source), "{step}: {printed}");
@@ -50,7 +50,7 @@ pub fn kill(_: &Pair, _: &str, mut held: HeldMigration<'_>) {
 fn assert_recovers(pair: &Pair, step: &str, words: &str) {
     let Pair { source, target, .. } = pair;
     let started = source.cli("run --detach vm.yaml").run();
-    if PAST_RETURN.contains(&step) {
+    if STEPS_AFTER_HANDOVER.contains(&step) {
         assert_has!(started.stderr, "has no known outcome");
     } else {
         eventually("the guest runs on the source", || runs_on(source));
@@ -127,20 +127,25 @@ fn ctrl_c_keeps_the_guest_here() {
 }
 
 fn either_vmm_may_die() {
-    for (step, is_source, outcome) in [
-        ("Ready", false, "runs on this host"),
-        ("Ready", true, "is stopped on this host"),
-        ("Completed", true, "runs there"),
-        ("Commit", false, "is stopped on this host"),
+    enum Victim {
+        Source,
+        Target,
+    }
+    for (step, victim, outcome) in [
+        ("Ready", Victim::Target, "runs on this host"),
+        ("Ready", Victim::Source, "is stopped on this host"),
+        ("Completed", Victim::Source, "runs there"),
+        ("Commit", Victim::Target, "is stopped on this host"),
     ] {
         let pair = Pair::idle();
         let Pair { source, target, .. } = &pair;
         start_with_shared_disk(&pair);
-        let mut pid = vmm_pid(source, "vm");
+        let source_pid = vmm_pid(source, "vm");
         let held = source.migrate_until(step, "vm target");
-        if !is_source {
-            pid = vmm_pid(target, "vm");
-        }
+        let pid = match victim {
+            Victim::Source => source_pid,
+            Victim::Target => vmm_pid(target, "vm"),
+        };
         kill_process(pid, Signal::KILL).unwrap();
         let (succeeded, printed) = held.go_on();
         assert_has!(printed, outcome);
@@ -190,13 +195,13 @@ fn a_target_that_reclaims_the_vm_keeps_it() {
     for is_offline in [true, false] {
         let pair = Pair::idle();
         let Pair { source, target, .. } = &pair;
-        let mut words = "vm target";
-        if is_offline {
+        let words = if is_offline {
             start_with_local_disks(&pair);
-            words = "vm target --offline";
+            "vm target --offline"
         } else {
             start_with_shared_disk(&pair);
-        }
+            "vm target"
+        };
         kill(&pair, "Commit", source.migrate_until("Commit", words));
         eventually("the target has noticed", || {
             target.cli("reclaim vm").run().succeeded()

@@ -28,7 +28,8 @@ fn the_disks_go_there_and_back_and_none_is_deleted() {
     assert_eq!(target.vm_info("vm")["config"], before);
     assert_eq!([versions(source), versions(target)], [[1, 1]; 2]);
     let used = target.command("du -k data.raw").ok();
-    assert!(used.split('\t').next().unwrap().parse::<u32>().unwrap() < 1024);
+    let used_kib: u32 = used.split('\t').next().unwrap().parse().unwrap();
+    assert!(used_kib < 1024, "the copy is not sparse: {used}");
 
     target.cli("stop vm").ok();
     write_version(target, 2);

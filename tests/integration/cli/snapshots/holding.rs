@@ -136,9 +136,9 @@ fn a_long_pause_is_announced_before_it_begins() {
     host.command("dd if=/dev/zero of=disk.raw bs=1M count=210 conv=notrunc")
         .ok();
     let create = hold(&host);
-    let is_reflink = host.command("cp --reflink=always tiny.elf clone").run();
+    let reflink = host.command("cp --reflink=always tiny.elf clone").run();
     let is_announced = host.read("create.log").contains("about 2 s");
-    assert_eq!(is_announced, !is_reflink.succeeded());
+    assert_eq!(is_announced, !reflink.succeeded());
     drop(create);
     eventually("the guest is resumed", || {
         host.vm_info("vm")["state"] == "Running"

@@ -61,7 +61,8 @@ fn names_are_checked_and_never_overwritten() {
         host.cli("snapshot create vm").ok();
     }
     let names = snapshot_names(&host);
-    assert_eq!((names.len(), &*names[0]), (4, "nightly"));
+    assert_eq!(names.len(), 4);
+    assert_eq!(names[0], "nightly");
 
     for verb in ["restore", "rm"] {
         let refusal = host.cli(&format!("snapshot {verb} vm nighty")).fails();

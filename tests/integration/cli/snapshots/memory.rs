@@ -37,7 +37,8 @@ fn disks_and_memory_come_back_together() {
         let restored = host.cli("snapshot restore vm").arg(source).exits(0);
         assert_eq!(restored.stderr, "");
         let info = host.vm_info("vm");
-        assert_eq!((&info["state"], &info["mark"]), (&"Running".into(), &mark));
+        assert_eq!(info["state"], "Running");
+        assert_eq!(info["mark"], mark);
         assert_eq!(versions(&host), [1, 1]);
         assert_has!(host.cli("apply vm.yaml").ok(), "up to date");
         host.cli("restart vm").ok();

@@ -3,12 +3,14 @@
 use std::fs;
 
 use super::disks::{copy_of, host_with_disks, snapshot_names, versions, write_version};
-use crate::rig::{Host, Test, files_below};
+use crate::rig::{Host, Process, Test, files_below};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        [Root, Native] space_is_checked_first, a_filesystem_that_fills_meanwhile_loses_nothing;
-        [OwnKernel] xfs_gives_reflinks_and_a_block_device_needs_a_command
+        [Root, Native]
+        space_is_checked_first,
+        a_filesystem_that_fills_meanwhile_loses_nothing;
+        [OwnKernel] xfs_gives_reflinks_and_a_block_device_needs_a_command;
     ]
 }
 
@@ -18,14 +20,20 @@ fn fill(host: &Host, file: &str, mebibytes: u32) {
     host.command(&dd).ok();
 }
 
+/// Makes the folder `pool` a file system of this size, which only the host's commands see. It lasts
+/// as long as the result.
+fn mount_small_pool(host: &mut Host, size: &str) -> Process {
+    let pool = host.path("pool");
+    fs::create_dir(&pool).unwrap();
+    host.enter_mounts(&format!(
+        "mount -t tmpfs -o size={size} none {}",
+        pool.display()
+    ))
+}
+
 fn space_is_checked_first() {
     let mut host = Host::idle();
-    fs::create_dir(host.path("pool")).unwrap();
-    let mount = format!(
-        "mount -t tmpfs -o size=10M none {}",
-        host.path("pool").display()
-    );
-    let _mounts = host.enter_mounts(&mount);
+    let _mounts = mount_small_pool(&mut host, "10M");
     host.manifest("vm", "storage: [{id: a, uri: pool/disk, size: 1GiB}]");
     host.register("vm").ok();
     fill(&host, "pool/disk", 4);
@@ -42,12 +50,7 @@ fn space_is_checked_first() {
 
 fn a_filesystem_that_fills_meanwhile_loses_nothing() {
     let mut host = host_with_disks("");
-    fs::create_dir(host.path("pool")).unwrap();
-    let mount = format!(
-        "mount -t tmpfs -o size=9M none {}",
-        host.path("pool").display()
-    );
-    let _mounts = host.enter_mounts(&mount);
+    let _mounts = mount_small_pool(&mut host, "9M");
     let _vmm = host.start("vm", "");
     let create = host.cli("snapshot create vm --to pool/backup --exec");
     let refusal = create.arg("cat /dev/zero >pool/filler; true").fails();

@@ -139,10 +139,8 @@ fn without_a_monitor_only_a_stop_is_known() {
     host.order("vm", "vm.power-button");
     vmm.wait();
     let exit = host.await_exit("vm");
-    assert_eq!(
-        (&exit["reason"], &exit["at"]),
-        (&json!("unknown"), &Value::Null)
-    );
+    assert_eq!(exit["reason"], "unknown");
+    assert_eq!(exit["at"], Value::Null);
     host.cli("stop vm").ok();
     assert_eq!(host.await_exit("vm"), exit);
 

@@ -81,13 +81,8 @@ fn a_monitor_never_outlives_its_vmm_even_if_it_is_stopped() {
     host.vmm_of("vm").signal(Signal::KILL);
     monitor.await_end();
     assert_eq!(host.await_exit("vm")["reason"], "killed");
-    assert_eq!(
-        host.cli("logs vm --events")
-            .ok()
-            .matches("vm.booted")
-            .count(),
-        4
-    );
+    let events = host.cli("logs vm --events").ok();
+    assert_eq!(events.matches("vm.booted").count(), 4);
 }
 
 fn a_monitor_holds_nothing_of_the_vms_or_of_its_callers() {

@@ -43,10 +43,8 @@ fn two_vms() -> Host {
 fn json_and_prometheus_have_the_totals_of_the_vmm_and_of_the_host() {
     let host = two_vms();
     let all = host.cli("stats --json").json();
-    assert_eq!(
-        (&all[0]["name"], &all[0]["running"]),
-        (&json!("off"), &json!(false))
-    );
+    assert_eq!(all[0]["name"], "off");
+    assert_eq!(all[0]["running"], false);
     let vm = &all[1];
     assert_eq!(vm["memory_bytes"], 64 << 20);
     assert_eq!(
@@ -56,7 +54,10 @@ fn json_and_prometheus_have_the_totals_of_the_vmm_and_of_the_host() {
     assert_eq!(vm["nics"][0]["tx_frames"], 4);
     let resident = host.vmm_of("vm").status("VmRSS").unwrap();
     let kib: u64 = resident.trim_end_matches(" kB").parse().unwrap();
-    assert!(vm["resident_bytes"].as_u64().unwrap().abs_diff(kib << 10) < kib << 9);
+    let resident_bytes = kib * 1024;
+    // The two figures are read at different moments, so they need only agree roughly.
+    let reported = vm["resident_bytes"].as_u64().unwrap();
+    assert!(reported.abs_diff(resident_bytes) < resident_bytes / 2);
 
     let labels = format!("id={},name=\"vm\"", vm["id"]);
     assert_has!(
@@ -66,14 +67,8 @@ fn json_and_prometheus_have_the_totals_of_the_vmm_and_of_the_host() {
         format!("odorobo_vm_disk_written_bytes_total{{{labels},device=\"root\"}} 512\n"),
         format!("odorobo_vm_network_receive_bytes_total{{{labels},device=\"la\\\"n\\\\\"}} 30\n"),
     );
-    assert_eq!(
-        host.cli("stats --json vm vm.yaml")
-            .json()
-            .as_array()
-            .unwrap()
-            .len(),
-        1
-    );
+    let named_twice = host.cli("stats --json vm vm.yaml").json();
+    assert_eq!(named_twice.as_array().unwrap().len(), 1);
     assert_eq!(host.cli("stats --json -l no=such").json(), json!([]));
     assert_has!(host.cli("stats vm2").fails(), "there is no VM vm2");
 }
@@ -97,12 +92,8 @@ fn the_table_refreshes_only_at_a_terminal() {
     eventually("the table is drawn anew", || {
         terminal.screen().matches("\x1b[H").count() > 1
     });
-    assert!(
-        Terminal::run(host.cli("stats --once"))
-            .process
-            .wait()
-            .success()
-    );
+    let mut once = Terminal::run(host.cli("stats --once"));
+    assert!(once.process.wait().success());
 }
 
 fn a_stuck_vmm_costs_only_its_own_figures() {

@@ -19,7 +19,9 @@ use self::syncing::sync_runs_vms_through_their_units;
 pub fn tests() -> Vec<crate::rig::Test> {
     let own = tests![
         [Debian, Native] the_debs_and_the_unit_work_under_systemd;
-        [Slow, Native] sync_runs_vms_through_their_units, a_restored_or_migrated_vm_runs_in_its_unit;
+        [Slow, Native]
+        sync_runs_vms_through_their_units,
+        a_restored_or_migrated_vm_runs_in_its_unit;
         [Native] the_rpms_have_the_files_of_the_debs_and_none_of_the_vmms;
     ];
     [own, apt::tests(), dnf::tests(), architectures::tests()].concat()

@@ -120,5 +120,7 @@ fn the_timer_runs_the_service_after_a_pull(guest: &Guest) {
          timeout 300 sh -c 'until systemctl -q is-active odorobo-vm@web-1; do sleep 1; done'"
     ));
     guest.run("dpkg --purge ch-odorobo");
-    assert_eq!(guest.run("systemctl is-active odorobo-sync.timer || :; find /etc/systemd/system/*.wants -name 'odorobo*'"), "inactive");
+    let timer_and_links = "systemctl is-active odorobo-sync.timer || :
+        find /etc/systemd/system/*.wants -name 'odorobo*'";
+    assert_eq!(guest.run(timer_and_links), "inactive");
 }
