@@ -100,6 +100,7 @@ cloud_init: {on_change: reprovision, user_data: \"#cloud-config\\n{}\"}",
     );
     host.cli("run --detach vm.yaml").ok();
     let instance_id = host.observed("vm")["instance_id"].clone();
+    assert!(instance_id.is_string());
     host.edit("vm.yaml", "192.0.2.5", "192.0.2.6");
     let output = host.cli("apply vm --live").exits(3).text();
     assert_has!(

@@ -1,13 +1,11 @@
 //! A folder `fleet` whose VMs extend one fragment, and ways to look at them.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
 use crate::cli::inspect::listed_vms;
-use crate::rig::{Host, files_below};
+use crate::rig::Host;
 
 pub const SHARED: &str = "fleet/shared/base.yaml";
 
@@ -52,12 +50,4 @@ pub fn disk_of(host: &Host, vm: &str, index: usize) -> PathBuf {
         .cli(&format!("info {vm} --field desired.storage.{index}.uri"))
         .ok();
     uri.trim_end().trim_start_matches("file://").into()
-}
-
-/// Every file of the state folder, with its bytes.
-pub fn state(host: &Host) -> BTreeMap<PathBuf, Vec<u8>> {
-    let files = files_below(&host.path("state")).into_iter();
-    files
-        .map(|path| (path.clone(), fs::read(path).unwrap_or_default()))
-        .collect()
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::folder::{SHARED, disk_of, state, statuses, write_fleet, write_vm};
-use crate::cli::inspect::{record_path, vm_id, vmm_pid};
+use super::folder::{SHARED, disk_of, statuses, write_fleet, write_vm};
+use crate::cli::inspect::{record_path, state_contents, vm_id, vmm_pid};
 use crate::cli::set_up::add_id;
 use crate::rig::{Host, Random, Test, in_parallel};
 
@@ -101,7 +101,7 @@ fn a_dry_run_lists_each_edit_and_changes_nothing() {
     host.edit(SHARED, "64MiB", "128MiB");
     write_vm(&host, "a", "compute: {vcpus: 2}\nplacement: {node: x}");
     write_vm(&host, "new", "storage: [{id: data, size: 1MiB}]");
-    let before = state(&host);
+    let before = state_contents(&host);
     let plan = host
         .cli("sync --dry-run --restart --prune fleet")
         .exits(3)
@@ -119,7 +119,7 @@ fn a_dry_run_lists_each_edit_and_changes_nothing() {
         "4 VMs: 4 to change\n"
     );
     assert!(!plan.contains("hunter"), "{plan}");
-    assert!(state(&host) == before);
+    assert_eq!(state_contents(&host), before);
     assert_eq!(statuses(&host), "a running, b stopped, gone running");
 }
 
@@ -129,7 +129,7 @@ fn an_error_in_any_file_stops_it_before_any_change() {
     host.cli("sync fleet").ok();
     write_vm(&host, "old", "  labels: {a: b}\nstate: stopped");
     write_vm(&host, "new", "vsock: {guest_cid: 9}");
-    let before = state(&host);
+    let before = state_contents(&host);
     for (lines, message) in [
         ("vsock: [", "not valid YAML"),
         ("vsok: {}", "did you mean `vsock`"),
@@ -151,7 +151,7 @@ fn an_error_in_any_file_stops_it_before_any_change() {
             "nothing was changed"
         );
     }
-    assert!(state(&host) == before);
+    assert_eq!(state_contents(&host), before);
     assert_eq!(statuses(&host), "old running");
 }
 
@@ -234,11 +234,11 @@ fn it_leaves_alone_what_it_cannot_read() {
     std::thread::spawn(move || listener.incoming().for_each(drop));
     write_vm(&host, "b", "state: stopped");
 
-    let before = state(&host);
+    let before = state_contents(&host);
     let output = host.cli("sync --prune fleet").fails();
     std::fs::rename(&aside, &socket).unwrap();
     assert_has!(output, "is damaged", "b: failed", "3 VMs: 3 failed");
-    assert!(state(&host) == before);
+    assert_eq!(state_contents(&host), before);
     assert_eq!(host.observed("b")["status"], "running");
 }
 

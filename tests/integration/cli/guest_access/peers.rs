@@ -14,7 +14,7 @@ use super::vm::{exec_agent, printing_agent, start_vm};
 use crate::cli::inspect::vm_id;
 use crate::cli::mock;
 use crate::rig::terminal::Terminal;
-use crate::rig::{Host, Test, eventually};
+use crate::rig::{Host, Test};
 
 pub fn tests() -> Vec<Test> {
     tests![[]
@@ -228,7 +228,7 @@ fn wait_shows_progress_and_fails_when_the_vmm_ends() {
     terminal.await_text("waiting for cloud-init: nothing listens");
     drop(vmm);
     terminal.await_text("the VMM of vm ended while waiting for cloud-init");
-    assert_eq!(terminal.process.0.wait().unwrap().code(), Some(1));
+    assert_eq!(terminal.process.wait().code(), Some(1));
 }
 
 fn stop_and_reboot_ask_the_agent() {
@@ -314,8 +314,8 @@ fn console_relays_detaches_and_restores_the_terminal() {
             // This is Ctrl-].
             terminal.press("\x1d");
         }
-        eventually("it detaches", || terminal.process.has_ended());
-        assert_eq!(terminal.process.0.wait().unwrap().code(), Some(0));
+
+        assert_eq!(terminal.process.wait().code(), Some(0));
         assert!(!terminal.is_raw());
     }
 }

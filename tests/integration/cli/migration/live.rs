@@ -26,6 +26,7 @@ fn the_guest_moves_there_and_back() {
     let held = source.migrate_until("Memory", "vm target");
     for host in [source, target] {
         let listeners = host.command("ss -Hltun").ok();
+        assert_has!(listeners, ":22 ");
         assert!(listeners.lines().all(|line| line.contains(":22 ")));
     }
     let (succeeded, printed) = held.go_on();

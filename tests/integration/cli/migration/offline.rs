@@ -131,7 +131,7 @@ fn a_full_target_is_refused_or_left_as_it_was() {
     assert_stayed(&pair);
     assert_eq!(target.command("ls -A pool").ok(), "filler\n");
 
-    let mark = source.vm_info("vm")["mark"].clone();
+    let mark = source.vm_info("vm")["mark"].as_u64().unwrap();
     let refusal = source.cli("migrate vm target --offline").fails();
     assert_has!(refusal, "not enough space in /run/host/pool");
     assert_eq!(source.vm_info("vm")["mark"], mark);

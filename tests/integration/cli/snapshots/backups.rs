@@ -18,7 +18,7 @@ pub fn tests() -> Vec<Test> {
 fn it_restores_on_a_host_with_only_the_manifest() {
     let host = host_with_disks("vsock: {}");
     let _vmm = host.start("vm", "");
-    let before = host.observed("vm");
+    let cid = host.observed("vm")["vsock_guest_cid"].as_u64().unwrap();
     let backup = host
         .cli("snapshot create vm --json --to")
         .arg("my backup")
@@ -43,8 +43,7 @@ fn it_restores_on_a_host_with_only_the_manifest() {
     assert_eq!(versions(&other), [1, 1]);
     let started = other.cli("run --detach vm.yaml").exits(0);
     assert!(!started.text().contains("created"), "{}", started.text());
-    let cid = &other.observed("vm")["vsock_guest_cid"];
-    assert_eq!(*cid, before["vsock_guest_cid"]);
+    assert_eq!(other.observed("vm")["vsock_guest_cid"], cid);
     assert_has!(other.cli("apply vm.yaml").ok(), "up to date");
     other.cli("stop --force vm").ok();
     other.cli("snapshot create vm").ok();

@@ -82,7 +82,7 @@ fn it_is_released_however_the_command_ends() {
     ] {
         let agent = FreezingAgent::willing(&host);
         let create = host.cli("snapshot create vm").words(flags);
-        assert_has!(create.arg("--exec").arg(command).run().stderr, cause);
+        assert_has!(create.arg("--exec").arg(command).exits(1).stderr, cause);
         assert_eq!(agent.requests(), "freeze thaw");
         assert_eq!(host.vm_info("vm")["state"], "Running");
     }
