@@ -4,7 +4,8 @@
 //! cannot run here is printed and counted as skipped.
 //!
 //! When this program is started under the name `cloud-hypervisor`, it acts as a stand-in for the
-//! VMM instead. Under the name `ssh` it is the rig's tripwire.
+//! VMM instead. Under the name `ssh` it wraps the real ssh, so that a test can hold a migration at
+//! a chosen step (see `rig::tripwire`).
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![allow(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 

@@ -80,8 +80,9 @@ fn a_created_vm_gets_the_seed_at_its_boot() {
     created_vm_gets_the_seed_at_its_boot(&Host::idle());
 }
 
-/// Three times over, stages a seed and follows it until the guest has booted with it. The last is
-/// the seed of the start. The vmm tier runs this with the real VMM too.
+/// Stages a new seed three times, and checks each time that a reboot is required until the guest
+/// has booted with it. The third seed equals the one that the VM started with. The vmm tier runs
+/// this with the real VMM too.
 pub fn reboot_required_lasts(host: &Host, flags: &str) {
     host.manifest("vm", VM);
     let _vmm = host.start("vm", flags);
@@ -264,8 +265,8 @@ fn state_that_cannot_be_read_is_an_error() {
     assert_eq!(image_count(&host), 0);
 }
 
-/// Twelve applies race with each other and with reboots. The seed that stays is that of the
-/// manifest on record.
+/// Twelve `apply` commands race with each other and with reboots. The seed that is staged in the
+/// end must be that of the manifest which the registry names.
 fn racing_applies_leave_one_whole_seed() {
     const APPLIERS: usize = 12;
     const REBOOTERS: usize = 4;

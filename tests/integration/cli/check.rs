@@ -68,7 +68,7 @@ fn warnings_fail_only_a_strict_check_and_errors_a_start_too() {
     host.cli("check").exits(2);
 }
 
-/// With `unchecked`, the first start takes what a release with fewer checks would have taken.
+/// The first start uses `unchecked`, to play an earlier release that did not have the check yet.
 fn an_error_never_blocks_a_seed_that_the_vm_has_started_with() {
     let host = Host::idle();
     host.write("network", "version: 2\nethernet: {}\n");

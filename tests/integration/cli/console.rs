@@ -72,7 +72,8 @@ fn it_follows_a_reboot_of_a_vmm_whose_process_it_cannot_see() {
     host.order("vm", "vm.reboot");
     terminal.await_text("serial, boot 2");
 
-    // It may take the console back once, and must then leave it to the other.
+    // The first client may take the console back once, because it cannot tell a later client from a
+    // reboot. It must then leave the console to that client.
     let _later = attach(in_container(), "serial, boot 2");
     terminal.await_text(TAKEN);
 }

@@ -96,7 +96,7 @@ pub fn base_and_writer_exclude_each_other(host: &Host) {
             "as the base of an overlay"
         );
     }
-    // The lock holds against what the registry does not know too, and lets readers in.
+    // The lock also keeps out writers that the registry does not know, and still lets readers in.
     host.cli("run -d by-flag.yaml")
         .env("ODOROBO_STATE_DIR", "other-state")
         .fails();
@@ -162,7 +162,7 @@ fn a_base_is_judged_by_its_content() {
     shell("cp base kept; cp base new; mv new base");
     assert_eq!(host.register("vm").exits(0).stderr, "");
 
-    // The size and the time of the last change stay as they were.
+    // This changes the content of the base, and keeps its size and its modification time.
     shell("touch -r base times");
     overwrite(&host, "base", 3_000_001, b"x");
     shell("touch -r times base");
@@ -256,7 +256,8 @@ pub fn a_guest_writes_what_it_likes(host: &Host) {
         host.cli("stop --force vm").ok();
     }
 
-    // A host that is new to the VM takes the manifest's word.
+    // On a host that has never run the VM, such a disk is refused unless the manifest states its
+    // format.
     overwrite(host, "disk", 0, b"\x1f\x8b\x08");
     host.cli("rm vm").ok();
     assert_has!(

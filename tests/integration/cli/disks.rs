@@ -177,7 +177,8 @@ fn what_the_host_lacks_comes_with_its_fix() {
     );
 }
 
-/// Upstream's packages call the firmware of x86_64 as the downloads call that of aarch64.
+/// Cloud Hypervisor's packages install the firmware for x86_64 as `CLOUDHV_EFI.fd`, which among its
+/// downloads is the name of the firmware for aarch64.
 fn firmware_is_found_under_upstreams_name_and_an_earlier_find_stays() {
     let mut host = Host::idle();
     let _mounts = host.enter_mounts(

@@ -120,7 +120,7 @@ fn the_edits_cover_every_field_of_the_schema() {
     let schema = Host::idle().cli("schema").json();
     let mut edited = BTreeSet::new();
     for (pointer, ..) in edits() {
-        // A field counts with the one around it, so that a disk's `id` is not taken for a NIC's.
+        // Each field is paired with its parent, so that a disk's `id` is not taken for a NIC's.
         let names = pointer
             .split('/')
             .filter(|name| name.parse::<usize>().is_err());
@@ -191,8 +191,8 @@ fn write_manifest(host: &Host, desired: &Value) {
     host.write("vm.yaml", manifest.to_string());
 }
 
-/// Makes the edits, and checks that `apply` accounts for each. Returns false if they contradict each
-/// other, which `check` must then say too.
+/// Makes the edits, and checks that `apply` accounts for each. Returns false if they contradict
+/// each other, which `check` must then say too.
 fn check_case(host: &Host, edits: &[(&str, Value, Account)]) -> bool {
     let mut desired = desired_at_the_start();
     for (pointer, value, _) in edits {
@@ -203,7 +203,7 @@ fn check_case(host: &Host, edits: &[(&str, Value, Account)]) -> bool {
         desired["boot"]["kernel"] = Value::Null;
     }
     write_manifest(host, &desired);
-    // Under `apply_mode: reboot` an agent is asked, and none will answer.
+    // The timeout is short because `apply_mode: reboot` asks an agent, and none will answer.
     let output = host.cli("apply --json --timeout 50ms vm.yaml").run();
     if output.code == Some(1) {
         host.cli("check vm.yaml").fails();

@@ -109,7 +109,8 @@ fn a_moved_copied_or_piped_manifest_is_the_same_vm() {
         "vm is up to date\nnote: b/vm.yaml: this is now the manifest of vm"
     );
 
-    // The VMM's paths do not pass through the folder that is gone.
+    // The VM must survive a move of its manifest's folder, so no path that the VMM has may lead
+    // through that.
     fs::rename(host.path("a"), host.path("c")).unwrap();
     assert_eq!(host.cli("apply c/vm.yaml").ok(), "vm is up to date\n");
     host.order("vm", "vm.reboot");
@@ -168,7 +169,7 @@ fn a_rename_without_an_id_names_the_earlier_vm() {
     assert_eq!(host.register("vm").exits(0).stderr, "");
     assert_eq!(vm_id(&host, "web"), id);
 
-    // A script that starts many VMs from one file can say so.
+    // A script that starts many VMs from one file can allow that with `--odorobo-adopt`.
     let _vmm = host.start("vm", "");
     host.manifest("vm", "");
     host.edit("vm.yaml", "name: vm", "name: second");

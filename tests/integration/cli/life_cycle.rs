@@ -221,7 +221,8 @@ fn a_cid_that_differs_from_the_registrys_is_reported() {
     );
 }
 
-/// Whichever comes first, a VM that runs has its record, its claim, its seed and its sockets.
+/// Whether the start or an `rm` comes first, the running VM must have its record, its CID, its seed
+/// and its sockets.
 fn start_and_rm_race() {
     let host = Host::idle();
     host.manifest("vm", "cloud_init: {}\nvsock: {guest_cid: 42}");

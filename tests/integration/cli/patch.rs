@@ -26,7 +26,8 @@ other = "1"
 parser = { version = "1" }
 "#;
 
-/// It prints what its parser was given. A mock of our crate is in `HOOK`.
+/// The source of a made-up VMM, which prints what its parser was given. `HOOK` is a mock of the
+/// crate that the patch makes it call.
 const MOCK_SOURCE: &str = r#"//! A made-up VMM.
 #![allow(dead_code)]
 

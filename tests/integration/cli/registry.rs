@@ -163,7 +163,8 @@ fn a_vm_runs_once() {
             .fails(),
         "is already running"
     );
-    // Another registry, such as the Odorobo agent's, has only the sockets to go by.
+    // A start with another state folder, such as the Odorobo agent's, can tell only from the
+    // sockets that the VM runs.
     assert_has!(
         host.register("vm")
             .env("ODOROBO_STATE_DIR", elsewhere.path())

@@ -1,4 +1,5 @@
-//! One manifest on each release of the VMM. The stand-in plays v53, and v54 as its notes describe it.
+//! One manifest on each release of the VMM. The stand-in plays v53, and v54 as its notes describe
+//! it.
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
@@ -147,7 +148,7 @@ fn a_disk_without_its_type_draws_a_warning() {
 
 fn v54s_refusals_are_understood() {
     let host = host_with_release(54);
-    // 400 for a configuration that is not valid.
+    // v54 replies with the status 400 to a configuration that is not valid.
     host.write("disk", vec![0; 4096]);
     host.manifest(
         "vm",
@@ -158,7 +159,7 @@ fn v54s_refusals_are_understood() {
         "the VMM rejected the VM's configuration: a disk has no image_type"
     );
 
-    // 409 for a request in the wrong state, whatever its words.
+    // It replies with 409 to a request in the wrong state, and the reply's text must not matter.
     host.manifest("vm", "");
     host.cli("run --detach vm.yaml -- --odorobo-incoming").ok();
     assert_eq!(host.observed("vm")["status"], "pending");
@@ -186,7 +187,8 @@ fn a_guest_is_powered_off_only_if_its_vmm_can_boot_it_again() {
 pub fn waiting_target_is_pending(host: &Host) {
     host.manifest("vm", "cloud_init: {}\nvsock: {}");
     host.cli("run --detach vm.yaml -- --odorobo-incoming").ok();
-    // A start anew would boot a second guest on the source's disks.
+    // Starting the target anew would boot a second guest on the source's disks, so both commands
+    // warn against that.
     for command in ["doctor vm", "wait vm --for ssh --timeout 1"] {
         assert_has!(host.cli(command).run().text(), "do not start it anew");
     }

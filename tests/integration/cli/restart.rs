@@ -92,7 +92,7 @@ fn a_start_that_fails_says_that_the_vm_is_down() {
     assert_has!(restart.fails(), "vm is now stopped");
 }
 
-/// The `stop` is held still while its VMM ends and another takes its place.
+/// `stop` is suspended with SIGSTOP while its VMM ends and another takes its place.
 fn a_stop_leaves_the_next_start_alone() {
     let host = host_with_deaf_guests();
     start_and_edit(&host, "");
@@ -128,7 +128,7 @@ fn a_name_stands_for_its_manifest() {
         "cannot read the manifest absent.yaml"
     );
 
-    // A file of that name comes first, as it always has.
+    // If a file has the same name as the VM, the file is used.
     host.write(
         "vm",
         host.read("vm.yaml").replace("name: vm", "name: other"),

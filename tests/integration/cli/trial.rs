@@ -34,8 +34,8 @@ cloud_init: {user_data: '#!/a'}
 vsock: {}
 storage: [{id: root, uri: root.qcow2, base: base.img}]";
 
-/// A script that runs the VMM beside it, with `aside.sock` for `vsock.sock` in its arguments. A mock
-/// can then listen on `vsock.sock` before `try` has connected to anything else there.
+/// A script that runs the VMM beside it, with `aside.sock` for `vsock.sock` in its arguments. A
+/// mock can then listen on `vsock.sock` before `try` has connected to anything else there.
 const MOVE_VSOCK_ASIDE: &str =
     r#"exec bash -c 'exec "$0" "${@/vsock.sock/aside.sock}"' "${0%/*}/cloud-hypervisor" "$@""#;
 
@@ -54,7 +54,7 @@ pub fn with_used_vm(mut host: Host) -> Host {
     host
 }
 
-/// All that the real VM has on the host.
+/// The files of the real VM, none of which `try` may change.
 #[derive(Debug, PartialEq)]
 struct RealFiles {
     state: Vec<(PathBuf, String)>,
@@ -140,7 +140,8 @@ pub fn try_with_guest(host: &Host, words: &str, last_stage: Value) -> Option<i32
 fn the_exit_code_is_cloud_inits_verdict_or_else_the_commands() {
     let degraded = json!({"recoverable_errors": {"WARNING": ["it is odd"]}});
     let failed = json!({"errors": ["it broke"]});
-    // Each has the arguments, the last stage, the exit code, and a part of stdout and of stderr.
+    // Each case has the arguments, cloud-init's last stage, the exit code, a part of stdout and a
+    // part of stderr.
     let cases = [
         ("", json!({}), 0, "cloud-init: done", "booting"),
         ("", degraded.clone(), 0, "it is odd", "booting"),
@@ -249,7 +250,7 @@ pub fn written_disk_is_refused(host: &Host) {
     assert_eq!(host.observed("vm")["status"], "running");
     assert_no_temporary_folders(host);
 
-    // Nor can a writer come later.
+    // Nor can the real VM start while a copy uses its disk.
     host.cli("stop --force vm").ok();
     assert_eq!(try_with_guest(host, "--keep", json!({})), Some(0));
     assert_has!(host.cli("run -d vm.yaml").fails(), "root.qcow2 is in use");

@@ -174,11 +174,11 @@ fn an_unplugged_seed_is_plugged_in_again() {
     seed_is_plugged_in_after_a_reboot(&host);
 }
 
-/// The VMM starts only once `run` has been interrupted.
+/// `run` is interrupted before its VMM is up, so it never creates the VM in that VMM.
 fn a_vmm_without_a_vm_is_reported() {
     let host = Host::idle();
     host.manifest("vm", "boot: {kernel: tiny.elf, start: false}");
-    // The script's parent is the monitor, whose own is the command.
+    // This sends SIGINT to `run`, which is the parent of the script's parent, the monitor.
     host.script(
         "vmm",
         r#"kill -INT $(cut -d ' ' -f 4 /proc/$PPID/stat); sleep 0.2; exec bin/cloud-hypervisor "$@""#,
@@ -266,7 +266,7 @@ cloud_init: {{on_change: reprovision, user_data: {{file: user-data}}, ssh_author
     host.cli("apply vm.yaml --forget-removed-keys").ok();
     assert_up_to_date(&host);
 
-    // A new disk has had no key.
+    // A disk that is created anew has never had the key, so there is nothing to report.
     host.cli("stop --force vm").ok();
     fs::remove_file(host.path("disk")).unwrap();
     host.edit("user-data", &carol, "");

@@ -22,7 +22,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Takes all out of the registry that the first release did not write.
+/// Removes from the registry everything that the first release did not write.
 fn make_registry_old(host: &Host) {
     fs::remove_dir_all(host.path("state/registry/paths")).unwrap();
     for file in files_below(&host.path("state/registry/vms")) {
@@ -183,8 +183,8 @@ fn an_old_vm_starts_from_a_read_only_state_folder() {
     );
 }
 
-/// `fixtures/format-1-findings` was written by the first release that stored findings, in `/srv/vms`, from the manifest
-/// beside it. Never rewrite it.
+/// `fixtures/format-1-findings` was written by the first release that stored findings, in
+/// `/srv/vms`, from the manifest beside it. Never rewrite it.
 fn a_registry_with_findings_opens_whole() {
     let host = Host::idle();
     copy_fixture(&host, "format-1-findings");
@@ -194,7 +194,8 @@ fn a_registry_with_findings_opens_whole() {
     assert_eq!(info["observed"]["vsock_guest_cid"], 42);
     assert_eq!(state_contents(&host), stored);
 
-    // The VM's files are here now, and its base is one that it never had.
+    // The record is pointed at this host's folder, where the base differs from the one that the VM
+    // had.
     let record = record_path(&host, "web01");
     host.edit(&record, "/srv/vms", host.work().to_str().unwrap());
     host.write("base", "other".repeat(1 << 20));

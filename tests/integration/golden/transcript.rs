@@ -37,8 +37,9 @@ const TOOLS: [&str; 9] = [
     "wc",
 ];
 
+/// The JSON fields whose values differ from one machine or run to the next.
 const VARYING_FIELDS: [&str; 5] = ["stamp", "location", "pid", "started_at", "at"];
-/// The same for the rows of `info`.
+/// The rows of `info` whose values differ likewise.
 const VARYING_ROWS: [&str; 2] = ["Pid ", "Started "];
 
 /// The starts of the lines that recording rewrites.
@@ -169,7 +170,7 @@ fn run_command(host: &Host, command: &str) -> String {
     format!("{recorded}exit {}\n", output.code.unwrap())
 }
 
-/// Puts `_` for the values in a record that differ from one machine or run to the next.
+/// Replaces each value that differs from one machine or run to the next with `_`.
 fn without_varying_values(text: &str) -> String {
     let mut kept = String::new();
     let mut lines = text.split_inclusive('\n');

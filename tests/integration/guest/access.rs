@@ -131,7 +131,7 @@ fn ssh_takes_the_host_keys_from_the_agent(host: &Host) {
             .arg(keys::SECOND)
             .arg(script)
     };
-    // ssh warns of a key that it takes on trust.
+    // The output would have a warning if ssh had not been given the host key beforehand.
     assert_eq!(ssh("id -un; exit 5").exits(5).text(), "debian\n");
     let new_key = "rm -f $key*; ssh-keygen -qt ed25519 -N '' -f $key";
     host.exec(

@@ -65,9 +65,11 @@ fn answer_every_query() {
         let mut query = [0; 512];
         while let Ok((length, client)) = socket.recv_from(&mut query) {
             let mut reply = query[..length].to_vec();
-            // It is a reply, with recursion, to one question, and has one answer.
+            // These are the header's flags (a reply, with recursion) and its counts (one question,
+            // one answer).
             reply[2..8].copy_from_slice(&[0x81, 0x80, 0, 1, 0, 1]);
-            // The question's name, type A, class IN, a minute to live, and four bytes.
+            // The answer points to the question's name, and has the type A, the class IN, a
+            // lifetime of 60 s and a length of 4 bytes.
             reply.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4]);
             reply.extend(ANSWER);
             socket.send_to(&reply, client).unwrap();

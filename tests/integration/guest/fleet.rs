@@ -176,7 +176,9 @@ fn ip_reaches_a_debian_13_that_had_none() {
     ip_reaches_a_guest_that_had_none("stock-13");
 }
 
-/// One reboot must do, although the guest has yet to learn that it is to apply network-config again.
+/// A guest that started with a hand-written network-config gets an address from `ip`, and then goes
+/// back. One reboot must be enough each time, although the guest's cloud-init was not set up to
+/// apply network-config again.
 fn ip_reaches_a_guest_that_had_none(kind: &str) {
     const BY_HAND: &str = r#"network_config: "{version: 2, ethernets: {lan: {match: {driver: virtio_net}, addresses: [192.0.2.10/24]}}}","#;
     let lines = guests::stock(kind, "");

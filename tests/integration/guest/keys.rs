@@ -30,7 +30,8 @@ fn public_key(host: &Host, file: &str) -> String {
     host.read(&format!("{file}.pub")).trim_end().to_owned()
 }
 
-/// A login that fails must do so because its key is refused.
+/// Whether ssh can log in with this key. Fails the test if the login fails for another reason than
+/// a refused key.
 #[track_caller]
 fn logs_in(host: &Host, key: &str) -> bool {
     let options = format!("-F none -o BatchMode=yes -o IdentitiesOnly=yes -i {key}");
@@ -112,7 +113,7 @@ fn keys_are_added_and_revoked_for_good() {
     assert!(logs_in(&host, ".ssh/late"));
     assert_only_the_first_key_is_refused(&host);
 
-    // A copy in another account is not ours to remove.
+    // A copy of the key in another user's account is reported, and is not removed.
     host.exec("vm", "useradd -m ann; cp -r /home/debian/.ssh /home/ann");
     host.edit("vm.yaml", &format!("{late}, "), "");
     assert_has!(host.cli(APPLY).ok(), "a revoked key still logs in as ann");
@@ -146,7 +147,7 @@ fn a_revocation_is_killed_at_each_step() {
             host.cli("apply vm --live --dry-run").exits(3).text(),
             "revoke "
         );
-        // However far that has come, going back must give the guest the second key alone.
+        // Wherever the kill came, going back must leave the guest with the second key alone.
         replace_key(&host, FIRST, SECOND);
         host.cli(APPLY).ok();
         assert_eq!(

@@ -203,8 +203,8 @@ runcmd:
     prove(&host, "{user_data: {file: user-data}}", &proofs, 1);
 }
 
-/// This also has a clash of names: the message's second script and the list's second item would both
-/// be `part-002`. All three scripts must run, in order.
+/// This also has a clash of names: the message's second script and the list's second item would
+/// both be `part-002`. All three scripts must run, in order.
 fn the_same_things_written_rightly_work() {
     let host = Host::qemu();
     let rightly = "\

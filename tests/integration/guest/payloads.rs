@@ -159,7 +159,6 @@ pub fn compare_with_cloud_init(host: &Host, vm: &str) {
 
 fn payloads() -> Vec<Payload> {
     let with_byte_order_mark = "\u{feff}#cloud-config\n{}";
-
     let mut payloads = Vec::from(TEXTS.map(Payload::plain));
     payloads.extend([
         Payload::plain(MULTIPART.replace("MIME-Version: 1.0\n", "")),

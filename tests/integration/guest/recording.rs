@@ -1,5 +1,5 @@
-//! Snapshots, backups and offline migrations of a guest that writes throughout. The nested tier runs
-//! these too.
+//! Snapshots, backups and offline migrations of a guest that writes throughout. The nested tier
+//! runs these too.
 
 use std::path::Path;
 
@@ -34,8 +34,8 @@ fn qemu_guest_agent_freezes_too() {
     snapshots_have_every_record(&pair.source, &Recorder::start(&pair, setup));
 }
 
-/// Takes a snapshot or a backup, which must have all that was acknowledged before it. Returns how many
-/// records both of its disks have.
+/// Takes a snapshot or a backup, which must have all that was acknowledged before it. Returns how
+/// many records both of its disks have.
 #[track_caller]
 pub fn keep_and_judge(host: &Host, recorder: &Recorder, words: &str) -> usize {
     let before = recorder.await_more();
@@ -47,7 +47,8 @@ pub fn keep_and_judge(host: &Host, recorder: &Recorder, words: &str) -> usize {
         second >= before,
         "{before} were acknowledged, {second} kept"
     );
-    // Each record goes to the first disk first, so anything else is not of one instant.
+    // Each record is written to the first disk and then to the second. Any other difference means
+    // that the two copies are not of the same instant.
     assert!(first == second || first == second + 1, "{first}, {second}");
     second
 }

@@ -1,5 +1,5 @@
-//! `sync` with the stock VMM. The tiny guest never shuts down, so the VMs that are rolled and pruned
-//! are created without booting.
+//! `sync` with the stock VMM. The tiny guest never shuts down, so the VMs that are rolled and
+//! pruned are created without booting.
 
 use crate::cli::fleet::folder::{SHARED, statuses, write_fleet, write_vm};
 use crate::cli::set_up::ONE_BRIDGE;

@@ -14,7 +14,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Each bridge has an address on which the guest's `lan` can look for it.
+/// Each bridge has an address of its own, by which the guest can tell which one its NIC `lan` is
+/// on.
 const BRIDGES: &str = "link add name br0 up type bridge
 link add name br1 up type bridge vlan_filtering 1
 address add 192.0.2.1/24 dev br0
@@ -185,7 +186,8 @@ fn reboot(host: &Host) {
     host.await_cloud_init("vm");
 }
 
-/// Whether the host answers the guest at this address. It refuses the connection if it does.
+/// Whether the guest can reach the host at this address. Nothing listens on the port, so a refused
+/// connection shows that it can.
 fn reaches(host: &Host, address: &str) -> bool {
     let script =
         format!("ip neighbour flush all; socat - TCP:{address}:9,connect-timeout=8 2>&1 || true");

@@ -25,7 +25,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Under emulation, ssh is too slow for a guest that writes to move within the default downtime.
+/// Under emulation, ssh is too slow to move a busy guest within the default downtime.
 const LIVE: &str = "--allow-old-vmm --downtime 10s";
 const THERE: &str = "vm target --allow-old-vmm --downtime 10s";
 const BACK: &str = "vm source --allow-old-vmm --downtime 10s";
@@ -114,7 +114,8 @@ fn a_live_migration_on_an_overlay_loses_no_record() {
 fn recover(pair: &Pair, recorder: &Recorder, flags: &str) {
     let Pair { source, target, .. } = pair;
     let started = source.cli("run --detach vm.yaml").run();
-    // A VMM that has sent its guest has ended. Any other has taken the guest back.
+    // If the source's VMM has ended, it has sent the guest, so the migration is finished and then
+    // reversed. Otherwise the guest has stayed on the source.
     if started.stderr.contains("no known outcome") && source.observed("vm")["status"] == "stopped" {
         source.cli("migrate vm target").words(flags).ok();
         recorder.await_more();
@@ -145,7 +146,8 @@ fn a_live_migration_is_killed_at_each_step() {
     harm_each_live_step(kill);
 }
 
-/// Each step costs a boot or three, so the two faults take turns. The cli tier has both at every step.
+/// Each step costs a boot or three, so the two faults take turns. The cli tier has both at every
+/// step.
 fn an_offline_migration_is_cut_or_killed_at_each_step() {
     let (pair, recorder) = start(Setup::LOCAL);
     let harms = [cut_for_good, kill].into_iter().cycle();

@@ -17,8 +17,8 @@ use super::watchdog::{Watchdog, note_progress, postpone_backstop};
 /// How often the time limit is checked while a program's output is open.
 const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
-/// How often a program is checked once it has closed its output. As a rule, it is then about to
-/// end.
+/// How often to check for a program's exit once it has closed its output. That is short, because
+/// such a program is usually about to end.
 const EXIT_CHECK_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct Cmd {

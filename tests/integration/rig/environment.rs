@@ -25,7 +25,8 @@ pub fn fixtures() -> PathBuf {
     repository().join("tests/integration/fixtures")
 }
 
-/// The folder with public Proxmox configs, and with the seeds that Proxmox's generator makes of them.
+/// The folder with public Proxmox configs, and with the seeds that Proxmox's generator makes of
+/// them.
 pub fn samples() -> PathBuf {
     shared_folder("ODOROBO_TEST_SAMPLES", "proxmox")
 }
@@ -35,7 +36,8 @@ pub fn cases() -> PathBuf {
     shared_folder("ODOROBO_TEST_CASES", "cases")
 }
 
-/// A folder of inputs that the repository does not hold. `variable` names another place for it.
+/// A folder of test inputs that are kept outside the repository. The environment variable
+/// `variable` overrides where it is looked for.
 fn shared_folder(variable: &str, name: &str) -> PathBuf {
     match var_os(variable) {
         Some(folder) => folder.into(),

@@ -46,7 +46,8 @@ pub fn debian() -> String {
     with_disk(&build("debian"), &build("busybox"), "root=/dev/vda rw")
 }
 
-/// The same for a guest that resembles a stock cloud image, and has its own kernel and initramfs.
+/// Like [`debian`], for a guest that resembles a stock cloud image and has its own kernel and
+/// initramfs.
 pub fn stock(kind: &str, cmdline: &str) -> String {
     let folder = build(kind).join(kind);
     with_disk(&folder, &folder, &format!("root=LABEL=root rw {cmdline}"))
@@ -64,7 +65,7 @@ fn with_disk(image_folder: &Path, kernel_folder: &Path, cmdline: &str) -> String
     format!("{boot}storage:\n  - {{id: root, {disk}}}\n")
 }
 
-/// A guest's name for its console.
+/// The name of the console's device within a guest.
 pub(super) fn console() -> &'static str {
     match ARCH {
         "aarch64" => "ttyAMA0",

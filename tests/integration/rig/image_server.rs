@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use super::command::Cmd;
 
+/// How the server answers requests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
     Well,
@@ -56,7 +57,7 @@ impl ImageServer {
         server
     }
 
-    /// The value of a `base` that names the file.
+    /// The value for a disk's `base` in a manifest, with the file's URL and digest.
     pub fn base(&self) -> String {
         format!("{{url: '{}', sha256: '{}'}}", self.url, self.sha256)
     }

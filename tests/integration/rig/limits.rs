@@ -11,10 +11,10 @@ const EMULATION_FACTOR: u32 = 5;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// For one wait for a condition, and for one read from a socket.
+    /// The limit for one wait for a condition, and for one read from a socket.
     pub wait: Duration,
-    /// For one command, counted from the last progress of its test. Time spent waiting for a CPU
-    /// comes on top.
+    /// The limit for one command, counted from the last progress of its test. Time that the command
+    /// spends waiting for a CPU is not counted.
     pub command: Duration,
 }
 
@@ -23,7 +23,8 @@ impl Limits {
         Self::allowing_for_emulation(MINUTE)
     }
 
-    /// The limit for a command is above the hour that an outer guest may run.
+    /// The limits for a test that boots Linux. A command may take longer than the hour that an
+    /// outer guest may run.
     pub fn with_guests() -> Self {
         Self {
             wait: 10 * MINUTE,
@@ -31,7 +32,7 @@ impl Limits {
         }
     }
 
-    /// For stopping the VMs of a test that has hung, since the commands that do so may hang as
+    /// The limits for stopping the VMs of a test that has hung. The commands that do so may hang as
     /// well.
     pub fn after_a_hang() -> Self {
         Self::allowing_for_emulation(MINUTE / 4)
@@ -39,7 +40,8 @@ impl Limits {
 
     /// How long a test may go without progress while it runs no command, wherever it is blocked.
     ///
-    /// This is longer than the limit for a wait, whose message says more.
+    /// This is longer than the limit for a wait, so that a wait fails first, with its more helpful
+    /// message.
     pub fn backstop(&self) -> Duration {
         self.wait + MINUTE / 4
     }

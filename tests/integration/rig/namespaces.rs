@@ -29,8 +29,8 @@ pub const SERVER_ADDRESS: &str = "198.51.100.1";
 /// killed.
 const NAMESPACE_LIFETIME_SECONDS: u32 = 7200;
 
-/// Makes a namespace with `unshare FLAGS`, and runs the script `setup` in it. The result keeps it
-/// alive.
+/// Makes a namespace with `unshare FLAGS`, and runs the script `setup` in it. The namespace lasts
+/// until the returned process is dropped.
 pub(super) fn new_namespace(flags: &str, setup: &str) -> Process {
     let mut holder = Cmd::new("unshare")
         .words(flags)

@@ -18,7 +18,7 @@ pub enum Need {
     Debian,
     /// Guests that take too long for CI, so that only `scripts/test --all` runs the test.
     Slow,
-    /// The guest `stock-13`, which an outer guest is then given.
+    /// The guest `stock-13`. If the test runs within an outer guest, the image is copied there.
     Stock,
     /// UEFI firmware for the VMM.
     Firmware,

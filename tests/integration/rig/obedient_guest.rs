@@ -4,11 +4,11 @@
 use super::tiny_guest::{GREETING, elf_with};
 
 pub const POWER_OFF: u8 = 1;
-/// It runs code from where there is no memory, which fails its vCPU.
+/// The guest jumps to an address that has no memory, which fails its vCPU.
 pub const FAIL: u8 = 2;
-/// It prints [`BURST_BYTES`] dots, and then `!`.
+/// The guest prints [`BURST_BYTES`] dots, and then `!`.
 pub const BURST: u8 = 3;
-/// It prints for ever, and has the VMM warn each time.
+/// The guest prints for ever, and makes the VMM log a warning for each byte.
 pub const FLOOD: u8 = 4;
 pub const HALT: u8 = 5;
 

@@ -1,8 +1,8 @@
 //! Two hosts on one network, each with namespaces of its own and a real sshd.
 //!
-//! As on two machines, the same path means another file on each: a host's folder is `/run/host`, and
-//! its runtime folder `/run/odorobo`. Only `shared/` in that folder is the same on both. Each host has
-//! the bridge `br0`, and knows the other by the name `source` or `target`.
+//! As on two machines, the same path means another file on each: a host's folder is `/run/host`,
+//! and its runtime folder `/run/odorobo`. Only `shared/` in that folder is the same on both. Each
+//! host has the bridge `br0`, and knows the other by the name `source` or `target`.
 
 use std::fs;
 use std::net::TcpStream;
@@ -23,14 +23,16 @@ pub const TEST_ADDRESS: &str = "192.0.2.254";
 const SOURCE_ADDRESS: &str = "192.0.2.1";
 const TARGET_ADDRESS: &str = "192.0.2.2";
 
-/// sshd and ssh take their users from these, in place of the machine's.
+/// These two replace `/etc/passwd` and `/etc/shadow`, so that sshd and ssh do not depend on the
+/// machine's users.
 const PASSWD: &str = "root:*:0:0::/run/host:/bin/sh\nsshd:*:65534:65534::/run/sshd:/bin/false\n";
 const SHADOW: &str = "root:*:::::::\n";
 
 pub struct Pair {
     pub source: Host,
     pub target: Host,
-    /// The sshds and the keepers of the namespaces, which the hosts need until they are dropped.
+    /// Each host's sshd, and the process that keeps its namespaces alive. This field comes after
+    /// the hosts, because they need these processes while they are dropped.
     _processes: Vec<Process>,
     shared: TempDir,
 }
@@ -50,7 +52,7 @@ impl Pair {
         Self::of(host(source), host(target))
     }
 
-    /// This moves the test's thread into a network of its own.
+    /// Connects two hosts. This also moves the test's thread into a network namespace of its own.
     pub fn of(mut source: Host, mut target: Host) -> Self {
         enter_network(&format!(
             "link add name lan up type bridge\naddress add {TEST_ADDRESS}/24 dev lan"
@@ -87,7 +89,8 @@ impl Pair {
         self.target.manifest("vm", lines);
     }
 
-    /// Until this is undone, the source can make no connection to the target.
+    /// Blocks or unblocks the source's route to the target. While it is blocked, each attempt to
+    /// connect fails at once.
     pub fn set_target_reachable(&self, is_reachable: bool) {
         let verb = if is_reachable { "delete" } else { "add" };
         self.source
@@ -95,7 +98,8 @@ impl Pair {
             .ok();
     }
 
-    /// Whether frames pass between the target and the network. Nothing tells the source if they do not.
+    /// Plugs the target into the network, or unplugs it. While it is unplugged, packets are lost
+    /// and the source gets no error.
     pub fn set_target_cable(&self, is_plugged: bool) {
         let place = if is_plugged { "master lan" } else { "nomaster" };
         Cmd::new("ip").words("link set target").words(place).ok();
@@ -109,7 +113,8 @@ impl Pair {
     }
 }
 
-/// Returns the process that keeps the host's namespaces.
+/// Gives the host its own mounts, network and host name, and connects it to the test's network.
+/// Returns the process that keeps these namespaces alive.
 fn isolate(host: &mut Host, name: &str, address: &str) -> Process {
     host.write("passwd", PASSWD);
     host.write("shadow", SHADOW);
@@ -150,7 +155,7 @@ fn isolate(host: &mut Host, name: &str, address: &str) -> Process {
     keeper
 }
 
-/// One key serves as each host's and as root's.
+/// Lets root log in to the other host. One key serves both as each host's key and as root's.
 fn configure_ssh(host: &Host) {
     let key = host.read("shared/key.pub");
     host.write(".ssh/authorized_keys", &key);
@@ -178,7 +183,8 @@ fn start_sshd(host: &Host, address: &str) -> Process {
     for (name, value) in host.environment() {
         config.push_str(&format!(" {name}={}", value.display()));
     }
-    // From 9.8 on, sshd has more programs, and turns clients away that have often hung up on it.
+    // From version 9.8 on, sshd is split into several programs, whose paths it must be given. It
+    // also turns away clients that often hang up on it, as these tests do.
     for (option, name) in [("SshdSessionPath", "session"), ("SshdAuthPath", "auth")] {
         let program = root.join(format!("usr/lib/openssh/sshd-{name}"));
         if program.exists() {

@@ -1,8 +1,8 @@
-//! The recording guest, and the judge of what it has written.
+//! A guest that writes without pause, and checks that none of its writes has been lost.
 //!
-//! The guest appends numbered records to a file on each of two disks. It
-//! syncs both, and only then acknowledges the number to the test, through its NIC. It is Debian without
-//! systemd, so that it boots quickly. `tests/guests/recorder` has its programs.
+//! The guest appends numbered records to a file on each of two disks. It syncs both files, and only
+//! then acknowledges the number to the test in a UDP packet. It is Debian without systemd, so that
+//! it boots quickly. `tests/guests/recorder` has its programs.
 
 use std::fs;
 use std::net::UdpSocket;
@@ -28,10 +28,11 @@ const PROGRAMS: [(&str, &str); 4] = [
     ),
 ];
 
-/// These two are also in `record.py`.
+/// These two values must agree with those in `record.py`.
 const PORT: u16 = 7000;
 const RECORD_BYTES: usize = 8192;
 
+/// What the guest has acknowledged so far.
 #[derive(Clone, Default)]
 struct Acknowledgements {
     first: Option<usize>,
@@ -44,9 +45,10 @@ struct Acknowledgements {
     repeated: Vec<usize>,
 }
 
+/// Where the guest's disks are, and which agent it has.
 #[derive(Clone, Copy)]
 pub struct Setup {
-    /// The folder of the two disks, within a host's.
+    /// The folder that holds the two disks, relative to the host's folder.
     pub folder: &'static str,
     /// Whether the first disk is a qcow2 overlay. The second is always raw.
     pub has_overlay: bool,
@@ -164,7 +166,8 @@ vsock: {{agent: {{}}}}
         assert!(repeated.is_empty(), "these records were lost: {repeated:?}");
     }
 
-    /// For after a restore, which is meant to go back.
+    /// Forgets all acknowledgements so far. Call this before a restore, after which the guest
+    /// rightly repeats numbers.
     pub fn forget(&self) {
         *self.heard.lock().unwrap() = Acknowledgements::default();
     }
@@ -184,7 +187,8 @@ vsock: {{agent: {{}}}}
     }
 }
 
-/// The VMM's lock on the cached image would keep other tests' QEMU from opening it.
+/// The path of a copy of the root image that only this test uses. The VMM's lock on the cached
+/// image would keep other tests' QEMU from opening that.
 fn private_root(host: &Host) -> PathBuf {
     let cached = guests::build("debian").join("root.img");
     if is_in_outer_guest() {
@@ -194,7 +198,7 @@ fn private_root(host: &Host) -> PathBuf {
     "shared/root.img".into()
 }
 
-/// The thread ends once the result has been dropped.
+/// Collects the guest's acknowledgements in a thread, which ends once the result has been dropped.
 fn listen() -> Arc<Mutex<Acknowledgements>> {
     let socket = UdpSocket::bind((TEST_ADDRESS, PORT)).unwrap();
     socket
@@ -225,14 +229,15 @@ fn listen() -> Arc<Mutex<Acknowledgements>> {
     heard
 }
 
-/// How many whole records a disk has, as qemu-img and e2fsprogs read it. They must have no gap, and the
-/// filesystem must need no more than its journal.
+/// Counts the whole records on a disk, as qemu-img and e2fsprogs read it. Fails if a record is
+/// missing or damaged, or if the file system needs more repair than a replay of its journal.
 #[track_caller]
 pub fn count_records(host: &Host, disk: &Path) -> usize {
     let on_disk = |program: &str| -> Cmd { host.command(program).arg(disk) };
     if disk.extension().is_some_and(|format| format == "qcow2") {
-        // 3 stands for leaked clusters, which lose nothing. A VMM that has not closed the image leaves it
-        // marked as dirty, and then whoever opens it next counts its clusters anew.
+        // An image that the VMM has not closed is marked as dirty, and its next user rebuilds its
+        // reference counts. So such an image is repaired here too. `qemu-img check` exits with 3
+        // for leaked clusters, which lose no data.
         let copy = "judged.qcow2";
         on_disk("cp").arg(copy).ok();
         let info = host.command("qemu-img info --output=json").arg(copy).json();

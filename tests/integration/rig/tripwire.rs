@@ -1,7 +1,11 @@
-//! Holds a migration at a chosen step, so that a test can do its harm at just that moment.
+//! Holds a migration at a chosen step, so that a test can cause a fault at exactly that moment.
 //!
-//! On the hosts of a `Pair`, `ssh` is this program. It runs the real one, and holds back the frame
-//! that a test has asked for. The two talk through files in the host's folder.
+//! On the hosts of a `Pair`, `ssh` is a link to this test program. It runs the real ssh, relays the
+//! frames that the two hosts exchange, and holds back the frame of the chosen step.
+//!
+//! The test and this `ssh` talk through files in the host's folder. The test writes the step's name
+//! to `tripwire`. `ssh` renames that to `tripped` when it holds the frame. The test then writes
+//! `pass` or `cut` to `verdict`.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -18,14 +22,17 @@ use super::process::Process;
 use super::wait::eventually;
 
 const REAL_SSH: &str = "/usr/bin/ssh";
+/// A frame is one byte for its kind, four for its length, and its content. A heartbeat is of the
+/// kind 0, and is empty.
 const HEARTBEAT: [u8; 5] = [0; 5];
 const MESSAGE: u8 = 1;
 const DATA: u8 = 2;
 
-/// The commands of the VMM's stream, by the names of their steps.
+/// The numbers of three commands in the VMM's migration stream, each with the name of its step.
 const STREAM_COMMANDS: [(u8, &str); 3] = [(4, "Memory"), (3, "State"), (8, "Complete")];
 
-/// The steps are named after the hosts' messages. `Completed` is the VMM's reply to `Complete`.
+/// The steps of a live migration, in order. Each is named after a message between the hosts, or
+/// after a command in the VMM's stream. `Completed` is the VMM's reply to `Complete`.
 pub const LIVE_STEPS: [&str; 10] = [
     "Check",
     "Checked",
@@ -49,7 +56,7 @@ pub const OFFLINE_STEPS: [&str; 8] = [
     "Decided",
 ];
 
-/// A `migrate` whose frame for a step has been sent, and has not arrived.
+/// A running `migrate` command, for which the frame of the chosen step is being held back.
 pub struct HeldMigration<'a> {
     host: &'a Host,
     pub command: Process,
@@ -80,7 +87,8 @@ impl Host {
 }
 
 impl HeldMigration<'_> {
-    /// Lets the frame arrive. Returns whether the command has then succeeded, and all that it printed.
+    /// Lets the frame arrive, and waits for the command to end. Returns whether it has succeeded,
+    /// and all that it has printed.
     pub fn go_on(self) -> (bool, String) {
         self.end_with("pass")
     }
@@ -137,7 +145,8 @@ fn in_host(name: &str) -> impl AsRef<Path> {
     Path::new("/run/host").join(name)
 }
 
-/// The greeting is an empty line and one more.
+/// Passes on the target's greeting, which comes before the first frame. It is an empty line and one
+/// line of text.
 fn pass_greeting(input: &mut impl Read, output: &mut impl Write) -> io::Result<()> {
     let mut lines = 0;
     let mut byte = [0];
@@ -153,9 +162,10 @@ fn pass_greeting(input: &mut impl Read, output: &mut impl Write) -> io::Result<(
 
 struct Wire {
     step: String,
-    /// The process of `migrate`.
+    /// The process id of the `migrate` command, which is this process's parent.
     command: u32,
     has_tripped: AtomicBool,
+    /// Whether the VMM's `Complete` has been seen, so that the next header is the reply to it.
     is_complete: AtomicBool,
     is_cut: AtomicBool,
 }
@@ -180,6 +190,9 @@ impl Wire {
         }
     }
 
+    /// The step that a frame belongs to, if any. A message is JSON whose first string is its name.
+    /// A request or a reply in the VMM's stream has a header of 16 bytes, which starts with its
+    /// number.
     fn step_of<'a>(&self, kind: u8, content: &'a [u8]) -> Option<&'a str> {
         if kind == MESSAGE {
             return str::from_utf8(content).ok()?.split('"').nth(1);
@@ -197,8 +210,8 @@ impl Wire {
         Some(name)
     }
 
-    /// Waits for the test's verdict, and keeps the other end from timing out. A frame that is held when
-    /// the command ends is lost.
+    /// Waits for the test's verdict, and meanwhile sends heartbeats so that the receiver does not
+    /// time out. If the command ends first, the frame is lost.
     fn may_pass(&self, output: &mut impl Write) -> io::Result<bool> {
         // A command may make several connections, and only one of them trips.
         fs::rename(in_host("tripwire"), in_host("tripped"))?;
@@ -208,7 +221,8 @@ impl Wire {
                 Ok("cut") => break,
                 _ => {}
             }
-            // The other end may have gone, and the verdict still comes.
+            // An error is ignored, because the test gives its verdict even if the receiver has
+            // gone.
             let _ = output.write_all(&HEARTBEAT);
             thread::sleep(Duration::from_millis(20));
         }

@@ -42,8 +42,8 @@ impl Host {
         }
     }
 
-    /// A start of `NAME.yaml` with `/bin/true` as the VMM. It leaves the VM in the registry,
-    /// stopped.
+    /// A command that starts `NAME.yaml` with `/bin/true` as the VMM. It does all that a real start
+    /// does, and leaves the VM in the registry, stopped.
     pub fn register(&self, name: &str) -> Cmd {
         self.command("cloud-hypervisor --odorobo-manifest")
             .arg(format!("{name}.yaml"))

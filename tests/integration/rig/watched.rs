@@ -1,4 +1,4 @@
-//! Reaches the two processes of a VM, and its console.
+//! Finds a VM's VMM and its monitor, and uses its console.
 
 use std::fs;
 use std::io::Write;
@@ -28,7 +28,7 @@ impl Watched {
         Some(lines.find(|(name, _)| *name == key)?.1.trim().to_owned())
     }
 
-    /// Stops it with SIGSTOP, and waits until it has.
+    /// Sends SIGSTOP, and waits until the process has stopped.
     pub fn freeze(self) {
         self.signal(Signal::STOP);
         eventually("the process has stopped", || {
@@ -52,7 +52,7 @@ impl Host {
         Watched(Pid::from_raw(pid.try_into().unwrap()).unwrap())
     }
 
-    /// The monitor is the VMM's parent, or its child.
+    /// Finds the VM's monitor, which is either the VMM's parent or its child.
     #[track_caller]
     pub fn monitor_of(&self, vm: &str) -> Watched {
         let vmm = self.vmm_of(vm);

@@ -13,7 +13,7 @@ use super::qemu::Qemu;
 pub struct Boot {
     pub qemu: Option<Qemu>,
     socket_paths: Vec<String>,
-    /// Without a guest, these keep the sockets in use.
+    /// Without a guest nothing else would listen on the sockets, and they would look stale.
     listeners: Vec<UnixListener>,
     pub hardware: Hardware,
 }

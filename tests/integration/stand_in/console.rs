@@ -1,4 +1,5 @@
-//! A console's socket where there is no guest. As in the VMM, a new client evicts the last one.
+//! The console's socket of a VM that has no guest. As in the VMM, a new client disconnects the
+//! previous one.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -36,7 +37,7 @@ impl ConsoleSocket {
         Ok(sockets)
     }
 
-    /// What [`serve`](Self::serve) waits for.
+    /// The descriptors to poll before the next call of [`serve`](Self::serve).
     pub fn to_poll(&self) -> Vec<PollFd<'_>> {
         let mut descriptors = vec![PollFd::new(&self.listener, PollFlags::IN)];
         if let Some(client) = &self.client {
@@ -45,7 +46,8 @@ impl ConsoleSocket {
         descriptors
     }
 
-    /// Greets a client that is waiting with a line such as `serial, boot 2`, and echoes what it types.
+    /// Greets a client that is waiting with a line such as `serial, boot 2`, and echoes what it
+    /// types.
     pub fn serve(&mut self, boot_count: u32) {
         self.echo();
         if let Ok((mut client, _)) = self.listener.accept() {

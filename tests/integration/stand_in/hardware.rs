@@ -21,12 +21,13 @@ pub struct Hardware {
 struct Device {
     id: String,
     slot: u64,
-    /// Only a disk has one.
+    /// The open and locked file, if the device is a disk.
     file: Option<File>,
 }
 
 impl Hardware {
-    /// A device that is not pinned takes the lowest slot that is left, in the VMM's order.
+    /// The hardware at a boot. Each device without a `pci_device_id` takes the lowest free slot, in
+    /// the order in which the VMM adds devices.
     pub fn of(config: &Value) -> Result<Self> {
         let memory = &config["memory"];
         let mut hardware = Self {
@@ -132,8 +133,9 @@ impl Hardware {
     }
 }
 
-/// A thread with the name of one of the VMM's vCPUs. As in the VMM, it runs before the boot is over,
-/// and has ended before the next begins.
+/// An idle thread that is named like a vCPU's thread in the VMM, because the product counts those.
+/// As in the VMM, it has started by the time that a boot returns, and has ended before the next
+/// boot begins.
 struct VcpuThread {
     /// The thread meets its owner here twice: when it has started, and when it is to end.
     meeting: Arc<Barrier>,

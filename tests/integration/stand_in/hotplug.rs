@@ -69,7 +69,7 @@ impl Hotplug<'_> {
             .file_of(body["id"].as_str().unwrap_or_default());
         let bytes = body["desired_size"].as_u64().ok_or("there is no size")?;
         let file = file.ok_or("there is no such disk")?;
-        // A block device has been grown by its owner.
+        // A block device cannot be resized here. Its owner must have grown it already.
         if file.metadata()?.is_file() {
             file.set_len(bytes)?;
         }

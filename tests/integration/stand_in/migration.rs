@@ -1,5 +1,5 @@
-//! Both ends of a live migration, framed as the VMM frames it. This shares no code with the product,
-//! which reads that stream.
+//! Both ends of a live migration, framed as the VMM frames it. This shares no code with the
+//! product, which reads that stream.
 
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -16,7 +16,8 @@ const COMPLETE: u16 = 5;
 const COMPLETE_PAUSED: u16 = 8;
 const OK: u16 = 1;
 
-/// The guest's memory is its mark, repeated for this many bytes.
+/// The size of the pretended guest memory, which holds nothing but copies of the mark (see
+/// `Vmm::mark`).
 const MEMORY_BYTES: usize = 1 << 20;
 
 pub enum Request {
@@ -60,7 +61,7 @@ impl Stream {
         let (command, payload) = match request {
             Request::Start => (START, Vec::new()),
             Request::Config(config) => (CONFIG, serde_json::to_vec(config)?),
-            // The table has one range, at the address 0.
+            // The payload is a table of memory ranges. It has one, at the address 0.
             Request::Memory(_) => (MEMORY, header(0, MEMORY_BYTES)),
             Request::State => (STATE, b"{}".to_vec()),
             Request::Complete { is_paused: false } => (COMPLETE, Vec::new()),

@@ -1,4 +1,5 @@
-//! Snapshots and migrations of a VM without a guest, whose memory is a random mark.
+//! Snapshots and migrations of a VM without a guest. A random number, the mark, stands for its
+//! memory.
 
 use std::fs;
 use std::path::Path;
@@ -35,7 +36,8 @@ impl Vmm {
         Ok(())
     }
 
-    /// Ends the stand-in, or else takes the guest back. The API waits meanwhile.
+    /// Sends the guest to a target. On success the stand-in exits, and on failure the guest goes on
+    /// here. No request is served meanwhile.
     pub fn send(&mut self, body: &Value) -> Result<()> {
         let was_paused = self.is_paused;
         self.reports.event("vm", "migration-started");
@@ -68,7 +70,7 @@ impl Vmm {
         stream.send(&Request::Complete { is_paused })
     }
 
-    /// Blocks the whole API, as the VMM does.
+    /// Receives a guest. As in the VMM, no other request is served meanwhile.
     pub fn receive(&mut self, body: &Value) -> Result<()> {
         let received = self.receive_guest(body);
         if received.is_err() {

@@ -106,7 +106,8 @@ fn start_vsock_backend(cid: &Value, host_socket: &str, vhost_socket: &Path) -> R
     let mut command = Helper::command("vhost-device-vsock");
     command.args(["--guest-cid", &cid.to_string()]);
     command.args(["--uds-path", host_socket]);
-    // Recent kernels split a packet of 32 KiB or more over several buffers, and the backend drops it.
+    // Recent kernels split a packet of 32 KiB or more over several buffers, and the backend drops
+    // it.
     command.args(["--tx-buffer-size", "16384"]);
     command.arg("--socket").arg(vhost_socket);
     command.stdin(Stdio::null()).env("RUST_LOG", "off");

@@ -56,7 +56,9 @@ pub struct Vmm {
     /// QEMU serves the consoles of a real guest, which leaves this empty.
     consoles: Vec<ConsoleSocket>,
     pub is_paused: bool,
-    /// It is drawn at each boot, and stands for the guest's memory. `vm.info` has it as `mark`.
+    /// A random number that is chosen at each boot, and stands for the guest's memory. Snapshots
+    /// and migrations carry it along, so a test can tell from `mark` in `vm.info` whether a guest
+    /// has been resumed or booted anew.
     pub mark: u64,
     witness: Option<Witness>,
     /// The body of a `vm.send-migration` that has been answered, and is still to be carried out.
@@ -101,7 +103,8 @@ pub fn run(arguments: &[String], release: Release) -> Result<()> {
         if let Some(body) = vmm.to_send.take() {
             vmm.send(&body)?;
         }
-        // A client that comes back after the last boot has ended gets no second greeting.
+        // Leaving here keeps a console's client, which reconnects when the boot ends, from being
+        // greeted again.
         if vmm.should_exit {
             break;
         }
@@ -218,7 +221,7 @@ impl Vmm {
         }
     }
 
-    /// A guest under QEMU runs at once all the same.
+    /// Boots the VM, and reports it as paused. A guest under QEMU is not really paused by this.
     pub fn boot_paused(&mut self) -> Result<()> {
         // The previous boot must let go of its disks and sockets first.
         self.end_boot();

@@ -41,7 +41,8 @@ fn burst() -> String {
     ".".repeat(BURST_BYTES) + "!"
 }
 
-/// The guest halts once it has carried out its earlier orders, and then uses no more CPU.
+/// Waits until the guest has carried out its orders up to `HALT`, which shows in that it uses no
+/// more CPU.
 fn await_halt(host: &Host) {
     let cpu_seconds = || host.cli("stats --json").json()[0]["cpu_seconds"].clone();
     eventually("the guest has halted", || {
@@ -151,7 +152,8 @@ fn catching_up_with_a_guest_types_nothing_at_it() {
     let mut console = host.type_at_console("vm", [BURST; 2]);
     host.await_logged("vm", ".");
     monitor.freeze();
-    // The guest has this long to finish, so that the VMM holds the rest back.
+    // The guest gets this long to finish its bursts, so that the VMM has to buffer what the monitor
+    // does not read.
     std::thread::sleep(std::time::Duration::from_secs(3));
     monitor.signal(Signal::CONT);
     let log = || host.cli("logs vm --raw").ok();
@@ -243,7 +245,7 @@ fn a_monitor_sleeps_while_its_guest_is_quiet() {
     let _console = host.type_at_console("vm", [BURST, HALT]);
     host.await_logged("vm", &burst());
     let monitor = host.monitor_of("vm");
-    // Its longest timer would wake it every second.
+    // If the monitor had any timer running, that would wake it at least once a second.
     eventually("the monitor has slept for two seconds", || {
         let wakeups = || monitor.status("voluntary_ctxt_switches");
         let before = wakeups();

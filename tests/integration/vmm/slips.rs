@@ -1,4 +1,4 @@
-//! Operators' slips, where what the stock VMM does decides the outcome.
+//! Operators' mistakes whose outcome depends on what the stock VMM does.
 
 use crate::cli::{disk_slips, stopping, truth};
 use crate::rig::{Host, Test};

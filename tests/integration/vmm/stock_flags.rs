@@ -1,4 +1,4 @@
-//! Stock flags that need something of us to work, on the stock VMM.
+//! The VMM's own flags that work only with help from odorobo-ext, on the stock VMM.
 
 use crate::cli::releases;
 use crate::rig::terminal::Terminal;

@@ -15,8 +15,8 @@ pub fn manifest_with_cid(host: &Host, vm: &str, cid: usize) {
     );
 }
 
-/// Each VM's CID, by name. Fails if a record is damaged, a claim is another VM's, or two VMs share
-/// a CID.
+/// Each VM's CID, by name. Fails if a record is damaged, if the link that claims a CID names
+/// another VM, or if two VMs share a CID.
 pub fn checked_assignments(host: &Host) -> HashMap<String, u64> {
     let mut assignments = HashMap::new();
     for vm in listed_vms(host) {

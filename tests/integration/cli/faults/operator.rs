@@ -1,6 +1,6 @@
-//! An operator copies, renames, moves and deletes manifests, disks and folders, and runs commands in
-//! between. A model of what each VM owns judges every command: no VM is changed through another's
-//! file, and no disk is replaced unannounced.
+//! A simulated operator copies, renames, moves and deletes manifests, disks and folders at random,
+//! and runs commands in between. Each command is checked against a model of what each VM owns. No
+//! VM may be changed through another VM's manifest, and no disk may be replaced without a message.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -137,7 +137,7 @@ desired:
         }
     }
 
-    /// The folder takes the place of another, which is deleted.
+    /// Moves one folder to the place of another, which is deleted.
     fn move_folder(&mut self) {
         let from = self.pick_path(&[""]);
         let to = self.pick_path(&[""]);
@@ -264,8 +264,8 @@ desired:
         disks
     }
 
-    /// Each VM's record and the target of its seed's link, which only a running VM has. They are by
-    /// the model's name for the VM.
+    /// Each VM's record and the target of its seed's link, which only a running VM has. The keys
+    /// are those of `Manifest::vm`.
     fn vms(&self) -> BTreeMap<String, (Value, Option<PathBuf>)> {
         let mut vms = BTreeMap::new();
         for file in files_below(&self.host.path("state/registry/vms")) {

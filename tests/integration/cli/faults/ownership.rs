@@ -14,7 +14,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// The model's name for the manifest's VM.
+    /// The key by which the model knows the manifest's VM: its id, or its name if it has no id.
     pub fn vm(self) -> &'static str {
         self.id.unwrap_or(self.name)
     }
@@ -60,7 +60,8 @@ struct Vm {
     started_disk: PathBuf,
     applied_disk: PathBuf,
     is_running: bool,
-    /// The VMs of the same file that the operator has said to keep beside this one.
+    /// Earlier VMs of the same manifest file that may run beside this one, because the operator has
+    /// given `--adopt`.
     kept_beside: Vec<&'static str>,
 }
 
@@ -70,6 +71,9 @@ pub struct Model {
 }
 
 impl Model {
+    /// Whether a command without `--adopt` may use `file`. It is refused if it names the VM of
+    /// another file but differs in its name or disk. Without an id, it is also refused while an
+    /// earlier VM of the same file runs.
     pub fn judge(&self, file: &Path, manifest: Manifest) -> Verdict {
         let own = self.vms.get(manifest.vm());
         if let Some(vm) = own
@@ -135,6 +139,7 @@ impl Model {
         self.vms.insert(manifest.vm(), vm);
     }
 
+    /// The other VMs that `file` has described.
     fn earlier_vms(&self, file: &Path, manifest: Manifest) -> Vec<&'static str> {
         let mut earlier = Vec::new();
         for (&key, vm) in &self.vms {

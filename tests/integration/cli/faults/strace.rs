@@ -12,9 +12,9 @@ const FILE_CALLS: &str = "openat,mkdir,symlink,readlink,rename,renameat2,unlink,
 pub const START: &str = "cloud-hypervisor --odorobo-manifest vm.yaml";
 
 struct Fault {
-    /// How strace is asked for it.
+    /// The part of strace's `-e inject=` that causes this fault.
     option: &'static str,
-    /// What the trace says once it has happened.
+    /// The text that the trace has once the fault has happened.
     evidence: &'static str,
     /// The command's possible exit codes, where `None` is an end by a signal.
     codes: &'static [Option<i32>],
@@ -39,7 +39,8 @@ struct Call {
     number: usize,
 }
 
-/// The trace goes to the file `trace`. If the command starts a VMM, that ends at once.
+/// Runs `command` under strace, which writes to the file `trace`. The VMM is `/bin/true`, so a
+/// start ends at once.
 fn traced(host: &Host, options: &str, command: &str) -> Cmd {
     host.command("strace -qq -o trace")
         .words(options)
@@ -61,8 +62,8 @@ pub fn registry_writes(host: &Host, command: &str) -> Vec<String> {
     writes
 }
 
-/// Runs `command`, and returns its calls of these names from the first in the registry until it ends
-/// or becomes the VMM.
+/// Runs `command`, and returns its system calls that are among `names`. The list begins with the
+/// first call that touches the registry, and ends when the command exits or executes the VMM.
 fn calls_of(names: &str, host: &Host, command: &str) -> Vec<Call> {
     let output = traced(
         host,

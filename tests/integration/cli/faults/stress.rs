@@ -76,7 +76,7 @@ fn shared_vm(number: usize) -> String {
     format!("shared{number}")
 }
 
-/// It is long, so that a kill can come in the middle of writing it.
+/// A worker's user-data is long, so that a kill can come in the middle of writing it.
 fn user_data_of(worker: usize) -> String {
     format!("#!/{}", worker.to_string().repeat(20_000))
 }

@@ -31,7 +31,8 @@ fn merged(host: &Host, file: &str) -> Value {
     host.cli("plan --manifest").arg(file).json()["desired"].clone()
 }
 
-/// So a VM's file can be split up with nothing pending.
+/// This shows that a running VM's manifest can be split into fragments without any change to the
+/// VM.
 fn a_merged_manifest_gives_the_vm_of_the_flat_one() {
     let host = Host::idle();
     host.write("fleet/shared/user-data", "#!/a");
@@ -158,7 +159,8 @@ fn an_edit_of_a_fragment_or_a_key_file_shows_as_pending() {
     host.cli("stop fleet/a.yaml").ok();
 }
 
-/// Python's `email` reads the message, as it does in the guest. `guest::fleet` shows the merge itself.
+/// Python's `email` reads the message, as it does in the guest. `guest::fleet` shows the merge
+/// itself.
 fn appended_parts_are_told_how_to_merge() {
     const LIST_PARTS: &str = "import email, sys
 for part in email.message_from_file(sys.stdin).get_payload():

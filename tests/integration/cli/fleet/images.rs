@@ -52,7 +52,8 @@ fn stored(host: &Host) -> Vec<PathBuf> {
     files_below(&host.path("state/images"))
 }
 
-/// The VMM's lock keeps `qemu-img` from the disk itself, so it reads a copy.
+/// Asserts that the VM's first disk has the same content as `image`. `qemu-img` reads a copy,
+/// because the VMM has locked the disk itself.
 fn assert_holds(host: &Host, vm: &str, image: &str) {
     fs::copy(disk_of(host, vm, 0), host.path("copy")).unwrap();
     host.command("qemu-img compare copy").arg(image).ok();
@@ -192,7 +193,7 @@ fn many_starts_fetch_once() {
 
 fn an_image_that_was_written_to_is_not_used() {
     let (host, server) = fleet();
-    // One that is copied in by hand is verified, and needs no server.
+    // An image that is copied into the store by hand is verified, and needs no server.
     let image = format!("state/images/{}", server.sha256);
     host.write(&image, fs::read(host.path("image-1")).unwrap());
     host.cli("run --detach fleet/a.yaml").ok();

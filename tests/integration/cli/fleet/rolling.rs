@@ -1,4 +1,5 @@
-//! `sync --restart`. The stand-in has no agent, so a VM that declares one is never well.
+//! `sync --restart`, which restarts VMs one after another (a roll). The stand-in has no agent, so a
+//! VM that declares one never passes the roll's health check.
 
 use rustix::process::Pid;
 
@@ -22,7 +23,7 @@ fn pids(host: &Host) -> [Pid; 3] {
     ["a", "b", "c"].map(|vm| vmm_pid(host, vm))
 }
 
-/// Whether each of the three VMs has another VMM than `before`.
+/// Whether each of the three VMs has been restarted since `before` was taken with `pids`.
 fn restarted_since(host: &Host, before: [Pid; 3]) -> [bool; 3] {
     let now = pids(host);
     std::array::from_fn(|index| now[index] != before[index])

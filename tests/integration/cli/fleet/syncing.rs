@@ -293,7 +293,8 @@ fn several_at_once_do_not_collide() {
     let outputs = in_parallel(4, |_| host.cli("sync fleet").ok());
     assert_eq!(outputs.concat().matches(": started").count(), 4);
 
-    // No VMM holds another's lease, although they were started side by side.
+    // Although the VMMs were started side by side, none has inherited the lock that marks another
+    // VM as running.
     host.cli("stop a").ok();
     host.cli("stop c").ok();
     assert_eq!(
@@ -335,7 +336,7 @@ fn with_nothing_to_do_it_reads_each_file_once_and_writes_none() {
     );
 }
 
-/// strace kills it at a seeded choice of its calls, in a run that starts, rolls, stops and prunes.
+/// strace kills `sync` at a system call that is chosen at random, from a fixed seed.
 fn one_that_is_killed_is_finished_by_the_next() {
     const SYNC: &str = "ch-odorobo sync fleet --restart --prune --jobs 1";
     // Each system call, with how many of its first uses a kill is chosen from.

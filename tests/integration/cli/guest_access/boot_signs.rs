@@ -14,7 +14,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Asserts that `wait` for any goal and `doctor` say the same of the guest. Returns what they said.
+/// Asserts that `doctor`, and `wait --for` each of `goals`, all print `sign`. Returns all that they
+/// printed.
 #[track_caller]
 fn assert_all_say(host: &Host, sign: &str, goals: &[&str]) -> String {
     let mut all = host.cli("doctor vm").run().text();

@@ -29,13 +29,15 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Runs a script in which `$G` stands for the guest's folder, as an argument of `cp`.
+/// A command that runs a script. In it, `$G` is the folder `guest` in the form `vm:PATH`, which
+/// `ch-odorobo cp` takes.
 fn shell(host: &Host, script: &str) -> Cmd {
     std::fs::create_dir_all(host.path("guest")).unwrap();
     let guest = format!("vm:{}", host.path("guest").display());
     host.command("sh -ec").arg(script).env("G", guest)
 }
 
+/// The temporary files that copies have not yet renamed or removed, one a line.
 fn drafts(host: &Host) -> String {
     host.command("find . -name .odorobo-*").ok()
 }

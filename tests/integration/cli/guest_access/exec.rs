@@ -34,7 +34,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Starts a script through `exec`, and returns once it has printed a line. That is returned too.
+/// Starts a script through `exec`, and waits until it has printed a line. Returns the process and
+/// that line.
 fn start_script(host: &Host, flags: &str, script: &str) -> (Process, String) {
     let mut exec = host.cli("exec vm").words(flags).words("sh -c").arg(script);
     exec.command.stdout(Stdio::piped());
@@ -246,7 +247,7 @@ fn a_reader_that_leaves_ends_the_program() {
     assert_eq!(exec.wait().code(), Some(141));
     assert!(!is_alive(&pid));
 
-    // As in a pipeline here, only a program that writes is ended.
+    // As in a local pipeline, only the program that writes is ended, and the script goes on.
     let (mut exec, _) = start_script(&host, "", "yes; exit 4");
     exec.0.stdout = None;
     assert_eq!(exec.wait().code(), Some(4));
@@ -272,7 +273,7 @@ fn a_restarted_responder_and_unreadable_input_are_errors() {
         "cannot run /absent: No such file"
     );
 
-    // The program ends when the first responder's end of its input is closed.
+    // `cat` ends when the first responder does, because that closes its input.
     let (mut exec, _) = start_script(&host, "-i", "echo started; cat");
     let _second = serve_responder(&host, &socket, 0);
     drop(responder);

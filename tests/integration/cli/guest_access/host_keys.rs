@@ -87,7 +87,7 @@ fn keys_from_the_agent_are_the_only_ones_taken() {
     assert_has!(login.known, first);
     assert!(!login.known.contains(&second), "{}", login.known);
 
-    // The proxy of `ssh-config` reads them too.
+    // `ssh-proxy`, which the stanzas of `ssh-config` run, also fetches the keys from the agent.
     let _peer = printing_agent(&socket, &second);
     assert_has!(host.cli("ssh-proxy vm").ok(), "SSH-2.0-mock\r\n");
     let known = login_without_agent(&host).known;
@@ -138,7 +138,8 @@ fn a_key_is_forgotten_when_we_make_the_disk_anew() {
     assert_eq!(login_without_agent(&host).known, "");
 }
 
-/// The guest makes new keys for the edit, and keeps those when it gets its first instance-id back.
+/// Each change of the instance-id has the guest make new host keys. So when an edit is undone and
+/// the first instance-id comes back, the key that was remembered for it is no longer the guest's.
 fn a_key_is_forgotten_when_an_edit_is_undone_under_reprovision() {
     for boot_again in [restart, reboot] {
         let (host, key) = remember_a_key("cloud_init: {on_change: reprovision, user_data: '#!/a'}");
@@ -163,7 +164,8 @@ fn a_key_that_the_first_release_remembered_still_counts() {
     let (host, key) = remember_a_key("cloud_init: {instance_id: a}");
     let other = new_key(&host, "b");
     let id = vm_id(&host, "vm").to_lowercase();
-    // The alias ended in the start of the instance-id's SHA-256. Debian's ssh hashes what it stores.
+    // The first release ended a host's alias with the start of the instance-id's SHA-256. The file
+    // is hashed here, as Debian's ssh hashes the names that it stores.
     let file = format!("state/registry/vms/{}/known_hosts", vm_id(&host, "vm"));
     host.write(
         &file,

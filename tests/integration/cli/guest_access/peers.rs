@@ -314,7 +314,6 @@ fn console_relays_detaches_and_restores_the_terminal() {
             // This is Ctrl-].
             terminal.press("\x1d");
         }
-
         assert_eq!(terminal.process.wait().code(), Some(0));
         assert!(!terminal.is_raw());
     }

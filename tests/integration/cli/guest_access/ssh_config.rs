@@ -15,7 +15,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// A host whose state folder has all that ssh, a shell or Ansible could take for syntax.
+/// A host whose state folder's name has every character that ssh, a shell or Ansible could take for
+/// syntax.
 fn host_with_an_odd_state_folder() -> Host {
     let mut host = Host::idle();
     host.set_env(

@@ -44,8 +44,9 @@ pub fn python(host: &Host) -> Cmd {
     host.command(&program).arg("-B").env("PYTHONPATH", source)
 }
 
-/// Puts the real responder on the socket. Its guest is this machine, so tests give it paths in
-/// their own folder. With `drop_every` above zero, it loses that share of its replies.
+/// Serves the real responder (the builtin agent) on the socket. Its "guest" is this machine, so
+/// tests give it only paths in their own folder. If `drop_every` is N and not zero, every Nth reply
+/// is lost and its connection closed.
 pub fn serve_responder(host: &Host, socket: &Path, drop_every: u32) -> Process {
     std::fs::remove_file(socket).unwrap();
     let script = repository().join("tests/responder/serve.py");
@@ -55,7 +56,8 @@ pub fn serve_responder(host: &Host, socket: &Path, drop_every: u32) -> Process {
     server
 }
 
-/// The VM `vm` with the real responder. The processes must be kept.
+/// Starts the VM `vm` with the real responder. Returns the VMM and the responder too, which are
+/// killed when dropped.
 pub fn with_responder() -> (Host, [Process; 2]) {
     let (host, vmm, socket) = start_vm("");
     let responder = serve_responder(&host, &socket, 0);

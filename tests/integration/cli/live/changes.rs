@@ -1,4 +1,4 @@
-//! What is changed, what is refused, and how both are reported.
+//! What `apply --live` changes, what it refuses, and how it reports both.
 
 use serde_json::json;
 

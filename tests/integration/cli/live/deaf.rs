@@ -16,6 +16,7 @@ fn a_deaf_guest_leaves_its_part_pending() {
     leaves_its_part_pending_until_it_reboots(&host);
 }
 
+/// The nested tier runs this with the real VMM too.
 pub fn leaves_its_part_pending_until_it_reboots(host: &Host) {
     enter_network(BRIDGES);
     let before = SMALL.replace("{vcpus: 1", "{vcpus: 3");
@@ -60,7 +61,7 @@ pub fn leaves_its_part_pending_until_it_reboots(host: &Host) {
     host.manifest("other", "storage: [{id: a, uri: old}]");
     assert_has!(host.register("other").fails(), "VM vm");
 
-    // What the guest has yet to give up cannot be given to it anew.
+    // A vCPU or a device cannot be added again while the guest has not completed its removal.
     host.manifest("vm", &SMALL.replace("{vcpus: 1", "{vcpus: 2"));
     assert_has!(
         host.cli("apply vm --live --dry-run").exits(3).text(),

@@ -1,4 +1,5 @@
-//! What is pending for a guest's SSH keys while it cannot be reached. `guest::keys` has real guests.
+//! What is pending for a guest's SSH keys while it cannot be reached. `guest::keys` has real
+//! guests.
 
 use super::look::{edits, in_state};
 use crate::rig::{Host, Test};
@@ -102,7 +103,7 @@ fn only_a_key_that_has_left_the_whole_manifest_is_revoked() {
     host.edit("vm.yaml", "cloud_init:", "# cloud_init:");
     assert_eq!(revokes(), "");
 
-    // We do not know where a payload has put its own key.
+    // Only Ann's key is revoked. Ben's was only ever in a payload, which may have put it anywhere.
     write_manifest(&host, "", AGENT);
     assert_eq!(revokes().matches("SHA256:").count(), 1);
     assert_has!(revokes(), "(ann)");

@@ -1,4 +1,5 @@
-//! A VM that has one of everything, and ways to look at it that do not go through `apply`.
+//! Manifests with one of each thing that can be changed live, and ways to look at a VM that do not
+//! rely on `apply`.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +24,8 @@ storage: [{id: root, uri: root, size: 2MiB}, {id: new, uri: new, size: 1MiB}]
 networks: [{id: lan, tap: lan, bridge: br1}, {id: wan, tap: wan, bridge: br0}]
 cloud_init: {}";
 
-/// The start of each edit's `change`, on the way from `SMALL` to `LARGE`, with whether it is made.
+/// Each edit between `SMALL` and `LARGE`, as the start of the text that `apply` has for it, and
+/// whether the VM really has it now.
 pub fn edits_made(host: &Host) -> [(&'static str, bool); 8] {
     let info = host.vm_info("vm");
     let slots = slots_of(host);

@@ -1,4 +1,5 @@
-//! `apply --live` with no guest. The VMM's own answers, `ip` and `qemu-img` judge it.
+//! `apply --live` with no guest. Its results are checked against the VMM's API, `ip` and
+//! `qemu-img`.
 
 mod changes;
 pub mod deaf;

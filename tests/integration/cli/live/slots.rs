@@ -87,7 +87,7 @@ fn nics_keep_their_slots_and_a_start_puts_disks_in_order() {
     }
 }
 
-/// A script that runs the host's VMM with no NIC pinned, as earlier releases did.
+/// A script that runs the host's VMM without any NIC's `pci_device_id`, as earlier releases did.
 pub fn without_pins(host: &Host) -> String {
     let vmm = host.path("bin/cloud-hypervisor");
     format!(
@@ -122,7 +122,7 @@ fn a_vm_of_an_earlier_release_keeps_its_slots() {
     let nics = ids(&["lan", "wan"]);
     let slots_of_nics = |slots: &BTreeMap<String, u8>| (slots["lan"], slots["wan"]);
 
-    // It is stopped and edited before any command has looked at it.
+    // The VM is stopped and edited before any other command has seen its slots.
     write_manifest(&host, &ids(&["a"]), &nics);
     let before = slots_of_nics(&start_as_an_earlier_release(&host));
     host.cli("stop vm").ok();
@@ -132,7 +132,8 @@ fn a_vm_of_an_earlier_release_keeps_its_slots() {
     host.cli("stop vm").ok();
     host.cli("rm vm").ok();
 
-    // While it runs, it takes a new disk, and gives none up.
+    // Such a VM can gain a disk while it runs. It cannot lose one, because its NICs would then move
+    // at the next reboot.
     write_manifest(&host, &ids(&["a"]), &nics);
     start_as_an_earlier_release(&host);
     assert_eq!(host.cli("apply vm --live").ok(), "vm is up to date\n");

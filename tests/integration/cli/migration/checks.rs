@@ -17,7 +17,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// The refusal, which a dry run must give too.
+/// Runs a migration that must be refused, as must its dry run. Returns the output of the real run.
 #[track_caller]
 fn refusal(pair: &Pair, words: &str) -> String {
     let migrate = || pair.source.cli("migrate vm").words(words);

@@ -1,4 +1,5 @@
-//! A lost connection or a killed process at each step: never two running copies, and never a lost disk.
+//! A migration loses its connection or a process at each step. The guest must never run on both
+//! hosts at once, and no disk may be lost.
 
 use rustix::process::{Signal, kill_process};
 
@@ -25,7 +26,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// After these steps the source has given the VM up.
+/// By these steps the source has handed the VM over, and may no longer resume it by itself.
 const STEPS_AFTER_HANDOVER: [&str; 2] = ["Commit", "Decided"];
 
 /// Cuts the connection, and lets no other be made until the command has ended.
@@ -41,12 +42,15 @@ pub fn cut_for_good(pair: &Pair, step: &str, held: HeldMigration<'_>) {
     }
 }
 
+/// Kills the `migrate` command. This has the signature of [`cut_for_good`], so that a test can take
+/// either.
 pub fn kill(_: &Pair, _: &str, mut held: HeldMigration<'_>) {
     held.command.signal(Signal::KILL);
     held.command.wait();
 }
 
-/// Does what an operator might, and then runs the command again, which must finish the job.
+/// Tries to start the VM on the source, as an operator might after a fault. Then runs the migration
+/// again, which must succeed.
 fn assert_recovers(pair: &Pair, step: &str, words: &str) {
     let Pair { source, target, .. } = pair;
     let started = source.cli("run --detach vm.yaml").run();
@@ -162,7 +166,7 @@ fn only_the_true_target_settles_an_outcome() {
     start_with_shared_disk(&pair);
     let held = source.migrate_until("Decided", "vm target");
     cut_for_good(&pair, "Decided", held);
-    // With another state folder, the target is as good as a third host.
+    // Without its state folder, the target knows nothing of the migration, just like a third host.
     target.command("mv state real-state").ok();
     let refusal = source.cli("migrate vm target").fails();
     assert_has!(refusal, "was not the target");
@@ -190,7 +194,8 @@ fn an_unknown_outcome_is_listed_and_survives_rm() {
     assert!(target.observed("vm")["error"].is_null());
 }
 
-/// The source is taken for lost, and then comes back.
+/// An operator believes that the source is lost, and reclaims the VM on the target. The source then
+/// comes back.
 fn a_target_that_reclaims_the_vm_keeps_it() {
     for is_offline in [true, false] {
         let pair = Pair::idle();

@@ -1,4 +1,4 @@
-//! A running guest moves with its memory, and the host that it has left keeps out of its way.
+//! A running guest moves with its memory, and its former host then refuses to start it.
 
 use super::outcome::{assert_is_bare, assert_moved, runs_on, start_with_shared_disk};
 use crate::cli::snapshots::disks::write_base;
@@ -39,7 +39,8 @@ fn the_guest_moves_there_and_back() {
     let back = target.cli("migrate vm source --json").json();
     assert_eq!(back["running"], true);
     assert!(back["bytes_sent"].as_u64().unwrap() > 1 << 20);
-    // The stand-in claims this much, and the time until the target has resumed the guest comes on top.
+    // The stand-in always reports a downtime of 7000 ms. `migrate` adds the time until the target
+    // has resumed the guest.
     assert!(back["downtime_ms"].as_u64().unwrap() >= 7000);
     assert_moved(target, source);
     assert_eq!(source.vm_info("vm"), before);

@@ -1,5 +1,5 @@
-//! `migrate`, between two hosts with a real sshd. The stand-in's memory is a mark that it draws at each
-//! boot.
+//! `migrate`, between two hosts with a real sshd. The stand-in's `vm.info` has a random `mark` that
+//! changes at each boot, so an equal `vm.info` shows that the guest's memory has moved.
 
 mod checks;
 pub mod faults;

@@ -1,4 +1,4 @@
-//! VMs to migrate, and where one is afterwards.
+//! Starts VMs to migrate, and checks where a VM is afterwards.
 
 use crate::cli::snapshots::disks::{STORAGE, create_disks};
 use crate::rig::{Host, Pair};

@@ -1,4 +1,5 @@
-//! A VM's unit follows it. A script takes the place of `systemctl`, and notes its orders.
+//! A VM's systemd unit moves with it. A script takes the place of `systemctl`, and writes each verb
+//! to the file `orders`.
 
 use super::outcome::{runs_on, start_with_shared_disk};
 use crate::rig::{Host, Pair, Test};
@@ -15,7 +16,8 @@ disable) rm -f $link ;;
 start) ch-odorobo run --detach /etc/odorobo/vms/vm.yaml -- $(cat /run/odorobo/unit-flags/vm) ;;
 esac"#;
 
-/// The host's `/etc` becomes a copy.
+/// Makes the host look as if it ran systemd. A copy is mounted over `/etc`, so that the machine's
+/// own is not changed.
 fn pretend_systemd(host: &Host) {
     let setup = "cp -a /etc /run/etc; mount --bind /run/etc /etc
         mkdir -p /run/systemd/system /etc/odorobo/vms /etc/systemd/system/multi-user.target.wants

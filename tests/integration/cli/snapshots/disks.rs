@@ -1,4 +1,5 @@
-//! A VM with an overlay and a raw disk, each of which holds a version that a test can set and read.
+//! A VM with an overlay and a raw disk. The first byte of each is its *version*, which a test can
+//! set and read to tell which state of the disk it has.
 
 use serde_json::Value;
 
@@ -14,7 +15,8 @@ pub const DISKS: [&str; 2] = ["root.qcow2", "data.raw"];
 const BASE_BYTE: u8 = 0xba;
 const BASE_BYTES: usize = 1 << 20;
 
-/// A host with the stopped VM `vm`, whose disks are at version 1. `lines` are added to its manifest.
+/// A host with the stopped VM `vm`, whose disks are at version 1. `lines` are added to its
+/// manifest.
 pub fn host_with_disks(lines: &str) -> Host {
     let host = host_with_release(54);
     host.manifest("vm", &format!("{STORAGE}\n{lines}"));

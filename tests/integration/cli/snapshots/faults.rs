@@ -45,7 +45,8 @@ fn a_snapshot_is_whole_or_absent_and_the_guest_runs_on() {
 fn a_restore_is_all_or_nothing() {
     let host = host_with_disks("");
     host.cli("snapshot create vm one").ok();
-    // A fault may lose the note that we created a disk, which would change the number of calls.
+    // A fault may lose the registry's note that a disk was created for the VM, which would change
+    // the number of calls. So the note is removed beforehand.
     fs::remove_dir_all(host.path("state/registry/created")).unwrap();
     let prepare = || {
         host.cli("snapshot restore vm one").ok();

@@ -24,7 +24,7 @@ const AGENT: &str = "cloud_init: {}\nvsock: {agent: {}}";
 /// A command for `--exec` that keeps the guest held until the file `go` exists.
 const WAITING: &str = "touch held; while [ ! -e go ] && [ -e vm.yaml ]; do sleep 0.02; done";
 
-/// The VMM is v53.
+/// Starts the VM with its overlay and its raw disk, on the stand-in as v53.
 fn running(lines: &str) -> (Host, Process) {
     let host = Host::idle();
     host.manifest("vm", &format!("{STORAGE}\n{lines}"));

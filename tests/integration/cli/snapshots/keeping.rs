@@ -1,4 +1,4 @@
-//! What a snapshot holds, how it is named and listed, and how long it stays.
+//! What a snapshot holds, how it is named and listed, and how long it is kept.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -1,4 +1,5 @@
-//! `--memory`. The stand-in's memory is a mark that it draws at each boot.
+//! `snapshot create --memory`. The stand-in's `vm.info` has a random `mark` that changes at each
+//! boot, and stands for the guest's memory.
 
 use super::disks::{host_with_disks, versions, write_version};
 use crate::cli::set_up::overwrite;
@@ -11,7 +12,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Leaves the VM stopped, at version 2. Returns the snapshot's folder and the mark of its memory.
+/// Takes a snapshot with memory, then stops the VM and sets its disks to version 2. Returns the
+/// snapshot's folder and the mark of its memory.
 fn keep_memory(host: &Host, flags: &str) -> (String, serde_json::Value) {
     let _vmm = host.start("vm", "");
     let mark = host.vm_info("vm")["mark"].clone();

@@ -63,7 +63,7 @@ fn a_filesystem_that_fills_meanwhile_loses_nothing() {
     assert!(files_below(&host.path("state/snapshots")).is_empty());
 }
 
-/// The two share a test because each needs a kernel with loop devices.
+/// These two cases share a test because both need loop devices, and so the boot of an outer guest.
 fn xfs_gives_reflinks_and_a_block_device_needs_a_command() {
     let host = Host::idle();
     host.command("modprobe -a loop xfs").ok();

@@ -87,7 +87,7 @@ fn each_way_to_end_has_its_reason() {
         earlier = exit;
     }
 
-    // A report is a manifest too.
+    // The output of `info --json` must still be a valid manifest when it has `last_exit`.
     host.write("report.json", host.cli("info vm --json").ok());
     host.cli("check report.json").ok();
 }
@@ -149,7 +149,8 @@ fn without_a_monitor_only_a_stop_is_known() {
     assert_eq!(host.await_exit("vm")["reason"], "stopped");
 }
 
-/// This test does what the unit does.
+/// The test plays the systemd unit: it runs the VM in the foreground, and then reports the VMM's
+/// exit with `ended`.
 fn a_supervisor_learns_of_a_failed_vcpu_and_tells_of_a_kill() {
     let host = Host::idle();
     host.manifest("vm", "");

@@ -174,7 +174,8 @@ fn our_steps_are_among_the_vmms_events() {
     host.cli("stop vm").ok();
 
     let mut names = event_names(&host, "");
-    // The second boot and the change that it has made are written by two processes.
+    // Two processes write the second boot and the change that it applies, so their order is not
+    // fixed.
     names[6..8].sort();
     assert_eq!(
         names.join(" "),
@@ -206,8 +207,8 @@ fn the_users_own_event_monitor_is_left_alone_and_shown() {
 fn no_guest_makes_its_logs_outgrow_their_limit() {
     let host = Host::idle();
     host.manifest("vm", "");
-    // This VMM floods its output and its events before it starts. Its writes fail while the pipes
-    // are full, so it counts those that do not.
+    // This VMM floods its output and its events before it starts. A write would fail while a pipe
+    // is full, so it waits for room before each.
     host.write(
         "flood.py",
         r#"

@@ -1,5 +1,5 @@
-//! Logs, exits, the monitor, `list` and `stats`. The stand-in's console greets each client, and echoes
-//! what is typed.
+//! Logs, exits, the monitor, `list` and `stats`. The stand-in's console greets each client, and
+//! echoes what is typed.
 
 mod addresses;
 mod exits;

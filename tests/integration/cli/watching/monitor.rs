@@ -1,4 +1,5 @@
-//! The monitor itself: how it ends, what that costs, and the console that it serves.
+//! The monitor, the process beside a VMM that keeps its logs: how it ends, what is lost then, and
+//! the console that it serves.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -32,7 +33,7 @@ fn a_vm_outlives_its_monitor_and_keeps_its_console() {
         monitor.signal(signal);
         monitor.await_end();
 
-        // The session goes on without it, and the VMM greets that as a new client.
+        // `console` reconnects, this time to the VMM itself, which greets it as a new client.
         eventually("the session has reached the VMM", || {
             attached.screen().matches("boot 1").count() == 2
         });

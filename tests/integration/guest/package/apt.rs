@@ -17,7 +17,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// This is the front end under the diversion, and the VMM without it.
+/// This path has the front end while dpkg diverts it, and otherwise the VMM.
 const USUAL_PATH: &str = "/usr/bin/cloud-hypervisor";
 const DIVERTED_VMM: &str = "/usr/libexec/odorobo/vmm/cloud-hypervisor";
 
@@ -95,7 +95,7 @@ impl Debian {
     }
 }
 
-/// The version of today's packages.
+/// The version of the packages that are built from this source.
 fn our_version() -> String {
     format!("{}-2", env!("CARGO_PKG_VERSION"))
 }

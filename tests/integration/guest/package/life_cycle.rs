@@ -278,7 +278,8 @@ fn removal_stops_the_vm(guest: &Guest) {
     assert_eq!(guest.run(find_files), "");
 }
 
-/// The helper of 0.1.0-1 notes the VM's id, and today's reloads and stops that VM.
+/// The unit's helper script in 0.1.0-1 writes down the VM's id. After the upgrade, the current
+/// script must reload and stop that VM.
 fn a_vm_of_the_single_package_outlasts_the_upgrade(guest: &Guest) {
     guest.run(&format!(
         "dpkg -i /kit/released.deb; systemctl enable --now {UNIT}"

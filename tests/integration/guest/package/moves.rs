@@ -1,7 +1,7 @@
 //! `snapshot` and `migrate` with the units of a real systemd.
 //!
-//! The other host is a mount namespace of the guest, which has no systemd. A script takes the place of
-//! ssh between the two.
+//! The other host is a mount namespace of the guest, which has no systemd. A script takes the place
+//! of ssh between the two.
 
 use super::debian::{Guest, UNIT};
 
@@ -56,7 +56,8 @@ pub fn a_restored_or_migrated_vm_runs_in_its_unit() {
     assert_ne!(mark(&guest), first_mark);
 }
 
-/// What stands for the guest's memory in the stand-in.
+/// The stand-in's `mark`, a random number that changes at each boot and stands for the guest's
+/// memory.
 fn mark(guest: &Guest) -> String {
     guest.run(
         "api=$(ch-odorobo info web-1 --field observed.api_socket)

@@ -1,8 +1,8 @@
 //! A root folder of a test's own, into which this machine's apt or dnf installs packages.
 //!
-//! Their scripts run in it under `chroot`, with copies of this machine's programs. It seems to run
-//! systemd, whose programs there only write down how they are called. `life_cycle` has the real
-//! one.
+//! The packages' scripts run there under `chroot`, with copies of this machine's programs. The root
+//! looks as if it ran systemd, but systemd's programs in it only write down how they are called.
+//! `life_cycle` tests with the real systemd.
 
 use std::fs;
 use std::os::unix::fs::symlink;

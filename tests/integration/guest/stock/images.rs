@@ -28,7 +28,8 @@ fn start_and_reach(kind: &str, cmdline: &str) -> Host {
     host
 }
 
-/// Whether systemd has port 22 depends on when the transport was loaded. Both cases must work.
+/// Either systemd or the agent listens on vsock port 22, depending on when the vsock module was
+/// loaded. Both must work, so this hands the port to the agent.
 fn take_port_22_from_systemd(host: &Host) {
     steps::restart_the_agent(host, "systemctl stop sshd-vsock.socket || true");
     steps::ssh_goes_through_the_relay(host);

@@ -47,7 +47,7 @@ pub fn the_first_login_is_verified(host: &Host) {
     let login = host
         .cli("ssh vm --timeout 40m -- -i .ssh/id_ed25519 id -un")
         .exits(0);
-    // ssh warns of a key that it takes on trust.
+    // The output would have a warning if ssh had not been given the host key beforehand.
     assert_eq!(login.text(), "debian\n");
 }
 
