@@ -93,7 +93,7 @@ impl VmConfig {
     }
 
     /// The name of the first flag whose device another process serves, for a message.
-    pub fn first_flag_served_by_another_process(&self) -> Option<String> {
+    pub(crate) fn first_flag_served_by_another_process(&self) -> Option<String> {
         let flag = self
             .flags()
             .into_iter()
@@ -102,7 +102,7 @@ impl VmConfig {
     }
 
     /// Describes the first device that lacks an option which it needs, for a message.
-    pub fn first_incomplete_device(&self) -> Option<String> {
+    pub(crate) fn first_incomplete_device(&self) -> Option<String> {
         self.flags().iter().find_map(|flag| {
             let key = flag.missing_option()?;
             Some(format!("a {} has no {key}=", flag.name))
@@ -110,7 +110,7 @@ impl VmConfig {
     }
 
     /// The ids of all devices, also of those that we do not model.
-    pub fn device_ids(&self) -> Vec<DeviceId> {
+    pub(crate) fn device_ids(&self) -> Vec<DeviceId> {
         let mut ids = Vec::new();
         for flag in self.flags() {
             if let Some(id) = flag.options().and_then(|options| options.get("id")) {
@@ -124,7 +124,7 @@ impl VmConfig {
     }
 
     /// How many devices the flags put on the first PCI segment. The VMM's own are not counted.
-    pub fn devices_on_first_segment(&self) -> usize {
+    pub(crate) fn devices_on_first_segment(&self) -> usize {
         let flags = self.flags();
         flags
             .iter()

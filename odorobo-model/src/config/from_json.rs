@@ -40,12 +40,15 @@ impl VmInfo {
             return None;
         }
         let has_inflated_balloon = json["config"]["balloon"]["size"].as_u64() > Some(0);
+        let actual_memory = if has_inflated_balloon {
+            None
+        } else {
+            json["memory_actual_size"].as_u64()
+        };
         Some(Self {
             state,
             config: VmConfig::from_json(&json["config"]),
-            actual_memory: json["memory_actual_size"]
-                .as_u64()
-                .filter(|_| !has_inflated_balloon),
+            actual_memory,
             slots: slots_in(&json["device_tree"]),
         })
     }

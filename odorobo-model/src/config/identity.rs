@@ -39,7 +39,7 @@ impl Platform {
     ///
     /// The value is percent-encoded, because the VMM does not remove quotes from these strings and
     /// `ch-remote` mishandles text that is not ASCII.
-    pub fn add_identity(&mut self, key: IdentityKey, value: &str) {
+    pub(crate) fn add_identity(&mut self, key: IdentityKey, value: &str) {
         self.oem_strings
             .push(format!("{}{}", key.start(), percent_encode(value)));
     }
@@ -53,7 +53,7 @@ impl Platform {
     }
 
     /// Whether any OEM string starts as ours do.
-    pub fn has_identity(&self) -> bool {
+    pub(crate) fn has_identity(&self) -> bool {
         self.oem_strings
             .iter()
             .any(|string| string.starts_with(PREFIX))

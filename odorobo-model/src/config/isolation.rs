@@ -29,7 +29,7 @@ const SELF_CONTAINED_FLAGS: [&str; 19] = [
 impl VmConfig {
     /// The part that claims nothing of the host, and the names of all other flags. A flag that is not
     /// known here may claim anything.
-    pub fn self_contained_part(&self) -> (Self, Vec<String>) {
+    pub(crate) fn self_contained_part(&self) -> (Self, Vec<String>) {
         let (kept, others): (Vec<_>, Vec<_>) =
             self.flags().into_iter().partition(is_self_contained);
         let mut names: Vec<_> = others.into_iter().map(|flag| flag.name).collect();

@@ -19,7 +19,7 @@ pub struct PciSlots(BTreeSet<u8>);
 
 impl PciSlots {
     /// The slots that the devices of `config` are pinned to.
-    pub fn pinned_in(config: &VmConfig) -> Self {
+    pub(crate) fn pinned_in(config: &VmConfig) -> Self {
         Self(config.flags().iter().filter_map(pinned_slot).collect())
     }
 
@@ -43,7 +43,7 @@ impl PciSlots {
     }
 
     /// Takes the slots that the VMM gives out before it comes to the NICs of `config`.
-    pub fn take_those_before_nics(&mut self, config: &VmConfig) {
+    pub(crate) fn take_those_before_nics(&mut self, config: &VmConfig) {
         for flag in config.flags() {
             let comes_before_nics = matches!(flag.name.as_str(), "--console" | "--disk");
             if comes_before_nics && flag.is_on_first_segment() && pinned_slot(&flag).is_none() {

@@ -35,7 +35,7 @@ impl Section for Cpus {
 
 impl Cpus {
     /// Lets the guest run VMs of its own, unless an option says otherwise.
-    pub fn nest_by_default(&mut self) {
+    pub(crate) fn nest_by_default(&mut self) {
         self.options = self.to_options();
         write_default(&mut self.options, "nested", true);
     }
@@ -108,7 +108,7 @@ impl Section for Disk {
 
 impl Disk {
     /// Whether the VMM is left to guess the disk's format.
-    pub fn lacks_image_type(&self) -> bool {
+    pub(crate) fn lacks_image_type(&self) -> bool {
         self.to_options().get("image_type").is_none()
     }
 }
@@ -140,13 +140,13 @@ impl Section for Nic {
 
 impl Nic {
     /// Whether the NIC asks for a tap. An empty `tap=` does, and leaves its name to the VMM.
-    pub fn asks_for_tap(&self) -> bool {
+    pub(crate) fn asks_for_tap(&self) -> bool {
         self.to_options().has("tap")
     }
 
     /// Turns on each offload that no option decides. The VMM refuses the other two without that of
     /// checksums, so they follow it.
-    pub fn offload_by_default(&mut self) {
+    pub(crate) fn offload_by_default(&mut self) {
         self.options = self.to_options();
         let checksums = read(&self.options, "offload_csum").unwrap_or(true);
         for key in ["offload_csum", "offload_tso", "offload_ufo"] {

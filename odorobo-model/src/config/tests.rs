@@ -1,3 +1,5 @@
+//! Tests that a `VmConfig` survives its arguments and its JSON, and that the VMM's replies are read.
+
 use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
@@ -117,7 +119,7 @@ fn arguments_fill_the_typed_fields() {
 }
 
 #[test]
-fn what_is_not_modelled_passes_through_as_it_wuntyped() {
+fn what_is_not_modelled_passes_through_as_it_was_written() {
     let flags = "--future a b --net mac=nonsense,tap= --watchdog --disk direct=on,path=\"/a\" -vv \
                  --cpus boot=many --memory shared=true,size=1G --net fd=[3,4]";
     let config = stock_flags(flags).unwrap();

@@ -84,14 +84,10 @@ impl VmConfig {
         self.nics.iter().find(|nic| nic.id.as_deref() == Some(id))
     }
 
-    /// Whether the VMM may open a path that it was not started with.
-    pub fn landlock_admits(&self, path: &Path, for_writing: bool) -> bool {
+    /// Whether the VMM may open a path that it was not started with, with the access `needed`.
+    pub(crate) fn landlock_admits(&self, path: &Path, needed: Access) -> bool {
         let admits = |rule: &LandlockRule| {
-            let has_access = match rule.access {
-                Some(Access::ReadWrite) => true,
-                Some(Access::Read) => !for_writing,
-                Some(Access::Write) | None => false,
-            };
+            let has_access = rule.access == Some(needed) || rule.access == Some(Access::ReadWrite);
             has_access && rule.path.as_ref().is_some_and(|top| path.starts_with(top))
         };
         !self.landlock || self.landlock_rules.iter().any(admits)
@@ -167,7 +163,7 @@ impl Memory {
     }
 
     /// The most bytes that the guest can be given, if any can be added.
-    pub fn ceiling(&self) -> Option<u64> {
+    pub(crate) fn ceiling(&self) -> Option<u64> {
         Some(self.size?.saturating_add(self.hotplug_size?))
     }
 

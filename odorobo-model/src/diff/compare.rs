@@ -103,11 +103,14 @@ pub fn diff(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     let lacks_addresses =
         changes.contains(&Change::BootSeed) && has_new_network_config(observed, wanted);
     for field in edits_between(observed.launched, wanted.desired) {
+        // An edited `ip` is listed only until the guest has booted with the new network-config.
         if matches!(field, Field::Nic(_, NicField::Ip)) {
             if lacks_addresses {
                 changes.push(Change::Edited(field));
             }
-        } else if is_overridden(&field, wanted.desired, wanted.config) {
+            continue;
+        }
+        if is_overridden(&field, wanted.desired, wanted.config) {
             changes.push(Change::Overridden(field));
         } else if observed.info.is_none() || !field.is_compared_in_vm() {
             changes.push(Change::Edited(field));
@@ -216,12 +219,8 @@ fn tap_changes(observed: Observed<'_>, info: &VmInfo, wanted: Wanted<'_>) -> Vec
         else {
             continue;
         };
-        if wanted
-            .config
-            .nics
-            .get(index)
-            .is_none_or(|planned| planned.tap != nic.tap)
-        {
+        let planned = wanted.config.nics.get(index);
+        if planned.is_none_or(|planned| planned.tap != nic.tap) {
             continue;
         }
         let mut must_move = observed.live.moving_taps.contains(&key);

@@ -186,26 +186,14 @@ impl Edits {
             filesystem,
             unchecked,
         } = old;
-        self.compare(
-            user_data,
-            &new.user_data,
-            Field::Payload(SeedFile::UserData),
-        );
-        self.compare(
-            meta_data,
-            &new.meta_data,
-            Field::Payload(SeedFile::MetaData),
-        );
-        self.compare(
-            vendor_data,
-            &new.vendor_data,
-            Field::Payload(SeedFile::VendorData),
-        );
-        self.compare(
-            network_config,
-            &new.network_config,
-            Field::Payload(SeedFile::NetworkConfig),
-        );
+        for (old, new, file) in [
+            (user_data, &new.user_data, SeedFile::UserData),
+            (meta_data, &new.meta_data, SeedFile::MetaData),
+            (vendor_data, &new.vendor_data, SeedFile::VendorData),
+            (network_config, &new.network_config, SeedFile::NetworkConfig),
+        ] {
+            self.compare(old, new, Field::Payload(file));
+        }
         self.compare(
             ssh_authorized_keys,
             &new.ssh_authorized_keys,

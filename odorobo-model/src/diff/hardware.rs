@@ -77,23 +77,45 @@ pub enum DeviceSetting {
     VhostSocket,
 }
 
+/// Every difference between the configuration that the VMM `has` and the one that the manifest
+/// `wants`.
 pub(super) fn between(
     has: &VmConfig,
     wants: &VmConfig,
     real_path: fn(&Path) -> PathBuf,
 ) -> Vec<Drift> {
-    // If both spell all paths alike, none is looked up, since its file server could hang.
     let mut has = without_what_the_vmm_drops(has);
     let mut wants = without_what_the_vmm_drops(wants);
-    let mut paths = paths_in(&mut has);
-    let mut wanted_paths = paths_in(&mut wants);
+    resolve_paths_if_they_differ(&mut has, &mut wants, real_path);
+
+    let mut drifts = setting_drifts(&has, &wants);
+    for change in device_changes(&has.disks, &wants.disks) {
+        drifts.push(Drift::Disk(change));
+    }
+    for change in device_changes(&has.nics, &wants.nics) {
+        drifts.push(Drift::Nic(change));
+    }
+    drifts
+}
+
+/// Two spellings of a path may name one file. If both sides spell all paths alike, none is looked
+/// up, because a lookup can hang on an unreachable file server.
+fn resolve_paths_if_they_differ(
+    has: &mut VmConfig,
+    wants: &mut VmConfig,
+    real_path: fn(&Path) -> PathBuf,
+) {
+    let paths = paths_in(has);
+    let wanted_paths = paths_in(wants);
     if paths != wanted_paths {
-        paths.append(&mut wanted_paths);
-        for path in paths {
+        for path in paths.into_iter().chain(wanted_paths) {
             *path = real_path(path);
         }
     }
+}
 
+/// The differences in everything but the disks and the NICs.
+fn setting_drifts(has: &VmConfig, wants: &VmConfig) -> Vec<Drift> {
     let mut drifts = Drifts(Vec::new());
     drifts.compare(&has.cpus.boot, &wants.cpus.boot, Drift::Vcpus);
     // Without a maximum, the VMM takes the number that it boots with.
@@ -135,19 +157,7 @@ pub(super) fn between(
     drifts.compare(&has.payload.cmdline, &wants.payload.cmdline, |_| {
         Drift::Cmdline
     });
-
-    let mut drifts = drifts.0;
-    drifts.extend(
-        device_changes(&has.disks, &wants.disks)
-            .into_iter()
-            .map(Drift::Disk),
-    );
-    drifts.extend(
-        device_changes(&has.nics, &wants.nics)
-            .into_iter()
-            .map(Drift::Nic),
-    );
-    drifts
+    drifts.0
 }
 
 /// The room for more memory is rounded, so one `max_memory_bytes` gives ceilings that lie a little
@@ -160,6 +170,7 @@ fn has_same_ceiling(has: &Memory, wants: &Memory) -> bool {
     ceiling.abs_diff(wanted) < Memory::HOTPLUG_ALIGNMENT
 }
 
+/// When it boots firmware, the VMM drops the kernel's command line and the initramfs.
 fn without_what_the_vmm_drops(config: &VmConfig) -> VmConfig {
     let mut config = config.clone();
     if config.payload.firmware.is_some() {

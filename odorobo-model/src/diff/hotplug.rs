@@ -5,8 +5,8 @@ use std::path::Path;
 use super::class::{Class, Verdict};
 use super::compare::{Observed, Wanted};
 use super::live::{Growth, Medium};
-use crate::config::{HotplugMethod, Nic, VmConfig, VmInfo};
-use crate::manifest::SEED_DISK_ID;
+use crate::config::{Access, Disk, HotplugMethod, Nic, VmConfig, VmInfo};
+use crate::manifest::{SEED_DISK_ID, Storage};
 use crate::plan::TAPS_IN_SYSFS;
 use crate::values::Arch;
 
@@ -118,27 +118,36 @@ impl Hotplug<'_> {
             return Err(UNDER_OTHER_ID);
         }
         let is_first = self.wanted.desired.storage.first() == Some(storage);
-        if is_first
-            && has
-                .disks
-                .iter()
-                .any(|disk| disk.id.as_deref() != Some(SEED_DISK_ID))
-        {
+        let is_seed = |disk: &Disk| disk.id.as_deref() == Some(SEED_DISK_ID);
+        if is_first && !has.disks.iter().all(is_seed) {
             return Err("it is the first disk, and so the one that the VM is to boot from");
         }
-        let admits =
-            |path, for_writing| has.landlock_admits(&(self.observed.real_path)(path), for_writing);
-        if !admits(path, !storage.read_only) {
+        self.check_landlock(has, storage, path)?;
+        Ok(CAN_PLUG)
+    }
+
+    /// Fails if Landlock would keep the VMM from opening the disk at `path`, or its base.
+    fn check_landlock(
+        &self,
+        config: &VmConfig,
+        storage: &Storage,
+        path: &Path,
+    ) -> Result<(), &'static str> {
+        let real_path = self.observed.real_path;
+        let needed = if storage.read_only {
+            Access::Read
+        } else {
+            Access::ReadWrite
+        };
+        if !config.landlock_admits(&real_path(path), needed) {
             return Err("Landlock has no rule for its folder");
         }
-        if storage
-            .base
-            .as_deref()
-            .is_some_and(|base| !admits(base, false))
+        if let Some(base) = &storage.base
+            && !config.landlock_admits(&real_path(base), Access::Read)
         {
             return Err("Landlock has no rule for its base");
         }
-        Ok(CAN_PLUG)
+        Ok(())
     }
 
     pub fn add_nic(&self, id: Option<&str>) -> Possibility {
@@ -154,7 +163,7 @@ impl Hotplug<'_> {
         if has.has_device(id) || has.nics.iter().any(is_same) {
             return Err(UNDER_OTHER_ID);
         }
-        if !has.landlock_admits(Path::new(TAPS_IN_SYSFS), false) {
+        if !has.landlock_admits(Path::new(TAPS_IN_SYSFS), Access::Read) {
             return Err("Landlock admits taps only if the VM was started with one");
         }
         Ok(CAN_PLUG)

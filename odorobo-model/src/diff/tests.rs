@@ -1,3 +1,5 @@
+//! Tests that each edit of a manifest is found, and gets the right class.
+
 use std::path::Path;
 
 use serde_json::json;

@@ -98,8 +98,10 @@ impl Sign {
         if is_fatal {
             return Some(Self::Failure);
         }
+        if message.starts_with(FINAL_ERROR) {
+            return Some(Self::FinalError);
+        }
         match message {
-            _ if message.starts_with(FINAL_ERROR) => Some(Self::FinalError),
             "VM guest exit event" => Some(Self::PowerOff),
             "VmExit::Shutdown" => Some(Self::FinalPowerOff),
             "API request event: VmmShutdown" => Some(Self::ShutdownRequest),
@@ -118,7 +120,7 @@ pub struct Evidence {
     /// The sign that explains the end, with its line's message.
     cause: Option<(Sign, String)>,
     /// Whether the message of `cause` is a failure's, and may go on in the next line.
-    is_within_cause: bool,
+    cause_may_continue: bool,
     has_begun_to_exit: bool,
     has_exited_orderly: bool,
     has_departed: bool,
@@ -141,29 +143,43 @@ impl Evidence {
             self.add_words(line.message);
             return;
         }
-        self.is_within_cause = false;
-        let Some(sign) = sign else {
-            return;
-        };
+        self.cause_may_continue = false;
+        if let Some(sign) = sign {
+            self.add_sign(sign, line.message);
+        }
+    }
+
+    fn add_sign(&mut self, sign: Sign, message: &str) {
         let earlier = self.cause.as_ref().map(|(sign, _)| *sign);
-        let ends_the_vmm = matches!(earlier, Some(Sign::Failure | Sign::FinalPowerOff));
+        // Once the VMM is bound to end, later signs are only consequences of that.
+        let is_settled =
+            self.has_begun_to_exit || matches!(earlier, Some(Sign::Failure | Sign::FinalPowerOff));
         match sign {
             Sign::Departure => self.add_departure(),
             Sign::LostLines => self.has_lost_lines = true,
             Sign::ExitIsOrderly => self.has_exited_orderly = true,
-            Sign::FinalError if earlier != Some(Sign::Failure) => {
-                self.set_cause(Sign::Failure, line.message);
+            // This overrides any other cause, but an earlier failure says more.
+            Sign::FinalError => {
+                if earlier != Some(Sign::Failure) {
+                    self.set_cause(Sign::Failure, message);
+                }
             }
-            // What follows the cause is only its consequence.
-            _ if ends_the_vmm || self.has_begun_to_exit => {}
-            _ => self.set_cause(sign, line.message),
+            Sign::Failure
+            | Sign::PowerOff
+            | Sign::FinalPowerOff
+            | Sign::ShutdownRequest
+            | Sign::ExitBegins => {
+                if !is_settled {
+                    self.set_cause(sign, message);
+                }
+            }
         }
         self.has_begun_to_exit |= sign == Sign::ExitBegins;
     }
 
     fn set_cause(&mut self, sign: Sign, message: &str) {
         self.cause = Some((sign, quote(message)));
-        self.is_within_cause = sign == Sign::Failure;
+        self.cause_may_continue = sign == Sign::Failure;
     }
 
     /// Takes in a line that is not in the log's format.
@@ -172,8 +188,10 @@ impl Evidence {
             return;
         }
         self.last_words = Some(quote(words));
-        self.is_within_cause &= words != "Stack backtrace:";
-        if self.is_within_cause
+        if words == "Stack backtrace:" {
+            self.cause_may_continue = false;
+        }
+        if self.cause_may_continue
             && let Some((_, message)) = &mut self.cause
         {
             *message = quote(&format!("{message} {words}"));

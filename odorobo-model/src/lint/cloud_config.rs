@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::conform::{Checker, suggestion};
 use super::findings::{PAYLOAD_START, PartFindings};
 use super::guest_yaml;
+use super::merged::Merging;
 use super::modules::{self, When};
 use super::tasks::CloudInitTasks;
 use crate::diagnostic::Position;
@@ -60,12 +61,12 @@ impl CloudConfigChecker {
         }
     }
 
-    /// Checks one cloud-config of `file`. `is_merged` says whether it has its own way of merging.
+    /// Checks one cloud-config of `file`.
     pub fn check(
         &mut self,
         root: &Node,
         file: SeedFile,
-        is_merged: bool,
+        merging: Merging,
         findings: &mut PartFindings<'_, '_>,
     ) {
         let has_apt = root.get("apt").is_some_and(|apt| !apt.is_null());
@@ -99,14 +100,14 @@ impl CloudConfigChecker {
                 );
             }
         }
-        self.check_lists(file, is_merged, &lists, findings);
+        self.check_lists(file, merging, &lists, findings);
     }
 
     /// Warns where two parts have a list under the same key. By default, cloud-init keeps only one.
     fn check_lists(
         &mut self,
         file: SeedFile,
-        is_merged: bool,
+        merging: Merging,
         lists: &[(&'static str, Position)],
         findings: &mut PartFindings<'_, '_>,
     ) {
@@ -117,7 +118,7 @@ impl CloudConfigChecker {
                     &format!("user-data's `{name}` replaces this list"),
                     "use a script or a boothook here",
                 );
-            } else if !is_merged && self.has_earlier_list(file, name) {
+            } else if merging == Merging::Replaces && self.has_earlier_list(file, name) {
                 findings.warning(
                     at,
                     &format!("this list replaces the `{name}` of an earlier part"),
@@ -164,7 +165,7 @@ pub fn turns_off_vendor_data(root: &Node) -> bool {
 
 fn warn_of_unknown_key(key: &Node, findings: &mut PartFindings<'_, '_>) {
     // Finding a suggestion is slow, and a large payload may be all unknown keys.
-    if findings.is_full() {
+    if findings.is_full_of_warnings() {
         return;
     }
     let name = key.text().unwrap_or_default();

@@ -22,6 +22,15 @@ pub struct Effects {
     pub of_wrong_value: &'static str,
 }
 
+/// How badly a fault affects the guest.
+#[derive(Clone, Copy)]
+enum Severity {
+    /// cloud-init carries on, so the fault is reported as a warning.
+    Tolerated,
+    /// cloud-init cannot parse the file, so the fault is reported as an error.
+    Fatal,
+}
+
 /// Walks a value and its shape together.
 pub struct Checker<'a, 'part, 'all> {
     findings: &'a mut PartFindings<'part, 'all>,
@@ -44,7 +53,7 @@ impl<'a, 'part, 'all> Checker<'a, 'part, 'all> {
     }
 
     pub fn check(&mut self, node: &Node, shape: &Shape) {
-        self.check_value(node, shape, false);
+        self.check_value(node, shape, Severity::Tolerated);
     }
 
     /// Checks a key that has been found in the table, and its value.
@@ -70,20 +79,26 @@ impl<'a, 'part, 'all> Checker<'a, 'part, 'all> {
         }
     }
 
-    fn check_value(&mut self, node: &Node, shape: &Shape, is_fatal: bool) {
+    /// `severity` is that of a wrong type or a missing key in this value itself.
+    fn check_value(&mut self, node: &Node, shape: &Shape, severity: Severity) {
         match shape {
-            Shape::Fatal(shape) => self.check_value(node, shape, true),
+            Shape::Fatal(shape) => self.check_value(node, shape, Severity::Fatal),
             Shape::Ruled(rule, shape) => match rule(node) {
                 Some(fault) => self.report_fault(&fault),
-                None => self.check_value(node, shape, is_fatal),
+                None => self.check_value(node, shape, severity),
             },
-            _ if !shape.admits(node) => self.report_mismatch(node, shape, is_fatal),
-            _ => self.check_content(node, shape, is_fatal),
+            _ => {
+                if shape.admits(node) {
+                    self.check_content(node, shape, severity);
+                } else {
+                    self.report_mismatch(node, shape, severity);
+                }
+            }
         }
     }
 
-    /// Goes on with a value that has the shape's type.
-    fn check_content(&mut self, node: &Node, shape: &Shape, is_fatal: bool) {
+    /// Checks what is within a value that has the shape's type.
+    fn check_content(&mut self, node: &Node, shape: &Shape, severity: Severity) {
         match shape {
             Shape::List(_) => {
                 for item in node.items().unwrap_or_default() {
@@ -95,12 +110,21 @@ impl<'a, 'part, 'all> Checker<'a, 'part, 'all> {
                     self.below("*", |checker| checker.check(value, shape));
                 }
             }
-            Shape::Mapping(keys) => self.check_mapping(node, &[keys], is_fatal, false),
-            Shape::Grouped(groups) => self.check_mapping(node, groups, is_fatal, false),
-            Shape::Exact(keys) => self.check_mapping(node, &[keys], is_fatal, true),
+            Shape::Mapping(keys) => {
+                self.check_entries(node, &[keys], Severity::Tolerated);
+                self.check_required_keys(node, &[keys], severity);
+            }
+            Shape::Grouped(groups) => {
+                self.check_entries(node, groups, Severity::Tolerated);
+                self.check_required_keys(node, groups, severity);
+            }
+            Shape::Exact(keys) => {
+                self.check_entries(node, &[keys], Severity::Fatal);
+                self.check_required_keys(node, &[keys], severity);
+            }
             Shape::Either(shapes) => {
                 if let Some(shape) = shapes.iter().find(|shape| shape.admits(node)) {
-                    self.check_value(node, shape, is_fatal);
+                    self.check_value(node, shape, severity);
                 }
             }
             Shape::NotEmpty(_) if is_empty(node) => {
@@ -108,7 +132,7 @@ impl<'a, 'part, 'all> Checker<'a, 'part, 'all> {
                 self.findings
                     .warning(node.at, &cause, "fill it in, or remove it");
             }
-            Shape::NotEmpty(shape) => self.check_value(node, shape, is_fatal),
+            Shape::NotEmpty(shape) => self.check_value(node, shape, severity),
             Shape::Deprecated(shape, fix) => {
                 let subject = self.subject();
                 let cause = format!("this form of {subject} is deprecated: {DEPRECATION}");
@@ -125,83 +149,82 @@ impl<'a, 'part, 'all> Checker<'a, 'part, 'all> {
         }
     }
 
-    fn check_mapping(&mut self, node: &Node, groups: &[&[Key]], is_fatal: bool, is_exact: bool) {
+    /// Checks each entry of a mapping. `if_unknown` is the severity of a key that `groups` lack.
+    fn check_entries(&mut self, mapping: &Node, groups: &[&[Key]], if_unknown: Severity) {
         let keys = || groups.iter().copied().flatten();
-        for (name, value) in node.entries().unwrap_or_default() {
+        for (name, value) in mapping.entries().unwrap_or_default() {
             let text = name.text().unwrap_or_default();
-            let found = keys().find_map(|key| Some((key.find(text)?, key)));
-            match found.map(|(own_name, key)| (own_name, key, key.status)) {
-                Some((_, _, KeyStatus::Mistaken(fix))) => self.report_unknown(name, fix, is_exact),
-                Some((own_name, key, _)) => {
-                    self.below(own_name, |checker| checker.check_entry(name, value, key));
-                }
+            let Some((own_name, key)) = keys().find_map(|key| Some((key.find(text)?, key))) else {
                 // Finding a suggestion is slow, and a large payload may be all unknown keys.
-                None if self.drops(is_exact) => {}
-                None => self.report_unknown(name, &suggestion(text, keys()), is_exact),
+                if !self.would_drop(if_unknown) {
+                    self.report_unknown_key(name, &suggestion(text, keys()), if_unknown);
+                }
+                continue;
+            };
+            if let KeyStatus::Mistaken(fix) = key.status {
+                self.report_unknown_key(name, fix, if_unknown);
+            } else {
+                self.below(own_name, |checker| checker.check_entry(name, value, key));
             }
         }
+    }
 
-        let required = keys().filter(|key| key.status == KeyStatus::Required);
+    fn check_required_keys(&mut self, mapping: &Node, groups: &[&[Key]], severity: Severity) {
+        let keys = groups.iter().copied().flatten();
+        let required = keys.filter(|key| key.status == KeyStatus::Required);
         for name in required.flat_map(Key::names) {
-            if node.get(name).is_none() {
+            if mapping.get(name).is_none() {
                 let cause = format!("{} lacks `{name}`", self.subject());
-                self.report(
-                    node.at,
-                    &cause,
-                    "add it, or check its indentation",
-                    is_fatal,
-                );
+                let fix = "add it, or check its indentation";
+                self.report(mapping.at, &cause, fix, severity);
             }
         }
     }
 
-    fn report_unknown(&mut self, name: &Node, fix: &str, is_fatal: bool) {
+    fn report_unknown_key(&mut self, name: &Node, fix: &str, severity: Severity) {
         let cause = format!("{} has no such key", self.subject());
-        if is_fatal {
-            self.report(name.at, &cause, fix, true);
-        } else {
-            let effect = self.effects.of_unknown_key;
-            self.findings
-                .warning(name.at, &format!("{cause}, so {effect}"), fix);
+        match severity {
+            Severity::Tolerated => self.warn(name.at, &cause, self.effects.of_unknown_key, fix),
+            Severity::Fatal => self.report(name.at, &cause, fix, severity),
         }
     }
 
-    fn report_mismatch(&mut self, node: &Node, shape: &Shape, is_fatal: bool) {
-        if !self.drops(is_fatal) {
+    fn report_mismatch(&mut self, node: &Node, shape: &Shape, severity: Severity) {
+        if !self.would_drop(severity) {
             let (cause, fix) = mismatch::explain(node, shape, &self.subject());
-            self.report(node.at, &cause, &fix, is_fatal);
+            self.report(node.at, &cause, &fix, severity);
         }
     }
 
     pub fn report_fault(&mut self, fault: &Fault) {
         let Fault { at, cause, fix, .. } = *fault;
         match fault.effect {
-            Effect::Usual => self.report(at, cause, fix, false),
-            Effect::Fatal => self.report(at, cause, fix, true),
-            Effect::Known(effect) => {
-                self.findings
-                    .warning(at, &format!("{cause}, so {effect}"), fix)
+            Effect::Usual => self.report(at, cause, fix, Severity::Tolerated),
+            Effect::Fatal => self.report(at, cause, fix, Severity::Fatal),
+            Effect::Known(effect) => self.warn(at, cause, effect, fix),
+        }
+    }
+
+    fn report(&mut self, at: Position, cause: &str, fix: &str, severity: Severity) {
+        match severity {
+            Severity::Tolerated => self.warn(at, cause, self.effects.of_wrong_value, fix),
+            Severity::Fatal => {
+                let message = format!("{cause}, so {FATAL}");
+                self.findings.error(at, &message, fix);
             }
         }
     }
 
-    fn report(&mut self, at: Position, cause: &str, fix: &str, is_fatal: bool) {
-        if is_fatal {
-            self.findings
-                .error(at, &format!("{cause}, so {FATAL}"), fix);
-        } else {
-            let effect = self.effects.of_wrong_value;
-            self.findings
-                .warning(at, &format!("{cause}, so {effect}"), fix);
-        }
+    fn warn(&mut self, at: Position, cause: &str, effect: &str, fix: &str) {
+        let message = format!("{cause}, so {effect}");
+        self.findings.warning(at, &message, fix);
     }
 
-    /// Whether a finding would be dropped, because there are enough like it.
-    fn drops(&self, is_fatal: bool) -> bool {
-        if is_fatal {
-            self.findings.is_full_of_errors()
-        } else {
-            self.findings.is_full()
+    /// Whether a finding of this severity would be dropped, because the limit has been reached.
+    fn would_drop(&self, severity: Severity) -> bool {
+        match severity {
+            Severity::Tolerated => self.findings.is_full_of_warnings(),
+            Severity::Fatal => self.findings.is_full_of_errors(),
         }
     }
 

@@ -7,6 +7,8 @@ use super::guest_yaml;
 use crate::seed::{self, InnerPart, Kind, MAX_INNER_PARTS};
 use crate::yaml::Dialect;
 
+const FIX_USE_LIST: &str = "give the parts as a list, and they are joined for you";
+
 /// Returns the parts of a message or an archive, or `None` after reporting why.
 pub fn open<'a>(
     bytes: &'a [u8],
@@ -22,11 +24,11 @@ pub fn open<'a>(
     }
     let parts = seed::inner_parts(bytes, kind);
     if parts.is_none() {
-        findings.warning(
-            PAYLOAD_START,
-            &format!("its parts were not checked: they cannot be told apart or decoded, or are more than {MAX_INNER_PARTS}"),
-            "give the parts as a list, and they are joined for you",
+        let cause = format!(
+            "its parts were not checked: they cannot be told apart or decoded, \
+             or are more than {MAX_INNER_PARTS}"
         );
+        findings.warning(PAYLOAD_START, &cause, FIX_USE_LIST);
     }
     parts
 }
@@ -34,12 +36,10 @@ pub fn open<'a>(
 /// Warns of each script that the guest stores over an earlier one.
 pub fn check_names(parts: &[InnerPart<'_>], findings: &mut PartFindings<'_, '_>) {
     let mut seen = HashSet::new();
-    for part in parts
-        .iter()
-        .filter(|part| part.kind(&part.body) == Some(Kind::Script))
-    {
+    for part in parts {
         // Scripts of different types are stored in different folders.
-        if let Some(name) = part.stored_name()
+        if part.kind(&part.body) == Some(Kind::Script)
+            && let Some(name) = part.stored_name()
             && !seen.insert((&part.content_type, name))
         {
             findings.enter(part.position).warning(
@@ -79,7 +79,7 @@ fn check_multipart(message: &[u8], findings: &mut PartFindings<'_, '_>) -> bool 
     findings.error(
         PAYLOAD_START,
         "no part starts with this message's boundary, so cloud-init would find none",
-        "give the parts as a list, and they are joined for you",
+        FIX_USE_LIST,
     );
     false
 }

@@ -113,7 +113,7 @@ impl<'part> PartFindings<'part, '_> {
     }
 
     /// Whether further warnings are dropped.
-    pub fn is_full(&self) -> bool {
+    pub fn is_full_of_warnings(&self) -> bool {
         self.all.warnings > MAX_FINDINGS
     }
 
@@ -123,7 +123,7 @@ impl<'part> PartFindings<'part, '_> {
     }
 
     pub fn warning(&mut self, at: Position, cause: &str, fix: &str) {
-        if !self.is_full() {
+        if !self.is_full_of_warnings() {
             let warning = Diagnostic::warning(cause).fix(fix);
             self.all.add(self.locator.place(at, warning));
         }

@@ -53,20 +53,22 @@ pub fn check_text(bytes: &[u8], findings: &mut PartFindings<'_, '_>) -> bool {
 
 /// The offset of the first tag that starts with one of [`VARIABLES`], after any keywords.
 fn find_variable(line: &str) -> Option<usize> {
-    line.match_indices('{')
-        .map(|(offset, _)| offset)
-        .find(|&offset| {
-            let rest = &line[offset + 1..];
-            let names_to_try = match rest.chars().next() {
-                Some('{') => 1,
-                // This reaches the list in `for key in v1.public_ssh_keys`.
-                Some('%') => 4,
-                _ => return false,
-            };
-            let tag = rest[1..].split(['{', '}', '%']).next().unwrap_or_default();
-            let words = tag.trim_start_matches('-').split_whitespace();
-            words.take(names_to_try).any(is_variable)
-        })
+    let mut braces = line.match_indices('{').map(|(offset, _)| offset);
+    braces.find(|&offset| starts_tag_with_variable(&line[offset..]))
+}
+
+fn starts_tag_with_variable(text: &str) -> bool {
+    let (rest, words_to_try) = if let Some(rest) = text.strip_prefix("{{") {
+        (rest, 1)
+    } else if let Some(rest) = text.strip_prefix("{%") {
+        // Four words reach the list in `for key in v1.public_ssh_keys`.
+        (rest, 4)
+    } else {
+        return false;
+    };
+    let tag = rest.split(['{', '}', '%']).next().unwrap_or_default();
+    let words = tag.trim_start_matches('-').split_whitespace();
+    words.take(words_to_try).any(is_variable)
 }
 
 fn is_variable(expression: &str) -> bool {

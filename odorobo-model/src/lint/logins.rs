@@ -66,13 +66,8 @@ impl Logins<'_, '_> {
         let mut users_keys = HashSet::new();
         for user in self.users {
             if let Some(keys) = setting(user.entry, "ssh_authorized_keys") {
-                let items = keys.items().unwrap_or(std::slice::from_ref(keys));
-                users_keys.extend(
-                    items
-                        .iter()
-                        .filter_map(Node::text)
-                        .flat_map(ssh_keys::data_in),
-                );
+                let lines = keys.items_or_self().iter().filter_map(Node::text);
+                users_keys.extend(lines.flat_map(ssh_keys::data_in));
             }
         }
         let admits_root = self.merged.is_false("disable_root");
@@ -190,7 +185,7 @@ fn names_in_chpasswd<'a>(merged: &'a Merged<'_>) -> HashSet<&'a str> {
             names.extend(entry.get("name").and_then(Node::text));
         }
         if let Some(list) = value.get("list") {
-            let items = list.items().unwrap_or(std::slice::from_ref(list));
+            let items = list.items_or_self();
             let lines = items.iter().filter_map(Node::text).flat_map(str::lines);
             names.extend(lines.filter_map(|line| Some(line.split_once(':')?.0)));
         }

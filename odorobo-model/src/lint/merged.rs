@@ -22,6 +22,16 @@ const KEYS: [&str; 12] = [
     "write_files",
 ];
 
+/// What a cloud-config does to the values that earlier parts of its file have set.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Merging {
+    /// It replaces them, which is cloud-init's default.
+    Replaces,
+    /// It has merge settings, from itself or from `merge: append`. Those are assumed to add to the
+    /// earlier values.
+    Adds,
+}
+
 /// The value that one part gives a top-level key.
 pub struct Setting<'part> {
     pub key: Node,
@@ -39,9 +49,7 @@ pub struct Merged<'part> {
 
 impl<'part> Merged<'part> {
     /// Adds the next cloud-config. Those of user-data come first, and outrank vendor-data's.
-    ///
-    /// A part that has its own way of merging is taken to add to the earlier ones.
-    pub fn add(&mut self, root: &Node, file: SeedFile, is_merged: bool, locator: Locator<'part>) {
+    pub fn add(&mut self, root: &Node, file: SeedFile, merging: Merging, locator: Locator<'part>) {
         for (key, value) in root.entries().unwrap_or_default() {
             let Some(name) = KEYS.into_iter().find(|name| key.text() == Some(name)) else {
                 continue;
@@ -52,7 +60,7 @@ impl<'part> Merged<'part> {
             if is_outranked && value.entries().is_none() {
                 continue;
             }
-            if !is_outranked && !is_merged {
+            if !is_outranked && merging == Merging::Replaces {
                 settings.clear();
             }
             settings.push(Setting {

@@ -82,16 +82,13 @@ fn check_public_keys(node: &Node, lines: &mut Vec<String>, findings: &mut PartFi
     for (_name, value) in node.entries().unwrap_or_default() {
         check_public_keys(value, lines, findings);
     }
-    if let Some(text) = node
-        .text()
-        .filter(|text| !node.is_null() && !text.trim().is_empty())
+    if let Some(text) = node.text()
+        && !node.is_null()
+        && !text.trim().is_empty()
     {
-        lines.extend(
-            text.lines()
-                .filter(|line| is_public_key(line))
-                .map(str::to_owned),
-        );
-        if let Some(fault) = ssh_keys::is_not_a_key(node) {
+        let keys = text.lines().filter(|line| is_public_key(line));
+        lines.extend(keys.map(str::to_owned));
+        if let Some(fault) = ssh_keys::check_key(node) {
             Checker::new(&[], EFFECTS, findings).report_fault(&fault);
         }
     }
@@ -109,12 +106,10 @@ pub fn check_manifest_keys(
             && let Some((cause, fix)) = ssh_keys::flaw_in(line)
         {
             let mut finding = Diagnostic::warning(format!("{cause}, so {}", ssh_keys::NO_LOGIN));
-            // A key file that was cut short would otherwise revoke the whole key.
-            if origin
-                .key_places
-                .get(index)
-                .is_some_and(|key| key.is_in_key_file)
-            {
+            // In a key file this is an error. A file that was cut short would otherwise make
+            // `apply` revoke the intact key that the guest has.
+            let place = origin.key_places.get(index);
+            if place.is_some_and(|place| place.is_in_key_file) {
                 finding = finding.into_error();
             }
             findings.add(finding.fix(fix).at(origin.place_of_key(index)));

@@ -69,8 +69,7 @@ pub fn check(merged: &Merged<'_>, findings: &mut Findings) {
 /// `bootcmd` runs before `write_files`, and is the other way to have an owner in time.
 fn makes_users_at_boot(merged: &Merged<'_>) -> bool {
     let commands = merged.items("bootcmd").map(|(command, _)| command);
-    let words =
-        commands.flat_map(|command| command.items().unwrap_or(std::slice::from_ref(command)));
+    let words = commands.flat_map(Node::items_or_self);
     let programs = ["useradd", "adduser", "groupadd", "addgroup"];
     words
         .filter_map(Node::text)
@@ -91,7 +90,7 @@ fn add_groups<'a>(merged: &'a Merged<'_>, names: &mut HashSet<&'a str>) {
 
 /// Groups are text with commas, the keys of a mapping, or a list of either.
 fn add_names_in<'a>(groups: &'a Node, names: &mut HashSet<&'a str>) {
-    for item in groups.items().unwrap_or(std::slice::from_ref(groups)) {
+    for item in groups.items_or_self() {
         names.extend(item.text().unwrap_or_default().split(',').map(str::trim));
         for (name, _members) in item.entries().unwrap_or_default() {
             names.extend(name.text());

@@ -50,6 +50,9 @@ pub const ANY_MAPPING: Shape = Shape::Named(&Shape::Any);
 /// A list whose content we do not check.
 pub const ANY_LIST: Shape = Shape::List(&Shape::Any);
 
+/// The fix for text that is written where a list belongs.
+pub const USE_LIST: &str = "write a list, with `- ` before each item";
+
 /// One or more keys of a mapping.
 pub struct Key {
     pub names: &'static str,
@@ -68,38 +71,34 @@ pub enum KeyStatus {
 }
 
 pub const fn key(names: &'static str, shape: Shape) -> Key {
-    let status = KeyStatus::Optional;
     Key {
         names,
         shape,
-        status,
+        status: KeyStatus::Optional,
     }
 }
 
 pub const fn required(names: &'static str, shape: Shape) -> Key {
-    let status = KeyStatus::Required;
     Key {
         names,
         shape,
-        status,
+        status: KeyStatus::Required,
     }
 }
 
 pub const fn deprecated(names: &'static str, shape: Shape, fix: &'static str) -> Key {
-    let status = KeyStatus::Deprecated(fix);
     Key {
         names,
         shape,
-        status,
+        status: KeyStatus::Deprecated(fix),
     }
 }
 
 pub const fn mistaken(names: &'static str, fix: &'static str) -> Key {
-    let status = KeyStatus::Mistaken(fix);
     Key {
         names,
         shape: Shape::Any,
-        status,
+        status: KeyStatus::Mistaken(fix),
     }
 }
 
@@ -147,11 +146,13 @@ impl Fault {
         }
     }
 
+    /// Gives the fault an effect of its own. The message reads "CAUSE, so EFFECT".
     pub fn so(self, effect: &'static str) -> Self {
         let effect = Effect::Known(effect);
         Self { effect, ..self }
     }
 
+    /// Marks the fault as one that keeps cloud-init from parsing the file.
     pub fn fatal(self) -> Self {
         let effect = Effect::Fatal;
         Self { effect, ..self }

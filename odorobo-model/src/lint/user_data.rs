@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use super::cloud_config::{self, CloudConfigChecker};
 use super::findings::{PAYLOAD_START, PartFindings};
 use super::ignored::explain_unknown_kind;
-use super::merged::Merged;
+use super::merged::{Merged, Merging};
 use super::tasks::{CloudConfigKeys, CloudInitTasks, OtherReader};
 use super::{containers, jinja, other_readers, scripts};
-use crate::diagnostic::Diagnostic;
 use crate::manifest::{Desired, Merge, Payload, Secret, SeedFile};
-use crate::seed::{self, InnerPart, InnerPosition, Kind, MAX_PAYLOAD, Part};
+use crate::seed::{self, InnerPart, InnerPosition, Kind, Part, Unpacker};
 use crate::yaml::Node;
 
 /// Checks the parts of one seed in order, and gathers what they ask cloud-init to do.
@@ -19,10 +18,10 @@ pub struct UserDataChecker<'part> {
     cloud_configs: CloudConfigChecker,
     pub merged: Merged<'part>,
     pub tasks: BTreeMap<SeedFile, CloudInitTasks>,
-    /// How many more bytes the parts of each file may unpack to.
-    bytes_left: BTreeMap<SeedFile, usize>,
-    /// The same for all parts within messages.
-    inner_bytes_left: Option<usize>,
+    /// The payloads of each file share one size limit.
+    unpackers: BTreeMap<SeedFile, Unpacker>,
+    /// All parts within MIME messages share another. This is `None` once one of them has failed.
+    inner_unpacker: Option<Unpacker>,
     /// Whether there has been a part that teaches cloud-init further MIME types.
     has_part_handler: bool,
 }
@@ -35,6 +34,8 @@ struct Content<'a> {
     file: SeedFile,
     /// Whether a MIME header says how it is merged with the parts before it.
     says_how_to_merge: bool,
+    /// Whether it is a MIME message whose parts we rename if their names clash.
+    gets_unique_names: bool,
 }
 
 impl<'part> UserDataChecker<'part> {
@@ -44,8 +45,8 @@ impl<'part> UserDataChecker<'part> {
             cloud_configs: CloudConfigChecker::new(desired),
             merged: Merged::default(),
             tasks: BTreeMap::new(),
-            bytes_left: BTreeMap::new(),
-            inner_bytes_left: Some(MAX_PAYLOAD),
+            unpackers: BTreeMap::new(),
+            inner_unpacker: Some(Unpacker::default()),
             has_part_handler: false,
         }
     }
@@ -58,7 +59,8 @@ impl<'part> UserDataChecker<'part> {
         if part.bytes.is_empty() {
             return;
         }
-        let bytes = match self.unpack(&part.bytes, part.file) {
+        let unpacker = self.unpackers.entry(part.file).or_default();
+        let bytes = match unpacker.unpack(&part.bytes) {
             Ok(bytes) => bytes,
             Err(error) => {
                 findings.add_error(PAYLOAD_START, error);
@@ -77,12 +79,13 @@ impl<'part> UserDataChecker<'part> {
             kind,
             file: part.file,
             says_how_to_merge: false,
+            gets_unique_names: kind == Kind::Mime && part.in_list,
         };
         let mut root = None;
         match kind {
             Kind::Ignition => other_readers::check_ignition(self.desired, findings),
             Kind::Talos => other_readers::check_talos(part, self.desired, findings),
-            Kind::Mime | Kind::Archive => self.check_container(content, part.in_list, findings),
+            Kind::Mime | Kind::Archive => self.check_container(content, findings),
             _ => root = self.check_content(content, findings),
         }
         self.add_tasks(part, bytes, kind, root.as_ref());
@@ -107,26 +110,17 @@ impl<'part> UserDataChecker<'part> {
         }
     }
 
-    fn unpack(&mut self, packed: &Secret, file: SeedFile) -> Result<Secret, Diagnostic> {
-        let bytes_left = self.bytes_left.entry(file).or_insert(MAX_PAYLOAD);
-        let bytes = seed::unpack(packed, *bytes_left)?;
-        *bytes_left = bytes_left.saturating_sub(bytes.len());
-        Ok(bytes)
-    }
-
     /// After one inner part has failed, no more are unpacked. Each could cost as much again.
     fn unpack_inner(
         &mut self,
         packed: &[u8],
         findings: &mut PartFindings<'_, '_>,
     ) -> Option<Secret> {
-        let bytes_left = self.inner_bytes_left.take()?;
-        match seed::unpack(&packed.to_vec().into(), bytes_left) {
-            Ok(bytes) => {
-                self.inner_bytes_left = Some(bytes_left.saturating_sub(bytes.len()));
-                Some(bytes)
-            }
+        let unpacker = self.inner_unpacker.as_mut()?;
+        match unpacker.unpack(&packed.to_vec().into()) {
+            Ok(bytes) => Some(bytes),
             Err(error) => {
+                self.inner_unpacker = None;
                 findings.add_error(PAYLOAD_START, error);
                 None
             }
@@ -153,11 +147,10 @@ impl<'part> UserDataChecker<'part> {
             Kind::Jinja => {
                 scripts::check_header_comes_first(bytes, findings);
                 jinja::check_second_header(bytes, findings);
-                let second_line = bytes
-                    .split(|&byte| byte == b'\n')
-                    .nth(1)
-                    .unwrap_or_default();
-                self.merged.is_incomplete |= !second_line.starts_with(b"#!");
+                // A template can produce settings, unless it is a script.
+                let mut lines = bytes.split(|&byte| byte == b'\n');
+                let is_script = lines.nth(1).is_some_and(|line| line.starts_with(b"#!"));
+                self.merged.is_incomplete |= !is_script;
             }
             Kind::PartHandler => self.has_part_handler = true,
             _ => self.merged.is_incomplete = true,
@@ -179,20 +172,24 @@ impl<'part> UserDataChecker<'part> {
         if !has_jinja {
             jinja::check_values(&root, findings);
         }
-        let has_own_way = cloud_config::says_how_to_merge(&root);
+        let has_merge_keys = cloud_config::says_how_to_merge(&root);
         let adds_up = self.adds_up(content.file);
-        if has_own_way && adds_up {
+        if has_merge_keys && adds_up {
             findings.error(
                 PAYLOAD_START,
                 "this part has `merge_how` or `merge_type`, which would undo `merge: append`",
                 "remove one of the two",
             );
         }
-        let is_merged = content.says_how_to_merge || has_own_way || adds_up;
+        let merging = if content.says_how_to_merge || has_merge_keys || adds_up {
+            Merging::Adds
+        } else {
+            Merging::Replaces
+        };
         self.cloud_configs
-            .check(&root, content.file, is_merged, findings);
+            .check(&root, content.file, merging, findings);
         self.merged
-            .add(&root, content.file, is_merged, findings.locator);
+            .add(&root, content.file, merging, findings.locator);
         self.tasks_of(content.file).turns_off_vendor_data |=
             cloud_config::turns_off_vendor_data(&root);
         Some(root)
@@ -200,24 +197,22 @@ impl<'part> UserDataChecker<'part> {
 
     /// Whether `merge: append` joins the parts of this file.
     fn adds_up(&self, file: SeedFile) -> bool {
-        self.desired.cloud_init.as_ref().is_some_and(|cloud_init| {
-            cloud_init.merge == Merge::Append
-                && matches!(cloud_init.payload(file), Some(Payload::Parts(parts)) if parts.len() > 1)
-        })
+        let Some(cloud_init) = &self.desired.cloud_init else {
+            return false;
+        };
+        let Some(Payload::Parts(parts)) = cloud_init.payload(file) else {
+            return false;
+        };
+        cloud_init.merge == Merge::Append && parts.len() > 1
     }
 
-    /// `is_renamed` says whether we give the parts new names if theirs clash.
-    fn check_container(
-        &mut self,
-        content: Content<'_>,
-        is_renamed: bool,
-        findings: &mut PartFindings<'part, '_>,
-    ) {
+    /// Checks a MIME message or an archive, and each of its parts.
+    fn check_container(&mut self, content: Content<'_>, findings: &mut PartFindings<'part, '_>) {
         let Some(parts) = containers::open(content.bytes, content.kind, findings) else {
             self.merged.is_incomplete = true;
             return;
         };
-        if !(is_renamed && content.kind == Kind::Mime) {
+        if !content.gets_unique_names {
             containers::check_names(&parts, findings);
         }
         for part in &parts {
@@ -255,10 +250,11 @@ impl<'part> UserDataChecker<'part> {
             kind,
             file: container.file,
             says_how_to_merge: part.says_how_to_merge,
+            gets_unique_names: false,
         };
         // cloud-init opens an archive within a message, and none within an archive.
         if kind == Kind::Archive && container.kind == Kind::Mime {
-            self.check_container(content, false, findings);
+            self.check_container(content, findings);
         } else {
             self.check_content(content, findings);
         }

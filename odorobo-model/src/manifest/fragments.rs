@@ -7,7 +7,7 @@ use super::origin::{Origin, SourceFile};
 use super::text_file::parse_tree;
 use crate::diagnostic::{Error, Result};
 use crate::text::MIB;
-use crate::yaml::{FileIndex, Node};
+use crate::yaml::Node;
 
 /// How long a chain of fragments may be, in which each extends the next.
 const MAX_DEPTH: usize = 16;
@@ -40,7 +40,7 @@ pub(super) fn read_all(
     reader: FragmentReader<'_>,
 ) -> Result<Vec<Node>> {
     let mut collector = Collector {
-        chain: Vec::from_iter(origin.path.clone()),
+        being_read: Vec::from_iter(origin.path.clone()),
         finished: Vec::new(),
         trees: Vec::new(),
         bytes_left: MAX_BYTES,
@@ -54,7 +54,7 @@ pub(super) fn read_all(
 
 struct Collector<'a> {
     /// The files that are being read, each extended by the one before it.
-    chain: Vec<PathBuf>,
+    being_read: Vec<PathBuf>,
     finished: Vec<PathBuf>,
     trees: Vec<Node>,
     bytes_left: usize,
@@ -69,7 +69,7 @@ impl Collector<'_> {
         let Some(extends) = tree.get("extends").filter(|node| !node.is_null()) else {
             return Ok(());
         };
-        for item in extends.items().unwrap_or(std::slice::from_ref(extends)) {
+        for item in extends.items_or_self() {
             let place = self.origin.place_of_spot(item.spot(), "extends");
             self.add(item, depth).map_err(|error| error.at(place))?;
         }
@@ -77,13 +77,11 @@ impl Collector<'_> {
     }
 
     fn add(&mut self, item: &Node, depth: usize) -> Result<()> {
-        let written = item
-            .text()
-            .filter(|text| !item.is_null() && !text.is_empty());
-        let Some(written) = written.filter(|text| !text.contains(['\0', '\n'])) else {
+        let written = item.text().unwrap_or_default();
+        if item.is_null() || written.is_empty() || written.contains(['\0', '\n']) {
             return Err(Error::invalid("this is not a path")
                 .fix("write a fragment's path, or a list of such paths"));
-        };
+        }
         let path = self.origin.resolve_in(item.file, Path::new(written));
         let real_path = (self.reader.real_path)(&path);
         if self.finished.contains(&real_path) {
@@ -100,19 +98,19 @@ impl Collector<'_> {
 
         let tree = self.read(&path, &real_path)?;
         self.check_is_fragment(&tree)?;
-        self.chain.push(real_path);
+        self.being_read.push(real_path);
         self.add_extended_by(&tree, depth + 1)?;
-        self.finished.extend(self.chain.pop());
+        self.finished.extend(self.being_read.pop());
         self.trees.push(tree);
         Ok(())
     }
 
     fn check_no_cycle(&self, path: &Path) -> Result<()> {
-        let Some(start) = self.chain.iter().position(|earlier| earlier == path) else {
+        let Some(start) = self.being_read.iter().position(|earlier| earlier == path) else {
             return Ok(());
         };
         let mut cycle = String::new();
-        for file in &self.chain[start..] {
+        for file in &self.being_read[start..] {
             cycle.push_str(&format!("{} -> ", file.display()));
         }
         let message = format!("`extends` runs in a cycle: {cycle}{}", path.display());
@@ -120,19 +118,8 @@ impl Collector<'_> {
     }
 
     fn read(&mut self, path: &Path, real_path: &Path) -> Result<Node> {
-        let too_large = || past_the_limit(&format!("{} MiB", MAX_BYTES / MIB));
-        let bytes = (self.reader.read_file)(path, self.bytes_left).map_err(|cause| {
-            if cause.kind() == ErrorKind::FileTooLarge {
-                return too_large();
-            }
-            Error::invalid(format!(
-                "cannot read the fragment {}: {cause}",
-                path.display()
-            ))
-            .fix(
-                "name a file that this user can read; a relative path starts at this file's folder",
-            )
-        })?;
+        let bytes = (self.reader.read_file)(path, self.bytes_left)
+            .map_err(|cause| explain_read_error(path, &cause))?;
         let Some(name) = real_path.to_str() else {
             let message = format!(
                 "the path of {} is not UTF-8, which the VMM needs",
@@ -142,17 +129,28 @@ impl Collector<'_> {
         };
         let file_size = bytes.len();
         let tree = parse_tree(bytes, name)?;
+        self.count_towards_limits(&tree, file_size)?;
 
-        let (nodes, text_bytes) = tree.expanded_size();
-        let bytes_left = self.bytes_left.checked_sub(file_size.max(text_bytes));
-        self.bytes_left = bytes_left.ok_or_else(too_large)?;
-        self.nodes_left = (self.nodes_left.checked_sub(nodes))
-            .ok_or_else(|| past_the_limit(&format!("{MAX_NODES} YAML nodes")))?;
-        let index: FileIndex = self.origin.add_fragment(SourceFile {
+        let index = self.origin.add_fragment(SourceFile {
             name: name.to_owned(),
             folder: real_path.with_file_name(""),
         });
         Ok(tree.in_file(index))
+    }
+
+    /// Aliases can make a tree larger than its file, so the larger of the two sizes counts.
+    fn count_towards_limits(&mut self, tree: &Node, file_size: usize) -> Result<()> {
+        let (nodes, text_bytes) = tree.expanded_size();
+        let bytes = file_size.max(text_bytes);
+        if bytes > self.bytes_left {
+            return Err(too_many_bytes());
+        }
+        if nodes > self.nodes_left {
+            return Err(past_the_limit(&format!("{MAX_NODES} YAML nodes")));
+        }
+        self.bytes_left -= bytes;
+        self.nodes_left -= nodes;
+        Ok(())
     }
 
     fn check_is_fragment(&self, tree: &Node) -> Result<()> {
@@ -175,6 +173,19 @@ impl Collector<'_> {
         }
         Ok(())
     }
+}
+
+fn explain_read_error(path: &Path, cause: &io::Error) -> Error {
+    if cause.kind() == ErrorKind::FileTooLarge {
+        return too_many_bytes();
+    }
+    let message = format!("cannot read the fragment {}: {cause}", path.display());
+    Error::invalid(message)
+        .fix("name a file that this user can read; a relative path starts at this file's folder")
+}
+
+fn too_many_bytes() -> Error {
+    past_the_limit(&format!("{} MiB", MAX_BYTES / MIB))
 }
 
 fn past_the_limit(limit: &str) -> Error {

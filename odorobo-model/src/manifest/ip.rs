@@ -31,7 +31,7 @@ impl Ip {
     pub fn reaches(&self, gateway: IpAddr) -> bool {
         let is_link_local = matches!(gateway, IpAddr::V6(ip) if ip.is_unicast_link_local());
         let mut addresses = self.addresses.iter();
-        is_link_local || addresses.any(|address| address.is_neighbour_of(gateway))
+        is_link_local || addresses.any(|address| address.network_contains(gateway))
     }
 }
 

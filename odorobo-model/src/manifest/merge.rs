@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use super::network::network_name;
 use crate::yaml::{Node, Value, field_path};
 
 /// How a later value is joined with an earlier one.
@@ -22,7 +23,18 @@ enum Rule {
     Replace,
 }
 
-/// The items of a list have the list's path here, with no index.
+impl Rule {
+    /// Whether a later list or mapping is laid over `earlier`, and does not replace it.
+    fn keeps_content_of(self, earlier: &Node) -> bool {
+        match self {
+            Self::ById | Self::AddItems => true,
+            Self::ByKey => earlier.entries().is_some(),
+            Self::AddParts | Self::Replace => false,
+        }
+    }
+}
+
+/// The rule for the field at `path`. These paths have no list indexes.
 fn rule_for(path: &str) -> Rule {
     match path {
         "desired.storage" | "desired.networks" => Rule::ById,
@@ -44,42 +56,43 @@ pub(super) fn merge_over(fragments: &[Node], manifest: &Node) -> Node {
 }
 
 fn merge(earlier: Option<&Node>, later: &Node, path: &str) -> Node {
-    let is_bare_key = later.plain() == Some("");
-    if later.is_null() && !is_bare_key {
+    if later.is_null() && !later.is_bare_key() {
         return later.with_value(Value::Removed);
     }
     let earlier = earlier.filter(|node| !matches!(node.value, Value::Removed));
     let rule = rule_for(path);
 
-    if rule == Rule::AddParts {
-        return add_parts(earlier, later);
-    }
-    // A bare key stands for an empty list or mapping, which adds nothing.
-    if let Some(earlier) = earlier
-        && is_bare_key
-        && (matches!(rule, Rule::ById | Rule::AddItems)
-            || (rule == Rule::ByKey && earlier.entries().is_some()))
+    // A bare key stands for an empty list or mapping, which adds nothing to the earlier one.
+    if later.is_bare_key()
+        && let Some(earlier) = earlier
+        && rule.keeps_content_of(earlier)
     {
         return earlier.clone();
     }
     match (rule, &later.value) {
+        (Rule::AddParts, _) => add_parts(earlier, later),
         (Rule::ByKey, Value::Map(_)) => merge_mappings(earlier, later, path),
-        (Rule::ById | Rule::AddItems, Value::List(items)) => {
-            let earlier_items = match earlier.filter(|node| !node.is_null()) {
-                None => &[],
-                Some(earlier) => match earlier.items() {
-                    Some(items) => items,
-                    None => return earlier.clone(),
-                },
-            };
-            let items = match rule {
-                Rule::ById => merge_items(earlier_items, items, path),
-                _ => [earlier_items, items].concat(),
-            };
-            later.with_value(Value::List(items.into()))
-        }
+        (Rule::ById | Rule::AddItems, Value::List(_)) => merge_lists(earlier, later, path),
         _ => later.clone(),
     }
+}
+
+fn merge_lists(earlier: Option<&Node>, later: &Node, path: &str) -> Node {
+    // An earlier value that is not a list is kept, so that the decoder reports it.
+    if let Some(earlier) = earlier
+        && !earlier.is_null()
+        && earlier.items().is_none()
+    {
+        return earlier.clone();
+    }
+    let earlier_items = earlier.and_then(Node::items).unwrap_or_default();
+    let later_items = later.items().unwrap_or_default();
+    let items = if rule_for(path) == Rule::ById {
+        merge_items(earlier_items, later_items, path)
+    } else {
+        [earlier_items, later_items].concat()
+    };
+    later.with_value(Value::List(items.into()))
 }
 
 fn merge_mappings(earlier: Option<&Node>, later: &Node, path: &str) -> Node {
@@ -103,10 +116,7 @@ fn merge_mappings(earlier: Option<&Node>, later: &Node, path: &str) -> Node {
 
 /// Several NICs may have one id. The second of one file then merges with the second of the other.
 fn merge_items(earlier: &[Node], later: &[Node], path: &str) -> Vec<Node> {
-    let id_of = |item: &Node| {
-        let id = item.get("id")?.text()?;
-        Some(id.strip_prefix("net://").unwrap_or(id).to_owned())
-    };
+    let id_of = |item: &Node| Some(network_name(item.get("id")?.text()?).to_owned());
     let mut unmatched: HashMap<String, VecDeque<usize>> = HashMap::new();
     for (index, item) in earlier.iter().enumerate() {
         if let Some(id) = id_of(item) {
@@ -131,7 +141,6 @@ fn add_parts(earlier: Option<&Node>, later: &Node) -> Node {
     let Some(earlier) = earlier else {
         return later.clone();
     };
-    let parts_of = |node: &Node| node.items().unwrap_or(std::slice::from_ref(node)).to_vec();
-    let parts = [parts_of(earlier), parts_of(later)].concat();
+    let parts = [earlier.items_or_self(), later.items_or_self()].concat();
     later.with_value(Value::List(parts.into()))
 }

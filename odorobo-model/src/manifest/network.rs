@@ -86,7 +86,7 @@ pub fn nic_keys(networks: &[Network]) -> Vec<String> {
     let mut counts: HashMap<&str, usize> = HashMap::new();
     let mut keys = Vec::new();
     for nic in networks {
-        let network = nic.id.strip_prefix("net://").unwrap_or(&nic.id);
+        let network = network_name(&nic.id);
         let count = counts.entry(network).or_default();
         *count += 1;
         if *count == 1 {
@@ -96,4 +96,9 @@ pub fn nic_keys(networks: &[Network]) -> Vec<String> {
         }
     }
     keys
+}
+
+/// The name of the network in a NIC's `id`. `lan` and `net://lan` name the same network.
+pub(super) fn network_name(id: &str) -> &str {
+    id.strip_prefix("net://").unwrap_or(id)
 }

@@ -84,12 +84,12 @@ impl Origin {
     }
 
     /// The fragment that wrote `field`, unless the manifest itself did.
-    pub fn fragment_with(&self, field: &str) -> Option<&SourceFile> {
+    pub(crate) fn fragment_with(&self, field: &str) -> Option<&SourceFile> {
         self.fragment(self.fields.get(field)?.start.file)
     }
 
     /// Forgets where the items of a list stand, once it has been given others.
-    pub fn forget_items_of(&mut self, list: &str) {
+    pub(crate) fn forget_items_of(&mut self, list: &str) {
         let prefix = format!("{list}[");
         self.fields.retain(|field, _| !field.starts_with(&prefix));
     }
@@ -147,7 +147,7 @@ impl Origin {
 
     /// The place of a disk or a NIC, for a fault that as a rule lies in its field `key`. If another
     /// file wrote that field, it is the field's own place.
-    pub fn place_of_item(&self, item: &str, key: &str) -> Place {
+    pub(crate) fn place_of_item(&self, item: &str, key: &str) -> Place {
         let of_item = self.place(item);
         let of_key = self.place(&field_path(item, key));
         if of_key.file == of_item.file {
@@ -158,7 +158,7 @@ impl Origin {
     }
 
     /// The place of a line of `ssh_authorized_keys`, which may be in a key file.
-    pub fn place_of_key(&self, index: usize) -> Place {
+    pub(crate) fn place_of_key(&self, index: usize) -> Place {
         match self.key_places.get(index) {
             Some(key) => key.place.clone(),
             None => self.place(KEYS_FIELD),
@@ -178,7 +178,7 @@ impl Origin {
     /// The place of the position `within` the text of `field`.
     ///
     /// It is exact for text after `|`. For any other it is the place of the field itself.
-    pub fn place_within(&self, field: &str, within: Position) -> Place {
+    pub(crate) fn place_within(&self, field: &str, within: Position) -> Place {
         let mut place = self.place(field);
         if let Some(position) = self.fields.get(field)
             && let Some(blank_lines) = position.leading_blank_lines

@@ -362,3 +362,49 @@ fn a_bare_key_asks_for_the_device_and_null_does_not() {
     assert!(vm_with("cloud_init:").unwrap().seed.is_some());
     assert!(vm_with("vsock: null").unwrap().desired.vsock.is_none());
 }
+
+#[test]
+fn an_ip_that_cannot_work_is_refused() {
+    for (ip, message) in [
+        ("addresses: [192.0.2.5]", "no prefix length"),
+        ("addresses: [192.0.2.0/24]", "which no guest can have"),
+        ("addresses: [192.0.2.5/33]", "not an IP address"),
+        (
+            "addresses: [192.0.2.5/24, 192.0.2.5/25]",
+            "has the address twice",
+        ),
+        (
+            "addresses: [192.0.2.5/24], gateways: [192.0.2.5]",
+            "the guest's own address",
+        ),
+        (
+            "addresses: [192.0.2.5/24], gateways: ['2001:db8::1']",
+            "no address of this gateway's IP version",
+        ),
+        (
+            "addresses: [192.0.2.5/24], gateways: [192.0.3.1]",
+            "warning: vm.yaml:7:",
+        ),
+        (
+            "addresses: [192.0.2.5/24], gateways: [192.0.2.1/24]",
+            "gateways[0]: not an IP address\n  fix:",
+        ),
+        (
+            "addresses: [192.0.2.5/24], search: [a b]",
+            "not a domain name",
+        ),
+        ("nameservers: [192.0.2.53]", "gets no IPv4 address"),
+    ] {
+        let found = findings(&format!(
+            "cloud_init: {{}}\nnetworks: [{{id: a, bridge: b, ip: {{{ip}}}}}]"
+        ));
+        assert!(found.contains(message), "{ip}: {found}");
+    }
+    let nic = "networks: [{id: a, bridge: b, ip: {addresses: [192.0.2.0/31]}}]";
+    assert_eq!(findings(&format!("{nic}\ncloud_init: {{}}")), "");
+    assert!(findings(nic).contains("there is no seed"));
+    assert!(
+        findings(&format!("{nic}\ncloud_init: {{network_config: ''}}"))
+            .contains("`network_config` replaces that")
+    );
+}

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::manifest::PowerState;
 use crate::spec::{EffectiveDesired, change_paths, desired_json};
 
 /// The manifest without what may differ between hosts, which is its paths and `state`. The files
 /// behind the paths are compared by themselves, and so is the seed, which stands for `cloud_init`.
 pub fn portable_manifest(desired: &EffectiveDesired) -> Value {
     let mut desired = desired.clone();
-    desired.state = Default::default();
+    desired.state = PowerState::default();
     desired.cloud_init = None;
     change_paths(&mut desired, |path| *path = PathBuf::from("/"));
     desired_json(&desired)

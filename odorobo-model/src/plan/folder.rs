@@ -85,7 +85,7 @@ impl VmFolder {
     }
 
     /// The socket of the passt process for the NIC with this index in `networks`.
-    pub fn passt_socket(&self, nic: usize) -> PathBuf {
+    pub(crate) fn passt_socket(&self, nic: usize) -> PathBuf {
         self.0.join(format!("passt{nic}.sock"))
     }
 

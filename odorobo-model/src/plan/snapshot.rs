@@ -105,13 +105,10 @@ impl Snapshot<'_> {
     /// A tap with a name that we chose exists only if this start makes it.
     fn check_taps(&self, plan: &Plan) -> Result<()> {
         for nic in &self.config.nics {
+            let mut planned_nics = plan.config.nics.iter();
             if let Some(tap) = &nic.tap
                 && tap.starts_with(TAP_PREFIX)
-                && !plan
-                    .config
-                    .nics
-                    .iter()
-                    .any(|planned| planned.tap == nic.tap)
+                && !planned_nics.any(|planned| planned.tap == nic.tap)
             {
                 let cause = format!("has a NIC on {tap}, which the manifest lacks");
                 return Err(self.refusal(&cause, USE_SAME_MANIFEST));

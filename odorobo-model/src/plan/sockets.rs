@@ -62,24 +62,35 @@ impl Sockets {
     ) -> Result<()> {
         let mut seen = HashSet::new();
         for path in self.paths().chain(others) {
-            let is_repeated = !seen.insert(path);
-            if self.vsock.as_deref() == Some(path) {
-                check_path(path, is_repeated, MAX_VSOCK_PATH, folder)
-                    .map_err(|error| error.at(spec.origin.place("desired.vsock.socket")))?;
+            let is_vsock = self.vsock.as_deref() == Some(path);
+            let limit = if is_vsock {
+                MAX_VSOCK_PATH
             } else {
-                check_path(path, is_repeated, MAX_SOCKET_PATH, folder)?;
+                MAX_SOCKET_PATH
+            };
+            let place_error = |error: Error| {
+                if is_vsock {
+                    return error.at(spec.origin.place("desired.vsock.socket"));
+                }
+                error
+            };
+            if !seen.insert(path) {
+                return Err(place_error(named_twice(path)));
             }
+            check_length(path, limit, folder).map_err(place_error)?;
         }
         Ok(())
     }
 }
 
-fn check_path(path: &Path, is_repeated: bool, limit: usize, folder: &VmFolder) -> Result<()> {
+fn named_twice(path: &Path) -> Error {
     let shown = path.display();
-    if is_repeated {
-        let message = format!("the socket path {shown} is named for two sockets");
-        return Err(Error::invalid(message).fix("give each its own path"));
-    }
+    let message = format!("the socket path {shown} is named for two sockets");
+    Error::invalid(message).fix("give each its own path")
+}
+
+fn check_length(path: &Path, limit: usize, folder: &VmFolder) -> Result<()> {
+    let shown = path.display();
     let length = path.as_os_str().len();
     if length <= limit {
         return Ok(());

@@ -39,6 +39,7 @@ pub fn assemble(
         own_parts: &own_parts,
         merge: cloud_init.merge,
     };
+    // The files are first made in the form that the digests cover.
     for file in SeedFile::ALL {
         match joiner.contents_of(file, |own| &own.digested, Names::ByIndex) {
             Ok(Some(bytes)) => {
@@ -69,17 +70,8 @@ pub fn assemble(
     seed.summary.host_name = generated_host_name;
     seed.summary.renews_network = renews_network;
 
-    // The digests have been taken, so the real scripts and names can now go in.
     for file in [SeedFile::UserData, SeedFile::VendorData] {
-        let own_count = joiner.own_parts_of(file).len();
-        let names = Names::needed_for(&joiner.bodies_to_join(file), own_count);
-        // An error was reported above.
-        if (own_count > 0 || names == Names::Unique)
-            && seed.files.remove(&file).is_some()
-            && let Ok(Some(bytes)) = joiner.contents_of(file, |own| &own.text, names)
-        {
-            seed.files.insert(file, bytes);
-        }
+        joiner.replace_digested_form(file, &mut seed.files);
     }
     seed
 }
@@ -89,6 +81,7 @@ fn is_for_another_reader(part: &Part<'_>) -> bool {
     part.file.takes_parts() && matches!(classify(&part.bytes), Some(Kind::Ignition | Kind::Talos))
 }
 
+/// Makes each seed file from the user's payloads and our own parts.
 struct Joiner<'a> {
     parts: &'a [Part<'a>],
     own_parts: &'a [OwnPart],
@@ -96,6 +89,24 @@ struct Joiner<'a> {
 }
 
 impl Joiner<'_> {
+    /// Replaces the form of `file` that the digests cover with the form that the guest gets, which
+    /// has our real scripts, and new names for parts whose names clash.
+    fn replace_digested_form(&self, file: SeedFile, files: &mut BTreeMap<SeedFile, Secret>) {
+        let own_count = self.own_parts_of(file).len();
+        let names = Names::needed_for(&self.bodies_to_join(file), own_count);
+        if own_count == 0 && names == Names::ByIndex {
+            return;
+        }
+        // The old bytes are freed first, because they may be large. A file that is absent could
+        // not be joined, and that error has been reported.
+        if files.remove(&file).is_none() {
+            return;
+        }
+        if let Ok(Some(bytes)) = self.contents_of(file, |own| &own.text, names) {
+            files.insert(file, bytes);
+        }
+    }
+
     fn own_parts_of(&self, file: SeedFile) -> &[OwnPart] {
         match file {
             SeedFile::VendorData => self.own_parts,

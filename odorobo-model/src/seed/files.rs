@@ -44,7 +44,7 @@ pub struct Summary {
 impl Summary {
     /// Whether the two seeds are known to be the same, apart from `ssh_authorized_keys`. Those keys,
     /// the host name and the instance-id are all that generated meta-data holds.
-    pub fn differs_only_in_keys(&self, other: &Self) -> bool {
+    pub(crate) fn differs_only_in_keys(&self, other: &Self) -> bool {
         let is_same =
             |file| file == SeedFile::MetaData || self.files.get(&file) == other.files.get(&file);
         self.host_name.is_some()

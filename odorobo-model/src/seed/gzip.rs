@@ -4,7 +4,7 @@ use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 
-use super::limit::past_the_limit;
+use super::limit::{MAX_PAYLOAD, past_the_limit};
 use crate::diagnostic::Diagnostic;
 use crate::manifest::Secret;
 
@@ -12,6 +12,28 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 pub fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(GZIP_MAGIC)
+}
+
+/// Unpacks several payloads, which together may expand to [`MAX_PAYLOAD`] bytes.
+pub struct Unpacker {
+    bytes_left: usize,
+}
+
+impl Default for Unpacker {
+    fn default() -> Self {
+        Self {
+            bytes_left: MAX_PAYLOAD,
+        }
+    }
+}
+
+impl Unpacker {
+    /// Unpacks the next payload. One that is not compressed counts towards the limit too.
+    pub fn unpack(&mut self, payload: &Secret) -> Result<Secret, Diagnostic> {
+        let unpacked = unpack(payload, self.bytes_left)?;
+        self.bytes_left = self.bytes_left.saturating_sub(unpacked.len());
+        Ok(unpacked)
+    }
 }
 
 /// Unpacks gzip to at most `limit` bytes. Any other payload is returned as it is, without a copy.

@@ -3,10 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::gzip::unpack;
+use super::gzip::Unpacker;
 use super::inner::{InnerPart, inner_parts};
 use super::kind::{Kind, classify};
-use super::limit::MAX_PAYLOAD;
 use super::part_names::{Names, UniqueNames, numbered};
 use crate::diagnostic::Diagnostic;
 use crate::manifest::{Merge, Secret};
@@ -39,7 +38,7 @@ pub fn join(
         append_part(&mut message, &boundary, name, text.as_bytes(), None)?;
     }
     if merge == Merge::Append && parts.len() > 1 {
-        append_to_add_up(&mut message, &boundary, parts)?;
+        append_for_merging(&mut message, &boundary, parts)?;
     } else {
         append_in_order(&mut message, &boundary, parts, names, own_parts.len())?;
     }
@@ -48,16 +47,15 @@ pub fn join(
 }
 
 /// Appends the parts so that their lists add up. Scripts run by their names, which keep their order.
-fn append_to_add_up(
+fn append_for_merging(
     message: &mut Vec<u8>,
     boundary: &str,
     parts: &[Secret],
 ) -> Result<(), Diagnostic> {
     let mut configs = Vec::new();
-    let mut bytes_left = MAX_PAYLOAD;
+    let mut unpacker = Unpacker::default();
     for (index, part) in parts.iter().enumerate() {
-        let body = unpack(part, bytes_left)?;
-        bytes_left = bytes_left.saturating_sub(body.len());
+        let body = unpacker.unpack(part)?;
         let name = numbered(index + 1);
         match classify(&body) {
             Some(Kind::CloudConfig | Kind::Jinja) => configs.push((name, body)),
@@ -89,15 +87,12 @@ fn append_in_order(
     own_count: usize,
 ) -> Result<(), Diagnostic> {
     let mut unique_names = UniqueNames::after(own_count);
-    let mut bytes_left = MAX_PAYLOAD;
+    let mut unpacker = Unpacker::default();
     for (index, part) in parts.iter().enumerate() {
-        let unpacked = unpack(part, bytes_left)?;
-        bytes_left = bytes_left.saturating_sub(unpacked.len());
+        let body = unpacker.unpack(part)?;
         match names {
-            Names::ByIndex => {
-                append_part(message, boundary, &numbered(index + 1), &unpacked, None)?
-            }
-            Names::Unique => append_renamed(message, boundary, &mut unique_names, &unpacked)?,
+            Names::ByIndex => append_part(message, boundary, &numbered(index + 1), &body, None)?,
+            Names::Unique => append_renamed(message, boundary, &mut unique_names, &body)?,
         }
     }
     Ok(())

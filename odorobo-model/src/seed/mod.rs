@@ -26,7 +26,7 @@ mod tests;
 pub use assemble::assemble;
 pub use files::{FileSummary, Seed, Summary};
 pub use guest_keys::{GuestKeys, KeyChanges};
-pub(crate) use gzip::{is_gzip, unpack};
+pub(crate) use gzip::{Unpacker, is_gzip};
 pub(crate) use inner::{InnerPart, InnerPosition, MAX_INNER_PARTS, inner_parts};
 pub(crate) use kind::{HEADERS, is_talos, lowercase_start, mentions_mime, mime_headers};
 pub use kind::{Kind, classify};

@@ -6,10 +6,9 @@
 
 use std::collections::HashSet;
 
-use super::gzip::unpack;
+use super::gzip::Unpacker;
 use super::inner::{InnerPart, MAX_INNER_PARTS, inner_parts};
 use super::kind::{Kind, classify};
-use super::limit::MAX_PAYLOAD;
 use crate::manifest::Secret;
 
 /// How many characters of a part's own name stay in its new one.
@@ -33,12 +32,11 @@ impl Names {
         }
         let mut script_names = HashSet::new();
         let mut count = own_count;
-        let mut bytes_left = MAX_PAYLOAD;
+        let mut unpacker = Unpacker::default();
         for (index, part) in parts.iter().enumerate() {
-            let Ok(body) = unpack(part, bytes_left) else {
+            let Ok(body) = unpacker.unpack(part) else {
                 return Self::ByIndex;
             };
-            bytes_left = bytes_left.saturating_sub(body.len());
             for stored in stored_parts(&body, Some(numbered(index + 1))) {
                 count += 1;
                 let name = stored.name.unwrap_or_else(|| numbered(count));

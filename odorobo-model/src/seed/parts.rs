@@ -89,9 +89,10 @@ pub fn read_parts<'a>(
             } else {
                 file.field_path()
             };
-            let may_be_blank = file != SeedFile::UserData && !in_list;
-            let read = reader.read(source, &field, origin, bytes_left);
-            match read.and_then(|(bytes, path)| Ok((unless_blank(bytes, may_be_blank)?, path))) {
+            let read = reader
+                .read(source, &field, origin, bytes_left)
+                .and_then(|(bytes, path)| Ok((check_blank(bytes, file, in_list)?, path)));
+            match read {
                 Ok((bytes, path)) => {
                     bytes_left -= bytes.len();
                     payloads.parts.push(Part {
@@ -120,13 +121,13 @@ pub fn read_parts<'a>(
     payloads
 }
 
-/// cloud-init's own how-to makes empty files beside user-data. Blank user-data is more likely a
-/// secret that was never filled in.
-fn unless_blank(bytes: Secret, may_be_blank: bool) -> Result<Secret, ReadError> {
+/// Refuses blank user-data and blank items of a list, which are probably secrets that were never
+/// filled in. The other files may be blank, because cloud-init's own how-to creates them empty.
+fn check_blank(bytes: Secret, file: SeedFile, in_list: bool) -> Result<Secret, ReadError> {
     if !bytes.trim_ascii().is_empty() {
         return Ok(bytes);
     }
-    if may_be_blank {
+    if file != SeedFile::UserData && !in_list {
         // cloud-init warns of vendor-data that has only blanks, and not of one that is empty.
         return Ok(Vec::new().into());
     }

@@ -46,7 +46,7 @@ impl PublicKeys {
     }
 
     /// Adds the keys that stand in the payloads' text.
-    pub fn add_from(&mut self, parts: &[Part<'_>]) {
+    pub(crate) fn add_from(&mut self, parts: &[Part<'_>]) {
         let mut bytes_left = 2 * MAX_PAYLOAD;
         for part in parts {
             let Ok(bytes) = unpack(&part.bytes, bytes_left.min(MAX_PAYLOAD)) else {

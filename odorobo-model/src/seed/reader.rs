@@ -75,9 +75,9 @@ impl PayloadReader<'_> {
         origin: &Origin,
         limit: usize,
     ) -> Result<(Secret, Option<PathBuf>), ReadError> {
-        let (bytes, path) = match source {
-            Source::Text(text) if text.len() > limit => return Err(ReadError::TooLarge),
-            Source::Text(text) => (text.clone(), None),
+        match source {
+            Source::Text(text) if text.len() > limit => Err(ReadError::TooLarge),
+            Source::Text(text) => Ok((text.clone(), None)),
             Source::File(written) => {
                 let path = origin.resolve(field, written);
                 let fix = match origin.fragment_with(field) {
@@ -87,7 +87,7 @@ impl PayloadReader<'_> {
                 let bytes = self
                     .read_path(&path, limit, fix)
                     .map_err(|error| error.without_payload(&written.to_string_lossy()))?;
-                (bytes, Some(path))
+                Ok((bytes, Some(path)))
             }
             Source::Credential(name) => {
                 let hide_payload = |error: ReadError| error.without_payload(name);
@@ -95,10 +95,9 @@ impl PayloadReader<'_> {
                 let bytes = self
                     .read_path(&path, limit, FIX_MISSING_CREDENTIAL)
                     .map_err(hide_payload)?;
-                (bytes, Some(path))
+                Ok((bytes, Some(path)))
             }
-        };
-        Ok((bytes, path))
+        }
     }
 
     fn credential_path(&self, name: &str) -> Result<PathBuf, ReadError> {

@@ -35,12 +35,12 @@ impl HostAddress {
     }
 
     /// Whether `other` is in the same network.
-    pub fn is_neighbour_of(self, other: IpAddr) -> bool {
+    pub(crate) fn network_contains(self, other: IpAddr) -> bool {
         self.0.contains(&other)
     }
 
     /// Whether its network has no room for any other address, as with `/32`.
-    pub fn is_alone(self) -> bool {
+    pub(crate) fn is_only_one_in_network(self) -> bool {
         self.0.prefix_len() == self.0.max_prefix_len()
     }
 }

@@ -31,6 +31,13 @@ impl Digest {
         Self(hash.finalize().into())
     }
 
+    /// Reads 64 hexadecimal digits, with no prefix.
+    pub(super) fn from_hex(digits: &str) -> Option<Self> {
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(digits, &mut bytes).ok()?;
+        Some(Self(bytes))
+    }
+
     /// The first `N` bytes.
     pub fn prefix<const N: usize>(&self) -> [u8; N] {
         std::array::from_fn(|index| self.0[index])
@@ -69,10 +76,8 @@ impl TryFrom<String> for Digest {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        const MALFORMED: &str = "not a SHA-256 digest";
-        let digits = text.strip_prefix(PREFIX).ok_or(MALFORMED)?;
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(digits, &mut bytes).map_err(|_| MALFORMED)?;
-        Ok(Self(bytes))
+        text.strip_prefix(PREFIX)
+            .and_then(Self::from_hex)
+            .ok_or("not a SHA-256 digest")
     }
 }

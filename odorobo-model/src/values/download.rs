@@ -81,13 +81,12 @@ impl FromStr for Sha256Sum {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let digits = text.strip_prefix("sha256:").unwrap_or(text);
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(digits, &mut bytes).map_err(|_| Invalid {
+        let digest = Digest::from_hex(digits).ok_or(Invalid {
             cause: "not a SHA-256 digest",
             fix: "write the 64 digits that `sha256sum` prints; \
                 `ch-odorobo init --image URL` finds them",
         })?;
-        Ok(Self(bytes.into()))
+        Ok(Self(digest))
     }
 }
 

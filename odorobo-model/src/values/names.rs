@@ -8,8 +8,6 @@ use super::macros::{impl_deref_and_display, impl_json_schema, impl_serde_as_text
 const MAX_NAME_CHARS: usize = 255;
 const MAX_SNAPSHOT_NAME_BYTES: usize = 64;
 const MAX_INSTANCE_ID_BYTES: usize = 200;
-/// Linux's `IFNAMSIZ`, less the closing NUL.
-const MAX_INTERFACE_NAME_BYTES: usize = 15;
 
 /// The name of a VM, or the id of a disk or network.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,11 +63,16 @@ impl_json_schema!(InstanceId, {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InterfaceName(String);
 
+impl InterfaceName {
+    /// The longest name that Linux allows: `IFNAMSIZ`, less the closing NUL.
+    pub(crate) const MAX_BYTES: usize = 15;
+}
+
 impl FromStr for InterfaceName {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if text.len() > MAX_INTERFACE_NAME_BYTES || !is_word(text, "-_.") {
+        if text.len() > Self::MAX_BYTES || !is_word(text, "-_.") {
             return Err(Invalid {
                 cause: "not an interface name",
                 fix: "write up to 15 letters, digits and -_., starting with a letter or digit",
@@ -86,12 +89,6 @@ impl_json_schema!(InterfaceName, {
     "pattern": "^[A-Za-z0-9][-A-Za-z0-9_.]{0,14}$"
 });
 
-/// Whether `text` starts with a letter or digit, and holds only those and `punctuation`.
-fn is_word(text: &str, punctuation: &str) -> bool {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
-    text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed)
-}
-
 /// The name of a snapshot, which is also that of its folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SnapshotName(String);
@@ -100,9 +97,7 @@ impl FromStr for SnapshotName {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
-        let starts_well = text.starts_with(|c: char| c.is_ascii_alphanumeric());
-        if !starts_well || text.len() > MAX_SNAPSHOT_NAME_BYTES || !text.chars().all(is_allowed) {
+        if text.len() > MAX_SNAPSHOT_NAME_BYTES || !is_word(text, "-_.:") {
             return Err(Invalid {
                 cause: "not a name for a snapshot",
                 fix: "write up to 64 letters, digits and -_.: that begin with a letter or a digit",
@@ -114,3 +109,9 @@ impl FromStr for SnapshotName {
 
 impl_deref_and_display!(SnapshotName);
 impl_serde_as_text!(SnapshotName);
+
+/// Whether `text` starts with a letter or digit, and holds only letters, digits and `punctuation`.
+fn is_word(text: &str, punctuation: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_allowed)
+}

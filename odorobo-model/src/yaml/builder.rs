@@ -179,18 +179,13 @@ impl<'a> TreeBuilder<'a> {
         } else {
             text.into_owned()
         };
-        let value = Value::Scalar(Arc::new(kept), style);
-        let checksum = checksum.finalize();
-        self.attach(
-            Node {
-                at,
-                value,
-                checksum,
-                file: FileIndex::default(),
-            },
-            anchor_id,
-            extent,
-        )
+        let node = Node {
+            at,
+            value: Value::Scalar(Arc::new(kept), style),
+            checksum: checksum.finalize(),
+            file: FileIndex::default(),
+        };
+        self.attach(node, anchor_id, extent)
     }
 
     fn add_alias(&mut self, anchor_id: usize, at: Position) -> Result<(), ParseError> {
@@ -315,8 +310,7 @@ impl<'a> TreeBuilder<'a> {
 
         for (at, merged) in merges {
             // `<<` takes one mapping, or a list of them.
-            let mappings = merged.items().unwrap_or(std::slice::from_ref(merged));
-            for mapping in mappings {
+            for mapping in merged.items_or_self() {
                 let Some(merged_entries) = mapping.entries() else {
                     return Err(ParseError {
                         at,

@@ -81,6 +81,11 @@ impl Node {
             || matches!(self.plain(), Some("" | "~" | "null" | "Null" | "NULL"))
     }
 
+    /// Whether nothing at all is written after the key, as in `vsock:`.
+    pub(crate) fn is_bare_key(&self) -> bool {
+        self.plain() == Some("")
+    }
+
     /// The value of a scalar that is one of YAML 1.1's words for true and false.
     pub fn boolean(&self) -> Option<bool> {
         match self.text()?.to_ascii_lowercase().as_str() {
@@ -96,6 +101,11 @@ impl Node {
             Value::List(items) => Some(items),
             _ => None,
         }
+    }
+
+    /// The items of a list. Any other value counts as a list of one item.
+    pub(crate) fn items_or_self(&self) -> &[Node] {
+        self.items().unwrap_or(std::slice::from_ref(self))
     }
 
     /// The keys and values of a mapping.
@@ -114,7 +124,7 @@ impl Node {
     }
 
     /// The file and the position at which it starts.
-    pub fn spot(&self) -> Spot {
+    pub(crate) fn spot(&self) -> Spot {
         Spot {
             file: self.file,
             at: self.at,
@@ -122,12 +132,12 @@ impl Node {
     }
 
     /// A node that stands in the same place, and has another value.
-    pub fn with_value(&self, value: Value) -> Self {
+    pub(crate) fn with_value(&self, value: Value) -> Self {
         Self { value, ..*self }
     }
 
     /// The same tree, with each node marked as written in `file`.
-    pub fn in_file(&self, file: FileIndex) -> Self {
+    pub(crate) fn in_file(&self, file: FileIndex) -> Self {
         let value = match &self.value {
             Value::Scalar(..) | Value::Removed => self.value.clone(),
             Value::List(items) => Value::List(Arc::new(
@@ -146,7 +156,7 @@ impl Node {
     }
 
     /// How many nodes the tree has, and how many bytes of text, with its aliases expanded.
-    pub fn expanded_size(&self) -> (usize, usize) {
+    pub(crate) fn expanded_size(&self) -> (usize, usize) {
         let mut nodes = 1;
         let mut bytes = self.text().map_or(0, str::len);
         let entries = self.entries().unwrap_or_default().iter();

@@ -7,21 +7,20 @@ use crate::lint::shape::Shape::{
     OffSchema, Ruled, Text, Word,
 };
 use crate::lint::shape::{
-    ANY_MAPPING, Key, SOME_TEXTS, TEXTS, deprecated, key, mistaken, required,
+    ANY_MAPPING, Key, SOME_TEXTS, TEXTS, USE_LIST, deprecated, key, mistaken, required,
 };
 
 const USE_UNDERSCORES: &str = "write it with `_` for `-`";
-const USE_LIST: &str = "write a list, with `- ` before each item";
 
-const SSH_KEY: Shape = Ruled(ssh_keys::is_not_a_key, &Text);
+const SSH_KEY: Shape = Ruled(ssh_keys::check_key, &Text);
 const SSH_KEYS: Shape = NotEmpty(&List(&SSH_KEY));
 const USERS_SSH_KEYS: Shape = Either(&[SSH_KEYS, OffSchema(&SSH_KEY, USE_LIST)]);
-const HASH: Shape = Ruled(passwords::is_not_a_hash, &Text);
-const PLAIN_PASSWORD: Shape = Ruled(passwords::is_a_hash, &Text);
-const GROUP_NAMES: Shape = Ruled(accounts::has_space_in_name, &Text);
+const HASH: Shape = Ruled(passwords::check_hash, &Text);
+const PLAIN_PASSWORD: Shape = Ruled(passwords::check_plain_text, &Text);
+const GROUP_NAMES: Shape = Ruled(accounts::check_group_names, &Text);
 const SUDO: Shape = Either(&[
     Text,
-    List(&Ruled(accounts::is_not_a_sudo_rule, &Either(&[Text, Null]))),
+    List(&Ruled(accounts::check_sudo_rule, &Either(&[Text, Null]))),
     Null,
     Deprecated(&False, "write `null`, or remove the key"),
 ]);
@@ -40,8 +39,8 @@ const USER_KEYS: &[Key] = &[
     key("plain_text_passwd", PLAIN_PASSWORD),
     key("ssh_authorized_keys", USERS_SSH_KEYS),
     key("ssh_import_id doas", SOME_TEXTS),
-    key("sudo", Ruled(accounts::is_not_a_sudo_rule, &SUDO)),
-    key("shell", Ruled(accounts::is_not_a_path, &Text)),
+    key("sudo", Ruled(accounts::check_sudo_rule, &SUDO)),
+    key("shell", Ruled(accounts::check_shell, &Text)),
     key(
         "groups",
         Either(&[
@@ -54,7 +53,7 @@ const USER_KEYS: &[Key] = &[
         "uid",
         Either(&[Integer, Deprecated(&Text, "remove the quotes")]),
     ),
-    key("expiredate", Ruled(forms::is_not_a_date, &Text)),
+    key("expiredate", Ruled(forms::check_date, &Text)),
     deprecated("primary-group selinux-user", Text, USE_UNDERSCORES),
     deprecated(
         "lock-passwd create-groups ssh-redirect-user",
@@ -74,11 +73,15 @@ const USER_KEYS: &[Key] = &[
     mistaken("ssh_keys ssh_key", "did you mean `ssh_authorized_keys`?"),
     mistaken("ssh_pwauth chpasswd", "move it to the top level"),
 ];
-const USER: Shape = Ruled(accounts::has_keys_and_no_home, &Mapping(USER_KEYS));
+const USER: Shape = Ruled(accounts::check_home_for_keys, &Mapping(USER_KEYS));
 const USERS: Shape = Either(&[
-    List(&Either(&[Text, Ruled(accounts::lacks_name, &USER), TEXTS])),
+    List(&Either(&[
+        Text,
+        Ruled(accounts::check_has_name, &USER),
+        TEXTS,
+    ])),
     Ruled(
-        accounts::has_unusable_value,
+        accounts::check_users_by_name,
         &Deprecated(
             &Named(&Either(&[USER, Shape::Scalar])),
             "start each user with `- name:`",
@@ -87,7 +90,10 @@ const USERS: Shape = Either(&[
     Deprecated(&Text, USE_LIST),
 ]);
 
-const MEMBERS: Shape = Ruled(forms::has_empty_key, &Named(&Either(&[Text, SOME_TEXTS])));
+const MEMBERS: Shape = Ruled(
+    forms::check_no_empty_key,
+    &Named(&Either(&[Text, SOME_TEXTS])),
+);
 const GROUPS: Shape = Either(&[NotEmpty(&List(&Either(&[Text, MEMBERS]))), Text, MEMBERS]);
 
 const PASSWORD_ENTRY: Shape = Mapping(&[
@@ -95,13 +101,15 @@ const PASSWORD_ENTRY: Shape = Mapping(&[
     key("password", Text),
     key("type", Word("hash text RANDOM")),
 ]);
-const PASSWORD_LINES: Shape =
-    Either(&[Text, NotEmpty(&List(&Ruled(passwords::lacks_user, &Text)))]);
+const PASSWORD_LINES: Shape = Either(&[
+    Text,
+    NotEmpty(&List(&Ruled(passwords::check_user_and_password, &Text))),
+]);
 const CHPASSWD: Shape = Mapping(&[
     key("expire", Boolean),
     key(
         "users",
-        List(&Ruled(passwords::disagrees_with_type, &PASSWORD_ENTRY)),
+        List(&Ruled(passwords::check_matches_type, &PASSWORD_ENTRY)),
     ),
     deprecated(
         "list",
@@ -121,7 +129,7 @@ pub const MODULES: &[Module] = &[
         when: When::FirstBoot,
         risk: "users and groups may not be made as they are written",
         keys: &[
-            key("users", Ruled(accounts::is_one_entry, &USERS)),
+            key("users", Ruled(accounts::check_not_single_entry, &USERS)),
             key("user", Either(&[USER, Text])),
             key("groups", GROUPS),
         ],
@@ -130,7 +138,10 @@ pub const MODULES: &[Module] = &[
         when: When::FirstBoot,
         risk: "a login by password may not work",
         keys: &[
-            key("password", Ruled(passwords::is_unrecognised_hash, &Text)),
+            key(
+                "password",
+                Ruled(passwords::check_hash_or_plain_text, &Text),
+            ),
             key("chpasswd", CHPASSWD),
             key(
                 "ssh_pwauth",
@@ -144,7 +155,7 @@ pub const MODULES: &[Module] = &[
         keys: &[
             key(
                 "ssh_authorized_keys",
-                Ruled(ssh_keys::is_not_a_list, &SSH_KEYS),
+                Ruled(ssh_keys::check_is_list, &SSH_KEYS),
             ),
             key("ssh_keys", HOST_KEYS),
             key(
@@ -160,7 +171,7 @@ pub const MODULES: &[Module] = &[
             key("ssh_import_id", TEXTS),
             key(
                 "ssh_key_console_blacklist ssh_fp_console_blacklist",
-                Ruled(forms::has_repeated_item, &TEXTS),
+                Ruled(forms::check_distinct_items, &TEXTS),
             ),
             key("ssh", Mapping(&[required("emit_keys_to_console", Boolean)])),
             key(

@@ -8,8 +8,8 @@ use crate::lint::shape::Shape::{
 };
 use crate::lint::shape::{SOME_TEXTS, TEXTS, deprecated, key, required};
 
-const PACKAGE_NAME: Shape = Ruled(forms::is_several_packages, &Text);
-const PACKAGE_WITH_VERSION: Shape = Ruled(forms::is_not_a_pair, &TEXTS);
+const PACKAGE_NAME: Shape = Ruled(forms::check_package_name, &Text);
+const PACKAGE_WITH_VERSION: Shape = Ruled(forms::check_pair, &TEXTS);
 const PACKAGE: Shape = Either(&[
     PACKAGE_NAME,
     PACKAGE_WITH_VERSION,
@@ -37,7 +37,7 @@ const APT: Shape = Mapping(&[
     key("preserve_sources_list", Boolean),
     key(
         "disable_suites",
-        Ruled(forms::has_repeated_item, &SOME_TEXTS),
+        Ruled(forms::check_distinct_items, &SOME_TEXTS),
     ),
     key("debconf_selections", NotEmpty(&Named(&Text))),
 ]);
@@ -48,7 +48,7 @@ const APT_PIPELINING: Shape = Either(&[
     Deprecated(&Word("none unchanged"), "write `os`"),
 ]);
 
-const YUM_REPOSITORY: Shape = Ruled(forms::has_no_repository_url, &Named(&Scalar));
+const YUM_REPOSITORY: Shape = Ruled(forms::check_repository_url, &Named(&Scalar));
 
 const ALPINE_REPOSITORY: Shape = Mapping(&[
     required("version", Text),

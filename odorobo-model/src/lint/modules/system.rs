@@ -10,18 +10,18 @@ use crate::lint::shape::{
     ANY_LIST, ANY_MAPPING, SOME_TEXTS, TEXTS, deprecated, key, mistaken, required,
 };
 
-const DISTINCT_TEXTS: Shape = Ruled(forms::has_repeated_item, &TEXTS);
-const HOST: Shape = Ruled(forms::is_not_a_host, &Text);
+const DISTINCT_TEXTS: Shape = Ruled(forms::check_distinct_items, &TEXTS);
+const HOST: Shape = Ruled(forms::check_host_name, &Text);
 
-const WORDS: Shape = List(&Ruled(commands::is_not_a_word, &Text));
-const COMMAND: Shape = Ruled(commands::is_not_a_command, &Either(&[Text, WORDS, Null]));
+const WORDS: Shape = List(&Ruled(commands::check_word, &Text));
+const COMMAND: Shape = Ruled(commands::check_command, &Either(&[Text, WORDS, Null]));
 const COMMANDS: Shape = NotEmpty(&List(&COMMAND));
 
 const FILE: Shape = Mapping(&[
     required("path", Text),
     key("content", Text),
-    key("permissions", Ruled(files::has_wrong_base, &Text)),
-    key("owner", Ruled(files::has_numeric_id, &Text)),
+    key("permissions", Ruled(files::check_permissions, &Text)),
+    key("owner", Ruled(files::check_owner, &Text)),
     key("append defer", Boolean),
     key(
         "encoding",
@@ -35,7 +35,7 @@ const FILE: Shape = Mapping(&[
     mistaken("group user", "write `owner: USER:GROUP`"),
 ]);
 
-const SHARE_WITH_TYPE: Shape = Ruled(forms::is_not_a_pair, &List(&Either(&[Integer, Text])));
+const SHARE_WITH_TYPE: Shape = Ruled(forms::check_pair, &List(&Either(&[Integer, Text])));
 const DISK: Shape = Mapping(&[
     key("table_type", Word("mbr gpt")),
     key(
@@ -61,7 +61,7 @@ const FILESYSTEM: Shape = Mapping(&[
     key("extra_opts cmd", Either(&[Text, TEXTS])),
 ]);
 const MOUNT_FIELD: Shape = Either(&[Text, OffSchema(&Integer, "put it in quotes")]);
-const SIZE: Shape = Ruled(forms::is_not_a_size, &Text);
+const SIZE: Shape = Ruled(forms::check_size, &Text);
 const SWAP: Shape = Mapping(&[
     key("filename", Text),
     key("size", Either(&[Word("auto"), Integer, SIZE])),
@@ -86,7 +86,7 @@ const NTP_CLIENT: Shape = Mapping(&[
 const NTP: Shape = Mapping(&[
     key(
         "servers pools peers",
-        Ruled(forms::has_repeated_item, &List(&HOST)),
+        Ruled(forms::check_distinct_items, &List(&HOST)),
     ),
     key("allow", DISTINCT_TEXTS),
     key("enabled", Boolean),
@@ -127,7 +127,7 @@ const DELAY: Shape = Either(&[
 ]);
 const POWER_STATE: Shape = Mapping(&[
     required("mode", Word("reboot poweroff halt")),
-    key("delay", Ruled(forms::is_not_a_delay, &DELAY)),
+    key("delay", Ruled(forms::check_delay, &DELAY)),
     key("message", Text),
     key("timeout", Integer),
     key("condition", Either(&[Boolean, Text, ANY_LIST])),
@@ -155,7 +155,7 @@ pub const MODULES: &[Module] = &[
         risk: "files may be missing, or other than they are written",
         keys: &[key(
             "write_files",
-            NotEmpty(&List(&Ruled(files::is_not_base64, &FILE))),
+            NotEmpty(&List(&Ruled(files::check_encoded_content, &FILE))),
         )],
     },
     Module {
@@ -167,11 +167,11 @@ pub const MODULES: &[Module] = &[
             key("device_aliases", Named(&Text)),
             key(
                 "mounts",
-                NotEmpty(&List(&Ruled(forms::is_not_a_mount, &List(&MOUNT_FIELD)))),
+                NotEmpty(&List(&Ruled(forms::check_mount, &List(&MOUNT_FIELD)))),
             ),
             key(
                 "mount_default_fields",
-                Ruled(forms::is_not_six_fields, &List(&Either(&[Text, Null]))),
+                Ruled(forms::check_six_fields, &List(&Either(&[Text, Null]))),
             ),
             key("swap", SWAP),
         ],

@@ -58,7 +58,7 @@ fn is_ipv4_netmask(text: &str) -> bool {
 }
 
 /// For an item of version 2's `addresses`.
-pub fn is_not_address_with_prefix(node: &Node) -> Option<Fault> {
+pub fn check_address_with_prefix(node: &Node) -> Option<Fault> {
     node.text()?;
     let fault = match parse_network(node) {
         Err(fault) => return Some(fault),
@@ -74,7 +74,7 @@ pub fn is_not_address_with_prefix(node: &Node) -> Option<Fault> {
 }
 
 /// For a gateway or a name server.
-pub fn is_not_bare_address(node: &Node) -> Option<Fault> {
+pub fn check_bare_address(node: &Node) -> Option<Fault> {
     if node.is_null() || parse_address(node.text()?).is_some() {
         return None;
     }
@@ -86,7 +86,7 @@ pub fn is_not_bare_address(node: &Node) -> Option<Fault> {
     ))
 }
 
-pub fn is_not_ipv4(node: &Node) -> Option<Fault> {
+pub fn check_gateway4(node: &Node) -> Option<Fault> {
     if parse_address(node.text()?).is_some_and(|address| address.is_ipv6()) {
         return Some(Fault::new(
             node,
@@ -94,10 +94,10 @@ pub fn is_not_ipv4(node: &Node) -> Option<Fault> {
             "write `gateway6`",
         ));
     }
-    is_not_bare_address(node)
+    check_bare_address(node)
 }
 
-pub fn is_not_ipv6(node: &Node) -> Option<Fault> {
+pub fn check_gateway6(node: &Node) -> Option<Fault> {
     if parse_address(node.text()?).is_some_and(|address| address.is_ipv4()) {
         return Some(Fault::new(
             node,
@@ -105,7 +105,7 @@ pub fn is_not_ipv6(node: &Node) -> Option<Fault> {
             "write `gateway4`",
         ));
     }
-    is_not_bare_address(node)
+    check_bare_address(node)
 }
 
 /// The first of these keys that has a value.
@@ -115,7 +115,7 @@ fn first_given<'a>(mapping: &'a Node, keys: &[&str]) -> Option<&'a Node> {
 }
 
 /// For a subnet of version 1.
-pub fn is_bad_static_subnet(subnet: &Node) -> Option<Fault> {
+pub fn check_static_subnet(subnet: &Node) -> Option<Fault> {
     if !matches!(subnet.get("type")?.text()?, "static" | "static6") {
         return None;
     }
@@ -133,13 +133,13 @@ pub fn is_bad_static_subnet(subnet: &Node) -> Option<Fault> {
             );
             Some(fault.so("cloud-init guesses the size of its network"))
         }
-        Ok(Suffix::None) => has_bad_netmask(subnet, address),
+        Ok(Suffix::None) => check_netmask(subnet, address),
         Ok(Suffix::Prefix | Suffix::Netmask) => None,
     }
 }
 
 /// `address` has no prefix of its own, so the mapping's `netmask` counts.
-fn has_bad_netmask(mapping: &Node, address: &Node) -> Option<Fault> {
+fn check_netmask(mapping: &Node, address: &Node) -> Option<Fault> {
     if mapping.get("prefix").is_some() {
         return None;
     }
@@ -157,24 +157,24 @@ fn has_bad_netmask(mapping: &Node, address: &Node) -> Option<Fault> {
     Some(Fault::new(netmask, "this is not a netmask", fix).fatal())
 }
 
-pub fn is_bad_v1_route(route: &Node) -> Option<Fault> {
+pub fn check_v1_route(route: &Node) -> Option<Fault> {
     route.entries()?;
     let Some(destination) = first_given(route, &["destination", "network"]) else {
         return Some(Fault::new(route, NO_DESTINATION, "add `destination`").fatal());
     };
-    has_bad_metric(route).or_else(|| has_bad_destination(route, destination, "gateway"))
+    check_metric(route).or_else(|| check_destination(route, destination, "gateway"))
 }
 
-pub fn is_bad_v2_route(route: &Node) -> Option<Fault> {
+pub fn check_v2_route(route: &Node) -> Option<Fault> {
     route.entries()?;
     let Some(destination) = first_given(route, &["to"]) else {
         let fix = "add `to` with a network, such as `0.0.0.0/0`, and `via` with the gateway";
         return Some(Fault::new(route, NO_DESTINATION, fix).fatal());
     };
-    if let Some(fault) = has_bad_metric(route) {
+    if let Some(fault) = check_metric(route) {
         return Some(fault);
     }
-    let fault = has_bad_destination(route, destination, "via")?;
+    let fault = check_destination(route, destination, "via")?;
     // netplan does not look at a route's prefix, and needs no gateway for a default route.
     let passes_netplan = match destination.text().unwrap_or_default().split_once('/') {
         Some((address, _prefix)) => parse_address(address).is_some(),
@@ -186,7 +186,7 @@ pub fn is_bad_v2_route(route: &Node) -> Option<Fault> {
     Some(fault)
 }
 
-fn has_bad_metric(route: &Node) -> Option<Fault> {
+fn check_metric(route: &Node) -> Option<Fault> {
     let metric = first_given(route, &["metric"])?;
     if metric
         .text()?
@@ -197,17 +197,17 @@ fn has_bad_metric(route: &Node) -> Option<Fault> {
     Some(Fault::new(metric, "this metric is not a number", "write its digits").fatal())
 }
 
-fn has_bad_destination(route: &Node, destination: &Node, gateway_key: &str) -> Option<Fault> {
+fn check_destination(route: &Node, destination: &Node, gateway_key: &str) -> Option<Fault> {
     if destination.text() != Some("default") {
         return match parse_network(destination) {
             Err(fault) => Some(fault),
-            Ok(Suffix::None) => has_bad_netmask(route, destination),
+            Ok(Suffix::None) => check_netmask(route, destination),
             Ok(Suffix::Prefix | Suffix::Netmask) => None,
         };
     }
     // The gateway is all that tells IPv4 from IPv6.
     match first_given(route, &[gateway_key]) {
-        Some(gateway) => is_not_bare_address(gateway).map(Fault::fatal),
+        Some(gateway) => check_bare_address(gateway).map(Fault::fatal),
         None => {
             let fix = "add one, or write `0.0.0.0/0` or `::/0` for `default`";
             Some(Fault::new(route, "this default route has no gateway", fix).fatal())

@@ -14,6 +14,15 @@ const MAX_LISTED_MACS: usize = 32;
 /// the NICs, and flags on the command line can add further disks.
 const SPARE_SLOTS: usize = 5;
 
+/// With any of these in `vmm_args`, a NIC may be in any slot and have any driver.
+const PLACEMENT_WORDS: [&str; 5] = [
+    "pci_segment",
+    "pci_device_id",
+    "--device",
+    "--user-device",
+    "--vdpa",
+];
+
 /// What is known of the VM's NICs.
 pub struct Nics {
     macs: HashSet<Mac>,
@@ -29,22 +38,10 @@ impl Nics {
         let manifest_macs: Vec<Mac> = nics.iter().filter_map(|nic| nic.mac_address).collect();
         let mut macs = macs_in_vmm_args(desired);
         macs.extend(&manifest_macs);
-
-        let marks = [
-            "pci_segment",
-            "pci_device_id",
-            "--device",
-            "--user-device",
-            "--vdpa",
-        ];
-        let places_devices = |word: &String| marks.iter().any(|mark| word.contains(mark));
-        let devices_in_flags = desired.vmm_args.iter().filter(|word| word.contains('='));
-        let devices = desired.storage.len() + nics.len() + devices_in_flags.count();
-        let is_plain = !desired.vmm_args.iter().any(places_devices);
         Self {
             macs,
             manifest_macs,
-            last_slot: is_plain.then_some(devices + SPARE_SLOTS),
+            last_slot: last_possible_slot(desired),
         }
     }
 
@@ -113,6 +110,16 @@ impl Nics {
         }
         list
     }
+}
+
+fn last_possible_slot(desired: &Desired) -> Option<usize> {
+    let places_devices = |word: &String| PLACEMENT_WORDS.iter().any(|mark| word.contains(mark));
+    if desired.vmm_args.iter().any(places_devices) {
+        return None;
+    }
+    // Any word with options may add a device.
+    let in_flags = desired.vmm_args.iter().filter(|word| word.contains('='));
+    Some(desired.storage.len() + desired.networks.len() + in_flags.count() + SPARE_SLOTS)
 }
 
 fn macs_in_vmm_args(desired: &Desired) -> HashSet<Mac> {

@@ -10,7 +10,8 @@ use crate::lint::shape::Shape::{
     self, Any, Boolean, Either, Fatal, Grouped, Integer, List, Mapping, Null, OffSchema, Ruled,
     Scalar, Text, Word,
 };
-use crate::lint::shape::{ANY_MAPPING, Fault, Key, TEXTS, key, mistaken, required};
+use crate::lint::shape::{ANY_MAPPING, Fault, Key, TEXTS, USE_LIST, key, mistaken, required};
+use crate::values::InterfaceName;
 use crate::yaml::Node;
 
 const EFFECTS: Effects = Effects {
@@ -18,9 +19,7 @@ const EFFECTS: Effects = Effects {
     of_wrong_value: "the network may not be set up as it is written",
 };
 
-const USE_LIST: &str = "write a list, with `- ` before each item";
-
-const HOST: Shape = Ruled(addresses::is_not_bare_address, &Text);
+const HOST: Shape = Ruled(addresses::check_bare_address, &Text);
 const ROUTE_KEYS: &[Key] = &[
     key("type", Word("route")),
     key("destination network", Text),
@@ -34,7 +33,7 @@ const ROUTE_KEYS: &[Key] = &[
     mistaken("to", "write `destination`"),
     mistaken("via", "write `gateway`"),
 ];
-const ROUTE: Shape = Ruled(addresses::is_bad_v1_route, &Mapping(ROUTE_KEYS));
+const ROUTE: Shape = Ruled(addresses::check_v1_route, &Mapping(ROUTE_KEYS));
 
 const SUBNET_KEYS: &[Key] = &[
     required(
@@ -64,13 +63,13 @@ const SUBNET_KEYS: &[Key] = &[
     mistaken("gateway4 gateway6", "write `gateway`"),
 ];
 const SUBNET: Shape = Fatal(&Ruled(
-    addresses::is_bad_static_subnet,
+    addresses::check_static_subnet,
     &Mapping(SUBNET_KEYS),
 ));
 
 const INTERFACE_KEYS: &[Key] = &[
     key("type", Any),
-    required("name", Ruled(is_too_long, &Text)),
+    required("name", Ruled(check_name_length, &Text)),
     // Whether this is text is checked with the YAML.
     key("mac_address", Scalar),
     key("mtu", Either(&[Integer, Null])),
@@ -137,7 +136,7 @@ const ENTRIES: [(&str, Shape); 8] = [
             key("interface", Text),
         ]),
     ),
-    ("route", Ruled(is_skipped_route, &ROUTE)),
+    ("route", Ruled(check_has_destination, &ROUTE)),
     (
         "infiniband",
         OffSchema(&Grouped(&[INTERFACE_KEYS]), "remove it"),
@@ -149,7 +148,7 @@ const ENTRIES: [(&str, Shape); 8] = [
 const TYPE: Shape = Fatal(&Word(
     "physical bond bridge vlan nameserver route infiniband loopback",
 ));
-const TYPED_ENTRY: Shape = Fatal(&Ruled(lacks_type, &ANY_MAPPING));
+const TYPED_ENTRY: Shape = Fatal(&Ruled(report_missing_type, &ANY_MAPPING));
 
 const TOP_LEVEL: Shape = Mapping(&[key("version config", Any)]);
 
@@ -225,14 +224,14 @@ fn check_interfaces_of_nameservers(entries: &[Node], findings: &mut PartFindings
     }
 }
 
-fn lacks_type(entry: &Node) -> Option<Fault> {
+fn report_missing_type(entry: &Node) -> Option<Fault> {
     entry.entries()?;
     let fix = "start it with `- type:`, and put no `-` before its other keys";
     Some(Fault::new(entry, "this entry has no `type`", fix).fatal())
 }
 
-fn is_too_long(name: &Node) -> Option<Fault> {
-    if name.text()?.len() <= 15 {
+fn check_name_length(name: &Node) -> Option<Fault> {
+    if name.text()?.len() <= InterfaceName::MAX_BYTES {
         return None;
     }
     Some(Fault::new(
@@ -243,7 +242,7 @@ fn is_too_long(name: &Node) -> Option<Fault> {
 }
 
 /// Outside a subnet, `network` does not stand for `destination`.
-fn is_skipped_route(route: &Node) -> Option<Fault> {
+fn check_has_destination(route: &Node) -> Option<Fault> {
     if route.get("destination").is_some() {
         return None;
     }

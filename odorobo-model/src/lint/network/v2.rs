@@ -18,15 +18,15 @@ const EFFECTS: Effects = Effects {
 };
 
 // netplan reads every scalar as text, so quotes make no difference to it.
-const SWITCH: Shape = Ruled(is_not_a_switch, &Scalar);
-const NUMBER: Shape = Ruled(is_not_a_number, &Scalar);
+const SWITCH: Shape = Ruled(check_switch, &Scalar);
+const NUMBER: Shape = Ruled(check_number, &Scalar);
 const NAMES: Shape = List(&Scalar);
-const HOST: Shape = Ruled(addresses::is_not_bare_address, &Scalar);
+const HOST: Shape = Ruled(addresses::check_bare_address, &Scalar);
 const RENDERER: Shape = Word("networkd NetworkManager sriov");
 
 /// An address may be a mapping, with options below it.
 const ADDRESS: Shape = Ruled(
-    addresses::is_not_address_with_prefix,
+    addresses::check_address_with_prefix,
     &Either(&[Scalar, Named(&ANY_MAPPING)]),
 );
 const NAMESERVERS: Shape = Mapping(&[key("addresses", List(&HOST)), key("search", NAMES)]);
@@ -55,12 +55,12 @@ const DEVICE_KEYS: &[Key] = &[
         SWITCH,
     ),
     key("addresses", Fatal(&List(&Fatal(&ADDRESS)))),
-    key("gateway4", Ruled(addresses::is_not_ipv4, &Scalar)),
-    key("gateway6", Ruled(addresses::is_not_ipv6, &Scalar)),
+    key("gateway4", Ruled(addresses::check_gateway4, &Scalar)),
+    key("gateway6", Ruled(addresses::check_gateway6, &Scalar)),
     key("nameservers", Fatal(&NAMESERVERS)),
     key(
         "routes",
-        Fatal(&List(&Fatal(&Ruled(addresses::is_bad_v2_route, &ROUTE)))),
+        Fatal(&List(&Fatal(&Ruled(addresses::check_v2_route, &ROUTE)))),
     ),
     key("dhcp4-overrides dhcp6-overrides", DHCP_OVERRIDES),
     key("mtu ipv6-mtu", NUMBER),
@@ -142,10 +142,7 @@ const BRIDGE_PARAMETERS: Shape = Exact(&[
     key("stp", SWITCH),
 ]);
 
-const ETHERNET: Shape = Ruled(
-    renames_without_match,
-    &Grouped(&[DEVICE_KEYS, ETHERNET_KEYS]),
-);
+const ETHERNET: Shape = Ruled(check_set_name, &Grouped(&[DEVICE_KEYS, ETHERNET_KEYS]));
 const BOND: Shape = Grouped(&[
     DEVICE_KEYS,
     &[
@@ -168,17 +165,14 @@ const VLAN: Shape = Grouped(&[
 const TOP_LEVEL: Shape = Exact(&[
     key("version", Any),
     key("renderer", RENDERER),
-    key(
-        "ethernets",
-        Fatal(&Named(&Ruled(is_not_a_device, &ETHERNET))),
-    ),
-    key("bonds", Fatal(&Named(&Ruled(is_not_a_device, &BOND)))),
-    key("bridges", Fatal(&Named(&Ruled(is_not_a_device, &BRIDGE)))),
-    key("vlans", Fatal(&Named(&Ruled(is_not_a_device, &VLAN)))),
+    key("ethernets", Fatal(&Named(&Ruled(check_device, &ETHERNET)))),
+    key("bonds", Fatal(&Named(&Ruled(check_device, &BOND)))),
+    key("bridges", Fatal(&Named(&Ruled(check_device, &BRIDGE)))),
+    key("vlans", Fatal(&Named(&Ruled(check_device, &VLAN)))),
     key("wifis", Fatal(&ANY_MAPPING)),
     key(
         "tunnels vrfs dummy-devices virtual-ethernets modems nm-devices openvswitch",
-        Ruled(needs_netplan, &Any),
+        Ruled(report_netplan_only, &Any),
     ),
     mistaken("config", "write `version: 1` for a `config` list"),
 ]);
@@ -243,7 +237,7 @@ fn check_references(settings: &Node, findings: &mut PartFindings<'_, '_>) {
     }
 }
 
-fn is_not_a_switch(node: &Node) -> Option<Fault> {
+fn check_switch(node: &Node) -> Option<Fault> {
     let text = node.text()?;
     if node.boolean() == Some(false) && GuestType::of(node) == GuestType::Text {
         let fault = Fault::new(
@@ -263,7 +257,7 @@ fn is_not_a_switch(node: &Node) -> Option<Fault> {
     ))
 }
 
-fn is_not_a_number(node: &Node) -> Option<Fault> {
+fn check_number(node: &Node) -> Option<Fault> {
     if GuestType::of(node) == GuestType::Integer || node.text()?.parse::<u32>().is_ok() {
         return None;
     }
@@ -274,7 +268,7 @@ fn is_not_a_number(node: &Node) -> Option<Fault> {
     ))
 }
 
-fn is_not_a_device(device: &Node) -> Option<Fault> {
+fn check_device(device: &Node) -> Option<Fault> {
     if device.entries().is_some() {
         return None;
     }
@@ -282,10 +276,11 @@ fn is_not_a_device(device: &Node) -> Option<Fault> {
     Some(Fault::new(device, "a device's settings belong here, as a mapping", fix).fatal())
 }
 
-fn renames_without_match(device: &Node) -> Option<Fault> {
-    let new_name = device
-        .get("set-name")
-        .filter(|_| device.get("match").is_none())?;
+fn check_set_name(device: &Node) -> Option<Fault> {
+    if device.get("match").is_some() {
+        return None;
+    }
+    let new_name = device.get("set-name")?;
     let fix = "add `match: {macaddress: ...}`";
     Some(Fault::new(
         new_name,
@@ -294,7 +289,7 @@ fn renames_without_match(device: &Node) -> Option<Fault> {
     ))
 }
 
-fn needs_netplan(section: &Node) -> Option<Fault> {
+fn report_netplan_only(section: &Node) -> Option<Fault> {
     let fix = "nothing, if the image has netplan; otherwise remove it";
     let fault = Fault::new(section, "only netplan knows this section", fix);
     Some(fault.so("on other images cloud-init sets up no network"))

@@ -18,7 +18,7 @@ const ENTRY_KEYS: [&str; 7] = [
 ];
 
 /// For `users` itself.
-pub fn is_one_entry(users: &Node) -> Option<Fault> {
+pub fn check_not_single_entry(users: &Node) -> Option<Fault> {
     if !ENTRY_KEYS.iter().any(|key| users.get(key).is_some()) {
         return None;
     }
@@ -28,7 +28,7 @@ pub fn is_one_entry(users: &Node) -> Option<Fault> {
 }
 
 /// For `users` as a mapping from names to settings.
-pub fn has_unusable_value(users: &Node) -> Option<Fault> {
+pub fn check_users_by_name(users: &Node) -> Option<Fault> {
     let is_unusable = |value: &Node| value.is_null() || value.items().is_some();
     let (name, _) = users
         .entries()?
@@ -40,7 +40,7 @@ pub fn has_unusable_value(users: &Node) -> Option<Fault> {
 }
 
 /// For an item of `users`.
-pub fn lacks_name(entry: &Node) -> Option<Fault> {
+pub fn check_has_name(entry: &Node) -> Option<Fault> {
     entry.entries()?;
     if entry.get("name").is_some() || entry.get("snapuser").is_some() {
         return None;
@@ -51,7 +51,7 @@ pub fn lacks_name(entry: &Node) -> Option<Fault> {
 }
 
 /// For one user's entry.
-pub fn has_keys_and_no_home(entry: &Node) -> Option<Fault> {
+pub fn check_home_for_keys(entry: &Node) -> Option<Fault> {
     let is_true = |value: &&Node| GuestType::of(value) == GuestType::Boolean(true);
     let no_home = setting(entry, "system").filter(is_true);
     let no_home = no_home.or(setting(entry, "no_create_home").filter(is_true))?;
@@ -65,7 +65,7 @@ pub fn has_keys_and_no_home(entry: &Node) -> Option<Fault> {
 }
 
 /// For a user's `shell`. `useradd` also takes `*`, for a login into a chroot.
-pub fn is_not_a_path(shell: &Node) -> Option<Fault> {
+pub fn check_shell(shell: &Node) -> Option<Fault> {
     let text = text_of(shell)?;
     if text.is_empty() || text.starts_with(['/', '*']) {
         return None;
@@ -75,7 +75,7 @@ pub fn is_not_a_path(shell: &Node) -> Option<Fault> {
 }
 
 /// For a user's `groups`, or one item of it.
-pub fn has_space_in_name(groups: &Node) -> Option<Fault> {
+pub fn check_group_names(groups: &Node) -> Option<Fault> {
     let mut names = text_of(groups)?.split(',');
     if !names.any(|name| name.trim().contains(' ')) {
         return None;
@@ -85,7 +85,7 @@ pub fn has_space_in_name(groups: &Node) -> Option<Fault> {
 }
 
 /// For a user's `sudo`, or one item of it. cloud-init writes it into sudoers after the user's name.
-pub fn is_not_a_sudo_rule(rule: &Node) -> Option<Fault> {
+pub fn check_sudo_rule(rule: &Node) -> Option<Fault> {
     let fix = "write a rule without the user's name, such as `ALL=(ALL) NOPASSWD:ALL`";
     let fault = Fault::new(rule, "this is not a rule that sudoers takes", fix);
     match GuestType::of(rule) {

@@ -4,9 +4,9 @@ use crate::lint::shape::Fault;
 use crate::yaml::{GuestType, Node};
 
 /// cloud-init makes one script of the whole list, and gives up at the first item that it cannot use.
-pub fn is_not_a_command(item: &Node) -> Option<Fault> {
+pub fn check_command(item: &Node) -> Option<Fault> {
     let cause = match GuestType::of(item) {
-        GuestType::Text => return is_cut_by_comment(item),
+        GuestType::Text => return check_quotes_are_closed(item),
         GuestType::List | GuestType::Null => return None,
         GuestType::Mapping => "a colon before a space makes this line a mapping",
         _ => "the guest does not read this line as text",
@@ -20,7 +20,7 @@ pub fn is_not_a_command(item: &Node) -> Option<Fault> {
 }
 
 /// Quotes within a line do not keep YAML from taking ` #` for the start of a comment.
-fn is_cut_by_comment(line: &Node) -> Option<Fault> {
+fn check_quotes_are_closed(line: &Node) -> Option<Fault> {
     if !leaves_quote_open(line.plain()?) {
         return None;
     }
@@ -55,7 +55,7 @@ fn leaves_quote_open(line: &str) -> bool {
 }
 
 /// In a command that is a list, cloud-init turns each word back into text, in Python's spelling.
-pub fn is_not_a_word(word: &Node) -> Option<Fault> {
+pub fn check_word(word: &Node) -> Option<Fault> {
     let text = word.text().unwrap_or_default();
     let keeps_its_spelling = match GuestType::of(word) {
         GuestType::Text => return None,

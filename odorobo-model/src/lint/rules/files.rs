@@ -12,7 +12,7 @@ const USUAL_MODES: [u32; 9] = [
 
 const MODE_IS_SET_WITH_ERROR: &str = "cloud-init sets it, but reports a schema error";
 
-pub fn has_wrong_base(permissions: &Node) -> Option<Fault> {
+pub fn check_permissions(permissions: &Node) -> Option<Fault> {
     let text = permissions.text()?;
     match GuestType::of(permissions) {
         GuestType::Integer if text.starts_with('0') => {
@@ -46,7 +46,7 @@ fn is_octal(text: &str) -> bool {
 /// What follows when cloud-init cannot decode a file, or find its owner.
 pub const NO_LATER_FILE: &str = "`write_files` fails here, and writes no later file";
 
-pub fn has_numeric_id(owner: &Node) -> Option<Fault> {
+pub fn check_owner(owner: &Node) -> Option<Fault> {
     // `-1` leaves the user or the group as it is, and is no id.
     let is_id = |name: &str| name.trim().parse::<u32>().is_ok();
     if !owner.text()?.split(':').any(is_id) {
@@ -58,7 +58,7 @@ pub fn has_numeric_id(owner: &Node) -> Option<Fault> {
 
 /// For one entry. cloud-init's decoder skips characters that are not base64, and fails only if the
 /// rest lacks the padding that its length needs.
-pub fn is_not_base64(file: &Node) -> Option<Fault> {
+pub fn check_encoded_content(file: &Node) -> Option<Fault> {
     let encoding = file.get("encoding")?.text()?;
     if !encoding.ends_with("b64") && !encoding.ends_with("base64") {
         return None;

@@ -8,15 +8,17 @@ use crate::yaml::{GuestType, Node};
 
 /// The text of a value that the guest reads as text.
 pub fn text_of(node: &Node) -> Option<&str> {
-    node.text()
-        .filter(|_| GuestType::of(node) == GuestType::Text)
+    match GuestType::of(node) {
+        GuestType::Text => node.text(),
+        _ => None,
+    }
 }
 
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-pub fn is_not_a_size(node: &Node) -> Option<Fault> {
+pub fn check_size(node: &Node) -> Option<Fault> {
     let number = text_of(node)?.strip_suffix(['B', 'K', 'M', 'G', 'T']);
     if number.is_some_and(|number| is_digits(&number.replacen('.', "", 1))) {
         return None;
@@ -29,7 +31,7 @@ pub fn is_not_a_size(node: &Node) -> Option<Fault> {
     ))
 }
 
-pub fn is_not_a_date(node: &Node) -> Option<Fault> {
+pub fn check_date(node: &Node) -> Option<Fault> {
     let numbers: Vec<&str> = text_of(node)?.split('-').collect();
     let has_form = numbers.iter().map(|number| number.len()).eq([4, 2, 2]);
     if has_form && numbers.into_iter().all(is_digits) {
@@ -42,7 +44,7 @@ pub fn is_not_a_date(node: &Node) -> Option<Fault> {
     ))
 }
 
-pub fn is_not_a_delay(node: &Node) -> Option<Fault> {
+pub fn check_delay(node: &Node) -> Option<Fault> {
     let text = node.text()?;
     if text == "now" || is_digits(text.strip_prefix('+').unwrap_or(text)) {
         return None;
@@ -54,7 +56,7 @@ pub fn is_not_a_delay(node: &Node) -> Option<Fault> {
     ))
 }
 
-pub fn is_not_a_host(node: &Node) -> Option<Fault> {
+pub fn check_host_name(node: &Node) -> Option<Fault> {
     let text = text_of(node)?;
     if !text.contains(|c: char| c.is_whitespace() || "/,${".contains(c)) {
         return None;
@@ -63,7 +65,7 @@ pub fn is_not_a_host(node: &Node) -> Option<Fault> {
     Some(Fault::new(node, "this is not the name of a host", fix))
 }
 
-pub fn is_several_packages(node: &Node) -> Option<Fault> {
+pub fn check_package_name(node: &Node) -> Option<Fault> {
     let text = text_of(node)?.trim();
     // dnf takes `@Development Tools` and `bash >= 5`.
     if !text.contains([' ', ',']) || text.contains(['@', '<', '>', '=', '(']) {
@@ -77,7 +79,7 @@ pub fn is_several_packages(node: &Node) -> Option<Fault> {
     Some(fault.so("the guest looks for one package of that name"))
 }
 
-pub fn has_repeated_item(list: &Node) -> Option<Fault> {
+pub fn check_distinct_items(list: &Node) -> Option<Fault> {
     let mut seen = HashSet::new();
     let mut items = list.items()?.iter();
     let repeated = items.find(|item| item.text().is_some_and(|text| !seen.insert(text)))?;
@@ -85,11 +87,7 @@ pub fn has_repeated_item(list: &Node) -> Option<Fault> {
     Some(fault.so("cloud-init reports a schema error"))
 }
 
-fn has_length_outside(
-    list: &Node,
-    lengths: RangeInclusive<usize>,
-    fix: &'static str,
-) -> Option<Fault> {
+fn check_length(list: &Node, lengths: RangeInclusive<usize>, fix: &'static str) -> Option<Fault> {
     if lengths.contains(&list.items()?.len()) {
         return None;
     }
@@ -100,23 +98,23 @@ fn has_length_outside(
     ))
 }
 
-pub fn is_not_a_pair(list: &Node) -> Option<Fault> {
-    has_length_outside(list, 2..=2, "give it two")
+pub fn check_pair(list: &Node) -> Option<Fault> {
+    check_length(list, 2..=2, "give it two")
 }
 
-pub fn is_not_a_mount(list: &Node) -> Option<Fault> {
-    has_length_outside(
+pub fn check_mount(list: &Node) -> Option<Fault> {
+    check_length(
         list,
         1..=6,
         "give it one to six, as on a line of /etc/fstab",
     )
 }
 
-pub fn is_not_six_fields(list: &Node) -> Option<Fault> {
-    has_length_outside(list, 6..=6, "give it six, as on a line of /etc/fstab")
+pub fn check_six_fields(list: &Node) -> Option<Fault> {
+    check_length(list, 6..=6, "give it six, as on a line of /etc/fstab")
 }
 
-pub fn has_no_repository_url(repository: &Node) -> Option<Fault> {
+pub fn check_repository_url(repository: &Node) -> Option<Fault> {
     repository.entries()?;
     let sources = ["baseurl", "metalink", "mirrorlist"];
     if sources.iter().any(|key| repository.get(key).is_some()) {
@@ -126,7 +124,7 @@ pub fn has_no_repository_url(repository: &Node) -> Option<Fault> {
     Some(Fault::new(repository, "this repository has no URL", fix).so("cloud-init skips it"))
 }
 
-pub fn has_empty_key(mapping: &Node) -> Option<Fault> {
+pub fn check_no_empty_key(mapping: &Node) -> Option<Fault> {
     let (key, _) = mapping
         .entries()?
         .iter()

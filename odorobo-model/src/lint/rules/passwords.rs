@@ -62,12 +62,12 @@ pub fn is_meant_as_password(hash: &Node) -> bool {
 }
 
 /// For `passwd` and `hashed_passwd`.
-pub fn is_not_a_hash(node: &Node) -> Option<Fault> {
+pub fn check_hash(node: &Node) -> Option<Fault> {
     let fix = "write what `openssl passwd -6` prints, or use `plain_text_passwd`";
-    unless_hash(node, fix)
+    require_hash(node, fix)
 }
 
-fn unless_hash(node: &Node, fix_for_plain_text: &'static str) -> Option<Fault> {
+fn require_hash(node: &Node, fix_for_plain_text: &'static str) -> Option<Fault> {
     if node.is_null() {
         return None;
     }
@@ -88,11 +88,11 @@ fn unless_hash(node: &Node, fix_for_plain_text: &'static str) -> Option<Fault> {
 }
 
 /// For `plain_text_passwd`.
-pub fn is_a_hash(node: &Node) -> Option<Fault> {
-    if_hash(node, "use `hashed_passwd`")
+pub fn check_plain_text(node: &Node) -> Option<Fault> {
+    refuse_hash(node, "use `hashed_passwd`")
 }
 
-fn if_hash(node: &Node, fix: &'static str) -> Option<Fault> {
+fn refuse_hash(node: &Node, fix: &'static str) -> Option<Fault> {
     if form_of(text_of(node)?) != Form::Hash {
         return None;
     }
@@ -101,13 +101,13 @@ fn if_hash(node: &Node, fix: &'static str) -> Option<Fault> {
 }
 
 /// For the top-level `password`, which may be either.
-pub fn is_unrecognised_hash(node: &Node) -> Option<Fault> {
+pub fn check_hash_or_plain_text(node: &Node) -> Option<Fault> {
     let text = text_of(node)?;
     if RECOGNISED_STARTS
         .iter()
         .any(|start| text.starts_with(start))
     {
-        return unless_hash(node, "write what `openssl passwd -6` prints");
+        return require_hash(node, "write what `openssl passwd -6` prints");
     }
     if form_of(text) != Form::Hash {
         return None;
@@ -118,12 +118,12 @@ pub fn is_unrecognised_hash(node: &Node) -> Option<Fault> {
 }
 
 /// For an item of `chpasswd.users`, whose `type` is `hash` unless it is given.
-pub fn disagrees_with_type(entry: &Node) -> Option<Fault> {
+pub fn check_matches_type(entry: &Node) -> Option<Fault> {
     entry.entries()?;
     let kind = entry.get("type").map_or(Some("hash"), Node::text)?;
     match (kind, entry.get("password")) {
-        ("hash", Some(password)) => unless_hash(password, "add `type: text`, or write a hash"),
-        ("text", Some(password)) => if_hash(password, "write `type: hash`"),
+        ("hash", Some(password)) => require_hash(password, "add `type: text`, or write a hash"),
+        ("text", Some(password)) => refuse_hash(password, "write `type: hash`"),
         ("hash" | "text", None) => {
             let fix = "add `password`, or write `type: RANDOM`";
             Some(Fault::new(entry, "this entry lacks `password`", fix))
@@ -137,7 +137,7 @@ pub fn disagrees_with_type(entry: &Node) -> Option<Fault> {
 }
 
 /// For an item of `chpasswd.list`.
-pub fn lacks_user(line: &Node) -> Option<Fault> {
+pub fn check_user_and_password(line: &Node) -> Option<Fault> {
     let halves = text_of(line)?.split_once(':');
     if halves.is_some_and(|(user, password)| !user.is_empty() && !password.is_empty()) {
         return None;

@@ -32,13 +32,13 @@ pub fn data_in(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// For an item of `ssh_authorized_keys`.
-pub fn is_not_a_key(item: &Node) -> Option<Fault> {
+pub fn check_key(item: &Node) -> Option<Fault> {
     let (cause, fix) = flaw_in(text_of(item)?)?;
     Some(Fault::new(item, cause, fix).so(NO_LOGIN))
 }
 
 /// For the top-level `ssh_authorized_keys`.
-pub fn is_not_a_list(keys: &Node) -> Option<Fault> {
+pub fn check_is_list(keys: &Node) -> Option<Fault> {
     text_of(keys)?;
     let cause = "`ssh_authorized_keys` takes a list, and is text";
     let fault = Fault::new(keys, cause, "put each key on a line of its own, after `- `");

@@ -1,11 +1,8 @@
 //! The mistakes that no schema sees. `tests/integration/guest/lock_outs.rs` shows what they do to a guest.
 
-use super::support::{KEY, assert_clean, assert_one_finding, assert_warning, config, found_in};
-
-#[track_caller]
-fn assert_warns(body: &str, expected: &str) {
-    assert_warning("user_data", config(body), expected);
-}
+use super::support::{
+    KEY, assert_clean, assert_one_finding, assert_warning, assert_warns, config, found_in,
+};
 
 #[track_caller]
 fn assert_passes(body: &str) {

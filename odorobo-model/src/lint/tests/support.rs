@@ -45,6 +45,12 @@ pub fn assert_warning(field: &str, payload: impl AsRef<[u8]>, expected: &str) {
     assert_one_finding(&found_in(field, payload, ""), "warning: ", expected);
 }
 
+/// Asserts that user-data which is a cloud-config with this body draws exactly one warning.
+#[track_caller]
+pub fn assert_warns(body: &str, expected: &str) {
+    assert_warning("user_data", config(body), expected);
+}
+
 #[track_caller]
 pub fn assert_one_finding(found: &str, severity: &str, expected: &str) {
     assert!(found.starts_with(severity), "{found}");

@@ -1,13 +1,8 @@
 //! Cloud-configs against the table of modules.
 
-use super::support::{assert_clean, assert_warning, config, found_in};
+use super::support::{assert_clean, assert_warns, config, found_in};
 use crate::manifest::SeedFile;
 use crate::testing::vm_with;
-
-#[track_caller]
-fn assert_warns(body: &str, expected: &str) {
-    assert_warning("user_data", config(body), expected);
-}
 
 #[test]
 fn keys_types_and_words_are_checked_at_every_depth() {
