@@ -1,4 +1,5 @@
-//! Finds what several manifests ask for, and only one VM of a host can have.
+//! Finds clashes between manifests: things that several ask for, and that only one VM on a host can
+//! have, such as a name, a disk or a port.
 
 use std::collections::HashMap;
 use std::fmt::{self, Display};
@@ -26,7 +27,7 @@ enum Claim {
     Port(Protocol, u16),
 }
 
-/// How a manifest uses what it claims. Two uses may leave room for each other.
+/// How a manifest uses what it claims. Some uses can coexist, such as two that only read a disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
     Exclusive,
@@ -49,7 +50,8 @@ impl Use {
 /// What the manifests that have been added ask for.
 #[derive(Default)]
 pub struct Claims {
-    /// The first claimant of each different use.
+    /// For each claim, the different ways in which it is used, each with the first manifest that
+    /// uses it so.
     earlier: HashMap<Claim, Vec<(Use, Claimant)>>,
 }
 
@@ -64,7 +66,8 @@ struct Claimant {
 }
 
 impl ManifestClaims {
-    /// `real_path` gives the one spelling that all paths to a file have in common.
+    /// The claims of one manifest. `real_path` resolves a path, so that all paths to one file
+    /// compare as equal.
     pub fn of(spec: &Spec, plan: &Plan, real_path: fn(&Path) -> PathBuf) -> Self {
         let mut claims = Vec::new();
         for (claim, how, field) in claims_of(spec, plan, real_path) {

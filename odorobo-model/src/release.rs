@@ -1,8 +1,8 @@
 //! What each release of Cloud Hypervisor can do, and what it gets wrong.
 //!
-//! All that depends on the VMM's release is decided by the one table here. A launch does not know
-//! the release, because asking would take a second process, so it suits them all. A running VMM is
-//! asked through its API.
+//! Everything that depends on the VMM's release is decided by the table in this file. A launch does
+//! not know the release, because finding it out would take a second process, so a launch uses flags
+//! that work on every release. A running VMM reports its release through its API.
 
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
@@ -20,7 +20,7 @@ impl Release {
     pub const OLDEST_THAT_STARTS: Self = Self(52);
     /// The oldest release that is safe with our defaults.
     pub const OLDEST_SUPPORTED: Self = Self(53);
-    /// The newest release in the table. A later one is taken to be like it.
+    /// The newest release in the table. Later releases are assumed to behave as it does.
     pub const NEWEST_KNOWN: Self = Self(54);
 
     /// Reads a version such as `v53.0`, `54.0.0` or `v53.0-246-gae44c2971`. A build from between two
@@ -36,7 +36,7 @@ impl Release {
         self.0
     }
 
-    /// Whether this release behaves so on this architecture.
+    /// Whether this release has `behaviour` on this architecture.
     pub fn has(self, behaviour: Behaviour, arch: Arch) -> bool {
         self.rows(arch).any(|row| row.behaviour == behaviour)
     }
@@ -75,7 +75,7 @@ impl Display for Release {
 pub enum Kind {
     /// Something that the release can do, and earlier ones cannot.
     Ability,
-    /// A fault or a difference that we steer around.
+    /// A fault or a difference that we work around.
     Avoided,
     /// A fault that can lose data, and that we cannot prevent.
     Risk,
@@ -117,8 +117,8 @@ pub enum Behaviour {
 }
 
 impl Behaviour {
-    /// Whether any release behaves so on this architecture. This is the question to ask where the
-    /// release is not known.
+    /// Whether any release has this behaviour on this architecture. Use this where the release is
+    /// not known, as it is not during a launch.
     pub fn is_possible_on(self, arch: Arch) -> bool {
         TABLE
             .iter()
@@ -134,12 +134,13 @@ struct Row {
     description: &'static str,
 }
 
-/// The end of a range of releases where none is known to have changed the behaviour again.
+/// Ends the range of a behaviour that the newest known release still has.
 const ONWARDS: u32 = u32::MAX;
 
 const EVERY_ARCH: &[Arch] = &[Arch::X86_64, Arch::Aarch64, Arch::Riscv64];
 
-/// `docs/support.md` says which of these were seen, and which were only read.
+/// Which releases have each behaviour. `docs/support.md` says which of these were observed, and
+/// which come from upstream's history.
 const TABLE: &[Row] = &[
     Row {
         behaviour: Behaviour::VsockHalfClose,
@@ -211,7 +212,7 @@ const TABLE: &[Row] = &[
         archs: EVERY_ARCH,
         description: "a NIC's offloads are off by default",
     },
-    // On the other architectures, earlier releases take the option and give no nesting.
+    // On the other architectures, earlier releases accept the option but provide no nesting.
     Row {
         behaviour: Behaviour::NestedOffByDefault,
         kind: Kind::Avoided,

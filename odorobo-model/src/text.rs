@@ -1,4 +1,5 @@
-//! Decodes the text that users give us, and quotes text so that its reader does not act on it.
+//! Decodes the text that users give us, quotes text for terminals, shells and YAML, and suggests
+//! corrections for misspelt words.
 
 use std::borrow::Cow;
 
@@ -18,7 +19,7 @@ const PERCENT_ENCODED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b':');
 
-/// A longer word is no misspelling of anything that we know, and would be slow to compare.
+/// A longer word cannot be a misspelling of any name that we know, and would be slow to compare.
 const MAX_MISSPELT_BYTES: usize = 64;
 /// A shorter word is not taken for the start or the end of a longer one.
 const MIN_ABBREVIATION_BYTES: usize = 3;
@@ -125,7 +126,8 @@ pub fn percent_decode(text: &str) -> Vec<u8> {
 
 /// The candidate that `word` most likely stands for, if any is near enough.
 ///
-/// A misspelling wins over an abbreviation, and the first of equals wins.
+/// A misspelling is preferred to an abbreviation. Of two candidates that are equally near, the
+/// first is returned.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if word.len() > MAX_MISSPELT_BYTES {
         return None;
@@ -137,7 +139,7 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     for candidate in candidates {
         let spelling = without_case_and_separators(candidate);
         let edits = strsim::osa_distance(&word, &spelling);
-        // One character in four may be wrong, and one always may.
+        // One character in four may be wrong. Even the shortest word may have one mistake.
         let allowed_edits = (spelling.len() / 4).max(1);
         if edits <= allowed_edits && edits < fewest_edits {
             misspelt = Some(candidate);
@@ -182,7 +184,8 @@ fn decode_utf16(bytes: &[u8]) -> Result<String, usize> {
     }
 }
 
-/// YAML's rule for a text without a byte-order mark, which must start with an ASCII character.
+/// Detects the encoding of a text without a byte-order mark. YAML requires such a text to start
+/// with an ASCII character, so a zero byte beside that character means UTF-16.
 fn encoding_without_mark(bytes: &[u8]) -> &'static Encoding {
     match bytes {
         [0x01..=0x7f, 0, ..] => UTF_16LE,

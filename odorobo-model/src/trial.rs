@@ -15,7 +15,8 @@ use crate::plan::Plan;
 use crate::spec::{Checks, Reading, SeedHistory, Spec};
 use crate::values::{Digest, Name, VmId};
 
-/// How much of the real VM's name the copy's name has. The rest of a name's length is for its ending.
+/// The most characters of the real VM's name that the copy's name starts with. This leaves room for
+/// its suffix.
 const MAX_NAME_CHARS: usize = 200;
 
 /// The spec of a copy of `real`, which was made from `manifest`. It has no disks yet.
@@ -80,7 +81,7 @@ fn check_agent_would_start(real: &Spec) -> Result<()> {
     Ok(())
 }
 
-/// It keeps clear of the port of an agent that the image starts by itself.
+/// The builtin agent for the copy. It avoids the port of any other agent that the real VM declares.
 fn builtin_agent(real: &Spec) -> Agent {
     let port = match real.agent() {
         Some(agent) if agent.builtin => agent.port,
@@ -94,7 +95,9 @@ fn builtin_agent(real: &Spec) -> Agent {
     }
 }
 
-/// The real spec's NICs are taken, because they have their derived MAC addresses filled in.
+/// The copy's NICs, which are the real VM's `user` NICs without their forwarded ports. They come
+/// from the spec and not from the manifest, because the spec has the derived MAC addresses filled
+/// in.
 fn user_networks(real: &Spec, notes: &mut Vec<Diagnostic>) -> Vec<Network> {
     let mut networks = Vec::new();
     for (index, nic) in real.desired.networks.iter().enumerate() {
@@ -115,7 +118,7 @@ fn user_networks(real: &Spec, notes: &mut Vec<Diagnostic>) -> Vec<Network> {
 
 fn self_contained_flags(real: &Spec, flags: &VmConfig, notes: &mut Vec<Diagnostic>) -> Vec<String> {
     let mut flags = flags.clone();
-    // Each disk that is a file comes back as an overlay.
+    // `disk_flags` adds an overlay in place of each disk that has a path.
     flags.disks.retain(|disk| disk.path.is_none());
     let (kept, left_out) = flags.self_contained_part();
     if !left_out.is_empty() {
@@ -164,7 +167,7 @@ pub struct Overlay {
 /// are those of `storage`, and then those of stock flags.
 pub fn disk_flags(real: &Plan, overlays: &[Overlay]) -> VmConfig {
     let mut flags = VmConfig::default();
-    // The seed is the last disk, and so is left over.
+    // The seed is the last disk and has no overlay, so `zip` leaves it out.
     let files = real.config.disks.iter().filter(|disk| disk.path.is_some());
     for (disk, overlay) in files.zip(overlays) {
         flags.disks.push(Disk {

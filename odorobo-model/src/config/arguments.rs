@@ -55,8 +55,8 @@ impl VmConfig {
         }
     }
 
-    /// Adds the user's stock flags. Their kernel replaces our firmware, and their firmware replaces
-    /// all that we would boot.
+    /// Adds the user's stock flags. Their `--kernel` removes our firmware. Their `--firmware` or
+    /// `--igvm` removes our firmware, kernel, initramfs and kernel command line.
     pub fn add_stock_flags(&mut self, stock: &Self) {
         if stock.payload.firmware.is_some() || stock.payload.igvm.is_some() {
             self.payload = BootPayload {
@@ -283,7 +283,7 @@ fn merge<S: Section>(section: &mut S, later: Options) {
     *section = S::from_options(options);
 }
 
-/// Collects flags, and leaves out those that say nothing.
+/// Collects flags, and leaves out those for settings that are empty or off.
 #[derive(Default)]
 struct FlagList(Vec<Flag>);
 

@@ -180,7 +180,7 @@ impl Flag {
         }
     }
 
-    /// Whether a second use of this flag stands beside the first, and does not replace it.
+    /// Whether a second use of this flag adds to the first, instead of replacing it.
     pub fn repeats(&self) -> bool {
         matches!(form_of(&self.name), None | Some(Form::Repeated))
     }
@@ -232,7 +232,7 @@ impl Flag {
         is_device && segment.is_none_or(|segment| segment == "0")
     }
 
-    /// An option that the flag lacks, and without which no VMM takes it.
+    /// The name of a required option that the flag lacks.
     pub fn missing_option(&self) -> Option<&'static str> {
         let options = self.options()?;
         let required: &[&str] = match self.name.as_str() {
@@ -364,7 +364,7 @@ fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Refuses an unknown flag that looks like a slip for a known one.
+/// Refuses an unknown flag that looks like a misspelling of a known one.
 fn check_spelling(name: &str) -> Result<()> {
     // These are real flags that have no entry in `FORMS`.
     if name == "--rtc" || name.starts_with("-v") {

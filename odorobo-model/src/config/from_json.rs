@@ -25,7 +25,7 @@ pub struct VmInfo {
     pub state: VmState,
     /// What the VMM was asked for, with its defaults filled in.
     pub config: VmConfig,
-    /// The bytes of memory that the guest has taken. It is not known beside an inflated balloon.
+    /// The bytes of memory that the guest has accepted. This is `None` while a balloon is inflated.
     pub actual_memory: Option<u64>,
     /// The slot of each device on the first PCI segment, by its id. A device that is being unplugged
     /// has left `config`, and stays here until the guest has ejected it.

@@ -1,4 +1,5 @@
-//! Tells the flags that a second VM can have too from those that would tie it to the first.
+//! Separates the flags that a copy of a VM can safely have too from those that would make it share
+//! something on the host with the original.
 
 use super::flag::Flag;
 use super::types::VmConfig;

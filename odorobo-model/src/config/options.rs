@@ -92,8 +92,8 @@ impl Options {
         self.0.retain(|entry| entry.key != key);
     }
 
-    /// Takes on the keys of `later`. OEM strings add up, and any other key is replaced, under
-    /// either of its names.
+    /// Merges in the options of `later`. OEM strings add up. Any other option replaces the earlier
+    /// one, even if that is written under the option's other name.
     pub(super) fn merge(&mut self, later: &Self) {
         for Entry { key, written } in &later.0 {
             if key == "oem_strings" {

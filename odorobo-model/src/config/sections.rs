@@ -144,8 +144,8 @@ impl Nic {
         self.to_options().has("tap")
     }
 
-    /// Turns on each offload that no option decides. The VMM refuses the other two without that of
-    /// checksums, so they follow it.
+    /// Sets each offload that the user's options leave open. The default is on, unless
+    /// `offload_csum` is off: the VMM refuses TSO and UFO without the checksum offload.
     pub(crate) fn offload_by_default(&mut self) {
         self.options = self.to_options();
         let checksums = read(&self.options, "offload_csum").unwrap_or(true);

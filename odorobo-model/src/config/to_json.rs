@@ -113,7 +113,7 @@ fn convert(options: &Options, key: &str, option_type: Type) -> Option<Value> {
         Type::Number => read::<u64>(options, key)?.into(),
         Type::Size => read::<Bytes>(options, key)?.0.into(),
         Type::Toggle => read::<bool>(options, key)?.into(),
-        // Every release takes a toggle, so one stays as it is.
+        // Every release accepts a boolean here, so `on` and `off` stay booleans.
         Type::Iommu => match read::<bool>(options, key) {
             Some(toggle) => toggle.into(),
             None => iommu_kind(&text)?.into(),

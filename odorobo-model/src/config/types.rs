@@ -93,7 +93,7 @@ impl VmConfig {
         !self.landlock || self.landlock_rules.iter().any(admits)
     }
 
-    /// The console that the guest is taken to write to.
+    /// The console that we assume the guest writes to.
     pub fn main_console(&self) -> Option<&Console> {
         let is_off = |serial: &Console| serial.mode == Some(ConsoleMode::Off);
         if self.writes_to_virtio_console() || self.serial.as_ref().is_none_or(is_off) {
@@ -128,7 +128,7 @@ pub struct UntypedFlags {
 pub struct Cpus {
     /// How many the guest has.
     pub boot: Option<u32>,
-    /// How many hotplug may raise that to.
+    /// The most vCPUs that hotplug can give the guest.
     pub max: Option<u32>,
     /// All options as they were written, those that we do not model among them.
     pub options: Options,
@@ -147,7 +147,7 @@ pub struct Memory {
     pub hotplug_method: Option<HotplugMethod>,
     /// How many bytes may be added to `size`.
     pub hotplug_size: Option<u64>,
-    /// How many of those the guest has been asked to take.
+    /// How many bytes of `hotplug_size` the guest has been asked to take.
     pub hotplugged_size: Option<u64>,
     /// All options as they were written, those that we do not model among them.
     pub options: Options,

@@ -19,7 +19,8 @@ pub enum Class {
 }
 
 impl Class {
-    /// This class, for a reason that reads as a clause.
+    /// A verdict of this class. `reason` is shown to the user, and must be able to follow
+    /// "because".
     pub const fn because(self, reason: &'static str) -> Verdict {
         Verdict {
             class: self,

@@ -10,7 +10,8 @@ use crate::seed::KeyChanges;
 const FIXED_AT_START: Verdict =
     Class::Restart.because("the VMM sets aside room for hotplug only when it starts");
 
-/// What `change` takes, given the two sides that [`diff`](super::diff) found it between.
+/// The class of `change`, with the reason. `observed` and `wanted` must be those that were passed
+/// to [`diff`](super::diff).
 pub fn classify(
     change: &Change,
     observed: Observed<'_>,

@@ -32,7 +32,7 @@ pub struct Observed<'a> {
     pub actual_vcpus: Option<u32>,
     /// Its seeds.
     pub seeds: &'a Seeds,
-    /// Gives the one spelling that all paths to a file of its host have in common.
+    /// Resolves a path on the VM's host, so that all paths to one file compare as equal.
     pub real_path: fn(&Path) -> PathBuf,
 }
 
@@ -49,7 +49,7 @@ pub struct Wanted<'a> {
     pub growths: &'a [Growth],
     /// The SSH keys that are to be added or revoked.
     pub keys: &'a KeyChanges,
-    /// Whether that is left to the agent, so that the keys alone are no reason for a reboot.
+    /// Whether the agent is to make those changes, so that changed keys alone need no reboot.
     pub keys_go_live: bool,
 }
 
@@ -72,7 +72,7 @@ pub enum Change {
     Ejection(DeviceKind, String),
     /// The tap of the NIC with this key is to go to another bridge or VLAN.
     MoveTap(String),
-    /// A field has been edited since the launch, and neither the VMM nor the seeds can tell more.
+    /// A field has been edited since the launch, and is not covered by any of the variants above.
     Edited(Field),
     /// A field has been edited since the launch, and a stock flag takes its place.
     Overridden(Field),
@@ -136,7 +136,7 @@ fn are_nics_reordered(old: &EffectiveDesired, new: &EffectiveDesired) -> bool {
 
 fn seed_changes(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     let seeds = observed.seeds;
-    // A seed can only be replaced. Adding or removing one is an edit of its own.
+    // Only a replaced seed is handled here. `edits_between` reports one that is added or removed.
     let Some(seed) = wanted.seed else {
         return Vec::new();
     };
@@ -145,10 +145,10 @@ fn seed_changes(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     }
     let has_guest = observed.info.is_some_and(|info| info.state.has_guest());
     let has_keys = wanted.keys.is_empty() || wanted.keys_go_live;
-    // No reboot brings back a disk that the VM no longer has.
+    // A reboot does not help if the seed's disk has been unplugged.
     let needs_boot = has_guest && !seeds.is_unplugged && seeds.is_new_to_guest(seed, has_keys);
-    // We can tell that the guest has rebooted only by the VMM's lock on an image that `apply` wrote.
-    // So one is written before any reboot, even if it holds the same seed as the launch did.
+    // The only sign that the guest has rebooted is the VMM's lock on an image that `apply` wrote.
+    // So an image is staged before any reboot, even if it holds the same seed as the launch did.
     let lacks_image_to_watch = needs_boot && !seeds.staged_by_apply;
 
     let mut changes = Vec::new();
@@ -161,8 +161,8 @@ fn seed_changes(observed: Observed<'_>, wanted: Wanted<'_>) -> Vec<Change> {
     changes
 }
 
-/// What the VMM's configuration shows as done, while the guest has yet to do its part. Nothing is
-/// listed that one of `drifts` covers.
+/// The changes that the VMM has accepted, and that the guest has not carried out yet. A change that
+/// one of `drifts` already covers is left out.
 fn left_to_guest(observed: Observed<'_>, info: &VmInfo, drifts: &[Drift]) -> Vec<Change> {
     let mut changes = Vec::new();
     if !info.state.has_guest() {
@@ -207,8 +207,8 @@ fn unmet<T: PartialEq>(actual: Option<T>, requested: Option<T>) -> Option<Transi
     })
 }
 
-/// The edits of NICs that the VMM knows nothing of. A NIC that it lacks, or has with another tap or
-/// MAC address, shows in the hardware.
+/// The edits of NICs that do not show in the VMM's configuration, such as a new bridge. A NIC that
+/// the VMM lacks, or has with another tap or MAC address, is reported as a [`Drift`] instead.
 fn tap_changes(observed: Observed<'_>, info: &VmInfo, wanted: Wanted<'_>) -> Vec<Change> {
     let networks = &wanted.desired.networks;
     let mut changes = Vec::new();
@@ -227,7 +227,7 @@ fn tap_changes(observed: Observed<'_>, info: &VmInfo, wanted: Wanted<'_>) -> Vec
         for field in nic_edits(&key, earlier, network) {
             match field {
                 Field::Nic(_, NicField::Bridge | NicField::Vlan) => must_move = true,
-                // The seed shows whether the guest has it.
+                // The comparison of seeds covers a new `ip`.
                 Field::Nic(_, NicField::Ip) => {}
                 _ => changes.push(Change::Edited(field)),
             }

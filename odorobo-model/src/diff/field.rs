@@ -125,8 +125,8 @@ pub enum NicField {
 }
 
 impl Field {
-    /// What an edit of this field takes. Where the VM itself is compared in the field's place, that
-    /// may show a way to make the edit live.
+    /// What it takes to apply an edit of this field. For a field that is compared with the running
+    /// VM, [`classify`](super::classify()) may find that the edit can be made live after all.
     pub fn verdict(&self) -> Verdict {
         match self {
             Self::Name

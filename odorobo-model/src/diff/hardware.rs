@@ -160,8 +160,8 @@ fn setting_drifts(has: &VmConfig, wants: &VmConfig) -> Vec<Drift> {
     drifts.0
 }
 
-/// The room for more memory is rounded, so one `max_memory_bytes` gives ceilings that lie a little
-/// apart for different amounts of memory at the start.
+/// Whether both allow the same maximum of memory. `hotplug_size` is rounded up, so one
+/// `max_memory_bytes` gives slightly different ceilings for different boot sizes.
 fn has_same_ceiling(has: &Memory, wants: &Memory) -> bool {
     let Some(ceiling) = has.ceiling() else {
         return wants.ceiling().is_none();
@@ -257,7 +257,7 @@ impl Device for Disk {
         settings
     }
 
-    /// A start pins no disk of ours to its slot.
+    /// A hot add pins a disk to its PCI slot, and a start does not pin the manifest's disks.
     fn was_plugged_in(&self, wanted: &Self) -> bool {
         self.slot.is_some() && wanted.slot.is_none()
     }
@@ -282,7 +282,8 @@ impl Device for Nic {
         settings
     }
 
-    /// Nothing shows it, and it makes no difference.
+    /// We cannot tell, because a start pins NICs too. It does not matter, since a NIC keeps its
+    /// slot whatever the order.
     fn was_plugged_in(&self, _: &Self) -> bool {
         false
     }
@@ -299,7 +300,8 @@ fn device_changes<D: Device>(has: &[D], wants: &[D]) -> Vec<DeviceChange> {
         .filter(|(_, device)| !is_seed(device))
         .collect();
     let mut matched_positions = Vec::new();
-    // The first disk is the one that is booted from, so its place always counts.
+    // The positions that must be in order. Those of disks that were plugged in are left out, except
+    // for the first wanted disk, which the VM boots from.
     let mut positions_that_count = Vec::new();
     let mut changes = Vec::new();
     for wanted in wants.iter().filter(|device| !is_seed(device)) {

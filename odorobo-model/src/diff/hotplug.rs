@@ -34,7 +34,7 @@ pub struct Abilities {
     pub has_acpi_without_firmware: bool,
 }
 
-/// A live verdict, or else why the change takes a restart.
+/// The verdict if the change can be made live. The error is the reason why it takes a restart.
 type Possibility = Result<Verdict, &'static str>;
 
 pub(super) struct Hotplug<'a> {
@@ -204,7 +204,8 @@ impl Hotplug<'_> {
         info.ok_or("the VM has no guest to take it")
     }
 
-    /// The guest learns of a device that comes or goes through ACPI.
+    /// The VM, if it can take hotplugged devices. That needs ACPI, through which the guest learns
+    /// of them.
     fn vm_with_hotplug(&self) -> Result<&VmInfo, &'static str> {
         let info = self.booted_vm()?;
         let payload = &info.config.payload;
@@ -230,8 +231,8 @@ impl Hotplug<'_> {
     }
 }
 
-/// At the guest's next reboot, each device that is not pinned moves down into any slot that has
-/// come free. A NIC would then have another name.
+/// Refuses an unplug that would rename a NIC. At the guest's next reboot, each device that is not
+/// pinned moves down into any free slot, and the guest names a NIC after its slot.
 fn unplug(info: &VmInfo, id: &str) -> Possibility {
     let freed = info.slot_of(Some(id));
     let would_move = |nic: &Nic| nic.slot.is_none() && info.slot_of(nic.id.as_deref()) > freed;

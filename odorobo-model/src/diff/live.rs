@@ -1,4 +1,4 @@
-//! What `apply --live` has done to a running VM, as far as its VMM cannot tell.
+//! The changes that `apply --live` has made to a running VM, and that its VMM does not report.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,16 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::manifest::Network;
 
-/// The live changes since a VM's start. Each is noted before it is made, so that a command which is
-/// killed leaves enough for the next to finish it.
+/// The live changes since a VM's start. Each is recorded before it is made, so that if the command
+/// is killed, the next one can finish the change.
 ///
 /// It is stored as it is, so the names of its fields must not change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LiveChanges {
-    /// How each NIC is set up on the host, by its key, once that is not as at the start.
+    /// How each NIC is set up on the host, by its key. This is `None` until that differs from the
+    /// start.
     pub nics: Option<BTreeMap<String, Network>>,
-    /// The keys of the NICs whose tap may be between two bridges or VLANs.
+    /// The keys of the NICs whose tap was being moved to another bridge or VLAN. The move may not
+    /// have finished.
     pub moving_taps: BTreeSet<String>,
     /// The devices that the guest has been asked to eject, by their ids in the VMM.
     pub unplugged: BTreeMap<String, DeviceKind>,
@@ -48,7 +50,8 @@ pub enum DeviceKind {
 pub struct OfflineVcpus {
     /// The index of the first of them.
     pub first: u32,
-    /// The mark of the guest's boot at the time. A later boot brings all vCPUs online.
+    /// Identifies the boot of the guest during which they were added. A later boot brings all vCPUs
+    /// online.
     pub boot: Option<u32>,
 }
 
@@ -65,13 +68,14 @@ pub struct Growth {
     pub medium: Medium,
 }
 
-/// What holds a disk, as far as growing it depends on that.
+/// The kind of storage behind a disk, which decides how the disk can grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Medium {
-    /// A file that lies on no other.
+    /// A file without a backing file.
     File,
     /// A qcow2 file with a backing file.
     Overlay,
-    /// A block device or a raw file that has its size already, so only the guest must be told.
+    /// A block device or a raw file that someone else has already grown. Only the guest must be
+    /// told.
     GrownByOwner,
 }

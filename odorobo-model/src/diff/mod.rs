@@ -1,7 +1,7 @@
-//! What differs between a VM as it is and as its manifest wants it, and what each difference takes.
+//! Finds the differences between a running VM and its manifest, and what it takes to apply each.
 //!
-//! [`diff`] is pure and total: every field of a manifest is compared, and [`classify()`] gives every
-//! [`Change`] a [`Class`]. A new field does not compile until `edits` compares it and `field` classifies it.
+//! [`diff`] compares every field of a manifest, and [`classify()`] gives every [`Change`] a
+//! [`Class`]. A new field does not compile until `edits` compares it and `field` classifies it.
 
 mod class;
 mod classify;

@@ -1,4 +1,4 @@
-//! Finds the fields of a manifest whose place a stock flag has taken.
+//! Finds the fields of a manifest that a stock flag overrides.
 
 use std::num::NonZeroU32;
 

@@ -27,7 +27,7 @@ impl Seeds {
     }
 
     /// Whether a boot with `seed` would give the guest anything that it lacks. `has_keys` says that
-    /// its `ssh_authorized_keys` reach the guest in another way.
+    /// the guest has the seed's `ssh_authorized_keys` already, or will get them through its agent.
     pub fn is_new_to_guest(&self, seed: &Summary, has_keys: bool) -> bool {
         let Some(booted) = &self.booted else {
             return true;

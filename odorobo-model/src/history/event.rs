@@ -1,6 +1,6 @@
 //! Events in the form that the VMM writes for `--event-monitor`, and our own steps in that form.
 //!
-//! Each release adds events, so one that is unknown is no fault.
+//! Each release of the VMM adds events, so an unknown event is not an error.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -15,7 +15,8 @@ use crate::values::{Cid, Digest};
 /// The `source` of our own steps.
 const OUR_SOURCE: &str = "odorobo";
 
-/// Something that has happened to a VM or to its VMM. It displays as `vm.booted` does.
+/// Something that has happened to a VM or to its VMM. It displays as its source and its name, such
+/// as `vm.booted`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Event {
     /// When it happened. The VMM does not write this.
@@ -62,7 +63,7 @@ pub enum Trouble {
 }
 
 impl Event {
-    /// Reads events up to the first that is torn, as the VMM may leave its last.
+    /// Reads events until one is incomplete. The last one may be, if the VMM was still writing it.
     pub fn all_in(log: impl Read) -> impl Iterator<Item = Self> {
         serde_json::Deserializer::from_reader(log)
             .into_iter::<Self>()

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::vmm_line::{Level, VmmLine};
 use crate::manifest::ExitReason;
 
-/// The line that stands in a log where the VMM has printed faster than it was read.
+/// The line that we write to a log where the VMM printed faster than the monitor could read.
 pub const LOST_LINES: &str = "odorobo: the VMM's output came too fast, and some may be lost here";
 
 /// The VMM ends itself after an error that starts with one of these.
@@ -41,11 +41,11 @@ const MAX_QUOTED_CHARACTERS: usize = 500;
 /// How a run of a VM has ended. It is stored as it is, so the names of its fields must not change.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Exit {
-    /// When, if anyone was there to see it.
+    /// When the run ended. This is `None` if nothing was watching the VMM at the time.
     pub at: Option<Timestamp>,
     /// Why.
     pub reason: ExitReason,
-    /// What that rests on: the VMM's own words, where it had any.
+    /// The evidence for the reason. It quotes the VMM's own message, if there is one.
     pub detail: String,
 }
 
@@ -71,16 +71,19 @@ pub enum ProcessEnd {
 /// What a line of the log says about the VMM's end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Sign {
+    /// A vCPU or the VMM has failed.
     Failure,
-    /// The VMM exits with an error. After a boot that has failed, its exit has begun before.
+    /// The VMM exits with an error. After a failed boot, this comes later than `ExitBegins`.
     FinalError,
     /// The guest has powered off. With `--no-shutdown` the VMM lives on.
     PowerOff,
-    /// The same, by a way that always ends the VMM.
+    /// The guest has powered off in a way that always ends the VMM.
     FinalPowerOff,
+    /// A client of the API has asked the VMM to shut down.
     ShutdownRequest,
+    /// The guest has migrated to another VMM.
     Departure,
-    /// The VMM is about to end. With no sign before it, a signal has asked for that.
+    /// The VMM is about to end. If no other sign came before this one, a signal is the cause.
     ExitBegins,
     ExitIsOrderly,
     LostLines,
@@ -203,7 +206,8 @@ impl Evidence {
         self.has_departed = true;
     }
 
-    /// `end` is `None` if nobody has told us how the process ended, and `at` if nobody has seen it end.
+    /// Works out how the run ended. `end` is `None` if the process's status is not known, and `at`
+    /// is `None` if nothing was watching when it ended.
     pub fn conclude(self, end: Option<&ProcessEnd>, at: Option<Timestamp>) -> Exit {
         let (reason, detail) = self.explain(end, at.is_some());
         Exit { at, reason, detail }

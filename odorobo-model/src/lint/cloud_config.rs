@@ -14,7 +14,7 @@ use crate::yaml::{Dialect, Node};
 
 /// Returns a cloud-config's top-level mapping, or `None` after reporting why it has none.
 ///
-/// Its long lists are cut short. The items that they lose have been checked.
+/// Long lists are cut short in the result. The items that are left out have already been checked.
 pub fn parse(bytes: &[u8], findings: &mut PartFindings<'_, '_>) -> Option<Node> {
     let root = guest_yaml::parse_every_item(bytes, Dialect::GuestOutline, findings, check_item)?;
     if root.entries().is_some() {
@@ -47,7 +47,7 @@ pub fn says_how_to_merge(root: &Node) -> bool {
 
 /// Checks the cloud-configs of one seed. It must be given those of user-data first.
 pub struct CloudConfigChecker {
-    /// The field for which vendor-data holds our script that starts the guest agent.
+    /// The manifest's field, if any, that makes vendor-data start the guest agent.
     agent_field: Option<&'static str>,
     /// The keys that had a list as their value in earlier parts, each with its seed file.
     earlier_lists: BTreeSet<(SeedFile, &'static str)>,

@@ -15,7 +15,7 @@ const DEPRECATION: &str = "cloud-init still applies it, but logs that, and may e
 /// Only network-config has faults that are fatal.
 const FATAL: &str = "cloud-init cannot parse the file, and sets up no network";
 
-/// What faults bring about in one file, or below one key. Each is a clause that can follow "so".
+/// The effects that faults have in one file, or below one key. Messages read "CAUSE, so EFFECT".
 #[derive(Clone, Copy)]
 pub struct Effects {
     pub of_unknown_key: &'static str,

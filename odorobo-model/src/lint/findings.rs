@@ -49,8 +49,10 @@ impl Findings {
 #[derive(Clone, Copy)]
 pub struct Locator<'part> {
     part: &'part Part<'part>,
+    /// Whether the text is a part within a MIME message or an archive.
     is_inner: bool,
-    /// Where the encoded part starts that holds the text, if one does.
+    /// If the text is inside an encoded part, such as one in base64, this is where that part
+    /// starts.
     encoded_at: Option<Position>,
     /// Where the text starts, in the payload or in what that part decodes to.
     start: Position,
@@ -79,6 +81,7 @@ impl<'part> Locator<'part> {
         self
     }
 
+    /// Converts a position within the text to one in what encloses the text.
     fn shift(self, at: Position) -> Position {
         Position {
             line: (self.start.line + at.line).saturating_sub(1),

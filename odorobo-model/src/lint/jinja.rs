@@ -33,8 +33,8 @@ pub fn check_text(bytes: &[u8], findings: &mut PartFindings<'_, '_>) -> bool {
             findings.warning(position(1), &cause, "move it there");
             return true;
         }
-        // A value may be a template of its own, as for `final_message`, or for a file that is
-        // written. Where that ends is not known.
+        // A value may be a template of its own, as `final_message` or a written file's content can
+        // be. We cannot tell where that template ends, so the search stops here.
         if line.contains("## template:") {
             return false;
         }

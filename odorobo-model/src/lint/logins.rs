@@ -35,12 +35,14 @@ struct Logins<'a, 'part> {
     merged: &'a Merged<'part>,
     users: &'a [User<'a, 'part>],
     meta_data_keys: &'a MetaDataKeys,
-    /// The users whose password `chpasswd` sets. That comes later, and unlocks them.
+    /// The users whose password `chpasswd` sets. That module runs after the users are made, and
+    /// unlocks their passwords.
     in_chpasswd: HashSet<&'a str>,
 }
 
 impl Logins<'_, '_> {
-    /// A `users` without `default` is often meant. It is a fault if something is for that user.
+    /// Warns if `users` lacks `default` while the seed has keys or a password for the default user.
+    /// Without such settings, leaving that user out is often intended.
     fn check_default_user(&self, findings: &mut Findings) {
         let Some(list) = self.merged.all("users").last() else {
             return;
@@ -61,7 +63,7 @@ impl Logins<'_, '_> {
         self.warn(list, &cause, fix, findings);
     }
 
-    /// Names what would go to the default user, and reaches no other.
+    /// Names the settings that are meant for the default user, and that no other user gets.
     fn settings_for_default_user(&self) -> Vec<&'static str> {
         let mut users_keys = HashSet::new();
         for user in self.users {

@@ -56,7 +56,8 @@ impl<'part> Merged<'part> {
             };
             let settings = self.settings.entry(name).or_default();
             let is_outranked = settings.first().is_some_and(|first| first.file != file);
-            // Across the two files, mappings are merged and anything else is not.
+            // Between user-data and vendor-data, cloud-init merges only mappings. For any other
+            // value, user-data's wins.
             if is_outranked && value.entries().is_none() {
                 continue;
             }
@@ -72,12 +73,13 @@ impl<'part> Merged<'part> {
         }
     }
 
-    /// Every value of `key` that counts.
+    /// The values of `key` that the guest ends up with. There are several if parts add to each
+    /// other.
     pub fn all(&self, key: &str) -> &[Setting<'part>] {
         self.settings.get(key).map_or(&[], Vec::as_slice)
     }
 
-    /// The value of a key that has only one.
+    /// The last value of `key`, unless it is null. Use this for keys whose values do not add up.
     pub fn last(&self, key: &str) -> Option<&Setting<'part>> {
         self.all(key)
             .last()

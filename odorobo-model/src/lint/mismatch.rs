@@ -34,7 +34,8 @@ impl Shape {
         }
     }
 
-    /// Adds the plain shapes that are to be recommended for a value of this shape.
+    /// Collects the simple shapes that a message can recommend for a value of this shape. Null and
+    /// deprecated forms are left out.
     fn add_choices<'a>(&'a self, choices: &mut Vec<&'a Self>) {
         match self {
             Self::Either(shapes) => {

@@ -1,4 +1,5 @@
-//! Finds mistakes in payloads on the host. In the guest they would only be logged, and not seen.
+//! Finds mistakes in payloads before the VM starts. In the guest, cloud-init would only write them
+//! to a log that nobody reads.
 //!
 //! An error is for what cloud-init would ignore or fail to parse. A warning is for what it would
 //! take, but probably not as it was meant. A finding gives a position in the payload, and never

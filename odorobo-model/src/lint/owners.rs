@@ -18,7 +18,7 @@ const DEFAULT_USERS: &str = "almalinux alpine arch centos cloud-user debian ec2-
 const PRESENT_NAMES: &str = "root adm audio backup bin daemon dialout disk games mail nobody \
     nogroup operator plugdev staff sudo sys syslog users video wheel www-data";
 
-/// Packages whose user has another name than they have.
+/// Packages that create a user with a different name, each with that name.
 const PACKAGE_USERS: [(&str, &str); 4] = [
     ("postgresql", "postgres"),
     ("mariadb", "mysql"),
@@ -66,7 +66,8 @@ pub fn check(merged: &Merged<'_>, findings: &mut Findings) {
     }
 }
 
-/// `bootcmd` runs before `write_files`, and is the other way to have an owner in time.
+/// Whether `bootcmd` creates users or groups. It runs before `write_files`, so those owners exist
+/// in time.
 fn makes_users_at_boot(merged: &Merged<'_>) -> bool {
     let commands = merged.items("bootcmd").map(|(command, _)| command);
     let words = commands.flat_map(Node::items_or_self);

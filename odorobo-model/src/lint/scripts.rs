@@ -14,7 +14,8 @@ pub fn check_header_comes_first(bytes: &[u8], findings: &mut PartFindings<'_, '_
     }
 }
 
-/// A part can be a script by its MIME type alone.
+/// Checks that a script starts with `#!`. It may lack that line if only its MIME type makes it a
+/// script.
 pub fn check_script(bytes: &[u8], findings: &mut PartFindings<'_, '_>) {
     if bytes.trim_ascii_start().starts_with(b"#!") {
         check_header_comes_first(bytes, findings);
@@ -27,7 +28,8 @@ pub fn check_script(bytes: &[u8], findings: &mut PartFindings<'_, '_>) {
     }
 }
 
-/// cloud-init removes the header, if that is just so, and then any blank space.
+/// Checks that a boothook starts with `#!` once cloud-init has removed the header and any white
+/// space. cloud-init removes the header only if it is spelt exactly so.
 pub fn check_boothook(bytes: &[u8], findings: &mut PartFindings<'_, '_>) {
     let below_header = bytes.strip_prefix(b"#cloud-boothook");
     if below_header

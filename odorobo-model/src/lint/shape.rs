@@ -27,7 +27,7 @@ pub enum Shape {
     Exact(&'static [Key]),
     /// A mapping whose keys the user chooses, and whose values all have this shape.
     Named(&'static Shape),
-    /// The first of these that the value has the type of.
+    /// One of several shapes. The value is checked against the first whose type it has.
     Either(&'static [Shape]),
     /// A list or a mapping that must have something in it.
     NotEmpty(&'static Shape),
@@ -37,7 +37,7 @@ pub enum Shape {
     OffSchema(&'static Shape, &'static str),
     /// A value that must pass this rule first.
     Ruled(Rule, &'static Shape),
-    /// A value on whose type and required keys cloud-init fails outright.
+    /// A value whose wrong type or missing key keeps cloud-init from parsing the file.
     Fatal(&'static Shape),
 }
 
@@ -107,14 +107,15 @@ impl Key {
         self.names.split_ascii_whitespace()
     }
 
-    /// Our own copy of `name`, if this row has it. Unlike a payload's text, that may be shown.
+    /// Returns `name` from our table, if this row has it. Messages may show the result, while they
+    /// never show a payload's text.
     pub fn find(&self, name: &str) -> Option<&'static str> {
         self.names().find(|own| *own == name)
     }
 }
 
-/// Looks for a fault that no type shows. It is also given values of the wrong type, and passes
-/// over those that it has nothing to say about.
+/// Looks for a fault that the value's type does not show. A rule is also called with values of the
+/// wrong type, and returns `None` for those that it has nothing to say about.
 pub type Rule = fn(&Node) -> Option<Fault>;
 
 /// What a [`Rule`] has found.
@@ -125,11 +126,11 @@ pub struct Fault {
     pub fix: &'static str,
 }
 
-/// What a fault brings about in the guest.
+/// The effect of a fault in the guest.
 pub enum Effect {
     /// The same as any wrong value in this place.
     Usual,
-    /// This, which is a clause that can follow "so".
+    /// An effect of its own. The message reads "CAUSE, so EFFECT".
     Known(&'static str),
     /// cloud-init cannot parse the file.
     Fatal,

@@ -59,8 +59,9 @@ impl CloudInitTasks {
     }
 }
 
-/// A checksum for each piece of first-boot work in a seed, by which an edit can be told from what
-/// has stayed. It has only 16 bits, so it cannot confirm a guess of a password.
+/// A checksum for each key that takes effect at a first boot, and for the scripts. Comparing those
+/// of two seeds shows which keys were edited. Each has only 16 bits, so that it cannot be used to
+/// confirm a guessed password.
 pub fn first_boot_checksums(tasks: &BTreeMap<SeedFile, CloudInitTasks>) -> BTreeMap<String, u16> {
     let mut checksums = BTreeMap::new();
     for (&name, &checksum) in tasks.values().flat_map(|tasks| &tasks.first_boot) {

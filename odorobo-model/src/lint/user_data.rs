@@ -91,7 +91,8 @@ impl<'part> UserDataChecker<'part> {
         self.add_tasks(part, bytes, kind, root.as_ref());
     }
 
-    /// `root` is that of a cloud-config that has parsed.
+    /// Records what a part asks cloud-init to do. `root` is its tree, if it is a cloud-config that
+    /// parsed.
     fn add_tasks(&mut self, part: &Part<'_>, bytes: Secret, kind: Kind, root: Option<&Node>) {
         let tasks = self.tasks_of(part.file);
         match kind {
@@ -110,7 +111,8 @@ impl<'part> UserDataChecker<'part> {
         }
     }
 
-    /// After one inner part has failed, no more are unpacked. Each could cost as much again.
+    /// Unpacks a part within a MIME message. After one has failed, no more are unpacked, because
+    /// each could expand up to the limit again.
     fn unpack_inner(
         &mut self,
         packed: &[u8],
@@ -127,7 +129,8 @@ impl<'part> UserDataChecker<'part> {
         }
     }
 
-    /// Checks what has no parts of its own. Returns the root of a cloud-config that has parsed.
+    /// Checks content that has no parts within it. Returns its tree, if it is a cloud-config that
+    /// parsed.
     fn check_content(
         &mut self,
         content: Content<'_>,

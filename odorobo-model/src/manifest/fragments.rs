@@ -1,4 +1,5 @@
-//! Finds and reads the fragments that a manifest extends, within fixed limits.
+//! Finds and reads the fragments that a manifest extends, within fixed limits. A fragment is a file
+//! with part of a manifest, which other files name in `extends`.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -12,11 +13,11 @@ use crate::yaml::Node;
 /// How long a chain of fragments may be, in which each extends the next.
 const MAX_DEPTH: usize = 16;
 const MAX_FRAGMENTS: usize = 256;
-/// The limits on all of a manifest's fragments together. They are those on one manifest.
+/// The limits on all of a manifest's fragments together. They equal the limits on one manifest.
 const MAX_BYTES: usize = 40 * MIB;
 const MAX_NODES: usize = 100_000;
 
-/// What only a manifest may have, since it tells one VM from another.
+/// The paths of the fields that identify a manifest or its VM, and that a fragment must not have.
 const NOT_IN_A_FRAGMENT: [&[&str]; 3] =
     [&["api_version"], &["id"], &["desired", "metadata", "name"]];
 
@@ -32,8 +33,10 @@ pub struct FragmentReader<'a> {
     pub real_path: &'a dyn Fn(&Path) -> PathBuf,
 }
 
-/// The trees of all fragments that `root` extends, each before any that extends it. A fragment that
-/// is reached in two ways is there once. Each is added to `origin`.
+/// Reads every fragment that `root` extends, directly or through others, and adds each to `origin`.
+///
+/// In the result, a fragment comes before any that extends it. A fragment that is reached in two
+/// ways appears once.
 pub(super) fn read_all(
     root: &Node,
     origin: &mut Origin,
@@ -55,6 +58,7 @@ pub(super) fn read_all(
 struct Collector<'a> {
     /// The files that are being read, each extended by the one before it.
     being_read: Vec<PathBuf>,
+    /// The fragments that have been read in full.
     finished: Vec<PathBuf>,
     trees: Vec<Node>,
     bytes_left: usize,
@@ -64,7 +68,8 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    /// `depth` is that of the fragments that `tree` names.
+    /// Adds the fragments in the `extends` of `tree`. `depth` is their depth, which is 1 for those
+    /// that the manifest itself names.
     fn add_extended_by(&mut self, tree: &Node, depth: usize) -> Result<()> {
         let Some(extends) = tree.get("extends").filter(|node| !node.is_null()) else {
             return Ok(());

@@ -14,20 +14,20 @@ use crate::values::{Domain, HostAddress, PeerAddress};
 pub struct Ip {
     /// IPv4 and IPv6 addresses, each with its prefix length.
     pub addresses: Vec<HostAddress>,
-    /// The routers of its default routes.
+    /// The routers for the NIC's default routes.
     pub gateways: Vec<PeerAddress>,
     /// DNS servers.
     pub nameservers: Vec<PeerAddress>,
     /// The domains in which short names are looked up.
     pub search: Vec<Domain>,
-    /// Whether it also asks for an IPv4 address by DHCP.
+    /// Whether the NIC also asks for an IPv4 address by DHCP.
     pub dhcp4: bool,
-    /// Whether it also asks for an IPv6 address by DHCP.
+    /// Whether the NIC also asks for an IPv6 address by DHCP.
     pub dhcp6: bool,
 }
 
 impl Ip {
-    /// Whether the guest can reach this router by one of its addresses alone.
+    /// Whether this router is link-local, or is in the network of one of the NIC's addresses.
     pub fn reaches(&self, gateway: IpAddr) -> bool {
         let is_link_local = matches!(gateway, IpAddr::V6(ip) if ip.is_unicast_link_local());
         let mut addresses = self.addresses.iter();

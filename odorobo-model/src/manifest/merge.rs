@@ -1,7 +1,7 @@
 //! Lays a manifest or a fragment over the fragments before it.
 //!
-//! Each node keeps its file and position. The decoder then finds the faults of the result, and
-//! names the file that wrote each.
+//! Each node keeps its file and position. So when the decoder finds a fault in the merged tree, it
+//! can name the file that the faulty value is written in.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -45,8 +45,8 @@ fn rule_for(path: &str) -> Rule {
     }
 }
 
-/// The tree that a manifest makes with its fragments. A later fragment wins, and the manifest does
-/// over all.
+/// Merges a manifest with its fragments. A later fragment overrides an earlier one, and the
+/// manifest overrides them all.
 pub(super) fn merge_over(fragments: &[Node], manifest: &Node) -> Node {
     let mut merged = None;
     for fragment in fragments {
@@ -114,7 +114,8 @@ fn merge_mappings(earlier: Option<&Node>, later: &Node, path: &str) -> Node {
     later.with_value(Value::Map(entries.into()))
 }
 
-/// Several NICs may have one id. The second of one file then merges with the second of the other.
+/// Merges two lists by the `id` of their items. Several NICs may have the same id, and those are
+/// paired in order: the first with the first, the second with the second.
 fn merge_items(earlier: &[Node], later: &[Node], path: &str) -> Vec<Node> {
     let id_of = |item: &Node| Some(network_name(item.get("id")?.text()?).to_owned());
     let mut unmatched: HashMap<String, VecDeque<usize>> = HashMap::new();
@@ -136,7 +137,8 @@ fn merge_items(earlier: &[Node], later: &[Node], path: &str) -> Vec<Node> {
     items
 }
 
-/// A payload that nothing is added to keeps its form, since a list of one makes another seed.
+/// Joins two payloads into a list of parts. Without an earlier payload, the later one is not
+/// wrapped in a list, because a list of one part gives a different seed.
 fn add_parts(earlier: Option<&Node>, later: &Node) -> Node {
     let Some(earlier) = earlier else {
         return later.clone();

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::ip::Ip;
 use crate::values::{InterfaceName, Mac, Name};
 
-/// A NIC. With no `bridge`, `tap` or `user`, it gets a tap that joins nothing.
+/// A NIC. Without `bridge`, `tap` or `user`, it gets a tap that is connected to nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -17,25 +17,25 @@ pub struct Network {
     /// The network that the NIC is on. Several NICs may have the same.
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub id: Name,
-    /// When absent it is derived from the VM's and the network's ids.
+    /// The NIC's MAC address. By default it is derived from the VM's id and the NIC's `id`.
     pub mac_address: Option<Mac>,
     /// The host's bridge to join.
     pub bridge: Option<InterfaceName>,
     /// The guest's untagged traffic belongs to this VLAN of the bridge.
     #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 4094)))]
     pub vlan: Option<u16>,
-    /// The default is the bridge's.
+    /// The MTU. The default is the bridge's MTU.
     #[cfg_attr(feature = "schema", schemars(range(min = 576, max = 65520)))]
     pub mtu: Option<u16>,
-    /// The tap's name. One that exists is used and never removed; otherwise it is created.
+    /// The tap's name. A tap that exists is used and never removed. Otherwise it is created.
     pub tap: Option<InterfaceName>,
     /// Networking through passt, which needs no privileges.
     #[serde(default)]
     pub user: bool,
-    /// Host ports that reach the guest, with `user`.
+    /// Ports of the host that are forwarded to the guest. This needs `user`.
     #[serde(default)]
     pub forward: Vec<Forward>,
-    /// The guest's addresses. A NIC without this, beside one that has it, uses DHCP.
+    /// The guest's addresses. If any NIC has `ip`, the NICs without it use DHCP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip: Option<Ip>,
 }

@@ -1,4 +1,5 @@
-//! What Odorobo or `ch-odorobo info` reports about a VM. It is read, and does not affect the launch.
+//! What Odorobo or `ch-odorobo info` reports about a VM. A manifest may hold such a report, which
+//! does not affect the launch.
 
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +47,7 @@ pub struct Observed {
     pub started_at: Option<String>,
     /// The guest's IP addresses.
     pub addresses: Option<Vec<String>>,
-    /// How the VM has last ended.
+    /// How the VM's last run ended.
     pub last_exit: Option<ObservedExit>,
 }
 
@@ -56,11 +57,11 @@ pub struct Observed {
 #[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
 #[serde(deny_unknown_fields)]
 pub struct ObservedExit {
-    /// When it has ended.
+    /// When it ended.
     pub at: Option<String>,
-    /// Why it has ended.
+    /// Why it ended.
     pub reason: ExitReason,
-    /// What that rests on.
+    /// The evidence for the reason.
     pub detail: Option<String>,
 }
 
@@ -80,7 +81,7 @@ pub enum ExitReason {
     Failed,
     /// The guest has moved to another VMM.
     Migrated,
-    /// Nothing says why.
+    /// The reason is not known.
     Unknown,
 }
 
@@ -103,7 +104,7 @@ impl ExitReason {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[cfg_attr(feature = "schema", schemars(transform = super::schema::omit_docs))]
 pub struct ObservedEdit {
-    /// What it takes.
+    /// What it takes for the edit to come into force, such as `reboot` or `restart`.
     pub class: String,
     /// The part of the VM that it changes.
     pub what: String,

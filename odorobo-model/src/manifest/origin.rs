@@ -14,7 +14,7 @@ pub struct Origin {
     pub name: String,
     /// Where it can be read again. A manifest from a pipe has no path.
     pub path: Option<PathBuf>,
-    /// Where its relative paths start. It is absolute, and has no links.
+    /// Where its relative paths start. It is absolute, and has no symbolic links.
     pub folder: PathBuf,
     /// Where each line of `ssh_authorized_keys` is written, once its files have been read.
     pub(crate) key_places: Vec<KeyPlace>,
@@ -35,7 +35,7 @@ pub(crate) struct KeyPlace {
 pub struct SourceFile {
     /// What messages call it.
     pub name: String,
-    /// Where its relative paths start. It is absolute, and has no links.
+    /// Where its relative paths start. It is absolute, and has no symbolic links.
     pub folder: PathBuf,
 }
 
@@ -88,7 +88,7 @@ impl Origin {
         self.fragment(self.fields.get(field)?.start.file)
     }
 
-    /// Forgets where the items of a list stand, once it has been given others.
+    /// Forgets the positions of a list's items. Call this after replacing the items.
     pub(crate) fn forget_items_of(&mut self, list: &str) {
         let prefix = format!("{list}[");
         self.fields.retain(|field, _| !field.starts_with(&prefix));
@@ -122,8 +122,8 @@ impl Origin {
         self.fields.insert(path, position);
     }
 
-    /// The place of `field`, in the file that wrote it. If none did, the position is that of the
-    /// nearest field around it that is written.
+    /// The place of `field`, in the file that it is written in. If the field is not written
+    /// anywhere, the position is that of the nearest enclosing field that is.
     pub fn place(&self, field: &str) -> Place {
         match self.nearest_spot(field) {
             Some(spot) => self.place_of_spot(spot, field),
@@ -145,8 +145,9 @@ impl Origin {
         }
     }
 
-    /// The place of a disk or a NIC, for a fault that as a rule lies in its field `key`. If another
-    /// file wrote that field, it is the field's own place.
+    /// The place to report for a fault of a disk or a NIC that is usually caused by its field
+    /// `key`. That is the place of the item, unless the field is written in another file than the
+    /// item.
     pub(crate) fn place_of_item(&self, item: &str, key: &str) -> Place {
         let of_item = self.place(item);
         let of_key = self.place(&field_path(item, key));
@@ -209,8 +210,8 @@ impl Origin {
 
     /// Makes a relative path start at the folder of `file`, and removes its `.` components.
     ///
-    /// Any `..` at its start is resolved too, so that the path does not depend on a folder that it
-    /// only passes through. That is exact, because the folder has no links.
+    /// A leading `..` is resolved too, so that the result does not depend on a folder that the path
+    /// only passes through. This needs no lookup, because the folder's path has no symbolic links.
     pub(super) fn resolve_in(&self, file: FileIndex, path: &Path) -> PathBuf {
         let mut folder = match self.fragment(file) {
             Some(fragment) => fragment.folder.as_path(),

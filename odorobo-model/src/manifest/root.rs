@@ -26,10 +26,10 @@ pub const USER_ANNOTATION: &str = "ssh-user";
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
-    /// Always 1.
+    /// The version of the manifest's format, which is always 1.
     #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 1)))]
     pub api_version: u32,
-    /// Fragments to build on, in order. This file wins over them.
+    /// Fragments to merge in, in order. This file's own values override theirs.
     #[serde(skip_serializing)]
     pub extends: Option<Extends>,
     /// The VM's identity. When absent it is derived from the name, so a rename makes another VM.
@@ -94,7 +94,7 @@ pub struct Desired<P = Payload, D = Storage, K = String> {
     pub cloud_init: Option<CloudInit<P, K>>,
     /// A vsock device. `{}` is enough.
     pub vsock: Option<Vsock>,
-    /// Stock Cloud Hypervisor flags, one word an item, for all that the manifest does not model.
+    /// Cloud Hypervisor's own flags, for what the manifest has no field for. Each word is an item.
     #[serde(default)]
     pub vmm_args: Vec<String>,
     /// Whether `sync` starts the VM or stops it. No other command acts on this.
@@ -223,12 +223,12 @@ pub struct Compute {
     /// How many vCPUs it boots with.
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub vcpus: NonZeroU32,
-    /// How many vCPUs hotplug may raise it to.
+    /// The most vCPUs that hotplug can give the VM.
     pub max_vcpus: Option<NonZeroU32>,
     /// How much memory it boots with.
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub memory_bytes: Size,
-    /// How much memory `apply --live` may raise it to.
+    /// The most memory that `apply --live` can give the VM.
     pub max_memory_bytes: Option<Size>,
 }
 

@@ -44,7 +44,8 @@ fn remove_description(schema: &mut Value) {
     }
 }
 
-/// Requires `compute` and its fields only of a manifest that extends nothing.
+/// Makes `compute` and its fields required only in a manifest without `extends`, because a fragment
+/// may supply them.
 pub fn let_fragments_supply(schema: &mut Value) {
     let definitions = &mut schema["definitions"];
     let of_desired =

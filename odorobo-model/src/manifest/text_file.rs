@@ -31,8 +31,9 @@ pub(super) fn parse_tree(bytes: Vec<u8>, name: &str) -> Result<Node> {
     Ok(document.root)
 }
 
-/// Whether a file is meant as a manifest, as its top-level `api_version` shows. One that does not
-/// parse counts if it has that word anywhere, so that a broken manifest is not passed over.
+/// Whether a file is meant as a manifest, which a top-level `api_version` shows. A file that does
+/// not parse counts as one if it has that word anywhere, so that a broken manifest is reported and
+/// not skipped.
 pub fn is_manifest(bytes: &[u8]) -> bool {
     const KEY: &str = "api_version";
     let text = text::decode(bytes.to_vec());

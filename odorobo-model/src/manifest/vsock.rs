@@ -21,9 +21,9 @@ pub const DEFAULT_AGENT_PORT: u32 = 1024;
 #[cfg_attr(feature = "schema", schemars(description = ""))]
 #[serde(deny_unknown_fields)]
 pub struct Vsock {
-    /// When absent it is allocated from the host's registry.
+    /// The guest's vsock address. By default it is allocated from the host's registry.
     pub guest_cid: Option<Cid>,
-    /// The host's end. The default is `vsock.sock` in the VM's runtime folder.
+    /// The Unix socket on the host. The default is `vsock.sock` in the VM's runtime folder.
     pub socket: Option<PathBuf>,
     /// Says that an agent listens on vsock in the guest.
     pub agent: Option<Agent>,
@@ -39,16 +39,16 @@ pub struct Agent {
     #[serde(default = "default_agent_port")]
     #[cfg_attr(feature = "schema", schemars(description = ""))]
     pub port: u32,
-    /// Adds a vendor-data part that starts qemu-guest-agent on that port at every boot.
+    /// Adds a vendor-data part that starts qemu-guest-agent on `port` at every boot.
     #[serde(default)]
     pub setup: bool,
-    /// Adds a vendor-data part that runs our own agent there, which needs nothing but cloud-init.
+    /// Adds a vendor-data part that runs the builtin agent, which needs only cloud-init.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub builtin: bool,
 }
 
 impl Agent {
-    /// The field that has the seed start the agent, if either does.
+    /// The name of the field that makes the seed start the agent, if `builtin` or `setup` is set.
     pub fn started_by(self) -> Option<&'static str> {
         if self.builtin {
             return Some("vsock.agent.builtin");

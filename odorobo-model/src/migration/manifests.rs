@@ -8,8 +8,9 @@ use serde_json::Value;
 use crate::manifest::PowerState;
 use crate::spec::{EffectiveDesired, change_paths, desired_json};
 
-/// The manifest without what may differ between hosts, which is its paths and `state`. The files
-/// behind the paths are compared by themselves, and so is the seed, which stands for `cloud_init`.
+/// The manifest without what may differ between two hosts, which is its paths and `state`.
+/// `cloud_init` is left out too. The caller compares the seed and the files behind the paths
+/// separately.
 pub fn portable_manifest(desired: &EffectiveDesired) -> Value {
     let mut desired = desired.clone();
     desired.state = PowerState::default();

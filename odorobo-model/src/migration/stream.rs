@@ -1,7 +1,8 @@
 //! The framing of what a VMM sends in a live migration.
 //!
-//! The stream is a series of requests, each a header and the payload whose length that gives. The
-//! payload of `Memory` is a table of ranges, and the content of those ranges follows it.
+//! The stream is a series of requests. Each has a header, which gives the length of the payload
+//! that follows it. The payload of `Memory` is a table of ranges, and the content of those ranges
+//! follows the table.
 //!
 //! The last request tells the target to run the guest. If its reply is lost, the source runs the
 //! guest too. So we replace that request with the one that leaves the guest paused, and resume it
@@ -15,7 +16,8 @@ const STATE: u16 = 3;
 const MEMORY: u16 = 4;
 const COMPLETE: u16 = 5;
 const COMPLETE_PAUSED: u16 = 8;
-/// Later releases may add commands. A number above this shows that we have lost our place.
+/// Later releases may add commands. A number above this one means that we are no longer reading at
+/// the start of a header.
 const HIGHEST_PLAUSIBLE: u16 = 31;
 
 /// Each range in a table is an address and a length, of eight bytes each.
@@ -44,7 +46,8 @@ pub struct Header {
     pub command: Command,
     /// The length of its payload.
     pub length: u64,
-    /// The header to give to the target, which never has that run the guest.
+    /// The header to pass on to the target. A request to run the guest has been replaced by the
+    /// request to leave it paused.
     pub for_target: [u8; Self::BYTES],
 }
 

@@ -19,10 +19,10 @@ const FREE_PCI_SLOTS: usize = 30;
 /// All that a launch will do.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// How the VMM comes by its VM.
+    /// How the VMM gets its VM.
     pub mode: Mode,
-    /// The VM as if it were to boot. It lacks the manifest's vsock device, whose CID is not known
-    /// until it is leased: see [`config_with`](Self::config_with).
+    /// The VM's configuration, as a boot would use it. It lacks the manifest's vsock device, whose
+    /// CID is not known until it is leased: see [`config_with`](Self::config_with).
     pub config: VmConfig,
     /// What the host must provide.
     pub resources: Resources,
@@ -104,8 +104,8 @@ impl Plan {
 
     /// The VMM's arguments, given the CID that was leased.
     ///
-    /// Unless the VMM is to boot the VM, none of them describes it. A kernel beside `--restore`
-    /// would make the VMM boot afresh and ignore the snapshot.
+    /// Unless the VMM is to boot the VM, the arguments only configure the VMM's process. A kernel
+    /// beside `--restore` would make the VMM boot afresh and ignore the snapshot.
     pub fn arguments(&self, cid: Option<Cid>) -> Vec<String> {
         if self.mode == Mode::Boot {
             self.config_with(cid).to_arguments()
@@ -180,7 +180,8 @@ fn check_vcpus(config: &VmConfig) -> Result<()> {
     Ok(())
 }
 
-/// `config` does not have the manifest's vsock device yet.
+/// Fails if the devices do not fit on the first PCI segment. `config` does not have the manifest's
+/// vsock device yet, so that is counted separately.
 fn check_device_count(spec: &Spec, config: &VmConfig) -> Result<()> {
     let has_virtio_mem = config.memory.has_virtio_mem();
     let count = config.devices_on_first_segment()

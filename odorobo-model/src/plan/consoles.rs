@@ -19,7 +19,7 @@ pub(super) fn add_defaults(config: &mut VmConfig, facts: &HostFacts) {
     let serial;
     let virtio;
     if Behaviour::SerialPortHangs.is_possible_on(facts.arch) {
-        // There `--console tty` dies under seccomp too.
+        // On such an architecture, `--console tty` also crashes the VMM under seccomp.
         serial = Console::off();
         virtio = if has_terminal {
             Console::file("/dev/stdout".into())

@@ -52,8 +52,8 @@ pub(super) fn machine(spec: &Spec, disks: &[DiskImage]) -> VmConfig {
     }
 }
 
-/// Adds a virtio-mem device for `max_memory_bytes`, unless stock flags have their own say on memory
-/// that can be added. A size of 0 means memory zones, which have theirs.
+/// Adds a virtio-mem device for `max_memory_bytes`, unless stock flags configure memory hotplug
+/// themselves. A size of 0 means that the VM uses memory zones, which have their own settings.
 pub(super) fn make_room_for_memory(spec: &Spec, memory: &mut Memory) {
     if let Some(most) = spec.desired.compute.max_memory_bytes
         && let Some(size) = memory.size
@@ -173,8 +173,8 @@ pub fn tap_for(vm: VmId, nic_key: &str, network: &Network, place: Place) -> Tap 
 /// How the name of every tap that we choose begins.
 pub(super) const TAP_PREFIX: &str = "odo";
 
-/// A tap's name is the same on every host, as a migration needs. It holds only 48 bits of hash, so
-/// the host also checks whose an existing tap is.
+/// Derives a tap's name, which must be the same on every host for a migration to work. The name
+/// holds only 48 bits of hash, so the host also checks which VM an existing tap belongs to.
 fn derived_tap_name(vm: VmId, nic_key: &str) -> String {
     let hash = Digest::of_parts(["tap", &vm.to_string(), nic_key]);
     format!("{TAP_PREFIX}{}", hash.short())

@@ -8,7 +8,8 @@ use crate::values::VmId;
 
 /// `vms/<id>` in the runtime folder. The sockets in it have the names that Odorobo gives them.
 ///
-/// No socket has a longer name than `console.sock`, so the check of that path covers the monitor's.
+/// No socket has a longer name than `console.sock`. So if that path is short enough for a socket,
+/// the monitor's paths are too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VmFolder(PathBuf);
 
@@ -54,7 +55,9 @@ impl VmFolder {
         self.0.join("serial.sock")
     }
 
-    /// The monitor's lasting name for what it serves as [`console_socket`](Self::console_socket).
+    /// The socket that the monitor listens on for console clients. The monitor links it into place
+    /// as [`console_socket`](Self::console_socket), again after each time that the VMM has replaced
+    /// that.
     pub fn clients_socket(&self) -> PathBuf {
         self.0.join("clients.sock")
     }

@@ -1,4 +1,4 @@
-//! What planning is told beside the spec: the user's command line, and the facts of the host.
+//! The inputs of planning other than the spec: the user's command line, and facts about the host.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,8 @@ pub struct HostFacts {
     pub seed_images: PathBuf,
     /// The path of each disk in `storage`.
     pub disks: Vec<PathBuf>,
-    /// By a disk's id, the fetched image that it lies on, if the manifest has since named another.
+    /// The downloaded base image that an existing disk was created on, by the disk's id. A disk is
+    /// listed only if the manifest now names another image.
     pub earlier_bases: BTreeMap<String, PathBuf>,
     /// The host's firmware. It is looked for only if the manifest names no kernel and no firmware.
     pub firmware: Option<Firmware>,

@@ -1,4 +1,4 @@
-//! From a spec and the user's stock flags to all that a launch will do.
+//! Works out everything that a launch will do, from a spec and the user's stock flags.
 //!
 //! A [`Plan`] has two parts: the configuration that the VMM gets, and the [`Resources`] that the
 //! host must provide for it. Making one changes nothing.

@@ -1,5 +1,4 @@
-//! How the VMM comes by its VM: by booting it, through the API, from a snapshot or from another
-//! host.
+//! How the VMM gets its VM: by booting it, through the API, from a snapshot or from another host.
 
 use std::path::PathBuf;
 
@@ -8,12 +7,13 @@ use crate::config::Restore;
 use crate::diagnostic::{Error, Result};
 use crate::spec::Spec;
 
-/// How the VMM comes by its VM.
+/// How the VMM gets its VM.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// It boots the VM that its arguments describe.
     Boot,
-    /// `boot.start: false`. No flag says that, so the VM is created through the API.
+    /// It creates the VM without booting it, for `boot.start: false`. The VMM has no flag for that,
+    /// so the VM is created through the API.
     Create,
     /// It restores the snapshot in this folder.
     Restore(PathBuf),

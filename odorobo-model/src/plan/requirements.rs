@@ -1,4 +1,4 @@
-//! Finds what a configuration lacks, and cannot work without.
+//! Finds the settings that a configuration needs in order to work, and does not have yet.
 
 use std::path::Path;
 
@@ -46,20 +46,22 @@ pub(super) fn of(
     Ok(required)
 }
 
-/// Names a device that another process serves, and that takes `shared=on` to reach the guest's
-/// memory.
+/// Names a device that another process serves, if the VM needs `shared=on` for that process to
+/// reach the guest's memory.
 fn device_without_shared_memory(config: &VmConfig, resources: &Resources) -> Option<String> {
     if !resources.passts.is_empty() {
         return Some("`user: true`".to_owned());
     }
-    // Huge pages are shared anyway. A size of 0 means memory zones, which each have their own say.
+    // Huge pages are always shared. A size of 0 means that the VM uses memory zones, each of which
+    // has its own `shared`.
     if config.memory.hugepages == Some(true) || config.memory.size == Some(0) {
         return None;
     }
     config.first_flag_served_by_another_process()
 }
 
-/// The paths that the VMM needs at a reboot, and does not admit by itself.
+/// Landlock rules for the paths that the VMM opens at a reboot, and that it does not add rules for
+/// by itself.
 fn landlock_rules(spec: &Spec, config: &VmConfig, facts: &HostFacts) -> Vec<LandlockRule> {
     let rule = |path: &Path, access| LandlockRule {
         path: Some(path.to_owned()),
@@ -80,7 +82,8 @@ fn landlock_rules(spec: &Spec, config: &VmConfig, facts: &HostFacts) -> Vec<Land
     if config.nics.iter().any(Nic::asks_for_tap) {
         rules.push(rule(Path::new(TAPS_IN_SYSFS), Access::Read));
     }
-    // It admits the folder of its vsock socket by itself, but not that of a console's.
+    // The VMM adds a rule for the folder of its vsock socket, but not for that of a console's
+    // socket.
     for socket in config.console_sockets() {
         if let Some(folder) = socket.parent()
             && folder != facts.folder.path()

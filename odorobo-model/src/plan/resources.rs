@@ -40,13 +40,15 @@ pub struct CidRequest {
 /// The file or block device behind a disk.
 #[derive(Clone, Debug)]
 pub struct DiskImage {
-    /// What the manifest says of it. If it lies on an earlier fetched image, that is its `base` here.
+    /// The disk as the manifest describes it. If the disk was created on an earlier downloaded
+    /// image, `base` here is that image.
     pub storage: Storage,
     /// The `base` that the manifest asks for.
     pub wanted_base: Option<PathBuf>,
     /// Where the `base` of `storage` can be fetched.
     pub download: Option<Download>,
-    /// The same as `place`, unless another file has `base`.
+    /// Where the manifest gives `base`. This equals `place`, unless `base` is written in another
+    /// file.
     pub place_of_base: Place,
     /// Where it is on this host.
     pub path: PathBuf,

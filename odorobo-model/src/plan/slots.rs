@@ -15,8 +15,9 @@ pub type NicSlots = BTreeMap<String, u8>;
 
 /// The slots of `earlier`, under the keys that their NICs have in `wanted`.
 ///
-/// A NIC is known by its MAC address, since its key changes if it is renamed, or if an earlier NIC
-/// of the same network goes. One whose address has been edited is known by its key.
+/// NICs are matched by their MAC addresses, because a NIC's key changes if it is renamed, or if an
+/// earlier NIC of the same network is removed. A NIC whose address has been edited is matched by
+/// its key.
 pub fn carry_slots(
     slots: &NicSlots,
     earlier: &BTreeMap<String, Network>,

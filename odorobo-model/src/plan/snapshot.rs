@@ -24,7 +24,8 @@ pub struct Snapshot<'a> {
 }
 
 impl Plan {
-    /// Takes on the snapshot's CID, sockets and PCI slots, since those are the ones that the VMM will use.
+    /// Replaces the plan's CID, sockets and PCI slots with the snapshot's, because the VMM will use
+    /// those. Fails if the snapshot does not fit the manifest.
     pub fn adopt_snapshot(&mut self, spec: &Spec, snapshot: &Snapshot<'_>) -> Result<()> {
         snapshot.check_id(spec)?;
         snapshot.check_disks(spec, self)?;
@@ -102,7 +103,7 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    /// A tap with a name that we chose exists only if this start makes it.
+    /// Fails if the snapshot needs one of our taps that this start would not create.
     fn check_taps(&self, plan: &Plan) -> Result<()> {
         for nic in &self.config.nics {
             let mut planned_nics = plan.config.nics.iter();

@@ -60,7 +60,8 @@ pub(super) fn find(
     warnings
 }
 
-/// Odorobo's cluster joins such a NIC to the network that its id names. Here nothing does.
+/// Warns of NICs without `bridge`, `tap` or `user`. An Odorobo cluster connects such a NIC to the
+/// network that its id names, but on a single host nothing does.
 fn nics_that_join_nothing(resources: &Resources) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for tap in &resources.taps {
@@ -74,7 +75,9 @@ fn nics_that_join_nothing(resources: &Resources) -> Vec<Diagnostic> {
     warnings
 }
 
-/// The VMM must be able to make a console's socket again, and Landlock admits only whole folders.
+/// Warns if a console's socket shares a folder with the manifest, the kernel or a base image. The
+/// VMM must be able to create the socket again, and Landlock can allow that only for the whole
+/// folder.
 fn sockets_that_widen_landlock(spec: &Spec, config: &VmConfig) -> Vec<Diagnostic> {
     let mut guarded = Vec::from_iter(spec.origin.path.as_deref());
     guarded.extend(config.payload.kernel.as_deref());
@@ -95,7 +98,8 @@ fn sockets_that_widen_landlock(spec: &Spec, config: &VmConfig) -> Vec<Diagnostic
     warnings
 }
 
-/// We do not fill the type in, because a guest can write any header to a raw disk.
+/// Warns of each `--disk` without `image_type`. We do not detect the type ourselves, because a
+/// guest can write any format's header to a raw disk.
 fn disks_without_image_type(resources: &Resources) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for disk in &resources.stock_disks {

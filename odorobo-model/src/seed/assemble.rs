@@ -12,7 +12,8 @@ use crate::diagnostic::Diagnostic;
 use crate::manifest::{CloudInit, Desired, Merge, Origin, Secret, SeedFile};
 use crate::values::VmId;
 
-/// The header alone would draw a warning in the guest, and `cloud-init status` would then fail.
+/// The user-data of a VM whose manifest has none. The header alone would cause a warning in the
+/// guest, and `cloud-init status` would then fail.
 const EMPTY_USER_DATA: &[u8] = b"#cloud-config\n{}\n";
 
 /// Assembles a VM's seed. If that adds an error to `findings`, the seed is incomplete.
@@ -114,7 +115,8 @@ impl Joiner<'_> {
         }
     }
 
-    /// The payloads of a file that is to be a MIME message of ours. Any other file has none.
+    /// The payloads that we join into a MIME message for `file`. This is empty if the file is a
+    /// single payload that goes into the seed unchanged.
     fn bodies_to_join(&self, file: SeedFile) -> Vec<Secret> {
         let has_own_parts = !self.own_parts_of(file).is_empty();
         let mut bodies = Vec::new();
@@ -126,8 +128,8 @@ impl Joiner<'_> {
         bodies
     }
 
-    /// The bytes of one seed file, or `None` if the manifest gives nothing for it. `text_of` picks
-    /// what stands for each part of ours.
+    /// The bytes of one seed file, or `None` if the manifest gives nothing for it. `text_of`
+    /// chooses between the real text and the digested text of each of our own parts.
     fn contents_of(
         &self,
         file: SeedFile,

@@ -29,14 +29,15 @@ pub struct Summary {
     pub instance_id: Option<String>,
     /// The size and digest of each file. For vendor-data they leave out the version of our own part.
     pub files: BTreeMap<SeedFile, FileSummary>,
-    /// A short checksum for each piece of first-boot work. A seed that was not checked has none,
-    /// and nor has one that the first release stored.
+    /// A short checksum for each cloud-config key, and for the scripts, that take effect only at a
+    /// first boot. It is absent if the seed was not checked, or if the first release stored it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_boot: Option<BTreeMap<String, u16>>,
     /// The host name in generated meta-data. Earlier releases did not store it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_name: Option<String>,
-    /// Whether it has cloud-init apply network-config at every boot, as it does beside `ip`.
+    /// Whether the seed makes cloud-init apply network-config at every boot. It does so when
+    /// network-config is generated from `ip`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub renews_network: bool,
 }
@@ -54,7 +55,8 @@ impl Summary {
             && SeedFile::ALL.into_iter().all(is_same)
     }
 
-    /// Fills in the host name, if the seed's meta-data was generated from this manifest.
+    /// Fills in the host name of a summary that an earlier release stored without one. That works
+    /// only if the seed's meta-data was generated from this manifest.
     pub fn recover_host_name<P>(&mut self, id: VmId, desired: &Desired<P>) {
         if self.host_name.is_none()
             && let Some(instance_id) = &self.instance_id

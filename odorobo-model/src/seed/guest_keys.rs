@@ -1,4 +1,4 @@
-//! What is known of the `ssh_authorized_keys` in a guest, and what it takes to put them right.
+//! Tracks which `ssh_authorized_keys` a guest has, and works out which to add and to revoke.
 //!
 //! cloud-init installs these keys once for each instance-id, and never removes one. Where it is not
 //! known whether a guest has a key, the key is added or revoked again, which does no harm.
@@ -16,7 +16,8 @@ use super::public_keys::PublicKeys;
 pub struct GuestKeys {
     /// The keys that it may have been given. No other key is ever revoked.
     delivered: PublicKeys,
-    /// Those of them that had left `ssh_authorized_keys`, and still stood in a payload.
+    /// The delivered keys that have been removed from `ssh_authorized_keys`, but that a payload
+    /// still had when it was last read.
     in_payloads: PublicKeys,
     /// The lines that it is known to have.
     installed: BTreeSet<String>,
@@ -50,7 +51,8 @@ impl GuestKeys {
         keys
     }
 
-    /// Notes a boot with these lines in the seed. Only a new instance-id installs them.
+    /// Records a boot with these lines in the seed. cloud-init installs them only if the
+    /// instance-id is new.
     pub fn note_boot(&mut self, instance_id: Option<&str>, lines: &[String]) {
         self.note_offer(&PublicKeys::of_lines(lines));
         if self.instance_id.as_deref() != instance_id {
@@ -64,7 +66,8 @@ impl GuestKeys {
         self.delivered.add(keys);
     }
 
-    /// Notes which keys only the payloads still have. `in_manifest` has those of `lines` too.
+    /// Records which delivered keys are no longer in `lines`, but are still in a payload.
+    /// `in_manifest` has all keys of the manifest, from both `lines` and the payloads.
     pub fn note_payloads(&mut self, lines: &[String], in_manifest: &PublicKeys) {
         self.in_payloads = self.delivered.without(&PublicKeys::of_lines(lines));
         self.in_payloads.keep_only(in_manifest);
@@ -75,7 +78,7 @@ impl GuestKeys {
         &self.in_payloads
     }
 
-    /// What it takes for the guest to have `lines`.
+    /// The changes that would give the guest exactly the keys in `lines`.
     pub fn changes_for(&self, lines: &[String]) -> KeyChanges {
         let unwanted = self.delivered.without(&PublicKeys::of_lines(lines));
         KeyChanges {
@@ -87,7 +90,8 @@ impl GuestKeys {
         }
     }
 
-    /// Stops counting on any line but these, since the guest may lose it from now on.
+    /// Forgets that the guest has any line other than these. Call this before a revocation, so that
+    /// a key which is wanted again after an interrupted revocation is installed again.
     pub fn doubt_all_but(&mut self, lines: &[String]) {
         let wanted = trimmed(lines);
         self.installed.retain(|line| wanted.contains(line));

@@ -10,10 +10,10 @@ use super::kind::{Kind, classify};
 use crate::diagnostic::Position;
 use crate::yaml::{self, Dialect, Node, Style, Value};
 
-/// The most parts in a message or an archive that is looked into.
+/// The most parts that we read from one message or archive.
 pub const MAX_INNER_PARTS: usize = 10_000;
 
-/// For these types, the part's first line has the last word.
+/// For a part of one of these types, cloud-init goes by the header on its first line instead.
 const GUESSED_TYPES: [&str; 3] = ["text/plain", "text/x-not-multipart", "text/x-shellscript"];
 
 /// One part of a message or an archive.
@@ -25,7 +25,8 @@ pub struct InnerPart<'a> {
     pub says_how_to_merge: bool,
     /// Its content, which may still be compressed.
     pub body: Cow<'a, [u8]>,
-    /// The part of a message as it was written, with its headers. That of an archive has none.
+    /// The part as it is written in its MIME message, with its headers. This is empty for a part of
+    /// an archive.
     pub source: &'a [u8],
     pub position: InnerPosition,
 }
@@ -48,7 +49,7 @@ impl InnerPart<'_> {
         is_gzip_type && is_gzip(&self.body)
     }
 
-    /// What the guest takes it for, given its content once that is unpacked.
+    /// The kind that cloud-init treats the part as. `unpacked` is its content, after any unpacking.
     pub fn kind(&self, unpacked: &[u8]) -> Option<Kind> {
         if self.is_compressed() || GUESSED_TYPES.contains(&self.content_type.as_str()) {
             // cloud-init looks for its own headers here, and for nothing else.
@@ -88,7 +89,8 @@ pub fn inner_parts(bytes: &[u8], kind: Kind) -> Option<Vec<InnerPart<'_>>> {
 }
 
 fn parts_of_message(bytes: &[u8]) -> Option<Vec<InnerPart<'_>>> {
-    // The parser takes some hundred bytes for each part, however small, so they are counted first.
+    // The parser needs a few hundred bytes of memory for each part, however small the part is. So
+    // the parts are counted roughly before it runs.
     let boundary_lines = bytes.windows(3).filter(|start| start == b"\n--").count();
     if boundary_lines > 10 * MAX_INNER_PARTS {
         return None;
@@ -142,8 +144,8 @@ fn add_leaves<'a>(
     Some(())
 }
 
-/// Whether a line merely starts with the boundary. Our parser would end a part there, and the
-/// guest's would not.
+/// Whether a line starts with the boundary and has other text after it. Our parser would end a part
+/// there, and cloud-init's would not.
 fn has_false_boundary(mail: &ParsedMail<'_>) -> bool {
     let Some(boundary) = mail.ctype.params.get("boundary") else {
         return false;
@@ -154,7 +156,8 @@ fn has_false_boundary(mail: &ParsedMail<'_>) -> bool {
     endings.any(|ending| !matches!(ending.trim_ascii_end(), b"" | b"--"))
 }
 
-/// Finds the lines on which slices of a text start. They must be asked for in order.
+/// Finds the line on which each of several slices of one text starts. The slices must be passed in
+/// the order in which they stand in the text.
 struct LineCounter<'a> {
     rest: &'a [u8],
     line: usize,

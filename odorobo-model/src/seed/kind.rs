@@ -1,4 +1,4 @@
-//! What cloud-init takes user-data or vendor-data to be, by its own rules.
+//! Works out the format of user-data or vendor-data, by the rules that cloud-init uses.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;

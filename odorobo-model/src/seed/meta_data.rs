@@ -13,8 +13,9 @@ const MAX_INSTANCE_ID_CHARS: usize = 256;
 
 /// The instance-id for generated meta-data.
 ///
-/// With `on_change: reprovision` it ends in a digest. That covers only what the user wrote, so that
-/// no upgrade of ours can change it. It leaves `ip` out, which needs no first boot.
+/// With `on_change: reprovision`, the id ends in a digest. The digest covers only what the user
+/// wrote, so that no upgrade of odorobo-ext can change it. It leaves out `ip`, because new
+/// addresses are applied without a first boot.
 pub fn choose_instance_id(id: VmId, cloud_init: &CloudInit, parts: &[Part<'_>]) -> String {
     let base = match &cloud_init.instance_id {
         Some(instance_id) => instance_id.to_string(),

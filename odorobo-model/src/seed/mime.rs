@@ -16,8 +16,9 @@ const BYTES_PER_LINE: usize = 57;
 
 /// How cloud-init is told to merge under `merge: append`.
 ///
-/// Its mergers look into a key that two parts have only if the earlier part's other values win. So
-/// the cloud-configs go into the message in reverse, and each puts its lists in front.
+/// cloud-init merges the contents of a key that two parts share only under `no_replace`, which lets
+/// the earlier part's other values win. We want the later part to win. So the cloud-configs go into
+/// the message in reverse order, and each puts its list items in front.
 const APPEND_IN_REVERSE: &str = "list(prepend)+dict(no_replace,recurse_list)";
 
 /// Joins our own parts, each a name and a text, and then the user's.
@@ -46,7 +47,8 @@ pub fn join(
     Ok(message)
 }
 
-/// Appends the parts so that their lists add up. Scripts run by their names, which keep their order.
+/// Appends the parts for `merge: append`, with the cloud-configs last and in reverse. Scripts keep
+/// their order, because cloud-init runs them in the order of their names.
 fn append_for_merging(
     message: &mut Vec<u8>,
     boundary: &str,
@@ -98,7 +100,8 @@ fn append_in_order(
     Ok(())
 }
 
-/// Appends a part under a name that no other has. A MIME message is taken apart for that.
+/// Appends a part under a unique name. A part that is a MIME message is taken apart, so that each
+/// script in it can be renamed.
 fn append_renamed(
     message: &mut Vec<u8>,
     boundary: &str,

@@ -1,9 +1,9 @@
 //! The cloud-init seed: the files in it, and the digests that identify it.
 //!
 //! [`read_parts`] reads the payloads that a manifest names, and [`assemble()`] makes the seed's
-//! files of them. The bytes of those files feed stored digests, so they must not change.
-//! Digests leave out two things that may: our own parts of vendor-data, and new names for parts
-//! whose names clash.
+//! files from them. Digests of those files are stored, so their bytes must not change between
+//! releases. Two things may change, and the digests leave them out: the text of our own parts of
+//! vendor-data, and the new names that parts get when their names clash.
 
 mod assemble;
 mod files;

@@ -53,7 +53,8 @@ impl Writer {
         self.add_list("      search", &ip.search);
     }
 
-    /// The first gateway of each family is preferred, since later ones get a higher metric.
+    /// Adds a default route. Later gateways of an IP version get a higher metric, so the first is
+    /// preferred.
     fn add_route(&mut self, gateway: IpAddr, ip: &Ip) {
         let everywhere = if gateway.is_ipv4() {
             "0.0.0.0/0"
@@ -67,7 +68,7 @@ impl Writer {
         let is_same_family = |earlier: &&IpAddr| earlier.is_ipv4() == gateway.is_ipv4();
         let rank = self.earlier_gateways.iter().filter(is_same_family).count();
         if rank > 0 {
-            // Without a metric, an IPv6 route has 1024.
+            // The metric must be above 1024, which is what an IPv6 route without one gets.
             route.push_str(&format!(", metric: {}", 2000 + rank));
         }
         self.earlier_gateways.push(gateway);

@@ -1,8 +1,9 @@
 //! The names of the parts that we join.
 //!
-//! cloud-init stores each script under the name of its part, and later runs them in the order of
-//! those names. So of two scripts with one name, only the last runs. It names a part that has no
-//! name by its number among all parts, which counts those within messages, archives and includes.
+//! cloud-init stores each script under the name of its part, and later runs the scripts in the
+//! order of those names. So if two scripts have the same name, only the last one runs. A part
+//! without a name is named after its number among all parts, including those within messages,
+//! archives and includes.
 
 use std::collections::HashSet;
 
@@ -17,15 +18,16 @@ const MAX_OWN_NAME_CHARS: usize = 100;
 /// How the items of a list are named.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Names {
-    /// By their place in the list, while a MIME message keeps its own. Digests cover these.
+    /// Each item is named after its place in the list, and the parts within a MIME message keep
+    /// their own names. Digests always cover these names.
     ByIndex,
-    /// So that no two are the same, and the scripts still run in order.
+    /// Scripts are renamed so that no two have the same name, and so that they still run in order.
     Unique,
 }
 
 impl Names {
-    /// The names that these parts need, so that none of their scripts is lost. `own_count` parts of
-    /// ours come before them.
+    /// Chooses `Unique` if two scripts would otherwise have the same name. `own_count` is the
+    /// number of our own parts that come before `parts`.
     pub fn needed_for(parts: &[Secret], own_count: usize) -> Self {
         if parts.len() + own_count < 2 {
             return Self::ByIndex;
@@ -61,7 +63,8 @@ struct StoredPart {
     may_be_script: bool,
 }
 
-/// `own_name` is the name of the item, which counts unless it has parts of its own.
+/// The parts that the guest finds in one item of a list. `own_name` is the item's name, which the
+/// guest uses only if the item has no parts within it.
 fn stored_parts(body: &[u8], own_name: Option<String>) -> Vec<StoredPart> {
     let kind = classify(body);
     if matches!(kind, Some(Kind::Include | Kind::IncludeOnce)) {
@@ -98,15 +101,17 @@ impl UniqueNames {
         Self { count }
     }
 
-    /// What the names within the next item start with. It is the name that the guest would give the
-    /// item's first part, so it sorts among the names that the guest does give.
+    /// The prefix for the names within the next item. It is the name that cloud-init would give the
+    /// item's first part, so it sorts correctly among the names that cloud-init gives to unnamed
+    /// parts.
     pub fn next_prefix(&mut self, body: &[u8]) -> String {
         let prefix = numbered(self.count + 1);
         self.count += stored_parts(body, None).len().max(1);
         prefix
     }
 
-    /// A new name for each script of a message. They sort as their own names did.
+    /// A new name for each part of a message that may be a script, and `None` for the other parts.
+    /// The new names sort in the same order as the old ones.
     pub fn within(prefix: &str, parts: &[InnerPart<'_>]) -> Vec<Option<String>> {
         let mut taken = HashSet::new();
         let mut names = Vec::new();

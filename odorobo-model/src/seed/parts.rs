@@ -46,14 +46,14 @@ pub struct Payloads<'a> {
     pub missing: Vec<String>,
 }
 
-/// Which payloads are passed over if they do not exist.
+/// Which payloads are skipped without an error if they do not exist.
 #[derive(Clone, Copy)]
 pub enum MayBeMissing {
-    /// None is.
+    /// Every payload must exist.
     Nothing,
-    /// Credentials are, and files are not.
+    /// Credentials may be missing, and files must exist.
     Credentials,
-    /// Both are.
+    /// Both credentials and files may be missing.
     Anything,
 }
 
@@ -128,7 +128,7 @@ fn check_blank(bytes: Secret, file: SeedFile, in_list: bool) -> Result<Secret, R
         return Ok(bytes);
     }
     if file != SeedFile::UserData && !in_list {
-        // cloud-init warns of vendor-data that has only blanks, and not of one that is empty.
+        // cloud-init warns of vendor-data that holds only white space, but accepts an empty file.
         return Ok(Vec::new().into());
     }
     let error = Diagnostic::error("is blank").fix("fill it in, or remove the field");

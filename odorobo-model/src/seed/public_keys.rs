@@ -22,11 +22,12 @@ const MAX_KEYS: usize = 1000;
 /// The name of every type of key holds one of these.
 const KEY_TYPES: [&str; 2] = ["ssh-", "ecdsa-"];
 
-/// How a key's data starts: with the length of its type's name.
+/// A key's base64 starts like this, because its first bytes are the high bytes of a small length.
 const DATA_START: &str = " AAAA";
 
-/// Public keys by their fingerprints, as `ssh-keygen -l` prints them. A key of
-/// `ssh_authorized_keys` has its comment too. A payload's has none, since that is payload text.
+/// A set of public keys, by their fingerprints as `ssh-keygen -l` prints them. The comment of a key
+/// from `ssh_authorized_keys` is kept too. That of a key from a payload is not, because payloads
+/// are secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PublicKeys(BTreeMap<String, String>);
 
@@ -35,7 +36,8 @@ impl PublicKeys {
     pub fn of_lines(lines: &[String]) -> Self {
         let mut keys = Self::default();
         for line in lines {
-            // The options before a key may hold text that starts as its data does.
+            // The options before a key may also hold " AAAA", so data that follows a key type is
+            // preferred.
             let typed = starts_of_keys(line).next();
             if let Some(start) = typed.or_else(|| line.find(DATA_START)) {
                 let (data, comment) = split_data(&line[start + 1..]);
@@ -167,7 +169,8 @@ fn split_data(text: &str) -> (&str, &str) {
 }
 
 fn fingerprint(data: &str) -> String {
-    // Data that is cut short is no key, and yet must differ from other data.
+    // Data that does not decode is hashed as text, so that different broken keys still get
+    // different fingerprints.
     let bytes = BASE64.decode(data).unwrap_or_else(|_| data.into());
     format!(
         "SHA256:{}",

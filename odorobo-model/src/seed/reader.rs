@@ -12,7 +12,7 @@ const FIX_MISSING_IN_FRAGMENT: &str = "relative paths start at this fragment's f
 const FIX_MISSING_CREDENTIAL: &str = "pass it with systemd's LoadCredential=, \
     or set CREDENTIALS_DIRECTORY to a folder that holds it";
 
-/// How payloads begin: with a header, as JSON, or as the base64 of a header or of gzip.
+/// The usual starts of a payload: a header, JSON, or the base64 of a header or of gzip.
 const PAYLOAD_STARTS: [&str; 7] = ["#", "{\"", "I2Nsb3Vk", "IyEv", "IyMg", "Q29udGVu", "H4sI"];
 
 /// The most bytes that Linux allows in one component of a path.

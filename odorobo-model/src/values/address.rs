@@ -57,7 +57,7 @@ impl FromStr for HostAddress {
         let prefix = prefix.parse().map_err(|_| NOT_AN_ADDRESS)?;
         let network = IpNet::new(ip, prefix).map_err(|_| NOT_AN_ADDRESS)?;
 
-        // In a network of one or two addresses, none is set aside.
+        // An IPv4 network reserves its first and last address, unless it has only one or two.
         let is_set_aside =
             ip.is_ipv4() && prefix < 31 && (ip == network.network() || ip == network.broadcast());
         if is_set_aside || ip.is_unspecified() || ip.is_multicast() || ip.is_loopback() {

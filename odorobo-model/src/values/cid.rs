@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::invalid::Invalid;
 use super::macros::impl_json_schema;
 
-/// The CIDs below these mean the hypervisor, the local machine and the host. The last means any.
+/// The CIDs that a guest may have. 0, 1 and 2 stand for the hypervisor, the local machine and the
+/// host, and `u32::MAX` stands for any CID.
 const GUEST_CIDS: Range<u32> = 3..u32::MAX;
 
 const NOT_A_GUEST_CID: Invalid = Invalid {

@@ -31,10 +31,10 @@ const NOT_WHOLE_BYTES: Invalid = Invalid {
 pub struct Size(u64);
 
 impl Size {
-    /// The name under which a size asks a deserializer for its value.
+    /// The newtype name that a size passes to a deserializer.
     ///
-    /// The YAML decoder answers to it with text, so it reports a list or a mapping in a size's
-    /// place as it does for any other text.
+    /// The YAML decoder recognises this name and reads the value as text. A list or a mapping in
+    /// the place of a size then gets the same error as in any other text field.
     pub(crate) const SERDE_NAME: &str = "Size";
 
     /// The size in bytes.

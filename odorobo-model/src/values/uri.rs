@@ -70,7 +70,8 @@ impl StorageUri {
             }
             Self::Iscsi { portal, target, .. } => {
                 let node = format!("iscsiadm -m node -T {target} -p {}", shell_quote(portal));
-                // Adding a record that exists would reset it, with its credentials.
+                // The login comes first, because adding a node record that already exists would
+                // reset it and lose its credentials.
                 format!(
                     "log in: {node} --login; if it finds no record, add one first: {node} -o new"
                 )

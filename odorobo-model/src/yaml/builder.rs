@@ -15,7 +15,7 @@ use super::node::{FileIndex, Node, Style, Value};
 use super::pyyaml;
 use crate::diagnostic::Position;
 
-/// How many repeated keys are noted, and how many numeric MAC addresses.
+/// The most repeated keys that a document records. The same limit holds for numeric MAC addresses.
 const MAX_NOTED: usize = 20;
 /// The anchor id that the parser gives a node without an anchor.
 const NO_ANCHOR: usize = 0;
@@ -170,7 +170,7 @@ impl<'a> TreeBuilder<'a> {
         }
         let extent = Extent::of_scalar(&text);
         self.count(extent, at)?;
-        // Quotes count, since they can make text of a number.
+        // The checksum covers whether the scalar is quoted, because quotes turn a number into text.
         let mut checksum = Hasher::new_with_initial(u32::from(style == Style::Plain));
         checksum.update(text.as_bytes());
 
@@ -189,7 +189,8 @@ impl<'a> TreeBuilder<'a> {
     }
 
     fn add_alias(&mut self, anchor_id: usize, at: Position) -> Result<(), ParseError> {
-        // The parser has refused unknown anchors, so one that is not stored has not ended yet.
+        // The parser has already refused unknown anchors. So if this anchor is not stored, its node
+        // is still open, and the alias is inside it.
         let Some((node, extent)) = self.anchors.get(&anchor_id).cloned() else {
             return Err(ParseError {
                 at,
@@ -265,12 +266,14 @@ impl<'a> TreeBuilder<'a> {
             parent.children.push(node);
             return Ok(());
         }
-        // In an outline, the items of lists count only towards the limit on all nodes.
+        // In an outline, the items of lists do not count as stored nodes. They count only towards
+        // the larger limit on all nodes.
         self.usage.stored_nodes = parent.stored_at_start.max(self.stored_at_last_anchor);
         self.add_item_to_outline(node);
         Ok(())
     }
 
+    /// Adds an item to the open list, unless that is a top-level list which is already full.
     fn add_item_to_outline(&mut self, item: Node) {
         match self.open.as_mut_slice() {
             [root, list]

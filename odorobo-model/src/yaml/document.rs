@@ -1,4 +1,4 @@
-//! What the parser is asked for, and what it returns.
+//! The options and the results of the parser.
 
 use super::node::Node;
 use crate::diagnostic::Position;
@@ -10,8 +10,8 @@ pub enum Dialect {
     Manifest,
     /// For files that cloud-init reads: what its parser, PyYAML, refuses is refused too.
     Guest,
-    /// As `Guest`, but long scalars are cut short, and so are long lists at the top level. A large
-    /// payload then costs little memory.
+    /// As `Guest`, but the tree is only an *outline*: long scalars are cut short, and so are long
+    /// lists at the top level. A large payload then costs little memory.
     GuestOutline,
 }
 
@@ -21,7 +21,8 @@ pub const OUTLINE_SCALAR_BYTES: usize = 8192;
 /// How many items of a top-level list an outline keeps.
 pub const OUTLINE_ITEMS: usize = 1000;
 
-/// Is shown each item that an outline leaves out of a top-level list, with the list's key.
+/// A function that is called with each item that an outline leaves out of a top-level list. Its
+/// first argument is the list's key.
 pub type OnDroppedItem<'a> = &'a mut dyn FnMut(&str, &Node);
 
 /// A parsed text.

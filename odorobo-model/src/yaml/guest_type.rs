@@ -1,4 +1,5 @@
-//! The type that PyYAML gives a value. It follows YAML 1.1, where much unquoted text is not text.
+//! The type that PyYAML gives a value. PyYAML follows YAML 1.1, in which many unquoted words are
+//! booleans, numbers or dates.
 
 use super::node::{Node, Value};
 

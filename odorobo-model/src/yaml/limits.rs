@@ -7,7 +7,7 @@ use crate::diagnostic::Position;
 use crate::text::MIB;
 
 const MAX_DEPTH: usize = 64;
-/// The most nodes in a text. In an outline, it is the most outside lists.
+/// The most nodes in a document. In an outline, nodes within lists do not count towards this.
 pub const MAX_STORED_NODES: usize = 100_000;
 /// The most nodes in an outline, with the items of its lists.
 const MAX_OUTLINE_NODES: usize = 1_500_000;

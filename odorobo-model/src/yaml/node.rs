@@ -11,10 +11,10 @@ pub struct Node {
     pub at: Position,
     /// The value itself.
     pub value: Value,
-    /// A checksum of the whole value, with what an outline leaves out. Comments and layout do not
-    /// count.
+    /// A checksum of the whole value, including any part that an outline leaves out. Comments and
+    /// layout do not affect it.
     pub checksum: u32,
-    /// The file that wrote it, in a tree that is merged from several.
+    /// The file that the value is written in, for a tree that is merged from several files.
     pub file: FileIndex,
 }
 

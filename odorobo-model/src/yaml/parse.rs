@@ -35,7 +35,8 @@ pub fn parse_every_item(
             let end = span.end.byte_offset().unwrap_or(0);
             let is_plain = matches!(style, ScalarStyle::Plain { .. });
 
-            // The parser makes up a `~` where nothing was written, and the two differ for us.
+            // The parser reports `~` where nothing was written. We must tell the two apart, because
+            // a bare `vsock:` asks for a device and `vsock: ~` does not.
             if is_plain && value == "~" && text.as_bytes().get(start) != Some(&b'~') {
                 *value = "".into();
             }
@@ -67,8 +68,8 @@ fn explain_syntax_error(error: &ScanError, text: &str) -> ParseError {
         fix,
     };
 
-    // Text that is copied from a web page often brings these along. The parser then fails on
-    // their line or on the next.
+    // Text that is copied from a web page often has Markdown fences or no-break spaces. The parser
+    // then fails on their line or on the next.
     let lines_above = at.line.saturating_sub(2);
     let nearby_lines: Vec<&str> = text.lines().skip(lines_above).take(2).collect();
     if nearby_lines.iter().any(|line| line.starts_with("```")) {

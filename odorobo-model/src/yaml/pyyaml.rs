@@ -24,8 +24,8 @@ fn is_refused_character(character: char) -> bool {
     }
 }
 
-/// Looks for tabs that PyYAML refuses. It takes one only in a comment, or in a quoted or block
-/// scalar, so the caller checks up to each such scalar and then skips it.
+/// Looks for tabs that PyYAML refuses. PyYAML accepts a tab only in a comment, a quoted scalar or a
+/// block scalar. So the caller checks the text up to each such scalar, and then skips the scalar.
 pub struct TabChecker<'a> {
     text: &'a str,
     /// The byte offset at which the next check starts.

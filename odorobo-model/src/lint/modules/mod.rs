@@ -1,7 +1,7 @@
 //! Our table of what a cloud-config may hold.
 //!
-//! The everyday modules are described at every depth. Of the others, it has only the type of their
-//! top-level keys. It follows cloud-init 26.2.
+//! The commonly used modules are described at every depth. For the others, the table has only the
+//! type of their top-level keys. It follows cloud-init 26.2.
 
 mod accounts;
 mod module;
@@ -23,7 +23,8 @@ const GROUPS: [&[Module]; 4] = [
 
 /// A top-level key that cloud-init knows.
 pub struct KnownKey {
-    /// Our own copy of its name. Unlike a payload's text, that may be shown.
+    /// The key's name from our table. Messages may show this, while they never show a payload's
+    /// text.
     pub name: &'static str,
     pub key: &'static Key,
     pub module: &'static Module,

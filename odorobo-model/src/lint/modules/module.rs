@@ -17,7 +17,7 @@ pub enum When {
 /// Top-level keys that serve one purpose.
 pub struct Module {
     pub when: When,
-    /// What a wrong value brings about, as a clause that can follow "so".
+    /// The effect of a wrong value. Messages read "CAUSE, so RISK".
     pub risk: &'static str,
     pub keys: &'static [Key],
 }

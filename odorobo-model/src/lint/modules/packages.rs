@@ -70,7 +70,7 @@ const GRUB: Shape = Mapping(&[
     ),
 ]);
 
-/// The keys from before `apt`: those for mirrors, and the rest.
+/// The keys that `apt` has replaced. The first row has those for mirrors, and the second the rest.
 pub const LEGACY_APT: [&str; 2] = [
     "apt_mirror apt_mirror_search apt_mirror_search_dns",
     "apt_sources apt_proxy apt_http_proxy apt_https_proxy apt_ftp_proxy \

@@ -138,7 +138,7 @@ pub fn check_static_subnet(subnet: &Node) -> Option<Fault> {
     }
 }
 
-/// `address` has no prefix of its own, so the mapping's `netmask` counts.
+/// Checks the mapping's `netmask`, which cloud-init uses when `address` has no prefix of its own.
 fn check_netmask(mapping: &Node, address: &Node) -> Option<Fault> {
     if mapping.get("prefix").is_some() {
         return None;

@@ -1,7 +1,7 @@
 //! Checks network-config, in both of its versions.
 //!
-//! Images with netplan hand version 2 to netplan as it is, and on all others cloud-init converts it.
-//! So a fault is an error only where cloud-init fails on it, and netplan does not take it either.
+//! On an image with netplan, cloud-init hands version 2 to netplan unchanged. On other images, it
+//! converts the file itself. So a fault is an error only if both cloud-init and netplan fail on it.
 
 mod addresses;
 mod nics;

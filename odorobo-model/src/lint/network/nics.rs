@@ -10,8 +10,8 @@ use crate::yaml::Node;
 /// How many of the VM's MAC addresses a message lists.
 const MAX_LISTED_MACS: usize = 32;
 
-/// The slots up to this one are taken for possible in any VM. The consoles and the seed come before
-/// the NICs, and flags on the command line can add further disks.
+/// How many PCI slots are allowed for beyond the devices that the manifest lists. The consoles and
+/// the seed come before the NICs, and flags on the command line can add further disks.
 const SPARE_SLOTS: usize = 5;
 
 /// With any of these in `vmm_args`, a NIC may be in any slot and have any driver.
@@ -129,10 +129,11 @@ fn macs_in_vmm_args(desired: &Desired) -> HashSet<Mac> {
     pieces.filter_map(|piece| piece.parse().ok()).collect()
 }
 
-/// Here a NIC is `eth0`, or is named after its slot on PCI bus 0, as `ens3` or `enp0s3`.
+/// Whether `name` comes from the hardware of another hypervisor. Under Cloud Hypervisor, a NIC is
+/// `eth0`, or is named after its slot on PCI bus 0, as in `ens3` or `enp0s3`.
 fn is_foreign_name(name: &str, last_slot: usize) -> bool {
     let is_numbered = |start: &str| name.strip_prefix(start).and_then(split_number).is_some();
-    // These are on a mainboard, under Xen, and in another PCI domain, as on Azure.
+    // These names are for NICs on a mainboard, under Xen, or in another PCI domain, as on Azure.
     if ["eno", "em", "enX", "enP"].into_iter().any(is_numbered) {
         return true;
     }
@@ -145,7 +146,7 @@ fn is_foreign_name(name: &str, last_slot: usize) -> bool {
         name.strip_prefix("ens")
     };
     match slot.and_then(split_number) {
-        // No device here has several functions.
+        // An `f` introduces a PCI function, and no device of this VMM has more than one.
         Some((slot, rest)) => slot > last_slot || rest.starts_with('f'),
         None => false,
     }

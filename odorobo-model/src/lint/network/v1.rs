@@ -70,7 +70,7 @@ const SUBNET: Shape = Fatal(&Ruled(
 const INTERFACE_KEYS: &[Key] = &[
     key("type", Any),
     required("name", Ruled(check_name_length, &Text)),
-    // Whether this is text is checked with the YAML.
+    // `guest_yaml` already warns of a MAC address that the guest reads as a number.
     key("mac_address", Scalar),
     key("mtu", Either(&[Integer, Null])),
     key("subnets", Fatal(&Either(&[List(&SUBNET), Null]))),

@@ -4,8 +4,8 @@ use super::forms::text_of;
 use crate::lint::shape::Fault;
 use crate::yaml::{GuestType, Node};
 
-/// A program that rewrites YAML turns `0644` into `420`. The decimal form of one of these modes is
-/// taken for such a conversion, and not for a slip.
+/// A program that rewrites YAML turns `0644` into `420`. A number that is the decimal form of one
+/// of these modes is assumed to come from such a program, and not from a mistake.
 const USUAL_MODES: [u32; 9] = [
     0o400, 0o440, 0o444, 0o600, 0o640, 0o644, 0o700, 0o750, 0o755,
 ];

@@ -1,4 +1,5 @@
-//! The faults in one value of a cloud-config that no type shows. The tables name these rules.
+//! Rules that find faults in a value which has the right type. The tables in `modules` name them.
+//! Each returns the fault that it has found, or `None`.
 
 pub mod accounts;
 pub mod commands;

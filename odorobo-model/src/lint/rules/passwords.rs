@@ -1,4 +1,5 @@
-//! Rules for passwords. cloud-init does not tell a hash from plain text, but goes by the key.
+//! Rules for passwords. For most keys, cloud-init does not look at whether a value is a hash or
+//! plain text. The key decides how the value is used.
 
 use super::forms::text_of;
 use crate::lint::shape::Fault;
@@ -20,7 +21,8 @@ const METHODS: [(&str, usize); 9] = [
     ("gy", 43),
 ];
 
-/// The methods whose hashes cloud-init recognises where it expects plain text or either.
+/// The prefixes by which cloud-init recognises a hash, in a key that takes either a hash or plain
+/// text.
 const RECOGNISED_STARTS: [&str; 5] = ["$1$", "$2a$", "$2y$", "$5$", "$6$"];
 
 #[derive(PartialEq, Eq)]

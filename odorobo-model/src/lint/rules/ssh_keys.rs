@@ -1,5 +1,5 @@
 //! Rules for SSH public keys. cloud-init writes whatever it is given to `authorized_keys`, and sshd
-//! silently passes over a line that is no key.
+//! silently skips a line that is not a valid key.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -8,7 +8,7 @@ use super::forms::text_of;
 use crate::lint::shape::Fault;
 use crate::yaml::{Node, OUTLINE_SCALAR_BYTES};
 
-/// What follows from a key that is none.
+/// The effect of a line that is not a valid key.
 pub const NO_LOGIN: &str = "nobody can log in with it";
 
 const PASTE_IT: &str = "paste the one line of the .pub file";
@@ -126,7 +126,8 @@ fn is_key_data(word: &str) -> bool {
     KEY_TYPES.iter().any(|(name, _)| is_whole(name, word))
 }
 
-/// A key's data is a row of fields, each after its length. The first repeats the key's type.
+/// Whether `data` is a complete key of this type. A key's data is a series of fields, each preceded
+/// by its length. The first field repeats the key's type.
 fn is_whole(key_type: &str, data: &str) -> bool {
     let Ok(bytes) = BASE64.decode(data) else {
         return false;

@@ -1,5 +1,7 @@
-//! Our own parts of vendor-data, which start the guest's agent and keep its addresses up to date.
-//! Scripts are boothooks, because the user's own `runcmd` or `bootcmd` would replace one of ours.
+//! The parts that we add to vendor-data. They start the guest's agent, and keep the guest's
+//! addresses up to date.
+//!
+//! The scripts are boothooks, because the user's own `runcmd` or `bootcmd` would replace ours.
 
 use crate::manifest::Desired;
 
@@ -7,15 +9,15 @@ const BUILTIN: &str = include_str!("builtin.sh");
 const RESPONDER: &str = include_str!("responder.py");
 const QEMU_GA: &str = include_str!("qemu-ga.sh");
 
-/// A shell script that has the guest use all memory that is added to it, now and later.
+/// A shell script that makes the guest bring hotplugged memory online, now and in future.
 pub const USE_ADDED_MEMORY: &str = include_str!("use-added-memory.sh");
 
-/// What stands for each script in digests. Neither may ever change. That of qemu-guest-agent is the
-/// first release's script, because its digests are stored.
+/// The texts that digests cover in place of the real scripts. They must never change. The text for
+/// qemu-guest-agent is the first release's script, because digests of that script are stored.
 const BUILTIN_DIGESTED: &str = "#cloud-boothook\n# The builtin agent, on port @PORT@\n";
 const QEMU_GA_DIGESTED: &str = include_str!("qemu-ga.digested");
 
-/// Has cloud-init apply network-config at every boot, and not only at the first.
+/// Makes cloud-init apply network-config at every boot, and not only at the first.
 const NETWORK_UPDATES: &str =
     "#cloud-config\nupdates: {network: {when: [boot-new-instance, boot]}}\n";
 const RENEW_NETWORK: &str = include_str!("renew-network.sh");
@@ -27,7 +29,8 @@ pub struct OwnPart {
     pub name: &'static str,
     /// What the guest gets.
     pub text: String,
-    /// What digests cover in its place, so that a new version of it is no change of the seed.
+    /// The text that digests cover in place of `text`, so that a new version of our script does not
+    /// count as a changed seed.
     pub digested: String,
 }
 
@@ -59,7 +62,8 @@ pub fn for_agent(desired: &Desired) -> Option<OwnPart> {
     } else {
         return None;
     };
-    // After a reboot the guest takes the added memory anew, with no command of ours there to help.
+    // After a reboot, the guest must bring the added memory online again, and no `ch-odorobo`
+    // command is running then to do it.
     if desired.compute.max_memory_bytes.is_some() {
         text.push_str(USE_ADDED_MEMORY);
     }

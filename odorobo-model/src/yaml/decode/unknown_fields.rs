@@ -18,7 +18,7 @@ pub fn log_unknown_fields(
     unsupported: UnsupportedFields,
     log: &FaultLog<'_>,
 ) {
-    // A field that an unknown key was written in place of is not reported as missing too.
+    // If an unknown key was meant as one of the fields, that field is not also reported as missing.
     let excuse_if_absent = |field: &str| {
         if mapping.get(field).is_none() {
             log.skip(field_path(path, field));
