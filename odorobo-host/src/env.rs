@@ -120,6 +120,20 @@ impl Environment {
         }
     }
 
+    /// The environment for a program that links our library, and names its folders itself. Of this
+    /// environment only the search path, the current folder and the Odorobo agent's file carry over.
+    pub fn for_library(self, state: PathBuf, runtime: PathBuf) -> Self {
+        Self {
+            state_dir: Some(state),
+            runtime_dir: Some(runtime),
+            log_dir: None,
+            credentials: None,
+            at_terminal: false,
+            shows_progress: false,
+            ..self
+        }
+    }
+
     /// The folder that the process was started in.
     pub fn current_folder(&self) -> Result<&Path> {
         self.current_folder

@@ -15,7 +15,7 @@ use crate::files;
 
 /// The limit on a manifest, which leaves room for a payload of the largest size written inline. No
 /// file that a manifest names may be larger.
-pub(crate) const MAX_FILE: usize = 40 << 20;
+pub const MAX_FILE: usize = 40 << 20;
 
 /// The regular files that have been read so far. Threads may share it.
 #[derive(Default)]

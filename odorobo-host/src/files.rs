@@ -34,7 +34,7 @@ pub(crate) fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 /// Whether the path is a regular file, which another process would find there too.
-pub(crate) fn is_regular(path: &Path) -> io::Result<bool> {
+pub fn is_regular(path: &Path) -> io::Result<bool> {
     Ok(!names_descriptor(path) && path.metadata()?.is_file())
 }
 
@@ -61,7 +61,7 @@ pub fn stamp(file: &fs::Metadata) -> Digest {
 }
 
 /// The error for a file that has more than `limit` bytes.
-pub(crate) fn too_large(limit: usize) -> io::Error {
+pub fn too_large(limit: usize) -> io::Error {
     let message = format!("larger than the limit of {} MiB", limit >> 20);
     io::Error::new(ErrorKind::FileTooLarge, message)
 }

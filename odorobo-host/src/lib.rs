@@ -7,7 +7,7 @@
 //! Each module uses only the modules before it: [`sys`], [`files`], [`filesystem`], [`volume`],
 //! [`vmm_lock`], [`deadline`], [`monitor_lock`], [`stream`], [`env`], [`seed_image`], [`firmware`],
 //! [`registry`], [`logs`], [`file_cache`], [`manifest_file`], [`manifest_folder`], [`api`],
-//! [`resources`], [`identity`], [`launch`], [`trial`], [`image`], [`snapshots`].
+//! [`resources`], [`identity`], [`launch`], [`trial`], [`image`], [`snapshots`], [`removal`].
 //!
 //! [`env`]: mod@env
 
@@ -26,6 +26,7 @@ pub mod manifest_file;
 pub mod manifest_folder;
 pub mod monitor_lock;
 pub mod registry;
+pub mod removal;
 pub mod resources;
 pub mod seed_image;
 pub mod snapshots;

@@ -13,7 +13,7 @@ use odorobo_model::values::VmId;
 use crate::env::Environment;
 use crate::file_cache::{FileCache, MAX_FILE};
 use crate::files;
-use crate::registry::{Record, Registry, Source, Sources, Stored};
+use crate::registry::{Registry, Source, Sources};
 
 /// Reads the manifest at `path`, or standard input for `-`.
 pub fn load(path: &Path, checks: Checks, env: &Environment) -> Result<Spec> {
@@ -106,9 +106,13 @@ pub(crate) fn uncached<'a>(read_file: &'a ReadFile<'a>) -> FragmentReader<'a> {
 /// Without a record that can be read, a VM has no history.
 fn history_in(env: &Environment, id: VmId) -> SeedHistory {
     let registry = env.dirs().and_then(|dirs| Registry::open(&dirs));
-    let stored = registry.and_then(|registry| registry.read(id)).ok();
-    let record = stored.as_ref().and_then(Stored::valid);
-    record.map(Record::seed_history).unwrap_or_default()
+    match registry
+        .ok()
+        .and_then(|registry| registry.readable_record(id))
+    {
+        Some(record) => record.seed_history(),
+        None => SeedHistory::default(),
+    }
 }
 
 fn load_through(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 
 use hadris_fat::{FatOptions, VolumeLabel};
@@ -13,7 +13,7 @@ use odorobo_model::diagnostic::{Context, Result};
 use odorobo_model::manifest::{Filesystem, Secret, SeedFile};
 use odorobo_model::seed::Seed;
 
-use crate::sys;
+use crate::{files, sys};
 
 /// The volume's label. Ignition and Afterburn look for it in lower case only.
 const LABEL: &str = "cidata";
@@ -45,6 +45,15 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// Writes the image into an empty file. The same seed always gives the same bytes.
 pub fn write(seed: Seed, file: &File) -> Result<()> {
     write_files(seed.files, seed.summary.filesystem, file).cannot("write the seed image")
+}
+
+/// The image's bytes.
+pub fn to_bytes(seed: Seed) -> Result<Vec<u8>> {
+    let mut file = files::in_memory("seed")?;
+    write(seed, &file)?;
+    let mut image = Vec::new();
+    file.read_to_end(&mut image).cannot("read the seed")?;
+    Ok(image)
 }
 
 /// Whether cloud-init would take this raw disk for a seed.
@@ -216,8 +225,6 @@ impl hadris_storage::sync::BlockDevice for Device<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
-
     use hadris_fs::sync::Volume;
     use hadris_fs::{MountOptions, OpenOptions};
     use hadris_storage::MemDevice;

@@ -39,4 +39,3 @@ mod trial;
 mod wait;
 
 pub use cli::main;
-pub use run::become_vmm;

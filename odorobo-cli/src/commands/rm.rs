@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
+use odorobo_host::removal::Disks;
 use odorobo_model::diagnostic::Result;
 
 use super::shared::{AdoptFlag, snapshots_stay};
-use crate::ops::remove::{Disks, remove};
+use crate::ops::remove::remove;
 use crate::output;
 
 #[derive(clap::Args)]

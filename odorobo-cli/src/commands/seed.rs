@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use odorobo_host::env::Environment;
+use odorobo_host::seed_image;
 use odorobo_model::diagnostic::{Error, Result};
 
 use super::shared::AdoptFlag;
@@ -36,7 +37,7 @@ impl Args {
             return Err(Error::usage("a disk image is not for a terminal")
                 .fix("redirect it, or name a file"));
         }
-        output::bytes(&seed::image_bytes(seed)?)?;
+        output::bytes(&seed_image::to_bytes(seed)?)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -12,8 +12,9 @@ use odorobo_model::config::query_in;
 use odorobo_model::diagnostic::Result;
 use rustix::thread::CapabilitySet;
 
+use crate::ops::foreground::{Monitor, become_vmm};
+use crate::output;
 use crate::vmm_program::VmmProgram;
-use crate::{commands, output};
 
 /// The `main` of the front end. It returns only if no VMM has taken over the process.
 #[expect(clippy::disallowed_methods, reason = "this is the top of the program")]
@@ -41,7 +42,9 @@ fn warn_of_dropped(dropped: CapabilitySet, arguments: &[OsString], env: &Environ
 
 fn run(arguments: Vec<OsString>, env: &Environment) -> Result<ExitCode> {
     match dispatch(arguments, env)? {
-        Dispatch::Launch(request) => match commands::become_vmm(&request, env)? {},
+        Dispatch::Launch(request) => {
+            match become_vmm(&request, Monitor::None, output::diagnostics, env)? {}
+        }
         Dispatch::PassThrough(arguments) => {
             if let Some(flag @ ("--help" | "-h")) = query_in(&arguments) {
                 print_help(flag, env);

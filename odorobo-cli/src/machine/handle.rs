@@ -4,7 +4,7 @@ use std::path::Path;
 
 use odorobo_host::api::{Api, ApiError};
 use odorobo_host::deadline::Deadline;
-use odorobo_host::launch::Launch;
+use odorobo_host::launch::PreparedVm;
 use odorobo_host::registry::{Record, Registry};
 use odorobo_host::resources::{Booted, SeedSlot, presence, tap};
 use odorobo_host::vmm_lock::VmmLock;
@@ -77,7 +77,7 @@ pub struct Machine {
 
 impl Machine {
     /// The VM that this launch starts.
-    pub fn of_launch(launch: &Launch) -> Self {
+    pub fn of_launch(launch: &PreparedVm) -> Self {
         Self {
             registry: launch.registry.clone(),
             record: launch.record.clone(),

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixDatagram;
 use std::process::{Command, Stdio};
 
 use odorobo_host::files;
-use odorobo_host::launch::{Extras, Launch};
+use odorobo_host::launch::PreparedVm;
 use odorobo_host::logs::UsersLogs;
 use odorobo_host::sys::{self, Companion, Kinship};
 use odorobo_model::config::{Console, ConsoleMode};
@@ -31,14 +31,21 @@ pub enum Style {
 
 /// Descriptors that the caller must keep open until the VMM has been started, and must then drop.
 pub struct Attached {
-    /// The extra arguments and descriptors for the VMM.
-    pub extras: Extras,
+    /// The arguments and the descriptors that the VMM gets for the monitor's sake.
+    arguments: Vec<String>,
+    descriptors: Vec<OwnedFd>,
     pid_report: PipeReader,
     /// The descriptors that only the monitor inherits.
     _monitors_own: [OwnedFd; 2],
 }
 
 impl Attached {
+    /// Adds what the monitor needs of the VMM, to a command that its launch has completed.
+    pub fn complete(&self, vmm: &mut Command) {
+        sys::inheriting(vmm, &self.descriptors);
+        vmm.args(&self.arguments);
+    }
+
     /// The id of the VMM's process, once that has been started.
     pub fn into_vmm_pid(mut self) -> Option<Pid> {
         let mut bytes = [0; 4];
@@ -48,7 +55,7 @@ impl Attached {
 }
 
 /// Sets up `vmm`, which is then to be started through `launch`.
-pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<Attached> {
+pub fn attach(vmm: &mut Command, launch: &PreparedVm, style: Style) -> io::Result<Attached> {
     let (output, output_writer) = non_blocking_pipe()?;
     let (events, events_writer) = non_blocking_pipe()?;
     let (lifeline, lifeline_writer) = io::pipe()?;
@@ -88,7 +95,7 @@ pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<At
         sys::in_new_session(vmm);
     }
 
-    let extras = Extras {
+    Ok(Attached {
         arguments: launch
             .config
             .arguments_for_monitor(events_writer.as_raw_fd()),
@@ -100,9 +107,6 @@ pub fn attach(vmm: &mut Command, launch: &Launch, style: Style) -> io::Result<At
             lifeline_writer.into(),
             keeper_out.into(),
         ],
-    };
-    Ok(Attached {
-        extras,
         pid_report,
         _monitors_own: [lifeline.into(), keeper_in.into()],
     })
@@ -120,7 +124,7 @@ fn dev_null() -> io::Result<OwnedFd> {
 }
 
 fn arguments(
-    launch: &Launch,
+    launch: &PreparedVm,
     consoles: &Consoles,
     descriptors: Descriptors,
 ) -> io::Result<[CString; 3]> {
@@ -149,7 +153,7 @@ struct Consoles {
 }
 
 impl Consoles {
-    fn of(launch: &Launch, in_background: bool) -> Self {
+    fn of(launch: &PreparedVm, in_background: bool) -> Self {
         let config = &launch.config;
         let launched = &launch.record.launched;
         let file = Some(launched.folder.console_log());
@@ -177,7 +181,7 @@ impl Consoles {
         }
     }
 
-    fn vmms_stdout(&self, launch: &Launch, output: &PipeWriter) -> io::Result<Stdio> {
+    fn vmms_stdout(&self, launch: &PreparedVm, output: &PipeWriter) -> io::Result<Stdio> {
         if !self.stdout_goes_to_file {
             return Ok(output.try_clone()?.into());
         }

@@ -10,6 +10,7 @@ pub mod doctor;
 pub mod edits;
 pub mod ended;
 pub mod exec;
+pub mod foreground;
 pub mod hold;
 pub mod import;
 pub mod init;

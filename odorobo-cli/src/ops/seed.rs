@@ -1,7 +1,6 @@
 //! Writes out the image that a start would keep in memory.
 
 use std::fs::{self, File};
-use std::io::{Read, Seek};
 use std::path::Path;
 
 use odorobo_host::env::Environment;
@@ -26,15 +25,6 @@ pub fn load(
             .fix("add `cloud_init`")
             .at(spec.origin.place("desired.cloud_init"))
     })
-}
-
-pub fn image_bytes(seed: Seed) -> Result<Vec<u8>> {
-    let mut file = files::in_memory("seed")?;
-    seed_image::write(seed, &file)?;
-    let mut image = Vec::new();
-    file.rewind().cannot("read the seed")?;
-    file.read_to_end(&mut image).cannot("read the seed")?;
-    Ok(image)
 }
 
 /// Writes the image to `path` in one step. Only an empty file or an earlier seed is replaced.

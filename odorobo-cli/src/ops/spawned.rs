@@ -4,8 +4,8 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 
+use odorobo_ext::{Launch, internal};
 use odorobo_host::deadline::Deadline;
-use odorobo_host::launch::Launch;
 use odorobo_model::diagnostic::{Context, Result};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
@@ -32,10 +32,13 @@ impl Spawned {
         mut command: Command,
         style: Style,
     ) -> Result<Self> {
-        let attached = monitor::attach(&mut command, launch, style).cannot("start the monitor")?;
-        let child = launch
-            .spawn(command, &attached.extras)
-            .map_err(|error| vmm.cannot_run(error))?;
+        let attached = monitor::attach(&mut command, internal::vm_of(launch), style)
+            .cannot("start the monitor")?;
+        let mut command = launch.command(command).map_err(internal::error_of)?;
+        attached.complete(&mut command);
+        let child = command.spawn().map_err(|error| vmm.cannot_run(error))?;
+        // The command holds the writing end of the pipe that the VMM's pid is read from.
+        drop(command);
         let pid = attached.into_vmm_pid();
         Ok(Self {
             is_vmm_our_child: pid == Some(Pid::from_child(&child)),

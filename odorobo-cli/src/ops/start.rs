@@ -1,8 +1,10 @@
-//! Starts a prepared VM in the background, and waits until its VMM has done what it was started
-//! for.
+//! Prepares a VM through the library, starts it in the background, and waits until its VMM has done
+//! what it was started for.
 
+use odorobo_ext::{Launch, internal};
 use odorobo_host::deadline::Deadline;
-use odorobo_host::launch::Launch;
+use odorobo_host::env::Environment;
+use odorobo_host::launch::{PlannedLaunch, Request};
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::history::{Level, VmmLine};
@@ -27,37 +29,62 @@ pub enum Started {
     WaitingForMigration,
 }
 
-/// Starts the VMM and its monitor in the background. If that fails, the launch is undone.
-pub fn detached(
-    launch: &Launch,
-    vmm: &VmmProgram,
+/// Does all that comes before the VMM. `at_terminal` says whether the guest's console is to go to
+/// the user's terminal.
+pub fn prepare(
+    request: &Request,
+    at_terminal: bool,
+    env: &Environment,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Started> {
-    detached_with(launch, vmm, || {}, warnings)
+) -> Result<Launch> {
+    let planned = PlannedLaunch::new(request, at_terminal, env, warnings)?;
+    internal::prepare(planned, env, warnings)
 }
 
-/// As [`detached`]. `on_spawn` is called once the VMM's program runs, before it is waited for.
-pub fn detached_with(
-    launch: &Launch,
+/// Prepares a VM, and starts it in the background. `on_spawn` is as in [`detached`].
+pub fn in_background(
+    request: &Request,
+    on_spawn: impl FnOnce(),
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<(Machine, Started)> {
+    let vmm = VmmProgram::find(env)?;
+    let at_terminal = false;
+    let launch = prepare(request, at_terminal, env, warnings)?;
+    detached(launch, &vmm, on_spawn, warnings)
+}
+
+/// Starts the VMM and its monitor in the background. If that fails, the launch is undone.
+///
+/// `on_spawn` is called once the VMM's program runs, before it is waited for.
+pub fn detached(
+    launch: Launch,
     vmm: &VmmProgram,
     on_spawn: impl FnOnce(),
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Started> {
-    let started = spawn_and_wait(launch, vmm, on_spawn);
-    if started.is_err() {
-        launch.undo(warnings);
+) -> Result<(Machine, Started)> {
+    let started = spawn_and_wait(&launch, vmm, on_spawn);
+    match started {
+        Ok(_) => launch.keep(),
+        Err(_) => internal::undo(launch, warnings),
     }
     started
 }
 
-fn spawn_and_wait(launch: &Launch, vmm: &VmmProgram, on_spawn: impl FnOnce()) -> Result<Started> {
+fn spawn_and_wait(
+    launch: &Launch,
+    vmm: &VmmProgram,
+    on_spawn: impl FnOnce(),
+) -> Result<(Machine, Started)> {
     let mut spawned = Spawned::new(launch, vmm, vmm.command(), Style::Detached)?;
     on_spawn();
-    let machine = Machine::of_launch(launch);
-    launch
+    let vm = internal::vm_of(launch);
+    let machine = Machine::of_launch(vm);
+    let started = vm
         .create_vm(|| !spawned.has_ended())
-        .and_then(|()| wait_for_vm(&machine, &launch.mode, &mut spawned))
-        .map_err(|error| give_up(&machine, &mut spawned, error))
+        .and_then(|()| wait_for_vm(&machine, &vm.mode, &mut spawned))
+        .map_err(|error| give_up(&machine, &mut spawned, error))?;
+    Ok((machine, started))
 }
 
 /// Ends a VMM whose start has failed, and adds its own words to the error.

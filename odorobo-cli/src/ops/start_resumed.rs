@@ -2,7 +2,7 @@
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::launch::{self, Request};
+use odorobo_host::launch::Request;
 use odorobo_host::registry::Registry;
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
@@ -11,7 +11,6 @@ use odorobo_model::values::VmId;
 
 use super::start::{self, HALF_AN_HOUR};
 use crate::machine::{Machine, Unit};
-use crate::vmm_program::VmmProgram;
 
 /// Uses the manifest's unit if it has one. Returns once the VMM has restored the guest, or is ready to
 /// receive it. `on_spawn` is called once the VMM's program runs.
@@ -23,10 +22,8 @@ pub fn start_resumed(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Machine> {
     let Some(unit) = Unit::for_manifest(&request.manifest) else {
-        let vmm = VmmProgram::find(env)?;
-        let launch = launch::prepare(request, false, env, warnings)?;
-        start::detached_with(&launch, &vmm, on_spawn, warnings)?;
-        return Ok(Machine::of_launch(&launch));
+        let (machine, _) = start::in_background(request, on_spawn, env, warnings)?;
+        return Ok(machine);
     };
     let start = || {
         unit.start_with(&flags_of(&request.options))?;

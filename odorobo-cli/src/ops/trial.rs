@@ -4,8 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use odorobo_ext::internal;
 use odorobo_host::env::Environment;
 use odorobo_host::registry::Registry;
+use odorobo_host::removal::{self, Disks};
 use odorobo_host::sys;
 use odorobo_host::trial::{Lifetime, PlannedTrial, TrialFolder};
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
@@ -15,7 +17,6 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level;
 
 use super::init::new_id;
-use super::remove::{Disks, remove_from};
 use super::spawned::Spawned;
 use super::{interrupts, start};
 use crate::machine::Machine;
@@ -40,7 +41,7 @@ impl Remains {
                 };
                 machine.kill()?;
             }
-            remove_from(registry, id, Disks::Keep, &env.dirs()?)?;
+            removal::remove(registry, id, Disks::Keep, &env.dirs()?)?;
         }
         self.folder.remove()
     }
@@ -123,11 +124,12 @@ impl<'a> Trial<'a> {
             }
         };
         remains.registry = Some(registry.clone());
-        let launch = planned.prepare(&remains.folder, registry, lifetime, env, warnings)?;
-        let machine = Machine::of_launch(&launch);
+        let planned = planned.create_overlays(&remains.folder, registry, lifetime, env)?;
+        let launch = internal::prepare(planned, env, warnings)?;
+        let machine = Machine::of_launch(internal::vm_of(&launch));
         let mut spawned = Spawned::new(&launch, &vmm, command, style)?;
         // From here on only the VMM holds the lease, so the lease tells whether the VMM runs.
-        drop(launch);
+        launch.keep();
         drop(guard);
 
         start::wait_for_vm(&machine, &Mode::Boot, &mut spawned)

@@ -1,14 +1,17 @@
 //! Takes what a planned VM needs from the host, in an order that is safe against a crash.
 
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::history::Step;
 use odorobo_model::plan::{DiskImage, Mode, Plan};
 use odorobo_model::seed::Seed;
 
-use super::command_line::Request;
 use super::planned::PlannedLaunch;
-use super::prepared::Launch;
+use super::prepared::PreparedVm;
 use super::review::{Reviewed, review};
+use crate::deadline::soon;
 use crate::env::Environment;
 use crate::identity;
 use crate::logs::Logs;
@@ -18,28 +21,15 @@ use crate::resources::{
     disk_growth, disk_history, fetched_base,
 };
 
-/// Does all that comes before the VMM: it plans, checks the host, and acquires.
+/// Checks the host, and takes from it all that the planned VM needs.
 ///
-/// `terminal` says whether the guest's console is to go to the user's terminal. If this fails,
-/// nothing is left of the attempt but the images that it fetched, and the disks that it created or
-/// grew. Warnings are added either way.
-pub fn prepare(
-    request: &Request,
-    terminal: bool,
-    env: &Environment,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<Launch> {
-    let planned = PlannedLaunch::new(request, terminal, env, warnings)?;
-    prepare_planned(planned, request, env, warnings)
-}
-
-/// As [`prepare`], from a plan that has been made.
-pub fn prepare_planned(
+/// If this fails, nothing is left of the attempt but the images that it fetched, and the disks that
+/// it created or grew. Warnings are added either way.
+pub fn acquire(
     mut planned: PlannedLaunch,
-    request: &Request,
     env: &Environment,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Launch> {
+) -> Result<PreparedVm> {
     let registry = planned.registry.clone();
     let id = planned.spec.id;
     if registry.check_fence(id, &planned.plan.mode)? == Fenced::ByUnfinishedRestore {
@@ -49,15 +39,15 @@ pub fn prepare_planned(
         Some(record) => Some(record),
         None => registry.read(id)?.valid().cloned(),
     };
-    fetch_images(&planned, request, record.as_ref(), env, warnings)?;
-    let mut reviewed = review(&planned, request, record, env)?;
+    fetch_images(&planned, record.as_ref(), env, warnings)?;
+    let mut reviewed = review(&planned, record, env)?;
     let mut entry = registry.lock(id)?;
     if registry.check_fence(id, &planned.plan.mode)? == Fenced::ByUnfinishedRestore {
         entry.finish_restore(warnings)?;
     }
     if entry.stored().valid() != reviewed.earlier.as_ref() {
         // Another command has changed the VM meanwhile, perhaps from another file.
-        reviewed = review(&planned, request, entry.stored().valid().cloned(), env)?;
+        reviewed = review(&planned, entry.stored().valid().cloned(), env)?;
     }
     let Reviewed {
         mut earlier,
@@ -67,6 +57,7 @@ pub fn prepare_planned(
     } = reviewed;
 
     let seed = planned.spec.take_seed();
+    let held_files = std::mem::take(&mut planned.held_files);
     let disks_to_grow = planned.disks_to_grow(earlier.as_ref());
     let known_disks = earlier.as_ref().map(Record::disks).unwrap_or_default();
     let context = planned.context(&known_disks, env);
@@ -80,16 +71,17 @@ pub fn prepare_planned(
         )));
         earlier = Some(record.clone());
     }
-    let mut launch = Launch {
+    let mut launch = PreparedVm {
         arguments: Vec::new(),
         record,
         mode: planned.plan.mode.clone(),
         config_to_create: None,
         holdings: Holdings {
             process_locks: vec![lease.process_lock],
-            descriptors: vec![lease.into()],
-            leftovers: Vec::new(),
+            descriptors: held_files.into_iter().map(OwnedFd::from).collect(),
+            ..Holdings::default()
         },
+        lease: Some(Arc::new(lease.into())),
         config: planned.plan.config.clone(),
         registry: registry.clone(),
         earlier_record: earlier,
@@ -114,7 +106,6 @@ pub fn prepare_planned(
 /// follow, since only then can they look into the images.
 fn fetch_images(
     planned: &PlannedLaunch,
-    request: &Request,
     record: Option<&Record>,
     env: &Environment,
     warnings: &mut Vec<Diagnostic>,
@@ -130,7 +121,7 @@ fn fetch_images(
     identity::check(
         &planned.spec,
         record,
-        request.adopt,
+        planned.adopt,
         &planned.registry,
         repeated_later,
     )?;
@@ -141,7 +132,14 @@ fn fetch_images(
 }
 
 fn take_lease(entry: &Entry<'_>, context: &VmContext<'_>) -> Result<Lease> {
+    if let Some(lease) = entry.lease()? {
+        return Ok(lease);
+    }
     let id = context.id;
+    // A child that another thread has forked has a copy of an earlier launch's lease, until its exec.
+    // So a lease that no VMM has claimed is given a moment to come free.
+    let lock = context.registry.lease(id);
+    soon(|| Ok(lock.pid().is_some() || !lock.is_held()?))?;
     entry.lease()?.ok_or_else(|| {
         Error::conflict(format!(
             "the VM {} is already running",
@@ -155,7 +153,7 @@ fn take_lease(entry: &Entry<'_>, context: &VmContext<'_>) -> Result<Lease> {
 
 /// A launch that has its lease, and is taking the rest.
 struct Acquisition<'a, 'registry> {
-    launch: &'a mut Launch,
+    launch: &'a mut PreparedVm,
     entry: &'a mut Entry<'registry>,
     plan: &'a Plan,
     disks_to_grow: Vec<(&'a DiskImage, u64)>,

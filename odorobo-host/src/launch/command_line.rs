@@ -48,19 +48,52 @@ pub struct Request {
 impl Request {
     /// Parses the arguments that follow the program's name.
     pub fn parse(arguments: Vec<OsString>, env: &Environment) -> Result<Self> {
-        let mut manifests = Vec::new();
-        let mut incoming = None;
-        let mut adopt = Adopt::No;
-        let mut stock_words = Vec::new();
+        let flags = Flags::sort(into_text(arguments)?)?;
+        let manifest = match flags.manifests.as_slice() {
+            [path] if !path.is_empty() => PathBuf::from(path),
+            _ => {
+                return Err(
+                    Error::usage("one manifest is needed").fix("give --odorobo-manifest FILE once")
+                );
+            }
+        };
+        // With no flags whose paths must be resolved, a deleted current folder does not matter.
+        let folder = if flags.stock_words.is_empty() {
+            Path::new("")
+        } else {
+            env.current_folder()?
+        };
+        Ok(Self {
+            manifest,
+            options: flags.start_options(folder)?,
+            adopt: flags.adopt,
+        })
+    }
+}
 
-        let mut words = into_text(arguments)?.into_iter().peekable();
+/// The words of a command line, sorted into our own flags and the VMM's.
+#[derive(Default)]
+pub struct Flags {
+    /// The value of each `--odorobo-manifest`.
+    pub manifests: Vec<String>,
+    /// Set by `--odorobo-adopt`.
+    pub adopt: Adopt,
+    incoming: Option<Incoming>,
+    stock_words: Vec<String>,
+}
+
+impl Flags {
+    /// Fails for a flag of ours that is misspelt or has a wrong value.
+    pub fn sort(words: Vec<String>) -> Result<Self> {
+        let mut flags = Self::default();
+        let mut words = words.into_iter().peekable();
         while let Some(word) = words.next() {
             if !is_own_flag(word.as_ref()) {
-                stock_words.push(word);
+                flags.stock_words.push(word);
                 continue;
             }
             if word == "--odorobo-adopt" {
-                adopt = Adopt::Yes;
+                flags.adopt = Adopt::Yes;
                 continue;
             }
             let (name, value) = match word.split_once('=') {
@@ -71,8 +104,8 @@ impl Request {
                 ),
             };
             match name {
-                "--odorobo-manifest" => manifests.push(value.unwrap_or_default()),
-                "--odorobo-incoming" => incoming = Some(parse_incoming(value)?),
+                "--odorobo-manifest" => flags.manifests.push(value.unwrap_or_default()),
+                "--odorobo-incoming" => flags.incoming = Some(parse_incoming(value)?),
                 "--odorobo-adopt" => {
                     return Err(Error::usage("--odorobo-adopt takes no value").fix("remove it"));
                 }
@@ -83,29 +116,14 @@ impl Request {
                 }
             }
         }
+        Ok(flags)
+    }
 
-        let manifest = match manifests.as_slice() {
-            [path] if !path.is_empty() => PathBuf::from(path),
-            _ => {
-                return Err(
-                    Error::usage("one manifest is needed").fix("give --odorobo-manifest FILE once")
-                );
-            }
-        };
-        // With no flags whose paths must be resolved, a deleted current folder does not matter.
-        let folder = if stock_words.is_empty() {
-            Path::new("")
-        } else {
-            env.current_folder()?
-        };
-        let stock_flags = VmConfig::from_arguments(&stock_words, folder)?;
-        Ok(Self {
-            manifest,
-            adopt,
-            options: StartOptions {
-                stock_flags,
-                incoming,
-            },
+    /// Parses the VMM's flags. Their relative paths start at `folder`.
+    pub fn start_options(&self, folder: &Path) -> Result<StartOptions> {
+        Ok(StartOptions {
+            stock_flags: VmConfig::from_arguments(&self.stock_words, folder)?,
+            incoming: self.incoming,
         })
     }
 }

@@ -4,12 +4,12 @@
 use odorobo_model::diagnostic::{Context, Diagnostic, Error, ErrorKind, Result};
 use rustix::process::{self, Signal};
 
-use super::prepared::Launch;
+use super::prepared::PreparedVm;
 use crate::api::{Api, ApiError};
 use crate::deadline::Deadline;
 use crate::sys;
 
-impl Launch {
+impl PreparedVm {
     /// Sends `vm.create` once the VMM listens. For any other mode than `Create` it does nothing.
     pub fn create_vm(&self, mut vmm_lives: impl FnMut() -> bool) -> Result<()> {
         let (Some(config), Some(socket)) =
@@ -47,13 +47,8 @@ impl Launch {
     /// to become the VMM. The process must have one thread.
     ///
     /// The child has no caller to return to. If it fails, it gives its diagnostics to `report`,
-    /// undoes the start, and kills the VMM, whose exit must not look clean. If the child cannot be
-    /// started, the launch is undone too.
-    pub fn create_vm_in_child(
-        &self,
-        report: fn(&[Diagnostic]),
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<()> {
+    /// undoes the start, and kills the VMM, whose exit must not look clean.
+    pub fn create_vm_in_child(&self, report: fn(&[Diagnostic])) -> Result<()> {
         if self.config_to_create.is_none() {
             return Ok(());
         }
@@ -71,9 +66,6 @@ impl Launch {
                 let _ = process::kill_process(vmm, Signal::KILL);
             }
         });
-        if forked.is_err() {
-            self.undo(warnings);
-        }
         forked.cannot("start the process that creates the VM")
     }
 }

@@ -5,7 +5,8 @@
 //!             \------------ changes nothing ----------/
 //! ```
 //!
-//! The front end, `ch-odorobo run` and the hook all go this way.
+//! Every start goes this way. Only the crate `odorobo-ext` calls [`acquire`](fn@acquire): for its hook, for
+//! its library, and for our two programs.
 
 mod acquire;
 mod checks;
@@ -19,9 +20,9 @@ mod prepared;
 mod review;
 mod snapshot;
 
-pub use acquire::{prepare, prepare_planned};
+pub use acquire::acquire;
 pub use checks::Rehearsal;
-pub use command_line::{Dispatch, Request, dispatch};
+pub use command_line::{Dispatch, Flags, Request, dispatch};
 pub use hot_disk::HotDisk;
-pub use planned::{PlannedLaunch, gather_facts, nic_slots};
-pub use prepared::{Extras, Launch};
+pub use planned::{PlannedLaunch, gather_facts, nic_slots, seed_history};
+pub use prepared::PreparedVm;

@@ -2,17 +2,20 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::plan::{HostFacts, Mode, NicSlots, Plan, StartOptions, carry_slots};
-use odorobo_model::spec::{Checks, Spec};
+use odorobo_model::spec::{Checks, SeedHistory, Spec};
 use odorobo_model::values::{Arch, Cid};
 
 use super::command_line::Request;
 use super::snapshot;
 use crate::env::{Dirs, Environment};
 use crate::file_cache::FileCache;
+use crate::identity::Adopt;
 use crate::registry::{KnownDisk, Record, Registry, Sources};
 use crate::resources::{SeedSlot, VmContext, fetched_base};
 use crate::{firmware, manifest_file, sys, volume};
@@ -25,7 +28,12 @@ pub struct PlannedLaunch {
     pub spec: Spec,
     /// The registry that the VM is to be in.
     pub registry: Registry,
-    /// The VM's record, if planning has had to read it.
+    /// Files that the VMM is to keep open, for the sake of their locks.
+    pub(crate) held_files: Vec<File>,
+    /// The stock flags beside the manifest.
+    pub(super) stock_flags: VmConfig,
+    pub(super) adopt: Adopt,
+    /// The VM's record, if planning has read it.
     pub(super) record_if_read: Option<Record>,
     pub(super) sources: Option<Sources>,
     pub(super) facts: HostFacts,
@@ -53,19 +61,12 @@ impl PlannedLaunch {
     ) -> Result<Self> {
         let dirs = env.dirs()?;
         let registry = Registry::open(&dirs)?;
-        let options = &request.options;
 
+        // Both the checks of the payloads and the plan need the record, which is read only once.
         let record = OnceCell::new();
         let history = |id| {
-            let stored = registry.read(id).ok();
-            let valid = stored.and_then(|stored| stored.into_result().ok()?);
-            let mut history = valid.as_ref().map(Record::seed_history).unwrap_or_default();
-            history.is_resumed =
-                options.incoming.is_some() || options.stock_flags.restore.is_some();
-            if let Some(valid) = valid {
-                record.get_or_init(|| valid);
-            }
-            history
+            let record = record.get_or_init(|| registry.readable_record(id));
+            seed_history(record.as_ref(), &request.options)
         };
         let (spec, sources) = manifest_file::load_to_record(
             &request.manifest,
@@ -74,33 +75,36 @@ impl PlannedLaunch {
             &history,
             env,
         )?;
-        let mut record = record.into_inner();
-        if record.is_none() && !spec.desired.networks.is_empty() {
-            // A record that cannot be read is reported by whatever needs more of it.
-            let stored = registry.read(spec.id).ok();
-            record = stored.and_then(|stored| stored.into_result().ok()?);
-        }
-        let mut facts = gather_facts(&spec, &dirs, terminal);
-        if let Some(record) = &record {
-            facts.nic_slots = nic_slots(&spec, record, &dirs);
-        }
-        let mut planned = Self::of_spec(spec, options, facts, registry)?;
+        let record = record
+            .into_inner()
+            .unwrap_or_else(|| registry.readable_record(spec.id));
+
+        let facts = facts_with_slots(&spec, record.as_ref(), &dirs, terminal);
+        let mut planned = Self::of_spec(spec, &request.options, facts, registry)?;
+        planned.adopt = request.adopt;
         planned.sources = sources;
         planned.record_if_read = record;
-        let Self {
-            plan,
-            spec,
-            registry,
-            ..
-        } = &mut planned;
-        if let Mode::Restore(folder) = plan.mode.clone() {
-            let snapshot = snapshot::read(&folder)?;
-            plan.adopt_snapshot(spec, &snapshot)?;
-            plan.warnings
-                .extend(snapshot::changed_disks(&snapshot, spec.id, registry));
-        }
-        warnings.extend_from_slice(&spec.warnings);
-        warnings.extend_from_slice(&plan.warnings);
+        planned.read_snapshot()?;
+        warnings.extend_from_slice(&planned.spec.warnings);
+        warnings.extend_from_slice(&planned.plan.warnings);
+        Ok(planned)
+    }
+
+    /// Plans the launch of a manifest that a program has supplied, and that has no file.
+    pub fn of_supplied(
+        spec: Spec,
+        options: &StartOptions,
+        adopt: Adopt,
+        dirs: &Dirs,
+    ) -> Result<Self> {
+        let registry = Registry::open(dirs)?;
+        let record = registry.readable_record(spec.id);
+        let at_terminal = false;
+        let facts = facts_with_slots(&spec, record.as_ref(), dirs, at_terminal);
+        let mut planned = Self::of_spec(spec, options, facts, registry)?;
+        planned.adopt = adopt;
+        planned.record_if_read = record;
+        planned.read_snapshot()?;
         Ok(planned)
     }
 
@@ -116,10 +120,25 @@ impl PlannedLaunch {
             plan: Plan::new(&spec, options, &facts)?,
             spec,
             registry,
+            held_files: Vec::new(),
+            stock_flags: options.stock_flags.clone(),
+            adopt: Adopt::No,
             record_if_read: None,
             sources: None,
             facts,
         })
+    }
+
+    /// If the launch restores a snapshot, brings the plan in line with the VM in that snapshot.
+    fn read_snapshot(&mut self) -> Result<()> {
+        let Mode::Restore(folder) = self.plan.mode.clone() else {
+            return Ok(());
+        };
+        let snapshot = snapshot::read(&folder)?;
+        self.plan.adopt_snapshot(&self.spec, &snapshot)?;
+        let changed_disks = snapshot::changed_disks(&snapshot, self.spec.id, &self.registry);
+        self.plan.warnings.extend(changed_disks);
+        Ok(())
     }
 
     /// What the plan's resources are checked and acquired with.
@@ -154,6 +173,27 @@ impl PlannedLaunch {
             .clone()
             .or_else(|| sys::socket_path(api.descriptor?))
     }
+}
+
+/// The seeds that a VM has started with, as a start with these options sees them.
+pub fn seed_history(record: Option<&Record>, options: &StartOptions) -> SeedHistory {
+    SeedHistory {
+        is_resumed: options.incoming.is_some() || options.stock_flags.restore.is_some(),
+        ..record.map(Record::seed_history).unwrap_or_default()
+    }
+}
+
+fn facts_with_slots(
+    spec: &Spec,
+    record: Option<&Record>,
+    dirs: &Dirs,
+    terminal: bool,
+) -> HostFacts {
+    let mut facts = gather_facts(spec, dirs, terminal);
+    if let Some(record) = record {
+        facts.nic_slots = nic_slots(spec, record, dirs);
+    }
+    facts
 }
 
 /// Finds out what planning needs to know about this host, for a VM whose NICs have had no slots. It

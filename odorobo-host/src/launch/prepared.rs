@@ -1,16 +1,16 @@
 //! A VM that is ready to start, and the ways to hand it to a VMM or to give it up.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::Command;
+use std::sync::Arc;
 
 use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
 use odorobo_model::plan::Mode;
 use rustix::io::FdFlags;
 
+use crate::deadline::soon;
 use crate::registry::{Entry, Record, Registry};
 use crate::resources::Holdings;
 use crate::sys;
@@ -18,9 +18,9 @@ use crate::sys;
 /// A VM that is ready to start.
 ///
 /// It owns the descriptors of the lease, the seed and the sockets' reservation. They are
-/// close-on-exec, and reach only the one program that is started through this value.
+/// close-on-exec, and reach only a program whose command has been completed through this value.
 #[derive(Debug)]
-pub struct Launch {
+pub struct PreparedVm {
     /// The VMM's arguments, after its name.
     pub arguments: Vec<String>,
     /// The VM's record, as it has been committed.
@@ -29,47 +29,41 @@ pub struct Launch {
     pub registry: Registry,
     /// How the VMM comes by its VM.
     pub mode: Mode,
-    /// The VM as it was planned, but for the manifest's vsock device.
+    /// The VM as it was planned, without the manifest's vsock device.
     pub config: VmConfig,
-    pub(super) config_to_create: Option<VmConfig>,
+    /// The whole VM, if it is to be created through the API.
+    pub config_to_create: Option<VmConfig>,
+    /// A command refuses to start once this is gone, because its descriptors' numbers may have been
+    /// reused by then. So this field must come before `holdings`, to be dropped first.
+    pub(super) lease: Option<Arc<OwnedFd>>,
     pub(super) holdings: Holdings,
     /// The record to go back to. A VM that is new to this host has none.
     pub(super) earlier_record: Option<Record>,
 }
 
-/// What a VMM gets beyond its launch, for the sake of a monitor.
-#[derive(Debug, Default)]
-pub struct Extras {
-    /// Further arguments.
-    pub arguments: Vec<String>,
-    /// Further descriptors to inherit.
-    pub descriptors: Vec<OwnedFd>,
-}
-
-impl Launch {
-    /// Starts `vmm` as a child, with the arguments and the descriptors of this launch. Of the
-    /// descriptors that this process has inherited, it gets only those that a flag names.
-    pub fn spawn(&self, mut vmm: Command, extras: &Extras) -> io::Result<Child> {
-        let users = self.config.descriptors();
-        let named: Vec<_> = users.iter().map(|named| named.number).collect();
-        sys::without_callers_descriptors(&mut vmm, &named)?;
-        self.complete(&mut vmm, extras).spawn()
+impl PreparedVm {
+    /// Gives `vmm` the arguments and the descriptors of this launch.
+    pub fn complete(&self, vmm: &mut Command) {
+        if let Some(lease) = &self.lease {
+            sys::only_while_alive(vmm, Arc::downgrade(lease));
+        }
+        sys::pass_on(vmm, self.descriptors(), &self.holdings.process_locks);
+        vmm.args(&self.arguments);
     }
 
-    /// Has the VMM hold this file open too, and with it the file's locks.
-    pub(crate) fn hold(&mut self, file: File) {
-        self.holdings.descriptors.push(file.into());
+    /// As [`complete`](Self::complete), for a VMM that is to be a child. It inherits none of this
+    /// process's other descriptors, unless a flag names them.
+    pub fn complete_for_child(&self, vmm: &mut Command) -> io::Result<()> {
+        let in_flags = self.config.descriptors();
+        let kept: Vec<_> = in_flags.iter().map(|named| named.number).collect();
+        sys::without_callers_descriptors(vmm, &kept)?;
+        self.complete(vmm);
+        Ok(())
     }
 
-    /// Replaces this process with `vmm`. This returns only if that fails.
-    pub fn exec(&self, mut vmm: Command, extras: &Extras) -> io::Error {
-        self.complete(&mut vmm, extras).exec()
-    }
-
-    fn complete<'a>(&self, vmm: &'a mut Command, extras: &Extras) -> &'a mut Command {
-        let descriptors = self.holdings.descriptors.iter().chain(&extras.descriptors);
-        sys::pass_on(vmm, descriptors, &self.holdings.process_locks);
-        vmm.args(&self.arguments).args(&extras.arguments)
+    fn descriptors(&self) -> impl Iterator<Item = &OwnedFd> {
+        let lease = self.lease.as_deref();
+        lease.into_iter().chain(&self.holdings.descriptors)
     }
 
     /// Makes this process the VMM's, and returns the arguments that it is to parse.
@@ -80,20 +74,39 @@ impl Launch {
             self.undo(warnings);
             return Err(error).cannot("pass a descriptor to the VMM");
         }
-        for descriptor in self.holdings.descriptors {
-            std::mem::forget(descriptor);
-        }
+        std::mem::forget((self.lease, self.holdings));
         Ok(self.arguments)
     }
 
     fn take_over_descriptors(&self) -> io::Result<()> {
-        for descriptor in &self.holdings.descriptors {
+        for descriptor in self.descriptors() {
             rustix::io::fcntl_setfd(descriptor, FdFlags::empty())?;
         }
-        self.holdings
-            .process_locks
-            .iter()
-            .try_for_each(|lock| lock.take())
+        for lock in &self.holdings.process_locks {
+            lock.take()?;
+        }
+        Ok(())
+    }
+
+    /// Gives each helper program a thread that waits for its end, so that a long-lived caller collects
+    /// no zombies.
+    pub fn reap_helpers(&mut self) {
+        for mut helper in self.holdings.helpers.drain(..) {
+            // Without the thread, the helper is a zombie from its end until ours.
+            let _ = std::thread::Builder::new().spawn(move || helper.wait());
+        }
+    }
+
+    /// As [`undo`](Self::undo), unless a VMM has been started from this launch and still lives.
+    pub fn undo_unless_running(&mut self, warnings: &mut Vec<Diagnostic>) {
+        // The entry's lock keeps other starts out, so whoever still has the lease has it from us.
+        let registry = self.registry.clone();
+        let id = self.record.id;
+        let entry = registry.lock(id);
+        self.lease = None;
+        if soon(|| Ok(!registry.is_leased(id)?)).unwrap_or(false) {
+            self.undo_with(entry, warnings);
+        }
     }
 
     /// Puts the host back as it was, after a start that is known to have failed. Disks stay.

@@ -8,7 +8,6 @@ use odorobo_model::plan::{Mode, Sockets};
 use odorobo_model::seed::GuestKeys;
 
 use super::checks;
-use super::command_line::Request;
 use super::planned::PlannedLaunch;
 use crate::env::Environment;
 use crate::identity;
@@ -28,12 +27,11 @@ pub(super) struct Reviewed {
 /// This changes nothing. It may read a whole base image, so it is best done without a lock.
 pub(super) fn review(
     planned: &PlannedLaunch,
-    request: &Request,
     earlier: Option<Record>,
     env: &Environment,
 ) -> Result<Reviewed> {
     let mut warnings = Vec::new();
-    match check_all(planned, request, earlier.as_ref(), env, &mut warnings) {
+    match check_all(planned, earlier.as_ref(), env, &mut warnings) {
         Ok((record, leniency)) => Ok(Reviewed {
             earlier,
             record,
@@ -46,13 +44,12 @@ pub(super) fn review(
 
 fn check_all(
     planned: &PlannedLaunch,
-    request: &Request,
     earlier: Option<&Record>,
     env: &Environment,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<(Record, Leniency)> {
     let spec = &planned.spec;
-    let mut leniency = identity::check(spec, earlier, request.adopt, &planned.registry, warnings)?;
+    let mut leniency = identity::check(spec, earlier, planned.adopt, &planned.registry, warnings)?;
     if let Some(earlier) = earlier {
         warnings.extend(identity::note_of_new_file(spec, earlier));
     }
@@ -118,7 +115,7 @@ fn check_all(
         live: LiveChanges::default(),
         log_folder,
     };
-    Ok((new_record(planned, request, findings), leniency))
+    Ok((new_record(planned, findings), leniency))
 }
 
 /// For a start without `ODOROBO_LOG_DIR`, if the last had that.
@@ -165,7 +162,7 @@ pub(super) fn read_new_bases(
     Ok(())
 }
 
-fn new_record(planned: &PlannedLaunch, request: &Request, findings: Findings) -> Record {
+fn new_record(planned: &PlannedLaunch, findings: Findings) -> Record {
     let spec = &planned.spec;
     let resources = &planned.plan.resources;
     let applied = Applied::of(spec);
@@ -175,7 +172,7 @@ fn new_record(planned: &PlannedLaunch, request: &Request, findings: Findings) ->
         cid: None,
         launched: Launched {
             manifest: spec.effective(),
-            flags: request.options.stock_flags.to_arguments(),
+            flags: planned.stock_flags.to_arguments(),
             folder: resources.folder.clone(),
             sockets: Sockets {
                 api: planned.api_socket(),

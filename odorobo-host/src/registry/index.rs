@@ -119,8 +119,7 @@ impl Registry {
 
     /// A record that cannot be read harms no other VM, and is left out.
     fn read_each(&self, ids: BTreeSet<VmId>) -> impl Iterator<Item = Record> {
-        ids.into_iter()
-            .filter_map(|id| self.read(id).ok()?.into_result().ok()?)
+        ids.into_iter().filter_map(|id| self.readable_record(id))
     }
 
     /// Whether the records that the first release wrote have their hints too.

@@ -9,6 +9,7 @@ use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::values::{Cid, VmId};
 
 use super::format::{self, FORMAT, Stored};
+use super::record::Record;
 use crate::env::Dirs;
 use crate::files;
 use crate::vmm_lock::VmmLock;
@@ -55,6 +56,11 @@ impl Registry {
     /// Reads the VM's record.
     pub fn read(&self, id: VmId) -> Result<Stored> {
         format::read(&self.record_path(id), id)
+    }
+
+    /// The VM's record, if it has one that can be read. This is for callers that can do without.
+    pub fn readable_record(&self, id: VmId) -> Option<Record> {
+        self.read(id).ok()?.into_result().ok()?
     }
 
     /// The VM's lease, which its VMM holds.

@@ -22,7 +22,7 @@ const NLMSG_DONE: u16 = 3;
 const NLA_TYPE_MASK: u16 = 0x3fff;
 const AF_BRIDGE: u8 = 7;
 const IFF_UP: u32 = 1;
-const IFF_LOWER_UP: u32 = 1 << 16;
+const IFLA_CARRIER: u16 = 33;
 const RTEXT_FILTER_BRVLAN: u32 = 2;
 const IFLA_BR_VLAN_FILTERING: u16 = 7;
 const IFLA_BR_VLAN_DEFAULT_PVID: u16 = 39;
@@ -109,7 +109,7 @@ impl Link {
             alias: text(find_attribute(attributes, IFLA_IFALIAS)),
             kind: text(find_attribute(info, IFLA_INFO_KIND)),
             mtu: u32_at(find_attribute(attributes, IFLA_MTU), 0),
-            has_carrier: flags & IFF_LOWER_UP != 0,
+            has_carrier: find_attribute(attributes, IFLA_CARRIER) == [1],
             filters_vlans: find_attribute(bridge_info, IFLA_BR_VLAN_FILTERING) == [1],
             default_vlan: u16_at(find_attribute(bridge_info, IFLA_BR_VLAN_DEFAULT_PVID), 0),
         }

@@ -37,8 +37,10 @@ impl Resource for &Passt {
 
     /// The files that passt leaves go with the VM's runtime folder.
     fn acquire(self, context: &VmContext<'_>, holdings: &mut Holdings) -> Result<()> {
-        let lifeline = start(self, context.env).map_err(|error| error.at(self.place.clone()))?;
+        let (process, lifeline) =
+            start(self, context.env).map_err(|error| error.at(self.place.clone()))?;
         holdings.descriptors.push(lifeline.into());
+        holdings.helpers.push(process);
         Ok(())
     }
 }
@@ -95,7 +97,7 @@ fn command(passt: &Passt, pid_file: &Path, env: &Environment) -> Result<Command>
 }
 
 /// Starts passt, and waits until it listens. It runs for as long as the returned pipe is open.
-fn start(passt: &Passt, env: &Environment) -> Result<PipeWriter> {
+fn start(passt: &Passt, env: &Environment) -> Result<(Child, PipeWriter)> {
     let log_file = passt.socket.with_extension("log");
     let pid_file = passt.socket.with_extension("pid");
     files::remove(&passt.socket)?;
@@ -119,7 +121,7 @@ fn start(passt: &Passt, env: &Environment) -> Result<PipeWriter> {
         .cannot("run passt")?;
     let tied = sys::signal_on_hangup(&reader, process.id());
     if tied.is_ok() && becomes_ready(&mut process, &pid_file) {
-        return Ok(writer);
+        return Ok((process, writer));
     }
 
     // It may have ended by itself already.

@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::process::Child;
 
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::values::VmId;
@@ -54,6 +55,8 @@ pub struct Holdings {
     pub descriptors: Vec<OwnedFd>,
     /// The locks that the VMM's process is to take on those, so that it can be found.
     pub(crate) process_locks: Vec<ProcessLock>,
+    /// The helper programs that have been started. Each ends when one of the descriptors is closed.
+    pub(crate) helpers: Vec<Child>,
     /// What stays on the host after the descriptors are closed, in the order in which it was made.
     pub leftovers: Vec<Leftover>,
 }

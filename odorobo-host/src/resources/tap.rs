@@ -184,11 +184,15 @@ fn check_usable(tap: &Tap, netlink: &Netlink, link: &Link, is_ours: bool) -> Res
     if !link.is_tap() || !(is_ours || tap.named_by_user) {
         return Err(refusal("exists, and is not a tap of this VM's"));
     }
-    let is_closed = || Ok(look_up(netlink, &tap.name)?.is_none_or(|now| !now.has_carrier));
-    if !soon(is_closed)? {
+    if !is_closed_soon(tap, netlink)? {
         return Err(refusal("is in use by another process"));
     }
     Ok(())
+}
+
+/// Whether no process has the tap open, now or in a moment.
+fn is_closed_soon(tap: &Tap, netlink: &Netlink) -> Result<bool> {
+    soon(|| Ok(look_up(netlink, &tap.name)?.is_none_or(|now| !now.has_carrier)))
 }
 
 /// The tap becomes persistent last, so a failure or a kill on the way leaves nothing.
@@ -208,7 +212,12 @@ fn create(tap: &Tap, netlink: &Netlink, vm: VmId) -> Result<()> {
         )
         .map_err(failed)?;
     configure(tap, netlink, link.index)?;
-    sys::persist_tap(&file).map_err(failed)
+    sys::persist_tap(&file).map_err(failed)?;
+    drop(file);
+    // A child that another thread has forked meanwhile has the tap open until its exec, and the VMM
+    // would find the tap busy.
+    is_closed_soon(tap, netlink)?;
+    Ok(())
 }
 
 /// Gives the tap its MTU, its bridge and its VLAN.

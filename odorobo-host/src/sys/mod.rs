@@ -20,9 +20,9 @@ pub(crate) use locks::{
 };
 pub(crate) use memory::map_for_reading;
 pub use note::{FRONT_END_NOTE, Note};
-pub use programs::{as_orphan, ending_with_this_thread, in_new_session};
+pub use programs::{as_orphan, ending_with_this_thread, in_new_session, inheriting};
 pub(crate) use programs::{
-    in_child_process, pass_on, with_file_size_limit, without_callers_descriptors,
+    in_child_process, only_while_alive, pass_on, with_file_size_limit, without_callers_descriptors,
 };
 pub use sockets::has_unread_output;
 pub(crate) use tap::{create_tap, persist_tap};

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::Weak;
 
 use rustix::process::{Resource, Rlimit, Signal};
 
@@ -83,6 +84,27 @@ pub(crate) fn without_callers_descriptors(command: &mut Command, kept: &[RawFd])
     // locks.
     unsafe { command.pre_exec(set_close_on_exec) };
     Ok(())
+}
+
+/// Has the start of the program fail with `ECANCELED` once `value` has been dropped.
+///
+/// The kernel copies a process's descriptors before its memory. So if the child finds the value
+/// alive, it also has every descriptor that is closed only after the value is dropped.
+pub(crate) fn only_while_alive(command: &mut Command, value: Weak<OwnedFd>) {
+    let check = move || {
+        if value.strong_count() == 0 {
+            return Err(io::Error::from_raw_os_error(libc::ECANCELED));
+        }
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure reads one counter. It neither allocates nor locks.
+    unsafe { command.pre_exec(check) };
+}
+
+/// Has the program inherit these descriptors under their present numbers. It must be started while
+/// they are open.
+pub fn inheriting(command: &mut Command, descriptors: &[OwnedFd]) {
+    pass_on(command, descriptors, &[]);
 }
 
 /// Has the program inherit these descriptors under their present numbers, and take these locks. It

@@ -16,8 +16,7 @@ use odorobo_model::values::VmId;
 use super::folder::TrialFolder;
 use super::real_disks::{self, RealDisk};
 use crate::env::Environment;
-use crate::identity::Adopt;
-use crate::launch::{self, Launch, PlannedLaunch, Request};
+use crate::launch::{self, PlannedLaunch};
 use crate::registry::{Record, Registry};
 use crate::resources::disk_creation::NewImage;
 use crate::resources::{VmContext, fetched_base};
@@ -89,27 +88,22 @@ impl PlannedTrial {
         })
     }
 
-    /// Makes the overlays in `folder`, and does all else that comes before the VMM.
-    pub fn prepare(
+    /// Makes the overlays in `folder`, and plans the launch of the copy on them.
+    pub fn create_overlays(
         mut self,
         folder: &TrialFolder,
         registry: Registry,
         lifetime: Lifetime,
         env: &Environment,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<Launch> {
+    ) -> Result<PlannedLaunch> {
         let mut overlays = Vec::new();
         for (index, disk) in self.real_disks.iter().enumerate() {
             let path = folder.path().join(format!("disk{index}.qcow2"));
             overlays.push(create_overlay(disk, path, env)?);
         }
-        let request = Request {
-            manifest: PathBuf::new(),
-            options: StartOptions {
-                stock_flags: trial::disk_flags(&self.real_plan, &overlays),
-                incoming: None,
-            },
-            adopt: Adopt::No,
+        let options = StartOptions {
+            stock_flags: trial::disk_flags(&self.real_plan, &overlays),
+            incoming: None,
         };
         if lifetime == Lifetime::Kept {
             folder.name_in(&mut self.copy);
@@ -117,12 +111,11 @@ impl PlannedTrial {
 
         let at_terminal = false;
         let facts = launch::gather_facts(&self.copy, &env.dirs()?, at_terminal);
-        let planned = PlannedLaunch::of_spec(self.copy, &request.options, facts, registry)?;
-        let mut launch = launch::prepare_planned(planned, &request, env, warnings)?;
+        let mut planned = PlannedLaunch::of_spec(self.copy, &options, facts, registry)?;
         for layer in self.real_disks.into_iter().flat_map(|disk| disk.layers) {
-            launch.hold(layer.lock);
+            planned.held_files.push(layer.lock);
         }
-        Ok(launch)
+        Ok(planned)
     }
 }
 

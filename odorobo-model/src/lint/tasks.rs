@@ -8,7 +8,7 @@ use crate::diagnostic::Place;
 use crate::manifest::{Secret, SeedFile};
 
 /// What a seed file asks of cloud-init. The names are cloud-init's own, never the user's text.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct CloudInitTasks {
     /// The cloud-config keys that take effect at every boot, and `boothooks` if there are any.
     pub every_boot: Vec<&'static str>,
@@ -37,7 +37,7 @@ pub enum OtherReader {
 }
 
 /// A cloud-config that parsed. It is kept so that cloud-init's own validator can check it too.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CloudConfigKeys {
     /// Where it starts.
     pub place: Place,

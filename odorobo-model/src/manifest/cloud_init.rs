@@ -185,7 +185,7 @@ impl SeedFile {
     }
 
     /// The path of that field from the manifest's root.
-    pub(crate) fn field_path(self) -> String {
+    pub fn field_path(self) -> String {
         format!("desired.cloud_init.{}", self.field())
     }
 

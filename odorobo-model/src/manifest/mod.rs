@@ -29,6 +29,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod text_file;
+mod volumes;
 mod vsock;
 
 pub use cloud_init::{
@@ -41,7 +42,7 @@ pub use network::{Forward, Network, Protocol, nic_keys};
 pub use observed::{ExitReason, Observed, ObservedSeeds, Status};
 pub(crate) use origin::KeyPlace;
 pub use origin::{Origin, SourceFile};
-pub use parse::parse;
+pub use parse::{parse, parse_with_volumes};
 pub use payload::{Payload, Source};
 pub use placement::{
     Affinity, AffinityType, Operator, Placement, Preference, Requirement, Strictness, Table,
@@ -53,6 +54,7 @@ pub use rules::{check_rules, is_public_key};
 pub use secret::Secret;
 pub use storage::{Base, DiskFormat, Download, Storage, WrittenStorage};
 pub use text_file::is_manifest;
+pub use volumes::Volumes;
 pub use vsock::{Agent, DEFAULT_AGENT_PORT, SSH_PORT, VSOCK_ID, Vsock};
 
 /// The JSON Schema of a manifest.

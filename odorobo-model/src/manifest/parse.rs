@@ -5,6 +5,7 @@ use super::merge::merge_over;
 use super::origin::Origin;
 use super::root::Manifest;
 use super::text_file::parse_tree;
+use super::volumes::{self, Volumes};
 use crate::diagnostic::{Error, Place, Result};
 use crate::values::Invalid;
 use crate::yaml::{self, Node};
@@ -12,7 +13,24 @@ use crate::yaml::{self, Node};
 /// Parses YAML or JSON, merges it with its fragments, and records in `origin` where each field
 /// stands.
 pub fn parse(bytes: Vec<u8>, origin: &mut Origin, reader: FragmentReader<'_>) -> Result<Manifest> {
-    let mut root = parse_tree(bytes, &origin.name)?;
+    let root = merged_tree(bytes, origin, reader)?;
+    decode(&root, origin)
+}
+
+/// As [`parse`], for a caller that knows where the disks with a `volume_id` are.
+pub fn parse_with_volumes(
+    bytes: Vec<u8>,
+    origin: &mut Origin,
+    reader: FragmentReader<'_>,
+    volumes: &Volumes,
+) -> Result<Manifest> {
+    let root = merged_tree(bytes, origin, reader)?;
+    let root = volumes::resolve(&root, volumes, origin)?;
+    decode(&root, origin)
+}
+
+fn merged_tree(bytes: Vec<u8>, origin: &mut Origin, reader: FragmentReader<'_>) -> Result<Node> {
+    let root = parse_tree(bytes, &origin.name)?;
     if let Err(invalid) = check_version(&root) {
         let version = root.get("api_version");
         return Err(Error::from(invalid).at(Place {
@@ -21,13 +39,17 @@ pub fn parse(bytes: Vec<u8>, origin: &mut Origin, reader: FragmentReader<'_>) ->
         }));
     }
     let fragments = fragments::read_all(&root, origin, reader)?;
-    if !fragments.is_empty() {
-        root = merge_over(&fragments, &root);
+    if fragments.is_empty() {
+        return Ok(root);
     }
-    let manifest = yaml::decode(&root, &origin.file_names(), unsupported_field)?;
-    // This stores a path for each node. In a manifest that has decoded, no path is long but by its
-    // last key, so the paths take about as much memory as the text.
-    origin.record_positions(&root, String::new());
+    Ok(merge_over(&fragments, &root))
+}
+
+fn decode(root: &Node, origin: &mut Origin) -> Result<Manifest> {
+    let manifest = yaml::decode(root, &origin.file_names(), unsupported_field)?;
+    // This stores a path for each node. It comes after decoding, which has refused unknown keys. So
+    // only the last key of a path can be long, and the paths take about as much memory as the text.
+    origin.record_positions(root, String::new());
     Ok(manifest)
 }
 

@@ -14,7 +14,7 @@ use crate::seed::{self, MayBeMissing, PayloadReader, PublicKeys, Seed, Summary};
 use crate::values::VmId;
 
 /// A valid manifest, with all that follows from it alone.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Spec {
     /// The manifest's id, or the one derived from its name.
     pub id: VmId,

@@ -3,7 +3,7 @@
 use std::sync::PoisonError;
 
 use odorobo_host::identity::Adopt;
-use odorobo_host::launch::{self, PlannedLaunch, Request};
+use odorobo_host::launch::{PlannedLaunch, Request};
 use odorobo_model::diagnostic::{Diagnostic, Result};
 use odorobo_model::plan::StartOptions;
 
@@ -39,8 +39,8 @@ pub fn start(
         .launching
         .lock()
         .unwrap_or_else(PoisonError::into_inner);
-    let launch = launch::prepare_planned(planned, &request, env, warnings)?;
-    start::detached_with(&launch, &vmm, || drop(turn), warnings)?;
+    let launch = odorobo_ext::internal::prepare(planned, env, warnings)?;
+    start::detached(launch, &vmm, || drop(turn), warnings)?;
     Ok(())
 }
 

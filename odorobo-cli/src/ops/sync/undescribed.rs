@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use odorobo_host::deadline::Deadline;
 use odorobo_host::files;
 use odorobo_host::registry::{Record, Stored};
+use odorobo_host::removal::{self, Disks};
 use odorobo_model::diagnostic::{Diagnostic, Error, Place, Result};
 use odorobo_model::values::VmId;
 
@@ -15,7 +16,6 @@ use super::power;
 use super::report::{Action, VmReport};
 use crate::machine::Machine;
 use crate::ops::labels;
-use crate::ops::remove::{self, Disks};
 
 /// What the manifests say of which VM is which.
 #[derive(Default)]
@@ -199,7 +199,7 @@ impl Orphan {
         power::stop(&self.machine, context, &mut |_| {})?;
         self.report.changed = true;
         power::change_units(&unit_changes)?;
-        remove::remove_from(&context.registry, id, Disks::Keep, &context.dirs)?;
+        removal::remove(&context.registry, id, Disks::Keep, &context.dirs)?;
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use odorobo_host::env::Environment;
 use odorobo_host::registry::{Departure, Fence, Registry};
+use odorobo_host::removal::{self, Disks};
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::text::shell_quote;
 use odorobo_model::values::VmId;
@@ -13,7 +14,6 @@ use super::ssh::Target;
 use crate::machine::Unit;
 use crate::ops::migrate::link::Frame;
 use crate::ops::migrate::messages::{Decision, Order, Reply};
-use crate::ops::remove::{Disks, remove_from};
 
 /// One migration of a VM whose disks this process has locked.
 pub struct Handover<'a> {
@@ -115,7 +115,7 @@ impl Handover<'_> {
                 unit.stop()?;
                 unit.set_enabled(false)?;
             }
-            let removed = remove_from(self.registry, self.id, Disks::Keep, &self.env.dirs()?)?;
+            let removed = removal::remove(self.registry, self.id, Disks::Keep, &self.env.dirs()?)?;
             migrated.snapshots = removed.snapshots;
             Ok::<_, Error>(())
         };

@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::launch;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::migration::reported_downtime;
 
@@ -23,7 +22,6 @@ use crate::ops::restart::{self, Starter};
 use crate::ops::start;
 use crate::ops::stop::{How, stop};
 use crate::ops::tally::Tally;
-use crate::vmm_program::VmmProgram;
 
 const LOG_TAIL_BYTES: usize = 64 << 10;
 
@@ -245,9 +243,7 @@ fn start_again(starter: Starter, env: &Environment) -> Result<()> {
     match starter {
         Starter::Unit(unit) => unit.restart(),
         Starter::Detached(request) => {
-            let vmm = VmmProgram::find(env)?;
-            let launch = launch::prepare(&request, false, env, &mut Vec::new())?;
-            start::detached(&launch, &vmm, &mut Vec::new())?;
+            start::in_background(&request, || {}, env, &mut Vec::new())?;
             Ok(())
         }
     }

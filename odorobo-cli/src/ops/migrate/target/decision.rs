@@ -9,8 +9,9 @@ use std::path::Path;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::identity::Adopt;
-use odorobo_host::launch::{self, Request};
+use odorobo_host::launch::Request;
 use odorobo_host::registry::{Arrival, Departure, Fence, Registry, Ticket, TicketState};
+use odorobo_host::removal::{self, Disks};
 use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::plan::StartOptions;
@@ -19,9 +20,7 @@ use odorobo_model::values::VmId;
 use crate::machine::{Machine, Undo, Unit};
 use crate::ops::hold::{Hold, Task};
 use crate::ops::migrate::messages::Decision;
-use crate::ops::remove::{Disks, remove_from};
 use crate::ops::start;
-use crate::vmm_program::VmmProgram;
 
 const API_SECONDS: u64 = 60;
 
@@ -143,7 +142,7 @@ impl ArrivingVm<'_> {
     /// Removes the VM from the registry, and marks the ticket as not accepted. With a `departure`,
     /// the VM stays fenced as one that has left this host.
     fn forget(&self, arrival: &Arrival, departure: Option<Departure>) -> Result<()> {
-        remove_from(&self.registry, self.id, Disks::Keep, &self.env.dirs()?)?;
+        removal::remove(&self.registry, self.id, Disks::Keep, &self.env.dirs()?)?;
         self.registry
             .set_ticket_state(self.id, arrival.ticket, TicketState::Begun)?;
         self.registry
@@ -250,9 +249,7 @@ impl ArrivingVm<'_> {
             options,
             adopt: Adopt::No,
         };
-        let vmm = VmmProgram::find(self.env)?;
-        let launch = launch::prepare(&request, false, self.env, warnings)?;
-        start::detached(&launch, &vmm, warnings)?;
+        start::in_background(&request, || {}, self.env, warnings)?;
         Ok(())
     }
 

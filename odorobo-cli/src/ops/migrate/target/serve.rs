@@ -6,6 +6,7 @@ use std::io::Write;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::registry::{Arrival, DiskLock, Fence, Registry, TicketState};
+use odorobo_host::removal::{self, Disks};
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::values::VmId;
 
@@ -15,7 +16,6 @@ use super::disks::receive_files;
 use super::live::receive_guest;
 use crate::ops::migrate::link::{Frame, GREETING, Link, SILENCE_SECONDS};
 use crate::ops::migrate::messages::{Decision, Offer, Order, Reply};
-use crate::ops::remove::{Disks, remove_from};
 
 /// How long to wait for the VM's lock. If an earlier connection was cut, its process holds that
 /// lock until it has noticed the silence.
@@ -172,7 +172,7 @@ impl<'a> Session<'a> {
 /// VM has been started here since the checks.
 fn register(vm: &ArrivingVm<'_>, checked: &CheckedOffer, arrival: &Arrival) -> Result<()> {
     let dirs = vm.env.dirs()?;
-    remove_from(&vm.registry, vm.id, Disks::Keep, &dirs)?;
+    removal::remove(&vm.registry, vm.id, Disks::Keep, &dirs)?;
     let mut entry = vm.registry.lock(vm.id)?;
     let folder = dirs.vm_folder(vm.id);
     entry.inherit(
