@@ -26,7 +26,7 @@
 //! Each module uses only the modules before it: `diagnostic`, `error`, `inputs`, `launch`, `hook`,
 //! `manifest`, `host`, `internal`.
 #![forbid(unsafe_code)]
-#![warn(unreachable_pub)]
+#![deny(unreachable_pub)]
 
 mod diagnostic;
 mod error;

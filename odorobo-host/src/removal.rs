@@ -7,6 +7,7 @@ use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::plan::Sockets;
 use odorobo_model::values::VmId;
 
+use crate::deadline::soon;
 use crate::env::Dirs;
 use crate::logs::Logs;
 use crate::registry::Registry;
@@ -51,11 +52,12 @@ pub fn remove(registry: &Registry, id: VmId, disks: Disks, dirs: &Dirs) -> Resul
         return Ok(removed);
     };
     let record = entry.stored().valid();
-    let is_running = match record {
-        Some(record) => presence::is_running(registry, record)?,
-        None => registry.is_leased(id)?,
+    let is_stopped = || match record {
+        Some(record) => Ok(!presence::is_running(registry, record)?),
+        None => Ok(!registry.is_leased(id)?),
     };
-    if is_running {
+    // Without a VMM's process, the locks may be copies in a child that another thread has just forked.
+    if registry.lease(id).pid().is_some() || !soon(is_stopped)? {
         return Err(Error::conflict(format!("{} is running", removed.name))
             .fix(format!("stop it first: ch-odorobo stop {id}")));
     }

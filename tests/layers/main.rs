@@ -3,8 +3,9 @@
 //! - `crates`: a crate depends only on the crates below it.
 //! - `order`: a top-level module uses only the modules that its crate's `lib.rs` lists before it.
 //! - `circles`: no import runs in a circle among the files of a crate.
+//! - `public_api`: the stable interface is what `odorobo-ext/public-api.txt` lists.
 //!
-//! The last two read what `lib.rs` reaches, without its `#[cfg(test)]` modules. So they leave out
+//! `order` and `circles` read what `lib.rs` reaches, without its `#[cfg(test)]` modules. So they leave out
 //! `src/bin/` too.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -15,6 +16,10 @@ mod imports;
 mod library;
 mod order;
 mod paths;
+mod public_api;
+
+use std::fs;
+use std::path::Path;
 
 use library::Library;
 
@@ -35,6 +40,41 @@ fn each_module_uses_only_the_modules_before_it() {
 #[test]
 fn no_import_runs_in_a_circle() {
     assert_no_faults(&faults_in_every_library(circles::faults));
+}
+
+/// A line that is removed or changed breaks a promise, and a new line makes one.
+#[test]
+#[expect(clippy::disallowed_methods, reason = "the variable is the test's own")]
+fn the_public_api_is_the_recorded_one() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("odorobo-ext");
+    let recorded = folder.join("public-api.txt");
+    let actual = public_api::list(&folder.join("src"));
+    let expected = fs::read_to_string(&recorded).unwrap();
+    if std::env::var_os("ODOROBO_TEST_RECORD").is_some_and(|value| value == "1") {
+        fs::write(&recorded, &actual).unwrap();
+        return;
+    }
+
+    let mut faults = Vec::new();
+    for (lines, others, fault) in [
+        (
+            &expected,
+            &actual,
+            "callers may rely on this, and it is gone",
+        ),
+        (
+            &actual,
+            &expected,
+            "this is new; ODOROBO_TEST_RECORD=1 makes it a promise",
+        ),
+    ] {
+        for line in lines.lines() {
+            if !others.lines().any(|other| other == line) {
+                faults.push(format!("{fault}: {line}"));
+            }
+        }
+    }
+    assert_no_faults(&faults);
 }
 
 fn faults_in_every_library(check: fn(&Library) -> Vec<String>) -> Vec<String> {

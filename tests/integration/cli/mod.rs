@@ -17,6 +17,7 @@ mod identity;
 mod info_field;
 mod input;
 mod inspect;
+pub mod library;
 mod life_cycle;
 pub mod live;
 pub mod migration;
@@ -53,6 +54,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         identity::tests(),
         info_field::tests(),
         input::tests(),
+        library::tests(),
         life_cycle::tests(),
         live::tests(),
         migration::tests(),

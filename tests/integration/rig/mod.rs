@@ -46,4 +46,5 @@ pub use process::Process;
 pub use random::Random;
 pub use runner::run_test;
 pub use test::Test;
+pub use vms::order_at;
 pub use wait::{eventually, wait_limit};

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -102,19 +102,25 @@ impl Host {
     /// As `order`, with a body.
     #[track_caller]
     pub fn order_with(&self, vm: &str, endpoint: &str, body: &str) {
-        let mut stream = UnixStream::connect(self.socket(vm, "api")).unwrap();
-        stream.set_read_timeout(Some(wait_limit())).unwrap();
-        let request = format!(
-            "PUT /api/v1/{endpoint} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        );
-        stream.write_all(request.as_bytes()).unwrap();
-
-        let mut status = [0; NO_CONTENT.len()];
-        if let Err(error) = stream.read_exact(&mut status) {
-            let seconds = wait_limit().as_secs();
-            panic!("the VMM of {vm} did not answer {endpoint} within {seconds} s: {error}");
-        }
-        assert_eq!(String::from_utf8_lossy(&status), NO_CONTENT, "{endpoint}");
+        order_at(&self.socket(vm, "api"), endpoint, body);
     }
+}
+
+/// Sends a request to the VMM that listens on `socket`. The request must succeed.
+#[track_caller]
+pub fn order_at(socket: &Path, endpoint: &str, body: &str) {
+    let mut stream = UnixStream::connect(socket).unwrap();
+    stream.set_read_timeout(Some(wait_limit())).unwrap();
+    let request = format!(
+        "PUT /api/v1/{endpoint} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    stream.write_all(request.as_bytes()).unwrap();
+
+    let mut status = [0; NO_CONTENT.len()];
+    if let Err(error) = stream.read_exact(&mut status) {
+        let seconds = wait_limit().as_secs();
+        panic!("the VMM at {socket:?} did not answer {endpoint} within {seconds} s: {error}");
+    }
+    assert_eq!(String::from_utf8_lossy(&status), NO_CONTENT, "{endpoint}");
 }

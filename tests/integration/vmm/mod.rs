@@ -1,6 +1,7 @@
 //! The stock VMM on this machine's KVM, with the tiny guest.
 
 mod config;
+mod library;
 mod life_cycle;
 mod monitor;
 mod replies;
@@ -11,6 +12,7 @@ mod trial;
 pub fn tests() -> Vec<crate::rig::Test> {
     [
         config::tests(),
+        library::tests(),
         life_cycle::tests(),
         monitor::tests(),
         replies::tests(),
