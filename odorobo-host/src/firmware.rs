@@ -1,4 +1,4 @@
-//! Where Odorobo and the packages put UEFI firmware for Cloud Hypervisor.
+//! Finds UEFI firmware for Cloud Hypervisor, where Odorobo or a distribution's package has put it.
 
 use std::path::{Path, PathBuf};
 
@@ -40,7 +40,8 @@ pub fn find(dirs: &Dirs, arch: Arch) -> Firmware {
     }
 }
 
-/// The first is the name of the download. Upstream's packages use the second on x86_64 too.
+/// The names that the firmware may have. The first is the name of the download. Upstream's packages
+/// use the second on x86_64 too.
 fn file_names(arch: Arch) -> &'static [&'static str] {
     match arch {
         Arch::X86_64 => &["CLOUDHV.fd", "CLOUDHV_EFI.fd"],
@@ -49,7 +50,8 @@ fn file_names(arch: Arch) -> &'static [&'static str] {
 }
 
 fn folders(dirs: &Dirs, arch: Arch) -> Vec<PathBuf> {
-    // No package fills the edk2 folders, but a VM may boot from a file that its operator put there.
+    // No package puts this firmware in the edk2 folders. They are searched because an existing VM
+    // may boot from a file that its operator put there.
     let of_one_arch: &[&str] = match arch {
         Arch::X86_64 => &["/usr/share/edk2/ovmf", "/usr/share/cloudhv-efi-x86-64"],
         Arch::Aarch64 => &["/usr/share/edk2/aarch64", "/usr/share/cloudhv-efi-aarch64"],

@@ -11,26 +11,26 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::file_cache::FileCache;
 
-/// How the name of a manifest in a folder ends.
+/// The extensions that a manifest in a folder may have.
 pub const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// The fix for a folder in which no manifest was found.
 pub const WHAT_COUNTS: &str =
     "a manifest ends in .yaml, .yml or .json, and has a top-level `api_version`";
 
-/// A folder's files with those endings, in the order of their paths. One that has several names is
-/// there once.
+/// A folder's files that have one of the [`EXTENSIONS`], in the order of their paths. A file that
+/// links give several names is listed once.
 #[derive(Default)]
 pub struct FolderFiles {
-    /// Those that have a top-level `api_version`.
+    /// The files that have a top-level `api_version`.
     pub manifests: Vec<PathBuf>,
-    /// The rest, which may be fragments and payloads.
+    /// The other files, which may be fragments or payloads.
     pub others: Vec<PathBuf>,
 }
 
 impl FolderFiles {
-    /// Looks at any depth, through links and not into hidden folders. It fails if it cannot tell
-    /// of some file whether that is a manifest.
+    /// Searches the folder at any depth. It follows links, and skips hidden folders. It fails if a
+    /// file that could be a manifest cannot be read.
     pub fn find(folder: &Path, cache: &FileCache) -> Result<Self> {
         let mut found = Self::default();
         let mut seen = HashSet::new();
@@ -99,8 +99,9 @@ fn is_hidden(path: &Path) -> bool {
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-/// A link that leads back up has nothing new. One that leads nowhere matters only if it is named like
-/// a manifest, and is not hidden as an editor's lock is.
+/// Whether an error of the search cannot hide a manifest. That is so for a link to a folder above
+/// it, for a hidden entry such as an editor's lock, and for a broken link that is not named like a
+/// manifest.
 fn is_harmless(error: &walkdir::Error) -> bool {
     if error.loop_ancestor().is_some() {
         return true;

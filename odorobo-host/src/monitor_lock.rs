@@ -1,4 +1,4 @@
-//! The lock by which others know that a VM's monitor lives, and the files that a monitor leaves.
+//! The lock that a VM's monitor holds while it runs, and the removal of the files that it leaves.
 
 use std::fs::{self, File};
 
@@ -11,7 +11,8 @@ use crate::files;
 use crate::sys::{self, OfdLock};
 use crate::vmm_lock::VmmLock;
 
-/// A monitor needs a few milliseconds after its VMM's end. One that takes this long is stuck.
+/// How long to wait for a monitor after its VMM has ended. It needs only a few milliseconds, so one
+/// that takes this long is stuck.
 const SECONDS_TO_END: u64 = 3;
 
 /// The lock of one VM's monitor.
@@ -32,7 +33,7 @@ impl MonitorLock {
         }
     }
 
-    /// Takes it for this process, for as long as the returned file is open.
+    /// Takes the lock for this process, which holds it for as long as the returned file is open.
     pub fn take(&self) -> Result<File> {
         let path = &self.lock.path;
         let file = files::open_for_folders_owner(path).cannot_at("create", path)?;
@@ -40,12 +41,13 @@ impl MonitorLock {
         if !sys::try_lock(&file, lock).cannot_at("lock", path)? {
             return Err(Error::conflict("the VM has a monitor already"));
         }
-        let naming_us = self.lock.process_lock(&file);
-        naming_us.take().cannot_at("lock", path)?;
+        // Unlike the first lock, this one tells other processes the monitor's process id.
+        let process_lock = self.lock.process_lock(&file);
+        process_lock.take().cannot_at("lock", path)?;
         Ok(file)
     }
 
-    /// Whether a monitor lives.
+    /// Whether the VM's monitor is running.
     pub fn is_held(&self) -> bool {
         self.lock.is_held().unwrap_or(false)
     }
@@ -55,14 +57,15 @@ impl MonitorLock {
         self.lock.path.exists() && !self.is_held()
     }
 
-    /// The id of the monitor's process, if a signal has stopped that.
+    /// The monitor's process id, if a signal such as SIGSTOP has stopped that process.
     pub fn stopped_process(&self) -> Option<Pid> {
         let pid = self.lock.pid()?;
         let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         status.contains("\nState:\tT").then_some(pid)
     }
 
-    /// Gives the monitor of a VMM that has ended the time to finish its logs. Returns whether it has.
+    /// Waits for the monitor of a VMM that has ended to finish its logs and exit. Returns false if
+    /// it has not done so in time.
     pub fn wait_until_free(&self) -> bool {
         let deadline = Deadline::in_seconds(SECONDS_TO_END);
         while self.is_held() {
@@ -73,7 +76,8 @@ impl MonitorLock {
         true
     }
 
-    /// Sees to it that nothing is left of a monitor, but for its logs. The VMM must have ended.
+    /// Removes the monitor's sockets and lock, and first kills the monitor if it is stuck. Its logs
+    /// stay. The VMM must have ended.
     pub(crate) fn clear(&self) -> Result<()> {
         if !self.lock.path.exists() {
             return Ok(());

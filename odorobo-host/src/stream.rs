@@ -1,4 +1,4 @@
-//! Unix streams on which nothing waits past a deadline, however slowly the peer sends.
+//! Unix streams whose reads and writes end at a deadline, however slowly the peer sends.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -26,11 +26,16 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// Puts a deadline on a stream that is connected already.
+    pub fn new(stream: UnixStream, deadline: Deadline) -> Self {
+        Self { stream, deadline }
+    }
+
     /// Connects, and waits until the deadline if the listener's queue is full.
     pub fn connect(path: &Path, deadline: Deadline) -> io::Result<Self> {
         loop {
             let error = match connect_now(path) {
-                Ok(stream) => return Ok(Self { stream, deadline }),
+                Ok(stream) => return Ok(Self::new(stream, deadline)),
                 Err(error) => error,
             };
             if error.kind() != ErrorKind::WouldBlock || !deadline.pause_ms(10) {
@@ -39,7 +44,7 @@ impl Stream {
         }
     }
 
-    /// The stream, with no deadline.
+    /// Returns the plain stream, which has no deadline.
     pub fn into_inner(self) -> io::Result<UnixStream> {
         self.stream.set_read_timeout(None)?;
         self.stream.set_write_timeout(None)?;

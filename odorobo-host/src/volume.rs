@@ -1,14 +1,16 @@
-//! Finds the device behind a disk's URI. Mapping a volume and logging in are the operator's to do.
+//! Finds the device behind a disk's URI. The operator must have mapped the RBD image or logged in
+//! to the iSCSI target.
 
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::values::StorageUri;
 
 use crate::files;
 
-/// The disk's path under `root`. For a volume that is not mapped, it is the path that udev will
-/// give it.
+/// The disk's path, where `root` is `/` except in tests. A volume that is not mapped gets the path
+/// that udev will give it.
 pub(crate) fn path(uri: &StorageUri, root: &Path) -> PathBuf {
     match uri {
         StorageUri::File(path) => path.clone(),
@@ -39,7 +41,13 @@ pub(crate) fn path(uri: &StorageUri, root: &Path) -> PathBuf {
     }
 }
 
-/// What to do when the disk's path does not exist.
+/// Whether the path leads to a block device.
+pub fn is_block_device(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|file| file.file_type().is_block_device())
+}
+
+/// The advice to give when the disk's path does not exist.
 pub(crate) fn how_to_provide(uri: &StorageUri, root: &Path) -> String {
     match other_portal(uri, root) {
         Some(portal) => format!(
@@ -50,9 +58,9 @@ pub(crate) fn how_to_provide(uri: &StorageUri, root: &Path) -> String {
     }
 }
 
-/// A portal through which the host has logged in to this LUN. After a discovery it is an address,
-/// even where the user gave a name. It is never taken unasked, since two servers may have a target
-/// of the same name.
+/// A portal through which the host has logged in to this LUN. After a discovery the portal is an
+/// address, even where the user gave a name. It is only suggested and never used in place of the
+/// URI's, because two servers may have a target of the same name.
 fn other_portal(uri: &StorageUri, root: &Path) -> Option<String> {
     let StorageUri::Iscsi { target, lun, .. } = uri else {
         return None;
@@ -72,10 +80,8 @@ fn other_portal(uri: &StorageUri, root: &Path) -> Option<String> {
 
 /// The device to which the kernel has mapped the image itself, and not a snapshot of it.
 fn rbd_in_sysfs(root: &Path, pool: &str, namespace: &str, image: &str) -> Option<PathBuf> {
-    for device in fs::read_dir(root.join("sys/bus/rbd/devices"))
-        .ok()?
-        .flatten()
-    {
+    let devices = fs::read_dir(root.join("sys/bus/rbd/devices")).ok()?;
+    for device in devices.flatten() {
         let has = |attribute: &str, value: &str| {
             let text = fs::read_to_string(device.path().join(attribute)).unwrap_or_default();
             text.trim_end() == value

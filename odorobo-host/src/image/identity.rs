@@ -1,11 +1,12 @@
-//! Tells whether another host sees the very disk that this one has, and not a copy with the same path.
+//! Tells whether another host sees the same disk as this one, on shared storage, and not a copy
+//! that has the same path.
 //!
 //! For a file, this host locks a random byte far past its end, and the other looks for that lock. That
 //! also shows that the VMMs' own locks work between the two. Locks on a block device stay within one
 //! host, so there the identifier that the storage reports counts too.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Result};
@@ -13,12 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::resources::disk_header;
 use crate::sys::{self, OfdLock};
+use crate::volume::is_block_device;
 
-/// The locked byte lies past this, where no disk has data that a VMM would lock.
+/// The locked byte lies past this offset, far beyond any range that a VMM would lock.
 const FIRST_OFFSET: i64 = 1 << 60;
 
-/// The attributes in a block device's folder of sysfs that name it for the whole world, for NVMe, SCSI,
-/// device-mapper and Ceph. All of one row are needed.
+/// The attributes in sysfs that identify a block device globally. There is a row each for NVMe,
+/// SCSI, device-mapper and Ceph, and a device must have every attribute of its row.
 const IDENTIFYING_ATTRIBUTES: [&[&str]; 4] = [
     &["wwid"],
     &["device/wwid"],
@@ -38,20 +40,21 @@ pub struct Mark {
     device_id: Option<String>,
 }
 
-/// A mark, which can be seen for as long as this lives.
+/// A disk that this host has marked. The other host can see the mark until this is dropped.
 pub struct MarkedDisk {
     _file: File,
-    /// The mark.
+    /// What to send to the other host.
     pub mark: Mark,
 }
 
 impl MarkedDisk {
     /// Marks the disk without writing to it. `random` must be new for each disk and each time.
     pub fn new(path: &Path, random: u64) -> Result<Self> {
-        let file = disk_header::open(path, false).cannot_at("open", path)?;
-        // The byte is an even one, so the next is never locked by a mark.
+        let file = disk_header::open(path).cannot_at("open", path)?;
+        // Marks lock only even bytes, so the byte after a mark is never locked by another mark.
         let locked_byte = FIRST_OFFSET + (random >> 8 << 1).cast_signed();
-        // If the lock cannot be had, the other host finds none, and takes the disk for another.
+        // If locking fails, the other host finds no lock, and concludes that its disk is a
+        // different one.
         let _ = sys::try_lock(&file, OfdLock::Shared(locked_byte));
         let mark = Mark {
             locked_byte,
@@ -67,25 +70,20 @@ impl Mark {
         if self.device_id.is_some() && device_id(path) == self.device_id {
             return Ok(true);
         }
-        let file = disk_header::open(path, false).cannot_at("open", path)?;
+        let file = disk_header::open(path).cannot_at("open", path)?;
         let is_locked = |byte| sys::is_byte_locked(&file, byte).unwrap_or(false);
-        // A lock on the whole of another file covers both bytes.
+        // If the next byte is locked too, this is a lock on the whole file, and not the mark.
         Ok(is_locked(self.locked_byte) && !is_locked(self.locked_byte.saturating_add(1)))
     }
 }
 
-/// Whether the path leads to a block device.
-pub fn is_block_device(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|file| file.file_type().is_block_device())
-}
-
 fn device_id(path: &Path) -> Option<String> {
-    let file = path.metadata().ok().filter(|_| is_block_device(path))?;
-    let (major, minor) = (
-        rustix::fs::major(file.rdev()),
-        rustix::fs::minor(file.rdev()),
-    );
+    if !is_block_device(path) {
+        return None;
+    }
+    let device = path.metadata().ok()?.rdev();
+    let major = rustix::fs::major(device);
+    let minor = rustix::fs::minor(device);
     id_in_sysfs(&PathBuf::from(format!("/sys/dev/block/{major}:{minor}")))
 }
 
@@ -95,10 +93,8 @@ fn id_in_sysfs(folder: &Path) -> Option<String> {
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     };
     if let Some(number) = read(&"partition") {
-        return Some(format!(
-            "{} part {number}",
-            id_in_sysfs(&folder.join(".."))?
-        ));
+        let whole_device = id_in_sysfs(&folder.join(".."))?;
+        return Some(format!("{whole_device} part {number}"));
     }
     for attributes in IDENTIFYING_ATTRIBUTES {
         if let Some(values) = attributes.iter().map(read).collect::<Option<Vec<_>>>() {

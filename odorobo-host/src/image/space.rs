@@ -1,4 +1,4 @@
-//! Checks that there is room for copies, before any is begun.
+//! Checks that there is room for a set of copies, before any of them is begun.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -12,12 +12,14 @@ use crate::files;
 /// This much stays free, since running guests and the registry may be on the same filesystem.
 const RESERVE_BYTES: u64 = 1 << 20;
 
-/// The bytes that are to be written, for each filesystem.
+/// The bytes that are to be written to each filesystem, by its device number. Each total has a
+/// folder on that filesystem with it.
 #[derive(Default)]
 pub struct SpaceNeeds(BTreeMap<u64, (PathBuf, u64)>);
 
 impl SpaceNeeds {
-    /// Adds a file or a folder that need not exist yet. Fails if this user cannot write there.
+    /// Counts `bytes` for a file or a folder, which need not exist yet. Fails if this user cannot
+    /// write there.
     pub fn add(&mut self, path: &Path, bytes: u64) -> Result<()> {
         let (device, folder) = device_of(path)?;
         rustix::fs::access(&folder, Access::WRITE_OK)
@@ -53,7 +55,7 @@ pub(crate) fn is_same_filesystem(one: &Path, other: &Path) -> Result<bool> {
     Ok(device_of(one)?.0 == device_of(other)?.0)
 }
 
-/// The device of the nearest folder that exists, and that folder.
+/// Finds the nearest folder at or above `path` that exists. Returns its device number and its path.
 fn device_of(path: &Path) -> Result<(u64, PathBuf)> {
     let real = files::real_path(path);
     let folder = real

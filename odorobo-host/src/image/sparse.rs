@@ -7,17 +7,15 @@ use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Result};
 use odorobo_model::values::Digest;
-use rustix::io::Errno;
+use rustix::fs::{Mode, OFlags};
 use sha2::{Digest as _, Sha256};
 
+pub use crate::resources::blocks::Advance;
+use crate::resources::blocks::{self, BlockReader};
 use crate::resources::disk_header;
 
-/// Digests are stored, so this must not change.
+/// Stored digests depend on this size, so it must not change.
 const BLOCK_BYTES: usize = 64 << 10;
-static ZEROS: [u8; BLOCK_BYTES] = [0; BLOCK_BYTES];
-
-/// Is told how many further bytes have been read. An error ends the work.
-pub type Advance<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
 
 /// A file or a block device that is open for reading.
 pub struct Image {
@@ -28,9 +26,9 @@ pub struct Image {
 }
 
 impl Image {
-    /// Opens it.
+    /// Opens the image at `path`.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = disk_header::open(path, false).cannot_at("open", path)?;
+        let mut file = disk_header::open(path).cannot_at("open", path)?;
         Ok(Self {
             size: file.seek(SeekFrom::End(0)).cannot_at("read", path)?,
             file,
@@ -38,7 +36,8 @@ impl Image {
         })
     }
 
-    /// About how many bytes of data it has. A filesystem that compresses stores fewer.
+    /// About how many bytes of data the image has. On a filesystem that compresses, this is too
+    /// low.
     pub fn data_bytes(&self) -> u64 {
         let stored = self
             .file
@@ -53,30 +52,17 @@ impl Image {
         advance: Advance<'_>,
         mut take: impl FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut buffer = vec![0; BLOCK_BYTES];
-        let mut offset = 0;
-        while offset < self.size {
-            match rustix::fs::seek(&self.file, rustix::fs::SeekFrom::Data(offset)) {
-                Ok(data) => offset = data - data % BLOCK_BYTES as u64,
-                Err(Errno::NXIO) => break,
-                // A block device has no holes to tell of.
-                Err(_) => {}
+        let mut reader = BlockReader::new(&self.file, self.size, BLOCK_BYTES);
+        while let Some(block) = reader.next_block().cannot_at("read", &self.path)? {
+            if !block.is_all_zeros {
+                take(block.offset, block.bytes)?;
             }
-            let left = usize::try_from(self.size.saturating_sub(offset)).unwrap_or(usize::MAX);
-            let block = &mut buffer[..left.min(BLOCK_BYTES)];
-            self.file
-                .read_exact_at(block, offset)
-                .cannot_at("read", &self.path)?;
-            if *block != ZEROS[..block.len()] {
-                take(offset, block)?;
-            }
-            advance(block.len() as u64)?;
-            offset += BLOCK_BYTES as u64;
+            advance(block.bytes.len() as u64)?;
         }
         Ok(())
     }
 
-    /// The digest of all its content, which is the same whether zeros are stored or are holes.
+    /// A digest of the image's content, which is the same whether zeros are stored or are holes.
     pub fn digest(&self, advance: Advance<'_>) -> Result<Digest> {
         let mut hash = BlockHash::new(self.size);
         self.for_each_block(advance, |offset, block| {
@@ -86,27 +72,14 @@ impl Image {
         Ok(hash.finish())
     }
 
-    /// The digest that `sha256sum` gives, for which holes are read too.
+    /// The digest that `sha256sum` prints. Unlike [`digest`](Self::digest), this has to read the
+    /// holes.
     pub fn sha256(&self, advance: Advance<'_>) -> Result<Digest> {
-        let mut hash = Sha256::new();
-        let mut buffer = vec![0; BLOCK_BYTES];
-        let mut offset = 0;
-        loop {
-            let count = self
-                .file
-                .read_at(&mut buffer, offset)
-                .cannot_at("read", &self.path)?;
-            if count == 0 {
-                return Ok(<[u8; 32]>::from(hash.finalize()).into());
-            }
-            hash.update(&buffer[..count]);
-            offset += count as u64;
-            advance(count as u64)?;
-        }
+        blocks::sha256(&self.file, &self.path, advance)
     }
 
-    /// Fills the empty file `copy`, which is at `path`, and does not sync it. Returns whether the two
-    /// share their blocks, as a reflink does.
+    /// Copies the image into the empty file `copy`, which is at `path`, and does not sync it.
+    /// Returns whether the copy is a reflink, which shares its blocks with the image.
     pub fn copy_to(&self, copy: &File, path: &Path, advance: Advance<'_>) -> Result<bool> {
         if rustix::fs::ioctl_ficlone(copy, &self.file).is_ok() {
             advance(self.data_bytes())?;
@@ -119,19 +92,20 @@ impl Image {
         Ok(false)
     }
 
-    /// Writes out what the host has cached of it.
+    /// Writes the host's cached changes of the image to its storage.
     pub fn sync(&self) -> Result<()> {
         self.file.sync_all().cannot_at("sync", &self.path)
     }
 
-    /// Has the next read come from the storage, and not from what the host has cached of a write.
+    /// Syncs the image and drops it from the host's cache, so that the next read shows what the
+    /// storage really holds.
     pub fn sync_and_forget(&self) -> Result<()> {
         self.sync()?;
         let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
         Ok(())
     }
 
-    /// Whether a VMM or another program has a lock on it.
+    /// Whether a VMM or another program has a lock on the image.
     pub fn is_in_use(&self) -> bool {
         crate::sys::is_locked(&self.file).unwrap_or(false)
     }
@@ -141,18 +115,18 @@ impl Image {
 pub struct BlockHash(Sha256);
 
 impl BlockHash {
-    /// For an image of this size.
+    /// Starts the digest of an image of this size.
     pub fn new(size: u64) -> Self {
         Self(Sha256::new_with_prefix(size.to_be_bytes()))
     }
 
-    /// Takes in the next block that is not all zeros.
+    /// Adds the next block that is not all zeros.
     pub fn add(&mut self, offset: u64, block: &[u8]) {
         self.0.update(offset.to_be_bytes());
         self.0.update(block);
     }
 
-    /// The digest.
+    /// Returns the digest of the blocks that were added.
     pub fn finish(self) -> Digest {
         <[u8; 32]>::from(self.0.finalize()).into()
     }
@@ -161,24 +135,22 @@ impl BlockHash {
 /// Whether a copy of `file` that is made in `folder` would be a reflink, and so take neither time nor
 /// room.
 pub fn can_reflink(file: &Path, folder: &Path) -> bool {
-    let try_it = || -> io::Result<()> {
-        let unnamed_in = |folder: &Path| {
-            let flags = rustix::fs::OFlags::TMPFILE
-                | rustix::fs::OFlags::RDWR
-                | rustix::fs::OFlags::CLOEXEC;
-            rustix::fs::open(folder, flags, rustix::fs::Mode::RUSR)
-        };
-        let existing = folder
-            .ancestors()
-            .find(|folder| folder.exists())
-            .unwrap_or(folder);
-        let beside_file = unnamed_in(&file.canonicalize()?.with_file_name("."))?;
-        Ok(rustix::fs::ioctl_ficlone(
-            unnamed_in(existing)?,
-            beside_file,
-        )?)
+    try_reflink(file, folder).is_ok()
+}
+
+/// Makes a reflink between two empty files without names, one beside `file` and one in `folder`.
+fn try_reflink(file: &Path, folder: &Path) -> io::Result<()> {
+    let unnamed_file_in = |folder: &Path| {
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        rustix::fs::open(folder, flags, Mode::RUSR)
     };
-    try_it().is_ok()
+    let nearest_existing = folder
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(folder);
+    let source = unnamed_file_in(&file.canonicalize()?.with_file_name("."))?;
+    let copy = unnamed_file_in(nearest_existing)?;
+    Ok(rustix::fs::ioctl_ficlone(copy, source)?)
 }
 
 #[cfg(test)]

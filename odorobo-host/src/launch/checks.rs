@@ -53,7 +53,7 @@ impl PlannedLaunch {
             .unwrap_or_default();
         let mut refusal = check(self, &context, &mut leniency, warnings).err();
         if refusal.is_none() && !self.disks_to_grow(record).is_empty() {
-            refusal = qemu_img(env).err();
+            refusal = qemu_img::program(env).err();
         }
         let mut risks = leniency.risks;
         risks.extend(disk_history::suspect_new_id(
@@ -206,7 +206,7 @@ fn check_boot_files(planned: &PlannedLaunch, faults: &mut Faults) {
 
 fn check_boot_file(file: BootFile, path: &Path, arch: Arch) -> Result<()> {
     let mut magic = Vec::new();
-    disk_header::open(path, false)
+    disk_header::open(path)
         .and_then(|opened| opened.take(8).read_to_end(&mut magic))
         .cannot_at(&format!("read the {}", file.name()), path)
         .map_err(|error| error.fix("name a file that this user can read"))?;

@@ -55,7 +55,7 @@ impl DiskChecker<'_> {
 
     fn check_stock_disk(&mut self, stock: &StockDisk) -> Result<KnownDisk> {
         let path: &Path = &stock.path;
-        let file = disk_header::open(path, false)
+        let file = disk_header::open(path)
             .cannot(format_args!("open {}, given to --disk", path.display()))?;
         let has_had_it = self.context.known_disk(path).is_some();
         disk::check_not_a_seed(&file, path, has_had_it, self.context, self.warnings)?;

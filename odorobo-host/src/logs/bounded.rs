@@ -1,6 +1,7 @@
 //! A log that cannot outgrow its limit.
 //!
-//! It is two files. When the newer is full, it replaces the older, whose name ends in `.1`.
+//! A log consists of two files. When the newer is full, it replaces the older, whose name ends in
+//! `.1`.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -20,7 +21,7 @@ pub struct Log {
 }
 
 impl Log {
-    /// A log that another program writes, and that so has no older file.
+    /// A log that another program writes. It is a single file without a limit.
     pub fn plain(path: PathBuf) -> Self {
         Self {
             path,
@@ -28,12 +29,12 @@ impl Log {
         }
     }
 
-    /// Whether anything has ever opened it for writing.
+    /// Whether either of the log's files exists.
     pub fn exists(&self) -> bool {
         self.path.exists() || self.older().exists()
     }
 
-    /// How many bytes it has now.
+    /// How many bytes the log has now, in both files together.
     pub fn size(&self) -> u64 {
         let size_of = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
         size_of(&self.older()) + size_of(&self.path)
@@ -47,7 +48,7 @@ impl Log {
         Ok(bytes)
     }
 
-    /// Opens it for adding, and creates it if need be.
+    /// Opens the log for appending, and creates it if it is absent.
     pub fn writer(&self) -> io::Result<LogWriter> {
         Ok(LogWriter {
             file: self.open()?,
@@ -64,6 +65,7 @@ impl Log {
         Ok(())
     }
 
+    /// The path of the older file.
     pub(super) fn older(&self) -> PathBuf {
         let mut name = self.path.as_os_str().to_owned();
         name.push(".1");
@@ -87,15 +89,15 @@ fn tail_of(path: &Path, count: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Adds to a log. Several processes may each have one for the same log.
+/// Appends to a log. Several processes may each have a writer for the same log.
 pub struct LogWriter {
     log: Log,
     file: File,
 }
 
 impl LogWriter {
-    /// Adds the bytes to one file, so a line that is given whole stays whole. Of more bytes than a
-    /// file holds, only the last are kept.
+    /// Appends all the bytes to the same file, so a line is never split between the two. If there
+    /// are more bytes than a file holds, only the last are kept.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let limit = self.log.file_limit;
         let bytes = &bytes[bytes.len().saturating_sub(limit)..];

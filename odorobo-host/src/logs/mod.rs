@@ -1,6 +1,7 @@
 //! What is kept of a VM's last two runs: its console, its VMM's output, its events and its exit.
 //!
-//! The files are private, outlast the VMM, and go with `rm`. Each log has a limit of its own.
+//! Only the VM's owner can read the files. They outlast the VMM, and `rm` removes them. Each log
+//! has a size limit of its own.
 
 mod bounded;
 mod reader;

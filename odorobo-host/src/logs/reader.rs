@@ -7,7 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use super::bounded::Log;
 use crate::files;
 
-/// A read gives 0 bytes at the log's present end. A later read goes on from there.
+/// Reads a log. A read returns 0 bytes at the log's present end, and a later read goes on from
+/// there.
 pub struct LogReader {
     log: Log,
     /// The file that is being read, once the log has one.
@@ -33,7 +34,7 @@ impl Read for LogReader {
             let Some(next) = self.next_file()? else {
                 return Ok(0);
             };
-            // The writer may have added to this file before it left it.
+            // The writer may have appended to this file just before it began the next.
             if let count @ 1.. = self.read_this_file(buffer)? {
                 return Ok(count);
             }
@@ -43,7 +44,8 @@ impl Read for LogReader {
 }
 
 impl LogReader {
-    /// Goes on where it is, in a log whose files have been given these names.
+    /// Tells the reader that its log's files have been renamed to those of `log`. It keeps its
+    /// position.
     pub fn follow_to(&mut self, log: Log) {
         self.log = log;
     }
@@ -61,8 +63,8 @@ impl LogReader {
 
     /// The oldest file that is newer than the one which is being read.
     fn next_file(&self) -> io::Result<Option<File>> {
-        // In this order, a writer that changes files meanwhile makes us see one file twice. In the
-        // other, it would make us miss one.
+        // The newer file is opened first. If a writer renames it in between, we then open the same
+        // file twice, which is harmless. In the other order we would miss a file.
         let newer = files::if_present(File::open(&self.log.path))?;
         let older = files::if_present(File::open(self.log.older()))?;
         if self.is_reading(newer.as_ref())? {

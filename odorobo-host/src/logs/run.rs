@@ -17,13 +17,16 @@ pub(super) const CONSOLE_FILE_BYTES: usize = 1 << 20;
 const VMM_FILE_BYTES: usize = 256 << 10;
 const EVENTS_FILE_BYTES: usize = 128 << 10;
 
+/// How much of the end of the user's `--log-file` is searched for the reason of an exit.
+const USERS_LOG_TAIL_BYTES: usize = 64 << 10;
+
 /// The present time, to the millisecond.
 pub fn now() -> Timestamp {
     let now = Timestamp::now();
     Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
 }
 
-/// What is noted at a start.
+/// The content of `start.json`.
 #[derive(Deserialize, Serialize)]
 struct Start {
     at: Timestamp,
@@ -38,7 +41,9 @@ pub struct RunLogs {
     pub vmm: Log,
     /// Each event, as one line of JSON.
     events: Log,
+    /// A note of when the run began.
     start: PathBuf,
+    /// A note of how the run ended.
     exit: PathBuf,
     /// An empty file, which a monitor removes once it has logged the VMM's end.
     unfinished: PathBuf,
@@ -62,7 +67,8 @@ impl RunLogs {
         }
     }
 
-    /// Every file that it can have, always in the same order.
+    /// Every file that a run can have. The order is the same for all runs, so that they can be
+    /// paired.
     pub(super) fn paths(&self) -> Vec<PathBuf> {
         let mut paths = vec![self.unfinished.clone()];
         for log in [&self.console, &self.vmm, &self.events] {
@@ -98,7 +104,8 @@ impl RunLogs {
         fs::remove_file(&self.unfinished)
     }
 
-    /// Whether a monitor has begun to log the run, and has not come to its end.
+    /// Whether a monitor has begun to log the run and has not finished, because it still runs or
+    /// was killed.
     pub fn is_unfinished(&self) -> bool {
         self.unfinished.exists()
     }
@@ -108,15 +115,15 @@ impl RunLogs {
         &self.events
     }
 
-    /// Adds an event of the VMM's.
+    /// Appends an event to the log of events.
     pub fn add_event(&self, event: &Event) -> io::Result<()> {
         let mut line = serde_json::to_vec(event)?;
         line.push(b'\n');
         self.events.writer()?.append(&line)
     }
 
-    /// Adds a step of ours to the events. The step has been taken, so a log that cannot be written
-    /// is no failure.
+    /// Appends one of our own steps to the events. The step has already been taken, so a failure to
+    /// log it is ignored.
     pub fn add_step(&self, step: Step) {
         let at = now();
         let event = Event::of_step(step, at, self.started_at().unwrap_or(at));
@@ -133,8 +140,9 @@ impl RunLogs {
         write_note(&self.exit, exit)
     }
 
-    /// Works out from the logs why the VMM has ended. `users` says where the user may have sent
-    /// its log or its events.
+    /// Works out from the logs why the VMM has ended. `users` names the files to which the user's
+    /// flags have sent the VMM's log or events. `end` and `at` are how and when the process ended,
+    /// where that is known.
     pub fn explain_exit(
         &self,
         users: &UsersLogs,
@@ -145,7 +153,7 @@ impl RunLogs {
         add_lines(&mut evidence, BufReader::new(self.vmm.reader()));
         if let Some(path) = &users.log_file
             && path.is_file()
-            && let Ok(tail) = Log::plain(path.clone()).tail(64 << 10)
+            && let Ok(tail) = Log::plain(path.clone()).tail(USERS_LOG_TAIL_BYTES)
         {
             add_lines(&mut evidence, tail.as_slice());
         }
@@ -158,17 +166,17 @@ impl RunLogs {
     }
 }
 
-/// The files to which the user has had the VMM write.
+/// The files to which the user's own flags make the VMM write.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct UsersLogs {
-    /// That of `--log-file`.
+    /// The file of `--log-file`.
     pub log_file: Option<PathBuf>,
-    /// That of `--event-monitor path=`.
+    /// The file of `--event-monitor path=`.
     pub event_file: Option<PathBuf>,
 }
 
 impl UsersLogs {
-    /// Those that these flags name.
+    /// The files that these flags name.
     pub fn of(flags: &VmConfig) -> Self {
         Self {
             log_file: flags.log_file(),
@@ -176,7 +184,8 @@ impl UsersLogs {
         }
     }
 
-    /// The user's events, unless they go to a pipe, whose own reader would lose what we read.
+    /// The user's log of events, if it is a regular file. Reading a pipe would take events from its
+    /// real reader.
     pub fn events(&self) -> Option<Log> {
         let path = self.event_file.clone()?;
         path.is_file().then(|| Log::plain(path))

@@ -13,13 +13,14 @@ use crate::files;
 use crate::filesystem::{self, is_in_memory};
 use crate::registry::Record;
 
-/// All that is kept of one VM's runs.
+/// The logs of one VM's current and previous runs.
 #[derive(Clone, Debug)]
 pub struct Logs {
     vm_folder: VmFolder,
     folder: PathBuf,
-    /// A console can show secrets. So this is in memory, unless the user has chosen the folder.
+    /// A console can show secrets, so this folder is on a tmpfs unless the user has chosen it.
     console_folder: PathBuf,
+    /// Whether the user has chosen `folder`, with `ODOROBO_LOG_DIR`.
     is_chosen: bool,
 }
 
@@ -46,28 +47,29 @@ impl Logs {
         }
     }
 
-    /// The run that goes on, or else the last.
+    /// The run that is in progress, or the last run of a VM that has stopped.
     pub fn current(&self) -> RunLogs {
         RunLogs::new(&self.folder, &self.console_folder, "")
     }
 
-    /// The run before that.
+    /// The run before the current one.
     pub fn previous(&self) -> RunLogs {
         RunLogs::new(&self.folder, &self.console_folder, "previous.")
     }
 
     /// The console of the current run. Without a monitor, the VMM may have written it to a file.
     pub fn current_console(&self) -> Log {
-        let monitors = self.current().console;
-        let vmms = Log::plain(self.vm_folder.console_log());
-        if !monitors.exists() && vmms.exists() {
-            vmms
+        let by_monitor = self.current().console;
+        let by_vmm = Log::plain(self.vm_folder.console_log());
+        if !by_monitor.exists() && by_vmm.exists() {
+            by_vmm
         } else {
-            monitors
+            by_monitor
         }
     }
 
-    /// Makes the console's folder, which a run without a monitor may never need.
+    /// Creates the console's folder. This is done only on demand, since a run without a monitor may
+    /// not need it.
     pub fn create_console_folder(&self) -> Result<()> {
         if !self.is_chosen && !is_in_memory(&self.console_folder) {
             let message = "neither the runtime folder nor /dev/shm is a tmpfs, and a guest's \
@@ -87,14 +89,16 @@ impl Logs {
             .map_err(|error| error.fix("set ODOROBO_LOG_DIR to a folder of your own"))
     }
 
-    /// Makes the current run of `earlier` the previous one here. `earlier` is where the VM's last
-    /// start had its logs. No VMM and no monitor of the VM may be left.
+    /// Makes room for a new run: the current run of `earlier` becomes the previous run of these
+    /// logs. `earlier` is where the VM's last start had its logs. The VM's VMM and monitor must
+    /// have ended.
     pub(crate) fn take_over(&self, earlier: &Self) -> Result<()> {
         earlier.keep_end_of_console_file()?;
         // Earlier releases did not limit this file.
         let vmm = earlier.current().vmm;
         vmm.shorten().cannot_at("shorten", &vmm.path)?;
-        // After a start that was killed here, the previous run is still the last that happened.
+        // There is no current run if a start was killed at this point. The previous run is then
+        // kept, since it is the last that happened.
         if earlier.current().exists() {
             remove_run(&self.previous())?;
             self.move_here(&earlier.current(), &self.previous())?;
@@ -123,7 +127,7 @@ impl Logs {
         Ok(())
     }
 
-    /// Removes them all. No VMM and no monitor of the VM may be left.
+    /// Removes the logs of both runs. The VM's VMM and monitor must have ended.
     pub(crate) fn remove(&self) -> Result<()> {
         files::remove(&self.vm_folder.console_log())?;
         remove_run(&self.current())?;
@@ -132,7 +136,8 @@ impl Logs {
         Ok(())
     }
 
-    /// The VMM's own file has no limit, so only its end is kept, and only if no monitor has done so.
+    /// Removes the console file that the VMM wrote itself, which has no size limit. Its end is
+    /// first copied to the run's log, unless a monitor has logged the console.
     fn keep_end_of_console_file(&self) -> Result<()> {
         let file = Log::plain(self.vm_folder.console_log());
         if !file.exists() {
@@ -147,7 +152,8 @@ impl Logs {
         files::remove(&file.path)
     }
 
-    /// `to` is one of the two runs of these logs.
+    /// Moves the files of `from` to those of `to`, which is the current or the previous run of
+    /// `self`.
     fn move_here(&self, from: &RunLogs, to: &RunLogs) -> Result<()> {
         if from.console.exists() {
             self.create_console_folder()?;
@@ -158,7 +164,7 @@ impl Logs {
         Ok(())
     }
 
-    /// The VM's runtime folder is not ours to remove.
+    /// Removes the console's folder if it is empty, unless it is the VM's runtime folder.
     fn remove_folder_if_empty(&self) {
         if self.console_folder != self.vm_folder.path() {
             let _ = fs::remove_dir(&self.console_folder);
@@ -167,7 +173,10 @@ impl Logs {
 }
 
 fn remove_run(run: &RunLogs) -> Result<()> {
-    run.paths().iter().try_for_each(|path| files::remove(path))
+    for path in run.paths() {
+        files::remove(&path)?;
+    }
+    Ok(())
 }
 
 fn move_file(from: &Path, to: &Path) -> io::Result<()> {

@@ -11,15 +11,16 @@ use crate::registry::{Record, Registry};
 
 /// Another VM that has an address which a manifest asks for.
 pub struct Holder {
-    /// That VM.
+    /// The other VM's id.
     pub id: VmId,
-    /// Whether it runs.
+    /// Whether the other VM is running.
     pub is_running: bool,
     /// The conflict, as an error.
     pub conflict: Diagnostic,
 }
 
-/// Fails if a running VM has one of the addresses. A stopped one draws a warning.
+/// Fails if a running VM has one of the addresses of `spec`. A stopped VM that has one adds a
+/// warning.
 pub fn check(spec: &Spec, registry: &Registry, warnings: &mut Vec<Diagnostic>) -> Result<()> {
     let mut errors = Vec::new();
     for holder in holders(spec, registry)? {

@@ -1,25 +1,26 @@
-//! Keeps an overlay's base image as it was: a lock while the VM runs, and a digest in between.
+//! Protects an overlay's base image from changes. A lock keeps writers out while the VM runs, and a
+//! digest detects a change that was made while it was stopped.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::values::Digest;
-use rustix::io::Errno;
 
+use super::blocks::BlockReader;
 use super::disk_header;
 use crate::deadline::soon;
 use crate::files;
 use crate::registry::BaseContent;
 use crate::sys::{self, OfdLock};
 
-/// By a shared lock on this byte, QEMU's programs say that nobody may write an image. The VMM's lock
-/// on a writable disk covers it too. A lock on the whole file would keep even QEMU's readers out.
+/// QEMU's programs take a shared lock on this byte to forbid writes to an image. The VMM's lock on
+/// a writable disk conflicts with it too. Locking the whole file instead would also keep QEMU's
+/// readers out.
 const NO_WRITERS_BYTE: i64 = 201;
 
-/// By a shared lock on this byte, QEMU's programs say that they write an image.
+/// QEMU's programs take a shared lock on this byte while they write an image.
 const WRITING_BYTE: i64 = 101;
 
 const BLOCK_SIZE: usize = 1 << 20;
@@ -28,7 +29,7 @@ const BLOCK_SIZE: usize = 1 << 20;
 const MAX_BLOCKS: usize = 8 << 10;
 
 fn open(base: &Path) -> Result<File> {
-    disk_header::open(base, false).cannot_at("open the base image", base)
+    disk_header::open(base).cannot_at("open the base image", base)
 }
 
 /// Keeps other VMMs and `qemu-img` from writing the base, for as long as the file is open. The VMM
@@ -47,7 +48,8 @@ pub(crate) fn lock(base: &Path) -> Result<File> {
 
 /// Takes the lock of [`lock`] on an open image. Returns false if a VMM is writing it.
 pub(crate) fn keep_writers_out(image: &File) -> Result<bool> {
-    // Where locks cannot be had, the registry still knows the other VMs.
+    // On a filesystem without locks this succeeds. The registry still detects this host's other
+    // VMs.
     soon(|| Ok(sys::try_lock(image, OfdLock::Shared(NO_WRITERS_BYTE)).unwrap_or(true)))
 }
 
@@ -61,7 +63,8 @@ pub(super) fn is_being_written(base: &Path) -> bool {
     open(base).is_ok_and(|file| sys::is_write_locked(&file).unwrap_or(false))
 }
 
-/// What the base holds now. It is read only if none of `known` has its stamp.
+/// The base's present content. If one of `known` has the file's present stamp, the file has not
+/// changed since, and is not read.
 pub fn content(base: &Path, known: impl IntoIterator<Item = BaseContent>) -> Result<BaseContent> {
     let file = open(base)?;
     let stamp = files::stamp(&file.metadata().cannot_at("inspect", base)?);
@@ -72,35 +75,28 @@ pub fn content(base: &Path, known: impl IntoIterator<Item = BaseContent>) -> Res
     Ok(BaseContent { digest, stamp })
 }
 
-/// A digest of the size, and of each block that is not all zeros. So holes need not be read, and a
-/// copy has the same digest whether or not it is sparse. Records hold it, so it must not change.
+/// A digest of the file's size, and of each block that is not all zeros. Holes therefore need not
+/// be read, and a copy has the same digest whether or not it is sparse. Records store this digest,
+/// so its definition must not change.
 fn digest_of(mut file: &File) -> io::Result<Digest> {
     let size = file.seek(SeekFrom::End(0))?;
     let mut parts = vec![Digest::of(&size.to_be_bytes())];
-    let mut buffer = vec![0; BLOCK_SIZE];
-    let zeros = vec![0; BLOCK_SIZE];
-    let mut offset = 0;
-    while offset < size && parts.len() <= MAX_BLOCKS {
-        match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)) {
-            Ok(data) => offset = data - data % BLOCK_SIZE as u64,
-            Err(Errno::NXIO) => break,
-            // A block device has no holes to tell of.
-            Err(_) => {}
+    let mut reader = BlockReader::new(file, size, BLOCK_SIZE);
+    while parts.len() <= MAX_BLOCKS
+        && let Some(block) = reader.next_block()?
+    {
+        if !block.is_all_zeros {
+            let offset = block.offset.to_be_bytes();
+            parts.push(Digest::of_parts([&offset[..], block.bytes]));
         }
-        let length = usize::try_from(size.saturating_sub(offset))
-            .map_or(BLOCK_SIZE, |left| left.min(BLOCK_SIZE));
-        let block = &mut buffer[..length];
-        file.read_exact_at(block, offset)?;
-        if *block != zeros[..length] {
-            parts.push(Digest::of_parts([&offset.to_be_bytes()[..], block]));
-        }
-        offset += BLOCK_SIZE as u64;
     }
     Ok(Digest::of_parts(parts.iter().map(Digest::prefix::<32>)))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::fs::FileExt;
+
     use super::*;
 
     #[test]

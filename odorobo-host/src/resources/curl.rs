@@ -34,8 +34,9 @@ pub(super) fn program(env: &Environment) -> Result<PathBuf> {
     })
 }
 
-/// Fetches `url` from `offset` on. curl inherits `file`, and so keeps its lock for as long as it
-/// may write. At a terminal, it draws its own progress bar.
+/// Appends the bytes of `url` from `offset` on to `file`. curl inherits the file, and so holds its
+/// lock for as long as it may write. At a terminal, curl draws its own progress bar. The outer
+/// error means that curl could not be run.
 pub(super) fn append(
     url: &Url,
     file: &File,
@@ -81,7 +82,8 @@ pub(super) fn append(
     })
 }
 
-/// The URL may hold a secret, so it is kept out of the arguments, which any user can read.
+/// A configuration for curl's standard input that names the URL. A URL may hold a secret, so it is
+/// kept out of the arguments, which any user can read.
 fn config_with(url: &Url) -> Result<File> {
     let escaped = url.in_full().replace('\\', "\\\\").replace('"', "\\\"");
     let mut config = files::in_memory("curl")?;

@@ -75,7 +75,7 @@ pub(crate) fn check_unused(disk: &DiskImage) -> Result<()> {
 /// Whether some VMM has this file as a disk, as its lock shows. Where locks cannot be tested, one may.
 pub fn may_be_in_use(path: &Path) -> bool {
     let is_locked = || {
-        Ok(disk_header::open(path, false)
+        Ok(disk_header::open(path)
             .and_then(|file| sys::is_locked(&file))
             .unwrap_or(true))
     };
@@ -119,7 +119,7 @@ fn check_existing(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<()> {
     let DiskImage { storage, path, .. } = disk;
-    let file = disk_header::open(path, !storage.read_only).map_err(|error| {
+    let file = disk_header::open_as(path, !storage.read_only).map_err(|error| {
         let fix = if error.kind() == ErrorKind::NotFound {
             volume::how_to_provide(&storage.uri, Path::new("/"))
         } else {

@@ -2,29 +2,20 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
-use odorobo_model::manifest::{DiskFormat, Storage};
+use odorobo_model::manifest::Storage;
 use odorobo_model::plan::DiskImage;
 use odorobo_model::spec::disks_folder;
-use odorobo_model::values::Size;
 use rustix::fs::{CWD, RenameFlags};
 
 use super::disk_header::Header;
 use super::fetched_base;
+use super::qemu_img::{self, ImageFile, NewImage};
 use super::resource::VmContext;
 use crate::env::Environment;
 use crate::files;
 use crate::registry::CreatedDisk;
-
-/// The program that creates and grows disks.
-pub fn qemu_img(env: &Environment) -> Result<PathBuf> {
-    env.programs("qemu-img").next().ok_or_else(|| {
-        Error::host("creating or growing a disk needs qemu-img, which is not on PATH")
-            .fix("install qemu-utils (Debian) or qemu-img (Fedora)")
-    })
-}
 
 /// Finds what would keep the disk from being created.
 pub(super) fn check(disk: &DiskImage, context: &VmContext<'_>) -> Result<()> {
@@ -36,11 +27,12 @@ pub(super) fn check(disk: &DiskImage, context: &VmContext<'_>) -> Result<()> {
         let message = format!("the folder of {} does not exist", path.display());
         return Err(Error::host(message).fix("create it"));
     }
-    qemu_img(context.env)?;
+    qemu_img::program(context.env)?;
     Ok(())
 }
 
-/// The VM's folder for disks in the state folder, if `path` is in it. That one is ours to create.
+/// The VM's folder for disks in the state folder, if `path` is in it. No other folder is created
+/// for a disk.
 fn own_folder_of(path: &Path, context: &VmContext<'_>) -> Result<Option<PathBuf>> {
     let folder = disks_folder(&context.env.dirs()?.state, context.id);
     Ok((path.parent() == Some(&folder)).then_some(folder))
@@ -63,18 +55,20 @@ pub(crate) fn check_base(storage: &Storage) -> Result<()> {
     Ok(())
 }
 
-/// Creates the disk whole or not at all, and never over another file.
+/// Creates the disk under a temporary name and then renames it, so that it is never seen half
+/// written. An existing file is never replaced.
 pub(super) fn create(storage: &Storage, path: &Path, context: &VmContext<'_>) -> Result<()> {
     if let Some(folder) = own_folder_of(path, context)? {
         files::private_folder(&folder)?;
-        // Each of these may have just been given a new entry.
+        // The folder and its parent may both be new, so the entries for both are made durable.
         for parent in folder.ancestors().skip(1).take(2) {
             files::sync_folder(parent)?;
         }
     }
     let draft = path.with_file_name(format!(".odorobo-{}.new", context.id));
     let created = write_draft(storage, &draft, context.env).and_then(|()| {
-        // Without this note, `rm --disks` only keeps the disk. That is no reason not to create it.
+        // If the note cannot be written, `rm --disks` will keep the disk. That is no reason to
+        // fail.
         let _ = note_creation(&draft, path, context);
         put_in_place(&draft, path)
     });
@@ -102,7 +96,7 @@ fn write_draft(storage: &Storage, draft: &Path, env: &Environment) -> Result<()>
 
     let mut backing = None;
     if let Some(base) = &storage.base {
-        backing = Some((base.as_path(), Header::of_base(base)?.format));
+        backing = Some(ImageFile::new(base, Header::of_base(base)?.format));
     }
     let image = NewImage {
         format: storage.format(),
@@ -111,43 +105,6 @@ fn write_draft(storage: &Storage, draft: &Path, env: &Environment) -> Result<()>
     };
     image.write(draft, env)?;
     file.sync_all().cannot_at("sync", draft)
-}
-
-/// An image that holds no data of its own yet.
-pub(crate) struct NewImage<'a> {
-    pub format: DiskFormat,
-    /// The image that it lies on, with that one's format.
-    pub backing: Option<(&'a Path, DiskFormat)>,
-    /// The default is the size of the backing file.
-    pub size: Option<Size>,
-}
-
-impl NewImage<'_> {
-    pub fn write(&self, path: &Path, env: &Environment) -> Result<()> {
-        let mut command = Command::new(qemu_img(env)?);
-        command.args(["create", "-q", "-f", self.format.name()]);
-        if let Some((file, format)) = self.backing {
-            command.args(["-F", format.name(), "-b"]).arg(file);
-        }
-        command.arg(path);
-        if let Some(size) = self.size {
-            command.arg(size.bytes().to_string());
-        }
-        run_qemu_img(command)
-    }
-}
-
-pub(crate) fn run_qemu_img(mut command: Command) -> Result<()> {
-    check_qemu_img(&command.output().cannot("run qemu-img")?)
-}
-
-/// Fails with the words of a `qemu-img` that has failed.
-pub(crate) fn check_qemu_img(output: &Output) -> Result<()> {
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
-    }
-    Ok(())
 }
 
 fn put_in_place(draft: &Path, path: &Path) -> Result<()> {

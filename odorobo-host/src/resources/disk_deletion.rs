@@ -12,7 +12,7 @@ use crate::env::Dirs;
 use crate::files;
 use crate::registry::{KnownDisk, Record, Registry, Role, Stored};
 
-/// What has become of a VM's disks.
+/// Which of a VM's disks were deleted, and which were kept.
 #[derive(Default)]
 pub struct Deletion {
     /// The files that were deleted.
@@ -21,7 +21,8 @@ pub struct Deletion {
     pub kept: Vec<(PathBuf, String)>,
 }
 
-/// The caller has locked the VM's entry, and the VM is not running.
+/// Deletes each disk that was created for the VM and that nothing else uses. The caller must have
+/// locked the VM's entry, and the VM must not be running.
 pub fn delete_created(
     id: VmId,
     record: Option<&Record>,
@@ -32,23 +33,21 @@ pub fn delete_created(
     let created = registry.created_disks(id)?;
     let known = record.map(Record::disks).unwrap_or_default();
     let own_folder = disks_folder(&dirs.state, id);
-    let is_still_its =
-        |path: &Path| record.is_some_and(|record| has_file(&record.applied_disks(), path));
+    let applied = record.map(Record::applied_disks).unwrap_or_default();
     for disk in &created {
         let path = disk.path.clone();
         if files::is_gone(&path) {
             continue;
         }
-        if !disk.is_there() {
-            let reason = "it is another file than the one that was created for this VM";
-            deletion.kept.push((path, reason.to_owned()));
-        } else if !path.starts_with(&own_folder) && !is_still_its(&path) {
-            // It may have been handed to a VM that this host has yet to learn of.
-            deletion.kept.push((
-                path,
-                "the VM no longer has it, so it may be another's".to_owned(),
-            ));
-        } else if let Some(reason) = other_use(&path, id, registry)? {
+        let reason_to_keep = if !disk.is_there() {
+            Some("it is another file than the one that was created for this VM".to_owned())
+        } else if !path.starts_with(&own_folder) && !has_file(&applied, &path) {
+            // It may have been given to a VM that this host has not started yet.
+            Some("the VM no longer has it, so it may be another's".to_owned())
+        } else {
+            other_use(&path, id, registry)?
+        };
+        if let Some(reason) = reason_to_keep {
             deletion.kept.push((path, reason));
         } else {
             files::remove(&path)?;
@@ -56,12 +55,12 @@ pub fn delete_created(
         }
     }
     for disk in known {
-        if !created
+        let was_created = created
             .iter()
-            .any(|own| files::is_same_path(&own.path, &disk.path))
-        {
+            .any(|own| files::is_same_path(&own.path, &disk.path));
+        if !was_created {
             let reason = "it is not on record as created for this VM";
-            deletion.kept.push((disk.path.clone(), reason.to_owned()));
+            deletion.kept.push((disk.path, reason.to_owned()));
         }
     }
     // This fails if the folder holds anything else.
@@ -74,6 +73,7 @@ fn has_file(disks: &[KnownDisk], path: &Path) -> bool {
     files.any(|(other, _)| files::is_same_path(other, path))
 }
 
+/// Says who else uses the disk, or may do so.
 fn other_use(path: &Path, id: VmId, registry: &Registry) -> Result<Option<String>> {
     let mut others = registry.candidate_ids(Role::Writer, path)?;
     others.extend(registry.candidate_ids(Role::Reader, path)?);

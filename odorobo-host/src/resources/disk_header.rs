@@ -1,4 +1,4 @@
-//! Opens a disk image, and reads what its first bytes say that it is.
+//! Opens a disk image, and reads its format, size and backing file from its header.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -23,7 +23,7 @@ const FOREIGN_FORMATS: [(usize, &[u8]); 5] = [
 /// The magic of xz, gzip and zstd.
 const COMPRESSED_FORMATS: [&[u8]; 3] = [b"\xfd7zXZ\0", b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"];
 
-/// How many bytes hold all that we read of any format.
+/// How many bytes at the start of an image hold every field that we read, in any format.
 const HEADER_SIZE: usize = 112;
 
 const QCOW2_MAGIC: &[u8] = b"QFI\xfb";
@@ -32,20 +32,21 @@ const QCOW2_EXTERNAL_DATA: u64 = 1 << 2;
 const QCOW2_MAX_BACKING_NAME: u64 = 1023;
 const QCOW2_MAX_SNAPSHOTS: u64 = 65536;
 
-/// What an image's first bytes say that it is.
+/// What an image's header says about it.
 #[derive(Debug)]
 pub struct Header {
     /// The image's format.
     pub format: DiskFormat,
     /// The size that the guest sees.
     pub size: u64,
-    /// The image that a qcow2 overlay lies on.
+    /// The backing file of a qcow2 overlay.
     pub backing_file: Option<PathBuf>,
-    /// When each internal snapshot of a qcow2 image was taken, as its seconds and nanoseconds.
+    /// When each internal snapshot of a qcow2 image was taken. The upper 32 bits are the seconds,
+    /// and the lower 32 the nanoseconds.
     pub snapshots: Vec<u64>,
 }
 
-/// A format that a file's first bytes show.
+/// The kind of file that a magic number at its start indicates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Magic {
     Qcow2,
@@ -79,8 +80,15 @@ fn read_start(file: &File, path: &Path) -> Result<[u8; HEADER_SIZE]> {
     Ok(start)
 }
 
-/// Opens a file or a block device. Anything else is refused, and a pipe does not make this wait.
-pub fn open(path: &Path, for_writing: bool) -> io::Result<File> {
+/// Opens a file or a block device for reading. Anything else is refused, and a pipe does not make
+/// this wait.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    let for_writing = false;
+    open_as(path, for_writing)
+}
+
+/// As [`open`], and for writing too if the caller asks for that.
+pub(super) fn open_as(path: &Path, for_writing: bool) -> io::Result<File> {
     let file = File::options()
         .read(true)
         .write(for_writing)
@@ -94,10 +102,10 @@ pub fn open(path: &Path, for_writing: bool) -> io::Result<File> {
 }
 
 impl Header {
-    /// Reads a base image. One with a backing file of its own is refused, since that could name
-    /// any file of the host.
+    /// Reads a base image's header. A base with a backing file of its own is refused, because that
+    /// name could point to any file of the host.
     pub fn of_base(path: &Path) -> Result<Self> {
-        let file = open(path, false)
+        let file = open(path)
             .cannot_at("open the base image", path)
             .map_err(|error| error.fix("name an image that this user can read"))?;
         let header = Self::read(&file, path)?;
@@ -131,9 +139,10 @@ impl Header {
         }
     }
 
-    /// Reads a disk in the format that its manifest gives. A raw one may hold any bytes.
+    /// Reads a disk in the format that its manifest gives. A raw disk's bytes are the guest's, so
+    /// they are not interpreted.
     pub fn of_disk(path: &Path, format: DiskFormat) -> Result<Self> {
-        let file = open(path, false).cannot_at("open the disk", path)?;
+        let file = open(path).cannot_at("open the disk", path)?;
         match format {
             DiskFormat::Raw => Self::of_raw(&file, path),
             DiskFormat::Qcow2 => Self::read(&file, path),

@@ -1,4 +1,4 @@
-//! Finds a `base` or a `size` that an existing disk does not have, and will not be given.
+//! Warns when an existing disk does not match its `base` or `size`, and nothing will make it match.
 
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::manifest::Storage;
@@ -8,19 +8,19 @@ use odorobo_model::text::shell_quote;
 use super::disk::is_same_file;
 use super::disk_growth;
 use super::disk_header::Header;
-use crate::files;
 use crate::registry::Record;
+use crate::{files, volume};
 
-/// A warning for each of the two fields that the disk does not meet. `record` is the VM's, if it
-/// has one.
+/// A warning each for `size` and `base`, if the disk does not match the field. `record` is the
+/// VM's, if it has one.
 ///
-/// A disk that has been grown or flattened by hand draws none, until the field is edited.
+/// A disk that has been grown or flattened by hand gets no warning until the field is edited.
 pub fn unmet_fields(disk: &DiskImage, record: Option<&Record>) -> Vec<Diagnostic> {
     let storage = &disk.storage;
     if storage.base.is_none() && storage.size.is_none() {
         return Vec::new();
     }
-    // A disk that cannot be read is a matter for the checks of a start.
+    // If the disk cannot be read, the checks of a start report that.
     let Ok(header) = Header::of_disk(&disk.path, storage.format()) else {
         return Vec::new();
     };
@@ -28,14 +28,14 @@ pub fn unmet_fields(disk: &DiskImage, record: Option<&Record>) -> Vec<Diagnostic
         let mut launched = record.launched.manifest.desired.storage.iter();
         launched.find(|earlier| earlier.id == storage.id)
     });
-    let findings = [
-        unmet_size(disk, &header, record),
-        unmet_base(disk, &header, earlier),
-    ];
-    let findings = findings.into_iter().flatten();
-    findings
-        .map(|finding| finding.at(disk.place.clone()))
-        .collect()
+    let mut warnings = Vec::new();
+    if let Some(warning) = unmet_size(disk, &header, record) {
+        warnings.push(warning.at(disk.place.clone()));
+    }
+    if let Some(warning) = unmet_base(disk, &header, earlier) {
+        warnings.push(warning.at(disk.place.clone()));
+    }
+    warnings
 }
 
 fn unmet_size(disk: &DiskImage, header: &Header, record: Option<&Record>) -> Option<Diagnostic> {
@@ -50,7 +50,7 @@ fn unmet_size(disk: &DiskImage, header: &Header, record: Option<&Record>) -> Opt
             return None;
         }
         format!("write `size: {has}`, since making it smaller would lose data")
-    } else if disk_growth::is_block_device(disk) {
+    } else if volume::is_block_device(&disk.path) {
         "grow the volume with its own tools, and then `apply --live` tells the guest".to_owned()
     } else {
         format!(
@@ -67,6 +67,7 @@ fn unmet_size(disk: &DiskImage, header: &Header, record: Option<&Record>) -> Opt
     Some(Diagnostic::warning(message).fix(fix))
 }
 
+/// `earlier` is the disk as the manifest gave it at the VM's last start.
 fn unmet_base(disk: &DiskImage, header: &Header, earlier: Option<&Storage>) -> Option<Diagnostic> {
     let wanted = disk.wanted_base.as_ref()?;
     let is_edited = earlier.is_some_and(|earlier| {
@@ -88,11 +89,11 @@ fn unmet_base(disk: &DiskImage, header: &Header, earlier: Option<&Storage>) -> O
         wanted.display(),
         disk.path.display()
     );
-    let mut fix =
-        "put `base` back; or, to start afresh on the new one, stop the VM and move the disk away";
-    if disk.storage.base != disk.wanted_base {
-        fix = "the VM goes on with the image that it has. Give it that `base` in its own manifest; \
-            or, to start afresh on the new one, `stop` it and `rm --disks` it, which deletes its data disks too";
-    }
+    let fix = if disk.storage.base == disk.wanted_base {
+        "put `base` back; or, to start afresh on the new one, stop the VM and move the disk away"
+    } else {
+        "the VM goes on with the image that it has. Give it that `base` in its own manifest; \
+        or, to start afresh on the new one, `stop` it and `rm --disks` it, which deletes its data disks too"
+    };
     Some(Diagnostic::warning(message).fix(fix))
 }

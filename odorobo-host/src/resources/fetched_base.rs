@@ -1,5 +1,5 @@
-//! What a base image by URL means for a disk: whether it must be fetched, and which image a disk
-//! that exists goes on lying on.
+//! Handles a `base` that is given by URL: finds whether it must be fetched, and which image an
+//! existing disk keeps when the URL changes.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -42,10 +42,12 @@ pub fn fetch_all<'a>(
     Ok(())
 }
 
-/// By a disk's id, the image of the store that it lies on, where the manifest now names another.
+/// Finds the disks whose backing file is an image in the store other than the one that the manifest
+/// now names. Returns that image for each, by the disk's id.
 ///
-/// A fragment's new image is meant for new disks, and must not keep the VMs that share that fragment
-/// from starting. The store has only what we have verified, so its images can be trusted.
+/// Such a disk keeps its image. When a shared fragment names a new image, that is meant for new
+/// disks, and must not keep the existing VMs from starting. The store holds only verified images,
+/// so the old one can be trusted.
 pub(crate) fn earlier_bases(spec: &Spec) -> BTreeMap<String, PathBuf> {
     let mut bases = BTreeMap::new();
     for disk in &spec.desired.storage {

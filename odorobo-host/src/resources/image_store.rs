@@ -5,11 +5,10 @@
 //! images/<sha256>.part    a download that is under way or was broken off; locked while it is written
 //! ```
 //!
-//! An image whose digest has been verified is given a fixed time stamp. Any write changes that, so
-//! an image is read again only if something has touched it.
+//! An image whose digest has been verified is given a fixed modification time. Any write changes
+//! that time, so an image is hashed again only if something has touched it.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -18,33 +17,34 @@ use odorobo_model::diagnostic::{Context, Diagnostic, Error, Result};
 use odorobo_model::manifest::Download;
 use odorobo_model::spec::{images_folder, stored_image};
 use odorobo_model::values::{Digest, Url};
-use sha2::{Digest as _, Sha256};
 
+use super::blocks;
 use super::curl::{self, Failure};
 use crate::env::Environment;
 use crate::files;
 
-/// How often one command takes up a download that breaks off after it has got further.
+/// How often one command resumes a download that has broken off. A try that adds no bytes is not
+/// repeated.
 const MAX_RESUMES: usize = 10;
 
-fn time_of_verified() -> SystemTime {
+fn time_of_verified_images() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1)
 }
 
 /// Whether the image has been verified, and has not been written since.
 pub(crate) fn is_verified(image: &Path) -> bool {
-    files::modified(image) == Some(time_of_verified())
+    files::modified(image) == Some(time_of_verified_images())
 }
 
-/// Makes sure that the store has the image, and says so if it had to be fetched. If another process
-/// is fetching it, this waits for that.
+/// Makes sure that the store has the image, and returns a note if it had to be fetched. If another
+/// process is fetching the same image, this waits for that process.
 pub fn fetch(download: &Download, env: &Environment) -> Result<Option<Diagnostic>> {
     let Download { url, sha256 } = download;
     let image = stored_image(&env.dirs()?.state, sha256.0);
     if is_verified(&image) {
         return Ok(None);
     }
-    let partial = Partial::lock(sha256.0, env)?;
+    let partial = PartialDownload::lock(sha256.0, env)?;
     // It may have been fetched meanwhile, or have been copied here by hand.
     if is_verified(&image) || (image.exists() && digest_of(&image)? == sha256.0) {
         partial.discard()?;
@@ -73,11 +73,13 @@ pub fn fetch(download: &Download, env: &Environment) -> Result<Option<Diagnostic
     Ok(Some(Diagnostic::note(format!("fetched {url}"))))
 }
 
-/// Fetches an image whose digest is not known yet. Returns that, and the image's path in the store.
+/// Fetches an image whose digest is not known yet. Returns the digest, and the image's path in the
+/// store.
 ///
-/// Nothing would show that two parts are of one image, so such a download is never resumed.
+/// Such a download is never resumed, because without a digest nothing shows that both parts belong
+/// to the same image.
 pub fn fetch_unpinned(url: &Url, env: &Environment) -> Result<(Digest, PathBuf)> {
-    let partial = Partial::lock(Digest::of_parts(["url", url.in_full()]), env)?;
+    let partial = PartialDownload::lock(Digest::of_parts(["url", url.in_full()]), env)?;
     partial.clear()?;
     match partial.complete(url, 0, env) {
         Ok(digest) => {
@@ -96,13 +98,13 @@ pub fn fetch_unpinned(url: &Url, env: &Environment) -> Result<(Digest, PathBuf)>
     }
 }
 
-/// A download's file. No other process or thread writes it until this is dropped.
-struct Partial {
+/// The locked file of a download. No other process or thread writes it until this is dropped.
+struct PartialDownload {
     path: PathBuf,
     file: File,
 }
 
-impl Partial {
+impl PartialDownload {
     fn lock(key: Digest, env: &Environment) -> Result<Self> {
         let folder = images_folder(&env.dirs()?.state);
         files::private_folder(&folder)?;
@@ -128,8 +130,8 @@ impl Partial {
         self.file.set_len(0).cannot_at("write", &self.path)
     }
 
-    /// Fetches the rest, and returns the digest of the whole. After a failure, what has come stays
-    /// for the next try.
+    /// Fetches the rest of the image, and returns the digest of the whole file. After a failure,
+    /// the bytes that have arrived are kept for the next try.
     fn complete(&self, url: &Url, max_resumes: usize, env: &Environment) -> Result<Digest> {
         let mut resumes = 0;
         loop {
@@ -141,7 +143,8 @@ impl Partial {
                     continue;
                 }
                 Err(Failure::CannotWrite(said)) => {
-                    // A full state folder would keep other VMs from their disks.
+                    // The download is removed, because a full state folder would keep other VMs
+                    // from writing their disks.
                     self.discard()?;
                     let folder = self.path.with_file_name("");
                     return Err(Error::host(format!("cannot store {url}: {said}"))
@@ -155,17 +158,19 @@ impl Partial {
                 resumes += 1;
                 continue;
             }
-            let mut fix = "try again, and the download goes on from there";
-            if length == 0 {
+            let fix = if length == 0 {
                 self.discard()?;
-                fix = "correct `url`, or try again when this host can reach it";
-            }
+                "correct `url`, or try again when this host can reach it"
+            } else {
+                "try again, and the download goes on from there"
+            };
             return Err(Error::host(format!("cannot fetch {url}: {cause}")).fix(fix));
         }
     }
 
     fn discard(&self) -> Result<()> {
-        // After an earlier removal, the name may be another command's.
+        // If this file has been removed already, its name may now belong to another command's
+        // download.
         if files::is_still_at(&self.file, &self.path)? {
             files::remove(&self.path)?;
         }
@@ -188,22 +193,12 @@ fn seal(image: &Path) -> Result<()> {
     let mark = || {
         let file = File::open(image)?;
         file.set_permissions(Permissions::from_mode(0o400))?;
-        file.set_modified(time_of_verified())
+        file.set_modified(time_of_verified_images())
     };
     mark().cannot_at("protect", image)
 }
 
 fn digest_of(path: &Path) -> Result<Digest> {
-    let read = || -> io::Result<Digest> {
-        let mut file = File::open(path)?;
-        let mut hash = Sha256::new();
-        let mut buffer = vec![0; 1 << 20];
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(<[u8; 32]>::from(hash.finalize()).into()),
-                count => hash.update(&buffer[..count]),
-            }
-        }
-    };
-    read().cannot_at("read", path)
+    let file = File::open(path).cannot_at("read", path)?;
+    blocks::sha256(&file, path, &mut |_| Ok(()))
 }

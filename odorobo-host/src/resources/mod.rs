@@ -5,6 +5,7 @@
 
 pub mod addresses;
 pub mod base_image;
+pub(crate) mod blocks;
 mod curl;
 pub(crate) mod disk;
 pub(crate) mod disk_creation;
@@ -21,6 +22,7 @@ mod leftover;
 mod netlink;
 pub mod passt;
 pub mod presence;
+pub mod qemu_img;
 mod reservation;
 mod resource;
 mod runtime;
@@ -31,7 +33,6 @@ mod tap_links;
 mod tap_settings;
 
 pub use disk::{is_to_be_created, may_be_in_use};
-pub use disk_creation::qemu_img;
 pub use disk_history::describe_new;
 pub use disk_unmet::unmet_fields;
 pub use leftover::{Leftover, remove_all_of};

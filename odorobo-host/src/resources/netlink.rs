@@ -91,13 +91,11 @@ impl Link {
         let bridge_info = find_attribute(info, IFLA_INFO_DATA);
         let bridge = u32_at(find_attribute(attributes, IFLA_MASTER), 0);
         let mut vlans = Vec::new();
-        for info in attributes_of_type(
-            find_attribute(attributes, IFLA_AF_SPEC),
-            IFLA_BRIDGE_VLAN_INFO,
-        ) {
+        let bridge_spec = find_attribute(attributes, IFLA_AF_SPEC);
+        for vlan in attributes_of_type(bridge_spec, IFLA_BRIDGE_VLAN_INFO) {
             vlans.push(PortVlan {
-                id: u16_at(info, 2),
-                flags: u16_at(info, 0),
+                id: u16_at(vlan, 2),
+                flags: u16_at(vlan, 0),
             });
         }
         Self {
@@ -192,11 +190,12 @@ impl Netlink {
 
     pub fn link(&self, name: &str) -> io::Result<Option<Link>> {
         let attributes = attribute(IFLA_IFNAME, format!("{name}\0").as_bytes());
-        match self.send(Request {
+        let reply = self.send(Request {
             message_type: RTM_GETLINK,
             attributes,
             ..Request::default()
-        }) {
+        });
+        match reply {
             Ok(mut links) => Ok(links.pop()),
             Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(None),
             Err(error) => Err(error),

@@ -35,7 +35,7 @@ impl Resource for &Passt {
         Ok(())
     }
 
-    /// The files that passt leaves go with the VM's runtime folder.
+    /// This adds no leftover, because passt's files are removed with the VM's runtime folder.
     fn acquire(self, context: &VmContext<'_>, holdings: &mut Holdings) -> Result<()> {
         let (process, lifeline) =
             start(self, context.env).map_err(|error| error.at(self.place.clone()))?;
@@ -45,8 +45,8 @@ impl Resource for &Passt {
     }
 }
 
-/// Finds passt, and checks that it is recent enough. That runs it, so a start asks only after a
-/// failure.
+/// Finds passt, and checks that it is recent enough. The check has to run passt, so a start makes
+/// it only after passt has failed.
 pub fn check_version(env: &Environment) -> Result<PathBuf> {
     let program = program(env)?;
     let help = Command::new(&program)

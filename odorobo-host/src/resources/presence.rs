@@ -1,7 +1,8 @@
 //! Whether a VM has a VMM.
 //!
-//! The lease says so as a rule. But a state folder that is restored from a backup has a new lease
-//! file, which the VMM does not hold. Its lock in the runtime folder then still shows that it runs.
+//! Normally the VM's lease in the registry answers this. But a state folder that is restored from a
+//! backup has a new lease file, which the VMM does not hold. The VMM's lock in the runtime folder
+//! then still shows that it runs.
 
 use odorobo_model::diagnostic::{Error, Result};
 use odorobo_model::plan::VmFolder;
@@ -23,11 +24,7 @@ pub fn vmm_lock(registry: &Registry, record: &Record) -> Result<Option<VmmLock>>
         return Ok(Some(lease));
     }
     let folder = &record.launched.folder;
-    if !folder.path().exists() {
-        return Ok(None);
-    }
-    let reservation = reservation::lock_on(folder);
-    Ok(reservation.is_held()?.then_some(reservation))
+    Ok(runs_in(folder)?.then(|| reservation::lock_on(folder)))
 }
 
 /// Whether the VM has a VMM.

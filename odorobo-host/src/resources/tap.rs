@@ -31,7 +31,7 @@ impl Resource for &Tap {
     }
 }
 
-/// How a running VM's tap differs from what its start made of it.
+/// How a running VM's tap differs from the way its start set it up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TapFault {
     /// There is no such interface.
@@ -42,7 +42,7 @@ pub enum TapFault {
     BridgeDown,
 }
 
-/// Looks at the tap of a running VM.
+/// Checks the tap of a running VM. Returns `None` if all is well.
 pub fn inspect(tap: &Tap) -> Result<Option<TapFault>> {
     let netlink = open_netlink()?;
     let Some(link) = look_up(&netlink, &tap.name)? else {
@@ -67,7 +67,8 @@ pub fn inspect(tap: &Tap) -> Result<Option<TapFault>> {
     Ok((!bridge.is_up).then_some(TapFault::BridgeDown))
 }
 
-/// Puts the tap of a running VM on its bridge and in its VLAN. If that fails, it is put back.
+/// Puts the tap of a running VM on its bridge and in its VLAN. If that fails, the tap's earlier
+/// settings are restored.
 pub fn reconnect(tap: &Tap) -> Result<()> {
     let netlink = open_netlink()?;
     let Some(link) = look_up(&netlink, &tap.name)? else {
@@ -97,8 +98,8 @@ fn check_mtu(tap: &Tap, bridge: &Link, netlink: &Netlink) -> Result<()> {
     Ok(())
 }
 
-/// The most that a bridge's MTU could rise to if this tap left it. Unless it has been set, it is
-/// that of the bridge's lowest port.
+/// The highest MTU that the bridge could have if this tap left it. Unless a bridge's MTU has been
+/// set explicitly, it is the lowest MTU among its ports.
 fn highest_mtu_without(tap: &Tap, bridge: &Link, netlink: &Netlink) -> Result<u32> {
     let mut ports = netlink.links().cannot("list the network interfaces")?;
     ports.retain(|link| link.bridge == Some(bridge.index));
@@ -145,7 +146,7 @@ fn find_bridge(tap: &Tap, netlink: &Netlink) -> Result<Option<Link>> {
     Ok(Some(bridge))
 }
 
-/// Makes the tap, or puts an existing one right.
+/// Creates the tap, or configures one that exists.
 fn set_up(tap: &Tap, vm: VmId, holdings: &mut Holdings) -> Result<()> {
     let netlink = open_netlink()?;
     let Some(link) = look_up(&netlink, &tap.name)? else {
@@ -195,14 +196,16 @@ fn is_closed_soon(tap: &Tap, netlink: &Netlink) -> Result<bool> {
     soon(|| Ok(look_up(netlink, &tap.name)?.is_none_or(|now| !now.has_carrier)))
 }
 
-/// The tap becomes persistent last, so a failure or a kill on the way leaves nothing.
+/// Creates and configures a tap. It is made persistent last, so a failure or a kill on the way
+/// leaves no tap behind.
 fn create(tap: &Tap, netlink: &Netlink, vm: VmId) -> Result<()> {
     let failed = |error| tap_error("create", &tap.name, error);
     let file = sys::create_tap(&tap.name).map_err(failed)?;
     let Some(link) = look_up(netlink, &tap.name)? else {
         return Err(failed(ErrorKind::NotFound.into()));
     };
-    // A bridge takes the lowest address among its ports, so the tap gets a high one.
+    // A bridge takes the lowest MAC address among its ports. The tap gets a high one, so that the
+    // bridge keeps its address.
     let mut address: [u8; 6] = Digest::of(tap.name.as_bytes()).prefix();
     address[0] = 0xfe;
     netlink
@@ -248,12 +251,12 @@ fn configure(tap: &Tap, netlink: &Netlink, index: u32) -> Result<()> {
         .set(index, &[Setting::Bridge(bridge.index)])
         .map_err(failed)?;
     if let Some(vlan) = tap.vlan {
-        let mut default = Vec::new();
+        let mut default_vlans = Vec::new();
         if bridge.default_vlan != 0 {
-            default.push(PortVlan::untagged(bridge.default_vlan));
+            default_vlans.push(PortVlan::untagged(bridge.default_vlan));
         }
         netlink
-            .replace_vlans(index, &default, &[PortVlan::untagged(vlan)])
+            .replace_vlans(index, &default_vlans, &[PortVlan::untagged(vlan)])
             .map_err(failed)?;
     }
     Ok(())

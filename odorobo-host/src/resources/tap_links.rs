@@ -10,7 +10,7 @@ use odorobo_model::values::VmId;
 use super::netlink::{Link, Netlink};
 use crate::deadline::soon;
 
-/// What an alias has before the VM's id.
+/// The start of the alias of a VM's tap. The VM's id follows it.
 pub(super) const ALIAS_PREFIX: &str = "odorobo:";
 
 pub(super) fn alias_of(vm: VmId) -> String {

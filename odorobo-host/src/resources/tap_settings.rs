@@ -1,4 +1,4 @@
-//! What a start may change about a tap that exists, kept so that a failed start can put it back.
+//! Remembers the settings of an existing tap, so that a failed start can restore them.
 
 use std::io;
 

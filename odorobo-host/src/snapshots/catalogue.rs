@@ -20,9 +20,9 @@ const MAX_BYTES: usize = 16 << 20;
 pub struct Catalogue {
     /// Always [`Self::FORMAT`].
     pub version: u32,
-    /// Its name.
+    /// The snapshot's name.
     pub name: SnapshotName,
-    /// When it was taken.
+    /// When the snapshot was taken.
     pub taken_at: Timestamp,
     /// What the guest was doing then.
     pub consistency: Consistency,
@@ -34,13 +34,14 @@ pub struct Catalogue {
     pub manifest_path: Option<PathBuf>,
     /// The digest of the VM's seed.
     pub seed: Option<Digest>,
-    /// What else the host knew of the VM.
+    /// What the VM's record held besides, which a restore hands on to the restored VM.
     pub heritage: Heritage,
-    /// The disks that it has copies of.
+    /// The disks that were copied.
     pub disks: Vec<KeptDisk>,
-    /// The block devices that were left to `--exec`.
+    /// The block devices that were not copied, because the user's `--exec` command takes their
+    /// snapshots.
     pub devices: Vec<PathBuf>,
-    /// The files of the VMM's own snapshot, if it has the guest's memory.
+    /// The files of the VMM's own snapshot. The list is empty unless the guest's memory was saved.
     pub memory: Vec<KeptFile>,
 }
 
@@ -59,13 +60,13 @@ pub enum Consistency {
 /// The copy of one disk.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeptDisk {
-    /// Its id in `storage`. A stock flag's disk has none.
+    /// The disk's id in `storage`. A disk that a stock flag adds has none.
     pub id: Option<String>,
-    /// Where the VM had it.
+    /// The path of the original disk.
     pub path: PathBuf,
-    /// The format that it had there.
+    /// The format of the original disk.
     pub format: DiskFormat,
-    /// The image that the copy lies on.
+    /// The base image, if the copy is an overlay.
     pub base: Option<KeptBase>,
     /// The copy.
     pub copy: KeptFile,
@@ -74,9 +75,9 @@ pub struct KeptDisk {
 /// A base image, of which a snapshot has no copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KeptBase {
-    /// Where it was.
+    /// The base's path when the snapshot was taken.
     pub path: PathBuf,
-    /// What it held.
+    /// The base's content at that time, by which a restore detects a change.
     pub content: BaseContent,
 }
 
@@ -87,11 +88,12 @@ pub struct KeptFile {
     pub file: PathBuf,
     /// About how many bytes of data it has.
     pub bytes: u64,
-    /// In a backup this is what `sha256sum` gives. Otherwise it is the digest that passes over holes.
+    /// In a backup this is what `sha256sum` prints. In a snapshot it is the faster digest that
+    /// skips holes.
     pub digest: Digest,
 }
 
-/// The one field that every format has.
+/// The one field that the catalogue has in every format, including future ones.
 #[derive(Deserialize)]
 struct AnyFormat {
     version: u32,
@@ -101,7 +103,7 @@ impl Catalogue {
     /// The format that this release reads and writes.
     pub const FORMAT: u32 = 1;
 
-    /// Every file that it names.
+    /// Every file that the catalogue lists.
     pub fn files(&self) -> impl Iterator<Item = &KeptFile> {
         self.disks.iter().map(|disk| &disk.copy).chain(&self.memory)
     }
@@ -116,10 +118,8 @@ impl Catalogue {
         let catalogue: Self =
             serde_json::from_slice(&bytes).map_err(|cause| damaged(cause.to_string()))?;
         for KeptFile { file, .. } in catalogue.files() {
-            if !file
-                .components()
-                .all(|part| matches!(part, Component::Normal(_)))
-            {
+            let mut parts = file.components();
+            if !parts.all(|part| matches!(part, Component::Normal(_))) {
                 return Err(damaged(format!("{} is outside its folder", file.display())));
             }
         }
@@ -128,13 +128,12 @@ impl Catalogue {
 
     /// Fails if the file is of a newer format, and so must be left as it is.
     pub(super) fn check_not_newer(path: &Path) -> Result<()> {
-        check_format(
-            &files::read_regular(path, MAX_BYTES).unwrap_or_default(),
-            path,
-        )
+        let bytes = files::read_regular(path, MAX_BYTES).unwrap_or_default();
+        check_format(&bytes, path)
     }
 }
 
+/// Fails only for a newer format. Reporting a damaged file is left to the caller.
 fn check_format(bytes: &[u8], path: &Path) -> Result<()> {
     match serde_json::from_slice(bytes) {
         Ok(AnyFormat { version }) if version > Catalogue::FORMAT => {

@@ -27,7 +27,8 @@ pub const MEMORY_FOLDER: &str = "memory";
 const CHECKSUMS: &str = "SHA256SUMS";
 const CATALOGUE: &str = "snapshot.json";
 
-/// The folder beside a disk that takes its copies, where the state folder is on another filesystem.
+/// The name of the folder beside a disk that holds the disk's copies, when the state folder is on
+/// another filesystem.
 pub(super) const BESIDE_DISKS: &str = ".odorobo-snapshots";
 
 /// The folder of a snapshot or a backup, which need not exist.
@@ -35,17 +36,17 @@ pub(super) const BESIDE_DISKS: &str = ".odorobo-snapshots";
 pub struct Folder(pub PathBuf);
 
 impl Folder {
-    /// Whether it has a catalogue.
+    /// Whether the folder has a catalogue, which is written last.
     pub fn is_finished(&self) -> bool {
         !files::is_gone(&self.0.join(CATALOGUE))
     }
 
-    /// Whether a command has begun it, and has not finished it.
+    /// Whether a command has begun to write the folder, and has not finished.
     pub fn is_unfinished(&self) -> bool {
         self.0.join(UNFINISHED).exists() && !self.is_finished()
     }
 
-    /// Reads its catalogue.
+    /// Reads the folder's catalogue.
     pub fn catalogue(&self) -> Result<Catalogue> {
         let folder = self.0.display();
         if self.is_unfinished() {
@@ -76,7 +77,8 @@ impl Folder {
             .fix("name a new folder for each backup, such as one with the date"))
     }
 
-    /// Makes the folder ready for copies. No other command can do so while the result is open.
+    /// Prepares the folder for copies, and locks it. No other command can begin it while the
+    /// returned file is open.
     pub fn begin(&self) -> Result<File> {
         if !self.0.is_dir() {
             files::private_folder(&self.0)?;
@@ -101,7 +103,8 @@ impl Folder {
         Path::new(DISKS_FOLDER).join(name)
     }
 
-    /// Creates an empty file for a copy. With `elsewhere` it is made there, and linked from the folder.
+    /// Creates an empty file for a copy, at the path `file` within the folder. If `elsewhere` is
+    /// given, the file is created at that path, and `file` is a link to it.
     pub fn create_file(&self, file: &Path, elsewhere: Option<&Path>) -> Result<File> {
         let mut path = self.0.join(file);
         if let Some(elsewhere) = elsewhere {
@@ -110,7 +113,8 @@ impl Folder {
             path = elsewhere.to_owned();
             files::private_folder(&path.with_file_name(""))?;
         }
-        // A copy that is there may belong to another host that has the same storage.
+        // An existing file is never overwritten: it may be the copy of another host that shares the
+        // storage.
         files::private_file()
             .create_new(true)
             .open(&path)
@@ -174,12 +178,13 @@ impl Folder {
         Ok(checksums_with(catalogue, Digest::of(&bytes)))
     }
 
-    /// Removes all that we have put there, and the folder itself if nothing else is in it. If this is
-    /// cut short, the folder is an unfinished one.
+    /// Removes the snapshot's files, and then the folder if nothing else is in it. If this is
+    /// interrupted, the folder counts as unfinished.
     pub fn remove(&self) -> Result<()> {
         let catalogue = self.0.join(CATALOGUE);
         Catalogue::check_not_newer(&catalogue)?;
-        // A rename works even on a filesystem that is full.
+        // The catalogue becomes the marker, because a rename works even on a filesystem that is
+        // full.
         files::if_present(fs::rename(&catalogue, self.0.join(UNFINISHED)))
             .cannot_at("remove", &catalogue)?;
         self.remove_copies()?;
@@ -194,12 +199,9 @@ impl Folder {
             let Ok(copy) = fs::read_link(disks.join(name)) else {
                 continue;
             };
-            // Such a copy is at BESIDE_DISKS/<VM id>/<file>. Any other link is not ours to follow.
-            if copy
-                .ancestors()
-                .nth(2)
-                .is_some_and(|folder| folder.ends_with(BESIDE_DISKS))
-            {
+            // Such a copy is at BESIDE_DISKS/<VM id>/<file>. Any other link's target is left alone.
+            let grandparent = copy.ancestors().nth(2);
+            if grandparent.is_some_and(|folder| folder.ends_with(BESIDE_DISKS)) {
                 files::remove(&copy)?;
                 for folder in copy.ancestors().skip(1).take(2) {
                     let _ = fs::remove_dir(folder);

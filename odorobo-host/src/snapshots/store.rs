@@ -12,14 +12,14 @@ use crate::env::Dirs;
 use crate::files;
 use crate::image::space::is_same_filesystem;
 
-/// No snapshot can have this name.
+/// The name of the scratch folder, which is not a valid name for a snapshot.
 const SCRATCH: &str = ".scratch";
 
 /// The snapshots of one VM.
 pub struct Store {
-    /// The VM.
+    /// The VM's id.
     pub id: VmId,
-    /// The folder that has them.
+    /// The folder that holds the snapshots.
     pub path: PathBuf,
 }
 
@@ -58,8 +58,8 @@ impl Store {
         Ok(names)
     }
 
-    /// Where a copy of `disk` must be kept to be on the disk's own filesystem, if that is not in the
-    /// store. `file_name` must be new for the VM, on every host.
+    /// A path for a copy of `disk` on the disk's own filesystem. Returns `None` if the store is on
+    /// that filesystem itself. No host may have used `file_name` for this VM before.
     pub fn place_beside(&self, disk: &Path, file_name: &str) -> Result<Option<PathBuf>> {
         if is_same_filesystem(disk, &self.path)? {
             return Ok(None);

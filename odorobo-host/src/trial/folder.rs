@@ -1,7 +1,8 @@
-//! The temporary folder of a copy: its overlays, and its own registry unless it is to be kept.
+//! The temporary folder of the throwaway copy of a VM that `try` boots. It holds the copy's
+//! overlays, and also a registry of its own unless the copy is to be kept.
 //!
-//! `try` holds a lock on the folder. One that has a registry and no lock was left by a `try` that was
-//! killed, so the next one removes it.
+//! `try` holds a lock on the folder. A folder that has a registry and is not locked was left by a
+//! `try` that was killed, so the next `try` removes it.
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -20,7 +21,7 @@ const PREFIX: &str = "odorobo-try-";
 /// The annotation by which the record of a kept copy names its folder.
 const FOLDER_ANNOTATION: &str = "try-folder";
 
-/// A copy's folder. It stays when this is dropped.
+/// A copy's folder. Dropping this releases the lock, and does not remove the folder.
 pub struct TrialFolder {
     path: PathBuf,
     id: VmId,
@@ -39,7 +40,8 @@ impl TrialFolder {
             .map_err(|error| {
                 error.fix("set TMPDIR to a folder with room for what the guest writes")
             })?;
-        // Where locks cannot be had, no other `try` gets one either, and so it leaves the folder alone.
+        // On a filesystem without locks, another `try` fails to lock the folder too, and so leaves
+        // it alone.
         let _ = lock.lock();
         Ok(Self {
             path,
@@ -48,8 +50,8 @@ impl TrialFolder {
         })
     }
 
-    /// Notes this folder in the spec of a copy that is to be kept, where `rm` finds it.
-    pub(super) fn name_in(&self, copy: &mut Spec) {
+    /// Records this folder in the spec of a copy that is to be kept, so that `rm` finds the folder.
+    pub(super) fn record_in_spec(&self, copy: &mut Spec) {
         let path = self.path.display().to_string();
         let annotations = &mut copy.desired.metadata.annotations;
         annotations.insert(FOLDER_ANNOTATION.to_owned(), path);
@@ -79,7 +81,8 @@ impl TrialFolder {
         let id = id_of(&path)?;
         let entry = path.symlink_metadata().ok()?;
         let is_ours = entry.is_dir() && entry.uid() == rustix::process::geteuid().as_raw();
-        // A registry is made only under the lock, so a folder that is just being made has none.
+        // The registry is created only once the folder is locked. So a folder that another `try`
+        // has just created, and not yet locked, is not taken for an abandoned one.
         if !is_ours || !state_folder(&path).exists() {
             return None;
         }
@@ -102,7 +105,7 @@ impl TrialFolder {
         self.id
     }
 
-    /// Opens the registry in this folder, and makes its place if need be.
+    /// Opens the copy's own registry, and creates its state folder if that is absent.
     pub fn own_registry(&self, env: &Environment) -> Result<Registry> {
         let state = state_folder(&self.path);
         files::private_folder(&state)?;
@@ -117,12 +120,8 @@ impl TrialFolder {
 }
 
 fn id_of(folder: &Path) -> Option<VmId> {
-    folder
-        .file_name()?
-        .to_str()?
-        .strip_prefix(PREFIX)?
-        .parse()
-        .ok()
+    let name = folder.file_name()?.to_str()?;
+    name.strip_prefix(PREFIX)?.parse().ok()
 }
 
 fn state_folder(folder: &Path) -> PathBuf {

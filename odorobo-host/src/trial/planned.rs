@@ -18,20 +18,21 @@ use super::real_disks::{self, RealDisk};
 use crate::env::Environment;
 use crate::launch::{self, PlannedLaunch};
 use crate::registry::{Record, Registry};
-use crate::resources::disk_creation::NewImage;
+use crate::resources::qemu_img::{ImageFile, NewImage};
 use crate::resources::{VmContext, fetched_base};
 use crate::{files, manifest_file};
 
 /// How long a copy lasts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifetime {
-    /// It ends with the command that has started it, and the host's registry never knows of it.
+    /// The copy ends with the command that started it, and is never in the host's registry.
     Command,
-    /// It stays in the host's registry until `rm`.
+    /// The copy stays in the host's registry until `rm`.
     Kept,
 }
 
-/// A copy that is planned. Nothing has been made for it yet, but the real disks are locked.
+/// A planned copy. Nothing has been created for it yet, but the real disks are locked against
+/// writers.
 pub struct PlannedTrial {
     copy: Spec,
     real_plan: Plan,
@@ -63,7 +64,8 @@ impl PlannedTrial {
         warnings.extend_from_slice(&real.warnings);
 
         let dirs = env.dirs()?;
-        let mut facts = launch::gather_facts(&real, &dirs, false);
+        let at_terminal = false;
+        let mut facts = launch::gather_facts(&real, &dirs, at_terminal);
         facts.earlier_bases = fetched_base::earlier_bases(&real);
         let real_plan = Plan::new(&real, &StartOptions::default(), &facts)?;
         warnings.extend_from_slice(&real_plan.warnings);
@@ -106,7 +108,7 @@ impl PlannedTrial {
             incoming: None,
         };
         if lifetime == Lifetime::Kept {
-            folder.name_in(&mut self.copy);
+            folder.record_in_spec(&mut self.copy);
         }
 
         let at_terminal = false;
@@ -123,7 +125,7 @@ fn create_overlay(disk: &RealDisk, path: PathBuf, env: &Environment) -> Result<O
     let top = disk.layers.first();
     let image = NewImage {
         format: DiskFormat::Qcow2,
-        backing: top.map(|layer| (layer.path.as_path(), layer.format)),
+        backing: top.map(|layer| ImageFile::new(&layer.path, layer.format)),
         size: disk.size,
     };
     image.write(&path, env)?;
@@ -133,7 +135,8 @@ fn create_overlay(disk: &RealDisk, path: PathBuf, env: &Environment) -> Result<O
     })
 }
 
-/// Gives the copy the very payloads that were checked, also where one came through a pipe.
+/// Keeps the payloads that were read for the real VM's checks, so that the copy gets the same
+/// bytes. A payload that came through a pipe could not be read again.
 #[derive(Default)]
 struct FilesReadOnce(Mutex<HashMap<PathBuf, Vec<u8>>>);
 

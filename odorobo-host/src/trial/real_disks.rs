@@ -1,7 +1,7 @@
-//! Finds what each overlay of a copy is to lie on, and makes sure that nothing writes it.
+//! Finds the images that back each overlay of a copy, and makes sure that nothing writes them.
 
 use std::fs::File;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use odorobo_model::config::ImageType;
@@ -14,10 +14,12 @@ use odorobo_model::values::Size;
 use crate::registry::Registry;
 use crate::resources::disk_header::{self, Header};
 use crate::resources::{Resource, VmContext, base_image, disk, disk_creation, disk_hazards};
+use crate::volume;
 
 /// What one of the real VM's disks would hold at its next start.
 pub(super) struct RealDisk {
-    /// The images that make it up, from the top down. A disk that would be created blank has none.
+    /// The disk's image and then its base, as far as they exist. A disk that would be created blank
+    /// has neither.
     pub layers: Vec<Layer>,
     /// Its size, if it is yet to be created and the manifest gives one.
     pub size: Option<Size>,
@@ -30,7 +32,8 @@ pub(super) struct Layer {
     pub lock: File,
 }
 
-/// The disks of `storage`, and then those of stock flags. `context` is the real VM's.
+/// Locks the disks of `storage` and then those of stock flags, and returns them in that order.
+/// `context` is the real VM's.
 pub(super) fn lock_all(
     resources: &Resources,
     context: &VmContext<'_>,
@@ -66,10 +69,10 @@ fn of_image(
         disk.size = storage.size;
         storage.base.clone()
     } else {
-        let mut only_read = image.clone();
-        only_read.storage.read_only = true;
+        let mut read_only_image = image.clone();
+        read_only_image.storage.read_only = true;
         // This refuses a backing file that the manifest does not name.
-        (&only_read).check(context, warnings)?;
+        (&read_only_image).check(context, warnings)?;
         let format = storage.format();
         disk.layers
             .push(lock(&image.path, format, context.registry)?);
@@ -109,12 +112,13 @@ fn of_stock_flag(
 }
 
 fn open(path: &Path) -> Result<File> {
-    disk_header::open(path, false)
+    disk_header::open(path)
         .cannot_at("open the disk", path)
         .map_err(|error| error.fix("name a disk that this user can read"))
 }
 
-/// An overlay on a disk that changes would show its guest a corrupt filesystem.
+/// Locks an image against writers, and fails if it has one. An overlay on an image that changes
+/// would show its guest a corrupt filesystem.
 fn lock(path: &Path, format: DiskFormat, registry: &Registry) -> Result<Layer> {
     let refusal = |writer: &str| {
         Error::conflict(format!(
@@ -133,7 +137,7 @@ fn lock(path: &Path, format: DiskFormat, registry: &Registry) -> Result<Layer> {
     if !base_image::keep_writers_out(&lock)? || base_image::is_written_by_qemu(&lock) {
         return Err(refusal("another process").fix("stop that process, or wait until it has ended"));
     }
-    if is_held_by_kernel(&lock, path) {
+    if is_held_by_kernel(path) {
         return Err(refusal("this host, which has it mounted or mapped").fix("unmount it first"));
     }
     Ok(Layer {
@@ -143,12 +147,10 @@ fn lock(path: &Path, format: DiskFormat, registry: &Registry) -> Result<Layer> {
     })
 }
 
-/// A block device that is mounted, or is a part of another, cannot be opened exclusively.
-fn is_held_by_kernel(file: &File, path: &Path) -> bool {
-    if !file
-        .metadata()
-        .is_ok_and(|metadata| metadata.file_type().is_block_device())
-    {
+/// Whether the path is a block device that is mounted, or is a part of another device. The kernel
+/// refuses to open such a device exclusively.
+fn is_held_by_kernel(path: &Path) -> bool {
+    if !volume::is_block_device(path) {
         return false;
     }
     let opened = File::options()

@@ -30,7 +30,7 @@ pub fn check_host(env: &Environment) -> Result<Vec<Check>> {
         Check::optional("firmware", find_firmware(&dirs).map(shown)),
         Check::required("state folder", state_folder(&dirs).map(shown)),
         Check::required("runtime folder", runtime_folder(&dirs).map(shown)),
-        Check::optional("qemu-img", qemu_img(env).map(shown)),
+        Check::optional("qemu-img", qemu_img::program(env).map(shown)),
         Check::optional("passt", passt::check_version(env).map(shown)),
     ]);
     Ok(checks)

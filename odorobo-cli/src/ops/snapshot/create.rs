@@ -14,6 +14,7 @@ use odorobo_host::image::convert::{flatten, point_at_base};
 use odorobo_host::image::sparse::Image;
 use odorobo_host::logs::now;
 use odorobo_host::registry::{Entry, Replacement};
+use odorobo_host::resources::qemu_img::ImageFile;
 use odorobo_host::snapshots::{KeptBase, KeptDisk, MEMORY_FOLDER, Store};
 use odorobo_model::diagnostic::{Context, Diagnostic, Result};
 use odorobo_model::manifest::DiskFormat;
@@ -202,8 +203,8 @@ impl SnapshotWriter<'_> {
         let target = layout.folder.0.join(&disk.file);
         let advance = &mut |bytes| self.tally.advance(bytes);
         flatten(
-            (source, disk.disk.format),
-            (&target, DiskFormat::Qcow2),
+            ImageFile::new(source, disk.disk.format),
+            ImageFile::new(&target, DiskFormat::Qcow2),
             advance,
             self.env,
         )

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use odorobo_host::env::Dirs;
 use odorobo_host::files;
-use odorobo_host::image::identity::is_block_device;
 use odorobo_host::image::sparse::Image;
 use odorobo_host::launch::gather_facts;
 use odorobo_host::registry::{Record, Registry, Replacement};
 use odorobo_host::resources::base_image;
 use odorobo_host::snapshots::{Catalogue, KeptBase, KeptDisk};
+use odorobo_host::volume::is_block_device;
 use odorobo_model::config::VmConfig;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::manifest::DiskFormat;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use odorobo_host::image::convert::flattened_bytes;
 use odorobo_host::image::space::SpaceNeeds;
 use odorobo_host::image::sparse::{Image, can_reflink};
+use odorobo_host::resources::qemu_img::ImageFile;
 use odorobo_host::snapshots::{Folder, MEMORY_FOLDER, Store};
 use odorobo_model::config::VmInfo;
 use odorobo_model::diagnostic::Result;
@@ -103,7 +104,7 @@ impl Layout {
         self.disks.push(DiskLayout {
             copy,
             file: Folder::disk_file(&format!("{stem}.{}", DiskFormat::Qcow2.name())),
-            bytes: flattened_bytes((&disk.path, disk.format))?,
+            bytes: flattened_bytes(ImageFile::new(&disk.path, disk.format))?,
             disk,
         });
         Ok(())

@@ -6,12 +6,12 @@ use std::time::Duration;
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
 use odorobo_host::files;
-use odorobo_host::image::identity::is_block_device;
 use odorobo_host::image::sparse::Image;
 use odorobo_host::logs::now;
 use odorobo_host::registry::Heritage;
 use odorobo_host::resources::{base_image, qemu_img};
 use odorobo_host::snapshots::{Catalogue, Consistency, Folder, KeptBase, Store};
+use odorobo_host::volume::is_block_device;
 use odorobo_model::config::VmState;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use odorobo_model::release::Behaviour;
@@ -184,7 +184,7 @@ fn choose_name(options: &CreateOptions, store: &Store) -> Result<SnapshotName> {
 }
 
 fn backup_folder(given: &Path, env: &Environment) -> Result<Folder> {
-    qemu_img(env)?;
+    qemu_img::program(env)?;
     let first_part = given.iter().next().unwrap_or_default().to_string_lossy();
     if first_part.contains(':') {
         let message = format!("{} looks like a folder on another host", given.display());

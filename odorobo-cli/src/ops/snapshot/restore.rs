@@ -11,7 +11,8 @@ use odorobo_host::image::space::SpaceNeeds;
 use odorobo_host::image::sparse::{Image, can_reflink};
 use odorobo_host::registry::{Record, Registry};
 use odorobo_host::resources::disk_header::Header;
-use odorobo_host::resources::{presence, qemu_img};
+use odorobo_host::resources::presence;
+use odorobo_host::resources::qemu_img::{self, ImageFile};
 use odorobo_host::snapshots::{Catalogue, Folder, Store};
 use odorobo_host::{files, manifest_file};
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
@@ -256,7 +257,7 @@ impl Staging<'_> {
             catalogue.memory.clear();
         }
         if catalogue.is_backup {
-            qemu_img(self.env)?;
+            qemu_img::program(self.env)?;
         }
         self.check_space()?;
         // Every file is read once to verify it, and each disk once more to write its draft.
@@ -307,8 +308,8 @@ impl Staging<'_> {
             // the disk.
             Header::of_base(&copy)?;
             flatten(
-                (&copy, DiskFormat::Qcow2),
-                (path, destination.format),
+                ImageFile::new(&copy, DiskFormat::Qcow2),
+                ImageFile::new(path, destination.format),
                 advance,
                 self.env,
             )?;

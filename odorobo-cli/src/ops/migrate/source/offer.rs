@@ -4,10 +4,11 @@ use std::path::Path;
 
 use odorobo_host::deadline::Deadline;
 use odorobo_host::env::Environment;
-use odorobo_host::image::identity::{MarkedDisk, is_block_device};
+use odorobo_host::image::identity::MarkedDisk;
 use odorobo_host::image::sparse::Image;
 use odorobo_host::launch::gather_facts;
 use odorobo_host::registry::{Heritage, KnownDisk, Ticket};
+use odorobo_host::volume::is_block_device;
 use odorobo_model::config::{VmConfig, VmInfo, VmState};
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
 use odorobo_model::migration::{check_source_release, portable_manifest};
