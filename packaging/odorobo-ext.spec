@@ -52,8 +52,8 @@ remove this package, give dnf the option --noautoremove.
 Summary:        Cloud Hypervisor VMs from Odorobo manifests
 Requires:       coreutils
 Requires(postun): coreutils
-# That package had these files too. With Obsoletes, installing ch-odorobo alone would remove it, and its
-# removal shuts the VMs down.
+# odorobo-ext 0.1.0-1 had these files too. With Obsoletes, installing ch-odorobo alone would remove that
+# package, and its removal shuts the VMs down.
 Conflicts:      odorobo-ext < 0.1.0-2
 Recommends:     cloud-hypervisor >= 53
 Recommends:     /usr/bin/curl

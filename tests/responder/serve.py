@@ -13,7 +13,7 @@ import sys
 
 import responder
 
-# The "guest" is this machine.
+# The "guest" is this machine, which must be neither shut down nor frozen.
 responder.SHUTDOWN_PROGRAMS.clear()
 responder.mount_points = list
 responder.flush_files = responder.flush_disks = lambda: None

@@ -1,4 +1,4 @@
-"""What our own client cannot show of the responder: its limits, and whom it serves.
+"""Tests the responder's limits and whom it serves, which our own client cannot reach.
 
 The test `cli::guest_access::responder::its_own_tests_pass` runs these. No vsock is opened.
 """
@@ -48,6 +48,8 @@ class Listener:
 
 
 class Host:
+    """The host's end of one connection to the responder."""
+
     def __init__(self, connection):
         self.connection = connection
         self.replies = connection.makefile("rb")
