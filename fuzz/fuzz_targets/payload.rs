@@ -1,9 +1,8 @@
-//! Any bytes as each of a seed's files: classification, gzip, MIME and every check.
+//! Any bytes as each of a seed's files: classification, gzip, MIME, and the checks of cloud-config,
+//! meta-data and network-config.
 #![no_main]
 
-use odorobo_model::manifest::Origin;
-use odorobo_model::seed::PayloadReader;
-use odorobo_model::spec::{Checks, Spec};
+use odorobo_fuzz::{MACHINE, read_manifest};
 
 /// Each `@` stands for the payload.
 const FIELDS: [&str; 4] = [
@@ -14,17 +13,11 @@ const FIELDS: [&str; 4] = [
 ];
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let reader = PayloadReader {
-        read_file: &|_, _| Ok(bytes.to_vec()),
-        credentials: None,
-    };
     for fields in FIELDS {
         let fields = fields.replace('@', "{file: payload}");
-        let machine = "metadata: {name: a}, compute: {vcpus: 1, memory_bytes: 1G}";
         let manifest =
-            format!("{{api_version: 1, desired: {{{machine}, cloud_init: {{{fields}}}}}}}");
-        let origin = Origin::new("vm.yaml".into(), None, "/".into());
-        let findings = match Spec::from_bytes(manifest.into(), origin, Checks::All, &reader) {
+            format!("{{api_version: 1, desired: {{{MACHINE}, cloud_init: {{{fields}}}}}}}");
+        let findings = match read_manifest(manifest.as_bytes(), &|_, _| Ok(bytes.to_vec())) {
             Ok(spec) => spec.warnings,
             Err(error) => error.into_diagnostics(),
         };

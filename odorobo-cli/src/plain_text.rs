@@ -23,6 +23,12 @@ enum Line {
     Returned,
 }
 
+impl Default for PlainText {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl PlainText {
     pub fn new() -> Self {
         Self {

@@ -316,7 +316,7 @@ impl Api<'_> {
 }
 
 /// Reads a reply's status and body.
-fn read_reply(mut stream: impl Read) -> io::Result<(u16, Vec<u8>)> {
+pub fn read_reply(mut stream: impl Read) -> io::Result<(u16, Vec<u8>)> {
     let mut received = Vec::new();
     let mut buffer = [0; 4096];
     loop {

@@ -100,7 +100,7 @@ impl CloudInitStatus {
         self.status == State::Done || (self.status == State::Degraded && !strict)
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let mut lines = text.splitn(4, '\n');
         let state = lines.next()?;
         let instance_id = lines.next()?;

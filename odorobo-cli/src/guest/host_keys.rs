@@ -34,7 +34,7 @@ impl HostKeys {
         Ok(Self::parse(&agent.query(SCRIPT, deadline)?))
     }
 
-    fn parse(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         Self {
             keys: text.lines().filter_map(key_in).take(MAX_KEYS).collect(),
             is_booting: text.starts_with("booting\n"),

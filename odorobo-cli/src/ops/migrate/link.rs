@@ -153,7 +153,7 @@ fn send_heartbeats(pipe: &Weak<Mutex<File>>) {
     }
 }
 
-fn read_frames<In: DeserializeOwned>(
+pub fn read_frames<In: DeserializeOwned>(
     mut input: impl Read,
     queue: &SyncSender<Frame<In>>,
 ) -> io::Result<()> {

@@ -12,6 +12,8 @@ mod reclaim;
 mod source;
 mod target;
 
+pub use link::{Frame, read_frames};
+pub use messages::{Order, Reply};
 pub use reclaim::reclaim;
 pub use source::{Downtime, Migrated, Options, migrate};
 pub use target::serve;
