@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::inspect::has_extension;
-use crate::rig::{Host, Test, files_below, programs, readers, repository};
+use super::manual::manifests::example_manifests;
+use crate::rig::{Host, Test, programs, readers, repository};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -258,22 +258,7 @@ jsonschema.validate(yaml.safe_load(sys.stdin), json.load(open(sys.argv[1])))";
             .arg(&schema)
             .input(text)
     };
-    let mut manifests = files_below(&repository().join("examples"));
-    manifests.retain(|path| has_extension(path, "yaml") || has_extension(path, "json"));
-    // The others are fragments, and a playbook.
-    manifests.retain(|path| fs::read_to_string(path).unwrap().contains("api_version"));
-    assert!(manifests.len() >= 6);
-    for manifest in &manifests {
-        // On riscv64, `check` warns about the demo's console.
-        let strict = if cfg!(target_arch = "riscv64") {
-            ""
-        } else {
-            "--strict"
-        };
-        host.cli("check --allow-missing")
-            .words(strict)
-            .arg(manifest)
-            .ok();
+    for manifest in example_manifests() {
         validate(&fs::read_to_string(manifest).unwrap()).ok();
     }
     let starter = host.cli("init").ok();

@@ -20,6 +20,7 @@ mod inspect;
 pub mod library;
 mod life_cycle;
 pub mod live;
+pub mod manual;
 pub mod migration;
 mod mock;
 mod networks;
@@ -57,6 +58,7 @@ pub fn tests() -> Vec<crate::rig::Test> {
         library::tests(),
         life_cycle::tests(),
         live::tests(),
+        manual::tests(),
         migration::tests(),
         networks::tests(),
         patch::tests(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::folder::{SHARED, write_fleet, write_vm};
 use crate::cli::set_up::in_utf16;
-use crate::rig::{Cmd, Host, Test, readers, repository};
+use crate::rig::{Cmd, Host, Test, readers};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -19,8 +19,7 @@ pub fn tests() -> Vec<Test> {
         appended_parts_are_told_how_to_merge,
         check_takes_folders,
         a_fault_of_the_host_is_placed_in_the_file_that_wrote_the_value,
-        init_writes_a_vm_that_extends_a_fragment,
-        the_example_fleet_passes_strictly;
+        init_writes_a_vm_that_extends_a_fragment;
     ]
 }
 
@@ -287,12 +286,4 @@ fn init_writes_a_vm_that_extends_a_fragment() {
     host.edit(SHARED, "compute", "compote");
     assert_has!(init("b.yaml").fails(), "base.yaml:2:3");
     assert!(!host.path("fleet/vms/b.yaml").exists());
-}
-
-fn the_example_fleet_passes_strictly() {
-    let output = Host::idle()
-        .cli("check --strict")
-        .arg(repository().join("examples/fleet"))
-        .ok();
-    assert_eq!(output.matches(": ok").count(), 3, "{output}");
 }
