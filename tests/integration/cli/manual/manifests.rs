@@ -2,12 +2,12 @@
 //!
 //! A YAML block that starts with `api_version:` is a whole manifest, and one that starts with
 //! `desired:` is a part of one. A block whose first line is `# FILE: NAME` is a file that the other
-//! blocks of its page may name.
+//! blocks of its page may name. Such a fragment is checked through the manifests that extend it.
 
 use std::fs;
 use std::path::PathBuf;
 
-use super::page::{Block, Page};
+use super::page::Page;
 use crate::rig::{Cmd, Host, Test, files_below, repository};
 
 /// The fragment that a part of a manifest is merged over.
@@ -33,8 +33,8 @@ fn the_manifests_in_the_manual_are_valid() {
             let verdict = if block.text.starts_with("api_version:") {
                 let name = block.file.as_deref().unwrap_or("block.yaml");
                 check(&host, name, &block.text)
-            } else if block.text.starts_with("desired:") {
-                check_part(&host, block)
+            } else if block.text.starts_with("desired:") && block.file.is_none() {
+                check_part(&host, &block.text)
             } else {
                 continue;
             };
@@ -64,17 +64,15 @@ fn host_with_files_of(page: &Page) -> Host {
     host
 }
 
-fn check_part(host: &Host, block: &Block) -> Result<(), String> {
-    let name = block.file.as_deref().unwrap_or("part.yaml");
-    host.write(&format!("page/{name}"), &block.text);
-    let extending = format!(
-        "{{api_version: 1, extends: [minimal.yaml, {name}], desired: {{metadata: {{name: vm}}}}}}"
-    );
-    let Err(as_fragment) = check(host, "block.yaml", &extending) else {
+fn check_part(host: &Host, part: &str) -> Result<(), String> {
+    host.write("page/part.yaml", part);
+    let extending =
+        "{api_version: 1, extends: [minimal.yaml, part.yaml], desired: {metadata: {name: vm}}}";
+    let Err(as_fragment) = check(host, "block.yaml", extending) else {
         return Ok(());
     };
     // A fragment cannot have a name, so a part that has one is checked as the VM's own file.
-    let whole = format!("api_version: 1\nextends: minimal.yaml\n{}", block.text);
+    let whole = format!("api_version: 1\nextends: minimal.yaml\n{part}");
     check(host, "block.yaml", &whole).map_err(|as_whole| as_fragment + &as_whole)
 }
 
