@@ -45,20 +45,27 @@ impl PlainText {
         let _ = self.decoder.decode_to_string(bytes, &mut decoded, false);
 
         let mut text = String::new();
-        for piece in decoded.split_inclusive('\n') {
-            let within_line = piece.trim_end_matches('\n');
-            let stripped: Vec<_> = self.escapes.strip_next(within_line.as_bytes()).collect();
-            for character in String::from_utf8_lossy(&stripped.concat()).chars() {
-                self.add(character, &mut text);
-            }
-            if piece.ends_with('\n') {
+        for character in decoded.chars() {
+            if character == '\n' {
                 text.push('\n');
                 self.line = Line::Empty;
                 // A sequence that is never ended must not hide the lines that follow.
                 self.escapes = StripBytes::new();
+            } else if self.is_text(character) {
+                self.add(character, &mut text);
             }
         }
         text
+    }
+
+    /// Whether the stream's next character is text, and no part of an escape sequence.
+    ///
+    /// `StripBytes` gets one character at a time. Given more, it takes the rest of a sequence for
+    /// text once a tab or a carriage return has come within that sequence.
+    fn is_text(&mut self, character: char) -> bool {
+        let mut buffer = [0; 4];
+        let bytes = character.encode_utf8(&mut buffer).as_bytes();
+        self.escapes.strip_next(bytes).count() > 0
     }
 
     fn add(&mut self, character: char, text: &mut String) {
@@ -86,10 +93,11 @@ mod tests {
 
     #[test]
     fn only_text_is_left_however_the_stream_is_cut() {
-        let cases: [(&[u8], &str); 8] = [
+        let cases: [(&[u8], &str); 9] = [
             (b"[\x1b[0;32m  OK  \x1b[0m] up\r\n", "[  OK  ] up\n"),
             (b"\x1b]0;title\x07a\x1b[6n\x1b[2J\x07\x08\x00b", "ab"),
             (b"\x1b]52;never ended\nnext\n", "\nnext\n"),
+            (b"a\x1b[1\r;32mb", "a\nb"),
             (b"\r10%\r\r20%\r\n", "10%\n20%\n"),
             ("é\t語🦀".as_bytes(), "é\t語🦀"),
             (b"a\xffb\x9b31m", "a\u{fffd}b\u{fffd}31m"),
