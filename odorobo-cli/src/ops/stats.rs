@@ -15,9 +15,8 @@ use super::labels::{self, Label};
 use super::parallel;
 use crate::machine::{self, Machine, Named, ProcessUse};
 
-/// How long a VMM has to answer, and how many are asked at once.
+/// How long a VMM has to answer.
 const ANSWER_SECONDS: u64 = 2;
-const MAX_THREADS: usize = 64;
 
 /// `stats --json` prints a list of these. What is not known is null, or is left out of its list.
 #[derive(Serialize)]
@@ -113,7 +112,9 @@ impl<'a> Selection<'a> {
         });
 
         let mut uses = Vec::new();
-        for (used, warning) in parallel::map(machines, MAX_THREADS, |machine| measure(&machine)) {
+        for (used, warning) in parallel::map(machines, parallel::MAX_VMMS_AT_ONCE, |machine| {
+            measure(&machine)
+        }) {
             uses.push(used);
             warnings.extend(warning);
         }

@@ -15,8 +15,8 @@ mod unrepeated;
 pub use copy_bar::with_copy_bar;
 pub use pipes::pipes;
 pub use print::{
-    bytes, bytes_unless_closed, diagnostics, exit_code, is_terminal, json, line, lines,
-    lines_to_stderr, to_stderr, with_warnings,
+    bytes, bytes_unless_closed, diagnostics, exit_code, is_terminal, json, json_array, json_item,
+    line, lines, lines_to_stderr, to_stderr, with_warnings,
 };
 pub use progress::with_progress;
 pub use raw_terminal::RawTerminal;

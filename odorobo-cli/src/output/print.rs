@@ -49,6 +49,26 @@ pub fn json(value: &impl serde::Serialize) -> Result<()> {
     bytes(text.as_bytes())
 }
 
+/// The text of one item for [`json_array`]. It takes far less memory than the value.
+pub fn json_item(value: &impl serde::Serialize) -> Result<Box<str>> {
+    let json = serde_json::to_string_pretty(value).cannot("write JSON")?;
+    Ok(printable_json(&json).into())
+}
+
+/// Prints what [`json`] would print for an array, without ever holding all of that text twice.
+pub fn json_array(items: Vec<Box<str>>) -> Result<()> {
+    if items.is_empty() {
+        return bytes(b"[]\n");
+    }
+    let mut separator = "[";
+    for item in items {
+        let indented = item.replace('\n', "\n  ");
+        bytes(format!("{separator}\n  {indented}").as_bytes())?;
+        separator = ",";
+    }
+    bytes(b"\n]\n")
+}
+
 /// Whether standard output is a terminal.
 pub fn is_terminal() -> bool {
     io::stdout().is_terminal()

@@ -9,7 +9,7 @@ use odorobo_model::diagnostic::Result;
 
 use super::{narrow, wide};
 use crate::commands::shared::LabelFlags;
-use crate::ops::status::{self, Detail, Patience};
+use crate::ops::status::{self, Detail, Patience, VmReport};
 use crate::output;
 
 /// All guests together have this long to tell their addresses.
@@ -29,24 +29,36 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, env: &Environment) -> Result<ExitCode> {
-        let is_wide = !self.json && (self.wide || !output::is_terminal());
-        let detail = if is_wide {
-            Detail::Brief
-        } else {
-            Detail::Full(Patience::Little(Deadline::after(TIME_FOR_GUESTS)))
-        };
-        let mut reports = status::all(detail, env)?;
-        reports.retain(|report| report.has_labels(&self.labels.labels));
-        for report in &reports {
-            output::diagnostics(report.warning().as_slice());
-        }
+        let full = Detail::Full(Patience::Little(Deadline::after(TIME_FOR_GUESTS)));
         if self.json {
-            output::json(&reports)?;
-        } else if is_wide {
-            wide::print(&reports)?;
+            let items = self.survey(full, output::json_item, env)?;
+            output::json_array(items.into_iter().collect::<Result<_>>()?)?;
+        } else if self.wide || !output::is_terminal() {
+            wide::print(self.survey(Detail::Brief, wide::Entry::of, env)?)?;
         } else {
-            narrow::print(&reports)?;
+            narrow::print(self.survey(full, narrow::row, env)?)?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// What `summarise` makes of each VM that has the labels. Their warnings are printed.
+    fn survey<T>(
+        &self,
+        detail: Detail,
+        summarise: fn(&VmReport) -> T,
+        env: &Environment,
+    ) -> Result<Vec<T>> {
+        let keep = |report: &VmReport| {
+            if !report.has_labels(&self.labels.labels) {
+                return None;
+            }
+            Some((report.warning(), summarise(report)))
+        };
+        let mut summaries = Vec::new();
+        for (warning, summary) in status::all(detail, env, keep)? {
+            output::diagnostics(warning.as_slice());
+            summaries.push(summary);
+        }
+        Ok(summaries)
     }
 }

@@ -18,14 +18,13 @@ const FLEXIBLE: [usize; 4] = [0, 1, 2, 5];
 const MIN_WIDTH: usize = 80;
 const MAX_WIDTH: usize = 100;
 
-pub fn print(reports: &[VmReport]) -> Result<()> {
-    let mut rows = vec![COLUMNS.map(String::from)];
-    rows.extend(reports.iter().map(row));
+pub fn print(mut rows: Vec<[String; 8]>) -> Result<()> {
+    rows.insert(0, COLUMNS.map(String::from));
     let width = output::terminal_width().map_or(MAX_WIDTH, |all| all.clamp(MIN_WIDTH, MAX_WIDTH));
     output::table(&output::narrowed(rows, &FLEXIBLE, width))
 }
 
-fn row(report: &VmReport) -> [String; 8] {
+pub fn row(report: &VmReport) -> [String; 8] {
     let observed = &report.observed;
     let uptime = observed.started_at.map(|at| {
         let uptime = now().duration_since(at).try_into().unwrap_or_default();

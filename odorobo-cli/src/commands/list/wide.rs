@@ -18,13 +18,36 @@ const COLUMNS: [&str; 9] = [
     "SOCKET",
 ];
 
-pub fn print(reports: &[VmReport]) -> Result<()> {
+/// All that is printed about one VM.
+pub struct Entry {
+    row: [String; 9],
+    gone_line: Option<String>,
+    pending_line: Option<String>,
+}
+
+impl Entry {
+    pub fn of(report: &VmReport) -> Self {
+        Self {
+            row: row(report),
+            gone_line: gone_line(report),
+            pending_line: pending_line(report),
+        }
+    }
+}
+
+pub fn print(entries: Vec<Entry>) -> Result<()> {
     let mut rows = vec![COLUMNS.map(String::from)];
-    rows.extend(reports.iter().map(row));
+    let mut gone_lines = Vec::new();
+    let mut pending_lines = Vec::new();
+    for entry in entries {
+        rows.push(entry.row);
+        gone_lines.extend(entry.gone_line);
+        pending_lines.extend(entry.pending_line);
+    }
     output::table(&rows)?;
     // Scripts read the table by its columns, so these go to standard error.
-    output::lines_to_stderr(reports.iter().filter_map(gone_line));
-    output::lines_to_stderr(reports.iter().filter_map(pending_line));
+    output::lines_to_stderr(gone_lines);
+    output::lines_to_stderr(pending_lines);
     Ok(())
 }
 

@@ -1,8 +1,5 @@
 //! Finds the VMs to report on, and looks at the running ones all at once.
 
-use std::sync::Mutex;
-use std::thread;
-
 use odorobo_host::env::Environment;
 use odorobo_host::registry::Registry;
 use odorobo_model::diagnostic::{Diagnostic, Error, Result};
@@ -10,9 +7,7 @@ use odorobo_model::diagnostic::{Diagnostic, Error, Result};
 use super::report::VmReport;
 use super::sighting::{Detail, Sighting};
 use crate::machine::{self, Named};
-
-/// How many VMMs are asked at once, so that the delays of stuck ones do not add up.
-const MAX_THREADS: usize = 64;
+use crate::ops::parallel;
 
 /// Reports on the VM that the user names.
 pub fn one(
@@ -30,49 +25,35 @@ pub fn one(
     })
 }
 
-/// Reports on every VM, in the order of their names.
-pub fn all(detail: Detail, env: &Environment) -> Result<Vec<VmReport>> {
+/// Reports on every VM, and returns what `keep` makes of each report, in the order of the VMs' names.
+///
+/// A report is large, so each is dropped as soon as `keep` has seen it.
+pub fn all<T>(
+    detail: Detail,
+    env: &Environment,
+    mut keep: impl FnMut(&VmReport) -> Option<T>,
+) -> Result<Vec<T>> {
     let registry = Registry::open(&env.dirs()?)?;
     let (running, stopped): (Vec<_>, Vec<_>) = registry
         .ids()?
         .into_iter()
         .partition(|id| registry.is_leased(*id).unwrap_or(false));
-    let thread_count = running.len().min(MAX_THREADS);
-    let queue = Mutex::new(running);
-    let next_running = || queue.lock().ok()?.pop();
-    let drain_queue = || {
-        let mut sightings = Vec::new();
-        while let Some(id) = next_running() {
-            sightings.extend(Sighting::of(&registry, id, detail));
-        }
-        sightings
-    };
 
-    let mut reports = Vec::new();
-    thread::scope(|scope| {
-        let mut workers = Vec::new();
-        while workers.len() < thread_count
-            && let Ok(worker) = thread::Builder::new().spawn_scoped(scope, drain_queue)
-        {
-            workers.push(worker);
+    let mut kept = Vec::new();
+    // A report may read payloads. They are all made on this thread, to take the memory of one.
+    let mut add = |sighting| {
+        let report = VmReport::of_sighting(sighting, env);
+        if let Some(value) = keep(&report) {
+            kept.push((report.name().map(str::to_owned), report.id, value));
         }
-        reports.extend(
-            stopped
-                .into_iter()
-                .filter_map(|id| VmReport::of(&registry, id, detail, env)),
-        );
-        // If spawning has failed, this thread drains the queue.
-        let mut sightings = drain_queue();
-        for worker in workers {
-            sightings.extend(worker.join().unwrap_or_default());
-        }
-        // This may read payloads. On one thread, they take the memory of one.
-        reports.extend(
-            sightings
-                .into_iter()
-                .map(|sighting| VmReport::of_sighting(sighting, env)),
-        );
-    });
-    reports.sort_by_cached_key(|report| (report.name().map(str::to_owned), report.id));
-    Ok(reports)
+    };
+    let look_at = |id| Sighting::of(&registry, id, detail);
+    let of_running = parallel::map(running, parallel::MAX_VMMS_AT_ONCE, look_at);
+    let of_stopped = stopped.into_iter().map(look_at);
+    for sighting in of_running.into_iter().chain(of_stopped).flatten() {
+        add(sighting);
+    }
+
+    kept.sort_unstable_by(|one, other| (&one.0, one.1).cmp(&(&other.0, other.1)));
+    Ok(kept.into_iter().map(|(_, _, value)| value).collect())
 }
