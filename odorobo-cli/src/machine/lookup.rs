@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use odorobo_host::env::Environment;
 use odorobo_host::identity::{self, Adopt};
 use odorobo_host::manifest_file;
-use odorobo_host::registry::{Record, Registry, Stored};
+use odorobo_host::registry::{Record, Registry};
 use odorobo_host::resources::presence;
 use odorobo_host::snapshots::Store;
 use odorobo_model::diagnostic::{Diagnostic, Error, ErrorKind, Result};
@@ -169,20 +169,15 @@ pub fn resolve(
         return by_manifest(registry, vm, env, warnings);
     }
 
-    let names = names_and_ids(registry)?;
-    let matching: Vec<_> = names
-        .iter()
-        .filter(|(name, _)| name == given)
-        .map(|(_, id)| *id)
-        .collect();
-    match matching.as_slice() {
+    match registry.ids_named(given)?.as_slice() {
         [id] => Ok(*id),
         [] if is_file => by_manifest(registry, vm, env, warnings),
         [] => {
             if let Some(error) = where_it_has_gone(registry, given) {
                 return Err(error);
             }
-            let fix = match closest(given, names.iter().map(|(name, _)| name.as_str())) {
+            let names = all_names(registry)?;
+            let fix = match closest(given, names.iter().map(String::as_str)) {
                 Some(near) => format!("did you mean {near}?"),
                 None => "give a name or an id from `ch-odorobo list`, or a manifest's path".into(),
             };
@@ -274,11 +269,11 @@ fn by_manifest(
 }
 
 /// A VM whose record cannot be read has no name, and is left out.
-fn names_and_ids(registry: &Registry) -> Result<Vec<(String, VmId)>> {
+fn all_names(registry: &Registry) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for id in registry.ids()? {
-        if let Ok(Stored::Valid(record)) = registry.read(id) {
-            names.push((record.name, id));
+        if let Some(record) = registry.readable_record(id) {
+            names.push(record.name);
         }
     }
     Ok(names)

@@ -54,7 +54,7 @@ impl Registry {
     /// Locks a VM's entry, and creates it first if need be.
     pub fn lock(&self, id: VmId) -> Result<Entry<'_>> {
         self.create().map_err(with_state_fix)?;
-        if !self.is_indexed() {
+        if !self.has_hints_for_names() {
             // Until this succeeds, a search reads every record.
             let _ = self.index_all();
         }
@@ -71,7 +71,7 @@ impl Registry {
         }
     }
 
-    /// Makes the hints for every record, since the first release made none. It waits for no other command.
+    /// Makes the hints that earlier releases did not make. It fails rather than wait for another command.
     fn index_all(&self) -> Result<()> {
         for id in self.ids()? {
             if matches!(self.read(id), Ok(Stored::Valid(_)))
@@ -183,7 +183,7 @@ impl Entry<'_> {
         let has_same_essentials = self
             .stored
             .valid()
-            .is_some_and(|stored| stored.essentials() == record.essentials());
+            .is_some_and(|stored| stored == record || stored.essentials() == record.essentials());
         // A start that was killed after its rename has not synced it, so this one must.
         if !has_same_essentials || self.unsynced_marker().exists() {
             self.write_durably(record)?;

@@ -1,7 +1,8 @@
-//! Finds the VMs that use a file or an address, without reading every record.
+//! Finds the VMs that use a file, an address or a name, without reading every record.
 //!
-//! `paths/<key>/<id>` says that a VM may use a file in some way, or have an address. It is only a hint, and the VM's
-//! record decides. A hint is made before its record is written, and removed after.
+//! The empty file `paths/<key>/<id>` says that a VM may use a file in some way, or have an address or
+//! a name. It is only a hint, and the VM's record decides. A hint is made before its record is
+//! written, and removed after.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -57,7 +58,7 @@ impl Role {
 
 /// The keys under which a record must be found.
 pub(super) fn keys_of(record: &Record) -> BTreeSet<String> {
-    let mut keys = BTreeSet::new();
+    let mut keys = BTreeSet::from([key_of_name(&record.name)]);
     if let Some(path) = &record.applied.manifest_path {
         keys.extend(Role::Manifest.keys(path));
     }
@@ -82,10 +83,42 @@ fn key_of_address(address: &BridgedAddress) -> String {
     Digest::of_parts(["address", &address.to_string()]).hex()
 }
 
+fn key_of_name(name: &str) -> String {
+    Digest::of_parts(["name", name]).hex()
+}
+
 impl Registry {
+    /// The VMs with this name. A VM whose record cannot be read has no name.
+    pub fn ids_named(&self, name: &str) -> Result<Vec<VmId>> {
+        let with_name = |ids| {
+            let records = self.read_each(ids).filter(|record| record.name == name);
+            Vec::from_iter(records.map(|record| record.id))
+        };
+        if self.has_hints_for_names() {
+            let found = with_name(self.hinted_at(BTreeSet::from([key_of_name(name)]))?);
+            if !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        // A patched VMM of an earlier release may share the registry, and it makes no such hints.
+        Ok(with_name(BTreeSet::from_iter(self.ids()?)))
+    }
+
     /// The VMs that may have this role for the file, whether or not their records can be read.
     pub(crate) fn candidate_ids(&self, role: Role, path: &Path) -> Result<BTreeSet<VmId>> {
         self.hinted_at(role.keys(path))
+    }
+
+    /// The records of the VMs other than `except` that may have this role for the file.
+    pub(crate) fn other_candidates(
+        &self,
+        role: Role,
+        path: &Path,
+        except: VmId,
+    ) -> Result<impl Iterator<Item = Record>> {
+        let mut ids = self.candidate_ids(role, path)?;
+        ids.remove(&except);
+        Ok(self.read_each(ids))
     }
 
     /// The records of the VMs that may have this role for the file, read one by one. The caller
@@ -94,7 +127,7 @@ impl Registry {
         Ok(self.read_each(self.candidate_ids(role, path)?))
     }
 
-    /// The same for an address, without the record of `except`.
+    /// The records of the VMs other than `except` that may have this address.
     pub fn candidates_with_address(
         &self,
         address: &BridgedAddress,
@@ -122,13 +155,18 @@ impl Registry {
         ids.into_iter().filter_map(|id| self.readable_record(id))
     }
 
-    /// Whether the records that the first release wrote have their hints too.
-    pub(super) fn is_indexed(&self) -> bool {
+    /// Whether every record has its hints for files and addresses. The first release made none.
+    fn is_indexed(&self) -> bool {
         self.index_folder().join("complete").is_dir()
     }
 
+    /// Whether every record has all its hints. Those for names are the newest kind.
+    pub(super) fn has_hints_for_names(&self) -> bool {
+        self.index_folder().join("complete/names").is_dir()
+    }
+
     pub(super) fn mark_as_indexed(&self) -> Result<()> {
-        files::private_folder(&self.index_folder().join("complete"))
+        files::private_folder(&self.index_folder().join("complete/names"))
     }
 
     /// Makes the hints that a VM lacks. The caller has locked its entry.

@@ -3,7 +3,7 @@
 //! ```text
 //! registry/format                 a link to the format's number
 //! registry/cids/<cid>             a link to the VM's id; creating it claims the CID
-//! registry/paths/<key>/<id>       a hint that the VM uses a file or an address
+//! registry/paths/<key>/<id>       a hint that the VM uses a file, an address or a name
 //! registry/created/<id>.json      the disks that were created for the VM
 //! registry/fences/<id>.json       why the VM must not start here for now
 //! registry/sync.lock              locked by a `sync`
