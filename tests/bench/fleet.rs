@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::report::{self, Target};
 use crate::setup::{Bench, run};
 use crate::timing::{medians, time};
-use crate::vmm;
+use crate::{memory, vmm};
 
 const ROUNDS: usize = 9;
 const RUNNING_VMS: usize = 200;
@@ -67,18 +67,12 @@ pub fn measure_growth(bench: &Bench) {
         Some(Target::AtMost(12.0)),
     );
 
-    // `%M` is the peak resident size, in KiB.
-    let program = bench.programs.join("ch-odorobo");
-    let words = format!(
-        "/usr/bin/time -o peak -f %M {} sync large-fleet",
-        program.display()
-    );
-    run(bench.command_with_state(&words, Path::new("state-large-fleet")));
-    let peak_kib: f64 = fs::read_to_string("peak").unwrap().trim().parse().unwrap();
+    let state = Path::new("state-large-fleet");
+    let peak = memory::peak_of(bench, "ch-odorobo sync large-fleet", state);
     report::value(
         "sync: peak MiB with 2,000 manifests",
         "",
-        peak_kib / 1024.0,
+        peak,
         Some(Target::AtMost(128.0)),
     );
 }

@@ -6,6 +6,7 @@
 
 mod copy;
 mod fleet;
+mod list;
 mod memory;
 mod monitor;
 #[expect(dead_code, reason = "the tests use its other orders")]
@@ -26,11 +27,13 @@ use setup::Bench;
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 11] = [
     ("seed", seed::measure),
     ("restart", restart::measure),
     ("allocate", scale::measure_first_start),
-    ("scale", scale::measure_list_and_check),
+    ("check", scale::measure_check),
+    ("list", list::measure_large_registry),
+    ("stuck", list::measure_stuck_vmms),
     ("sync", fleet::measure_against_ch_remote),
     ("folder", fleet::measure_growth),
     ("memory", memory::measure),

@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use crate::report::{self, Target};
 use crate::setup::{Bench, MIB, run, write_manifest, write_payload};
@@ -47,18 +48,24 @@ desired:
     fs::write("inline.yaml", manifest).unwrap();
 }
 
-fn measure_peak(bench: &Bench, manifest: &str, payload_description: &str, payload_size: f64) {
-    let front_end = bench.programs.join("cloud-hypervisor");
+/// The peak resident size of one of our programs. `words` begins with the program's name.
+pub fn peak_of(bench: &Bench, words: &str, state: &Path) -> f64 {
     // `%M` is the peak resident size, in KiB.
-    run(bench.command(&format!(
-        "/usr/bin/time -o peak -f %M {} --odorobo-manifest {manifest}",
-        front_end.display()
-    )));
+    let timed = format!(
+        "/usr/bin/time -o peak -f %M {}/{words}",
+        bench.programs.display()
+    );
+    run(bench.command_with_state(&timed, state));
     let peak_kib: f64 = fs::read_to_string("peak").unwrap().trim().parse().unwrap();
+    peak_kib / KIB_PER_MIB
+}
 
+fn measure_peak(bench: &Bench, manifest: &str, payload_description: &str, payload_size: f64) {
+    let start = format!("cloud-hypervisor --odorobo-manifest {manifest}");
+    let peak = peak_of(bench, &start, Path::new("state"));
     let measure = format!("peak MiB before the hand-over: {payload_description}");
     let target = Target::AtMost(PEAK_BASE + PEAK_PAYLOAD_COPIES * payload_size);
-    report::value(&measure, "", peak_kib / KIB_PER_MIB, Some(target));
+    report::value(&measure, "", peak, Some(target));
 }
 
 fn measure_kept(bench: &Bench) {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::setup::{Bench, run};
+use crate::setup::{Bench, run, write_manifest};
 
 /// The lowest CID that a guest can have.
 const FIRST_CID: u32 = 3;
@@ -18,7 +18,7 @@ const CID_STEP: u32 = 20_011;
 /// Makes a state folder with `count` VMs, and returns it. One VM is really started, and the others
 /// are its copies.
 pub fn with_vms(bench: &Bench, count: u32) -> PathBuf {
-    let state = PathBuf::from(format!("state-{count}"));
+    let state = tempfile::tempdir_in(".").unwrap().keep();
     run(bench.command_with_state("cloud-hypervisor --odorobo-manifest vm.yaml", &state));
 
     let registry = state.join("registry");
@@ -32,6 +32,19 @@ pub fn with_vms(bench: &Bench, count: u32) -> PathBuf {
     // Otherwise the syncs of a timed command could wait for these files.
     rustix::fs::syncfs(File::open(&state).unwrap()).unwrap();
     state
+}
+
+/// Has the copies' hints made, as the first start after an upgrade does.
+pub fn index(bench: &Bench, state: &Path) {
+    fs::remove_dir(state.join("registry/paths/complete/names")).unwrap();
+    write_manifest("indexer", "user-data");
+    for words in [
+        "cloud-hypervisor --odorobo-manifest indexer.yaml",
+        "ch-odorobo rm indexer",
+    ] {
+        run(bench.command_with_state(words, state));
+    }
+    rustix::fs::syncfs(File::open(state).unwrap()).unwrap();
 }
 
 fn add_copy(registry: &Path, mut record: Value, number: u32) {

@@ -9,8 +9,9 @@ use crate::timing::medians;
 use crate::vmm::{self, RunningVmm};
 
 const ROUNDS: usize = 201;
-const FRONT_END_TARGET: Target = Target::AtMost(1.25);
+const FRONT_END_TARGET: Target = Target::AtMost(1.15);
 const PATCHED_TARGET: Target = Target::AtMost(1.10);
+const ADDED_SIZE_TARGET: Target = Target::AtMost(1.2);
 
 pub fn measure(bench: &Bench) {
     let Some(stock_vmm) = vmm::find_or_report_skip() else {
@@ -47,6 +48,12 @@ fn measure_patched_vmm(bench: &Bench, stock_vmm: &Path) {
     );
     let measure = "restart: patched VMM / stock VMM by hand";
     report::ratio(measure, patched, by_hand, Some(PATCHED_TARGET));
+
+    let megabytes = |program: &Path| program.metadata().unwrap().len() as f64 / 1e6;
+    let (patched, stock) = (megabytes(Path::new(&patched_vmm)), megabytes(stock_vmm));
+    let detail = format!("{patched:.2} MB - {stock:.2} MB");
+    let measure = "MB that the patch adds to the VMM";
+    report::value(measure, &detail, patched - stock, Some(ADDED_SIZE_TARGET));
 }
 
 fn time_boot(command: Command) -> f64 {

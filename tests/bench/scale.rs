@@ -1,4 +1,4 @@
-//! How the time of a command grows with the number of VMs, and with the size of a payload.
+//! How a first start grows with the number of VMs, and `check` with the size of a payload.
 
 use std::path::PathBuf;
 
@@ -8,13 +8,13 @@ use crate::setup::{Bench, MIB, run, write_manifest, write_payload};
 use crate::timing::{medians, time};
 
 const FIRST_START_ROUNDS: usize = 41;
-const LIST_AND_CHECK_ROUNDS: usize = 9;
+const CHECK_ROUNDS: usize = 9;
 
 /// The target for a time that should not depend on the size.
-const CONSTANT: Target = Target::AtMost(1.5);
+pub const CONSTANT: Target = Target::AtMost(1.5);
 
 /// The target for a time that should be in proportion to the size, when that is ten times larger.
-const LINEAR: Target = Target::AtMost(12.0);
+pub const LINEAR: Target = Target::AtMost(12.0);
 
 pub fn measure_first_start(bench: &Bench) {
     let mut large = FirstStarts::among(bench, 100_000);
@@ -27,36 +27,13 @@ pub fn measure_first_start(bench: &Bench) {
     report::ratio(measure, large_time, small_time, Some(CONSTANT));
 }
 
-pub fn measure_list_and_check(bench: &Bench) {
-    measure_list(bench);
-    measure_check(bench);
-}
-
-fn measure_list(bench: &Bench) {
-    const MANY: u32 = 10_000;
-    const FEW: u32 = 1000;
-    let large = registry::with_vms(bench, MANY);
-    let small = registry::with_vms(bench, FEW);
-    let [large_time, small_time] = medians(
-        LIST_AND_CHECK_ROUNDS,
-        [
-            &mut || time(bench.command_with_state("ch-odorobo list", &large)),
-            &mut || time(bench.command_with_state("ch-odorobo list", &small)),
-        ],
-    );
-    registry::assert_is_listed_whole(bench, &large, MANY);
-    registry::assert_is_listed_whole(bench, &small, FEW);
-    let measure = "list: 10,000 VMs / 1,000";
-    report::ratio(measure, large_time, small_time, Some(LINEAR));
-}
-
-fn measure_check(bench: &Bench) {
+pub fn measure_check(bench: &Bench) {
     for (name, size) in [("large", 10 * MIB), ("small", MIB)] {
         write_payload(name, size);
         write_manifest(name, name);
     }
     let [large_time, small_time] = medians(
-        LIST_AND_CHECK_ROUNDS,
+        CHECK_ROUNDS,
         [
             &mut || time(bench.command("ch-odorobo check large.yaml")),
             &mut || time(bench.command("ch-odorobo check small.yaml")),
