@@ -64,10 +64,8 @@ pub fn check(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Leniency> {
     let mut leniency = Leniency::default();
-    let mut is_running = false;
     if let Some(record) = record {
         leniency = record.leniency(spec);
-        is_running = presence::is_running(registry, record)?;
         if adopt == Adopt::No {
             check_same_vm(spec, record, warnings)?;
         }
@@ -79,6 +77,10 @@ pub fn check(
             leniency.accepted.insert(hazard);
             continue;
         }
+        let is_running = match record {
+            Some(record) => presence::is_running(registry, record)?,
+            None => false,
+        };
         let may_be_a_slip = !leniency.accepts(hazard) && !spec.has_own_id && !is_running;
         let earlier_runs = presence::is_running(registry, earlier)?;
         let finding = describe_earlier_vm(spec, earlier, earlier_runs);
@@ -95,7 +97,7 @@ pub fn check(
 /// For a start or an `apply`: says that this file takes the place of another that is still there.
 pub fn note_of_new_file(spec: &Spec, record: &Record) -> Option<Diagnostic> {
     let earlier = record.applied.manifest_path.as_ref()?;
-    if !earlier.exists() || files::is_same_path(earlier, spec.origin.path.as_ref()?) {
+    if files::is_same_path(earlier, spec.origin.path.as_ref()?) || !earlier.exists() {
         return None;
     }
     let message = format!(
@@ -226,9 +228,9 @@ fn earlier_vms(spec: &Spec, registry: &Registry) -> Result<Vec<Record>> {
     };
     let is_earlier_vm = |record: &Record| {
         let own_file = record.applied.manifest_path.as_deref();
-        record.id != spec.id && own_file.is_some_and(|own| files::is_same_path(own, file))
+        own_file.is_some_and(|own| files::is_same_path(own, file))
     };
-    let candidates = registry.candidates(Role::Manifest, file)?;
+    let candidates = registry.other_candidates(Role::Manifest, file, spec.id)?;
     Ok(candidates.filter(is_earlier_vm).collect())
 }
 

@@ -13,7 +13,7 @@ use odorobo_model::diagnostic::{Context, Result};
 use odorobo_model::manifest::{Filesystem, Secret, SeedFile};
 use odorobo_model::seed::Seed;
 
-use crate::{files, sys};
+use crate::files;
 
 /// The volume's label. Ignition and Afterburn look for it in lower case only.
 const LABEL: &str = "cidata";
@@ -23,6 +23,8 @@ const LABEL: &str = "cidata";
 const TAIL: u64 = 4096;
 
 const ISO_BLOCK: u32 = 2048;
+/// hadris ends an ISO image with one write of this many zeros. It writes files in smaller pieces.
+const ISO_PADDING: usize = 150 * ISO_BLOCK as usize;
 /// The offsets of the magic and of the label in an ISO's primary volume descriptor.
 const ISO_MAGIC: u64 = 16 * 2048 + 1;
 const ISO_LABEL: u64 = 16 * 2048 + 40;
@@ -36,9 +38,6 @@ const FAT_TABLE_SECTORS: u64 = 22;
 const FAT16_LABEL: u64 = 43;
 const FAT32_LABEL: u64 = 71;
 const FAT_MAGIC: u64 = 510;
-
-/// Above this size, a system call costs less than the page faults that it can save.
-const LARGE_WRITE: usize = 64 << 10;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -141,11 +140,6 @@ fn read_at<const N: usize>(file: &File, offset: u64) -> io::Result<[u8; N]> {
 }
 
 fn is_all_zeros(blocks: &[u8]) -> bool {
-    // An ISO image ends with 300 KiB of zeros in memory that nothing has touched. A page fault for
-    // each page of that would add a tenth to the time of a launch.
-    if blocks.len() > LARGE_WRITE {
-        sys::map_for_reading(blocks);
-    }
     let mut sectors = blocks.chunks(FAT_SECTOR as usize);
     sectors.all(|sector| sector == [0; FAT_SECTOR as usize])
 }
@@ -158,6 +152,8 @@ struct Device<'a> {
     block_size: BlockSize,
     size: u64,
     written_up_to: u64,
+    /// Whether the padding at the end of an ISO image has been passed over.
+    has_skipped_padding: bool,
 }
 
 impl<'a> Device<'a> {
@@ -168,6 +164,7 @@ impl<'a> Device<'a> {
             block_size,
             size,
             written_up_to: 0,
+            has_skipped_padding: false,
         })
     }
 
@@ -209,6 +206,15 @@ impl hadris_storage::sync::BlockDevice for Device<'_> {
         buffer: &[u8],
     ) -> Result<(), hadris_io::Error<io::Error>> {
         let offset = self.offset(first);
+        if self.has_skipped_padding {
+            let error = io::Error::from(ErrorKind::InvalidData);
+            return Err(hadris_io::Error::device(error, "data follows the padding"));
+        }
+        // Even reading the padding would add a tenth to the time of a launch, in page faults.
+        if self.block_size.get() == ISO_BLOCK && buffer.len() == ISO_PADDING {
+            self.has_skipped_padding = true;
+            return Ok(());
+        }
         if offset >= self.written_up_to && is_all_zeros(buffer) {
             return Ok(());
         }
@@ -255,20 +261,17 @@ mod tests {
     }
 
     #[test]
-    fn only_zeros_are_left_as_a_hole_whatever_the_size_of_a_write() {
-        use hadris_storage::sync::BlockDevice;
+    fn a_payload_of_the_paddings_size_is_written_and_the_padding_is_a_hole() {
+        let payload = vec![7; ISO_PADDING];
+        let contents = BTreeMap::from([(SeedFile::UserData, payload.clone().into())]);
+        let mut file = files::in_memory("test").unwrap();
+        write_files(contents, Filesystem::Iso9660, &file).unwrap();
 
-        // This is also the size of the padding with which an ISO image ends.
-        let mut blocks = vec![0; 150 * ISO_BLOCK as usize];
-        let file = tempfile::tempfile().unwrap();
-        let mut device = Device::new(&file, 1 << 20, ISO_BLOCK).unwrap();
-        device.write_blocks(BlockIndex::new(0), &blocks).unwrap();
-        assert_eq!(file.metadata().unwrap().len(), 0);
-
-        let last = blocks.len() - 1;
-        blocks[last] = 7;
-        device.write_blocks(BlockIndex::new(0), &blocks).unwrap();
-        assert_eq!(read_at(&file, last as u64).unwrap(), [7]);
+        let stored_bytes = std::os::unix::fs::MetadataExt::blocks(&file.metadata().unwrap()) * 512;
+        assert!(stored_bytes < 2 * ISO_PADDING as u64, "{stored_bytes}");
+        let mut image = Vec::new();
+        file.read_to_end(&mut image).unwrap();
+        assert!(read_back(image, Filesystem::Iso9660, "/user-data") == payload);
     }
 
     /// A file made of runs of one byte, many of them zeros, which the writer may leave as holes.

@@ -199,8 +199,13 @@ pub enum ErrorKind {
 }
 
 /// A failure: at least one error, with any warnings that were found beside it.
+///
+/// It is boxed, because almost every function returns one. A small `Result` makes for less code.
 #[derive(Clone, Debug)]
-pub struct Error {
+pub struct Error(Box<Failure>);
+
+#[derive(Clone, Debug)]
+struct Failure {
     kind: ErrorKind,
     diagnostics: Vec<Diagnostic>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -209,11 +214,11 @@ pub struct Error {
 impl Error {
     /// An error of the given kind, made of these diagnostics.
     pub fn from_all(kind: ErrorKind, diagnostics: Vec<Diagnostic>) -> Self {
-        Self {
+        Self(Box::new(Failure {
             kind,
             diagnostics,
             source: None,
-        }
+        }))
     }
 
     fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -276,7 +281,7 @@ impl Error {
     /// Gives a fix to the diagnostics that have none.
     pub fn fix(mut self, fix: impl Into<String>) -> Self {
         let fix = fix.into();
-        for diagnostic in &mut self.diagnostics {
+        for diagnostic in &mut self.0.diagnostics {
             diagnostic.fix.get_or_insert_with(|| fix.clone());
         }
         self
@@ -284,7 +289,7 @@ impl Error {
 
     /// Replaces the fix of each diagnostic, where the lower layer's names a flag that the caller lacks.
     pub fn with_fix(mut self, fix: String) -> Self {
-        for diagnostic in &mut self.diagnostics {
+        for diagnostic in &mut self.0.diagnostics {
             diagnostic.fix = Some(fix.clone());
         }
         self
@@ -294,52 +299,55 @@ impl Error {
     ///
     /// A fault that lies in a file is not one of usage, so such an error becomes `Invalid`.
     pub fn at(mut self, place: Place) -> Self {
-        for diagnostic in &mut self.diagnostics {
+        for diagnostic in &mut self.0.diagnostics {
             diagnostic.place.get_or_insert_with(|| place.clone().into());
         }
-        if self.kind == ErrorKind::Usage {
-            self.kind = ErrorKind::Invalid;
+        if self.0.kind == ErrorKind::Usage {
+            self.0.kind = ErrorKind::Invalid;
         }
         self
     }
 
     /// Changes the kind, where the caller knows more than the layer that failed.
-    pub fn with_kind(self, kind: ErrorKind) -> Self {
-        Self { kind, ..self }
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     /// Keeps the lower layer's error as the source.
-    pub fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self {
-            source: Some(source.into().into()),
-            ..self
-        }
+    pub fn caused_by(
+        mut self,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        self.0.source = Some(source.into().into());
+        self
     }
 
     /// Adds diagnostics that say more about the same failure.
     pub fn followed_by(mut self, more: impl IntoIterator<Item = Diagnostic>) -> Self {
-        self.diagnostics.extend(more);
+        self.0.diagnostics.extend(more);
         self
     }
 
     /// What sort of failure this is.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// The errors, and the warnings beside them, in order.
     pub fn into_diagnostics(self) -> Vec<Diagnostic> {
-        self.diagnostics
+        self.0.diagnostics
     }
 
     /// The same as warnings, where the failure is let pass.
     pub fn into_warnings(self) -> impl Iterator<Item = Diagnostic> {
-        self.diagnostics.into_iter().map(Diagnostic::into_warning)
+        self.0.diagnostics.into_iter().map(Diagnostic::into_warning)
     }
 
     /// The message of the first error alone, for a table or a JSON field.
     pub fn cause(&self) -> &str {
         let first = self
+            .0
             .diagnostics
             .iter()
             .find(|diagnostic| diagnostic.is_error());
@@ -348,13 +356,17 @@ impl Error {
 
     /// The first fix that its diagnostics have.
     pub fn first_fix(&self) -> Option<&str> {
-        let mut diagnostics = self.diagnostics.iter();
+        let mut diagnostics = self.0.diagnostics.iter();
         diagnostics.find_map(|diagnostic| diagnostic.fix.as_deref())
     }
 
     /// The exit code of a program that ends with this error: 2 for wrong usage, and otherwise 1.
     pub fn exit_code(&self) -> u8 {
-        if self.kind == ErrorKind::Usage { 2 } else { 1 }
+        if self.0.kind == ErrorKind::Usage {
+            2
+        } else {
+            1
+        }
     }
 }
 
@@ -366,14 +378,19 @@ impl From<Diagnostic> for Error {
 
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.diagnostics.iter().map(Diagnostic::to_string).collect();
+        let lines: Vec<_> = self
+            .0
+            .diagnostics
+            .iter()
+            .map(Diagnostic::to_string)
+            .collect();
         f.write_str(&lines.join("\n"))
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        let source = self.source.as_deref()?;
+        let source = self.0.source.as_deref()?;
         Some(source)
     }
 }

@@ -16,6 +16,7 @@ use crate::ops::import::{Delivered, Import, ImportRequest, import};
 use crate::output;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Source {
     /// Print the manifest for a Proxmox VE guest, and a report on standard error
     Proxmox(Args),

@@ -193,8 +193,12 @@ impl Acquisition<'_, '_> {
                 context.registry.forget_host_keys(context.id);
             }
         }
-        let record = before_creating(&new_disks, &self.launch.record, context);
-        self.entry.commit(&record, self.warnings)?;
+        if new_disks.is_empty() {
+            self.entry.commit(&self.launch.record, self.warnings)?;
+        } else {
+            let record = before_creating(&new_disks, &self.launch.record, context);
+            self.entry.commit(&record, self.warnings)?;
+        }
 
         // A VM that resumes brings its own configuration, which may turn Landlock on.
         let for_landlock = plan.config.landlock || plan.mode.resumes();
@@ -253,18 +257,16 @@ impl Acquisition<'_, '_> {
             logs: Box::new(logs.clone()),
             earlier: Box::new(earlier),
         });
-        logs.note_start()?;
-        if let Some(cid) = launch
-            .record
-            .cid
-            .filter(|_| self.plan.resources.cid.is_some())
+        let mut steps = Vec::new();
+        if self.plan.resources.cid.is_some()
+            && let Some(cid) = launch.record.cid
         {
-            logs.current().add_step(Step::CidLeased(cid));
+            steps.push(Step::CidLeased(cid));
         }
         if let Some(seed) = &launch.record.launched.seed {
-            logs.current().add_step(Step::SeedBuilt(seed.digest));
+            steps.push(Step::SeedBuilt(seed.digest));
         }
-        Ok(())
+        logs.note_start(steps)
     }
 
     /// Checks that no other process has the disks, and keeps others from writing their bases.

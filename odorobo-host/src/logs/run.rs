@@ -90,8 +90,17 @@ impl RunLogs {
         Some(read_note::<Start>(&self.start)?.at)
     }
 
-    pub(super) fn note_start(&self) -> io::Result<()> {
-        write_note(&self.start, &Start { at: now() })
+    pub(super) fn note_start(&self, steps: Vec<Step>) -> io::Result<()> {
+        let at = now();
+        write_note(&self.start, &Start { at })?;
+        let mut lines = Vec::new();
+        for step in steps {
+            lines.extend(line_of(&Event::of_step(step, at, at))?);
+        }
+        if !lines.is_empty() {
+            self.events.writer()?.append(&lines)?;
+        }
+        Ok(())
     }
 
     /// Notes that a monitor has begun to log the run.
@@ -117,9 +126,7 @@ impl RunLogs {
 
     /// Appends an event to the log of events.
     pub fn add_event(&self, event: &Event) -> io::Result<()> {
-        let mut line = serde_json::to_vec(event)?;
-        line.push(b'\n');
-        self.events.writer()?.append(&line)
+        self.events.writer()?.append(&line_of(event)?)
     }
 
     /// Appends one of our own steps to the events. The step has already been taken, so a failure to
@@ -190,6 +197,12 @@ impl UsersLogs {
         let path = self.event_file.clone()?;
         path.is_file().then(|| Log::plain(path))
     }
+}
+
+fn line_of(event: &Event) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(event)?;
+    line.push(b'\n');
+    Ok(line)
 }
 
 fn add_lines(evidence: &mut Evidence, log: impl BufRead) {

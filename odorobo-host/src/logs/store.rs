@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
+use odorobo_model::history::Step;
 use odorobo_model::plan::VmFolder;
 
 use super::bounded::Log;
@@ -95,33 +96,38 @@ impl Logs {
     pub(crate) fn take_over(&self, earlier: &Self) -> Result<()> {
         earlier.keep_end_of_console_file()?;
         // Earlier releases did not limit this file.
-        let vmm = earlier.current().vmm;
+        let last_run = earlier.current();
+        let vmm = &last_run.vmm;
         vmm.shorten().cannot_at("shorten", &vmm.path)?;
+
+        let existing = ExistingFiles::of([self, earlier])?;
         // There is no current run if a start was killed at this point. The previous run is then
         // kept, since it is the last that happened.
-        if earlier.current().exists() {
-            remove_run(&self.previous())?;
-            self.move_here(&earlier.current(), &self.previous())?;
+        if last_run.exists() {
+            let previous = self.previous();
+            existing.remove(&previous)?;
+            self.move_here(&last_run, &previous, &existing)?;
         }
         if earlier.folder != self.folder {
             earlier.remove()?;
         }
-        remove_run(&self.current())
+        existing.remove(&self.current())
     }
 
-    /// Notes that a run begins now.
-    pub(crate) fn note_start(&self) -> Result<()> {
-        let noted = self.current().note_start();
+    /// Notes that a run begins now, with these steps.
+    pub(crate) fn note_start(&self, steps: Vec<Step>) -> Result<()> {
+        let noted = self.current().note_start(steps);
         noted.cannot_at("write to", &self.folder)
     }
 
     /// Undoes [`take_over`](Self::take_over), after a start that has failed.
     pub(crate) fn hand_back(&self, earlier: &Self) -> Result<()> {
         files::remove(&self.vm_folder.console_log())?;
-        remove_run(&self.current())?;
+        let existing = ExistingFiles::of([self])?;
+        existing.remove(&self.current())?;
         if self.previous().exists() {
             earlier.create_chosen_folder()?;
-            earlier.move_here(&self.previous(), &earlier.current())?;
+            earlier.move_here(&self.previous(), &earlier.current(), &existing)?;
         }
         self.remove_folder_if_empty();
         Ok(())
@@ -130,8 +136,9 @@ impl Logs {
     /// Removes the logs of both runs. The VM's VMM and monitor must have ended.
     pub(crate) fn remove(&self) -> Result<()> {
         files::remove(&self.vm_folder.console_log())?;
-        remove_run(&self.current())?;
-        remove_run(&self.previous())?;
+        let existing = ExistingFiles::of([self])?;
+        existing.remove(&self.current())?;
+        existing.remove(&self.previous())?;
         self.remove_folder_if_empty();
         Ok(())
     }
@@ -154,12 +161,14 @@ impl Logs {
 
     /// Moves the files of `from` to those of `to`, which is the current or the previous run of
     /// `self`.
-    fn move_here(&self, from: &RunLogs, to: &RunLogs) -> Result<()> {
-        if from.console.exists() {
+    fn move_here(&self, from: &RunLogs, to: &RunLogs, existing: &ExistingFiles) -> Result<()> {
+        if existing.has(&from.console.path) || existing.has(&from.console.older()) {
             self.create_console_folder()?;
         }
         for (from, to) in from.paths().iter().zip(to.paths()) {
-            files::if_present(move_file(from, &to)).cannot_at("move", from)?;
+            if existing.has(from) {
+                files::if_present(move_file(from, &to)).cannot_at("move", from)?;
+            }
         }
         Ok(())
     }
@@ -172,11 +181,38 @@ impl Logs {
     }
 }
 
-fn remove_run(run: &RunLogs) -> Result<()> {
-    for path in run.paths() {
-        files::remove(&path)?;
+/// The files that were in some logs' folders when those were listed. A run can have many files and
+/// usually has few, so one listing saves a start some thirty failed system calls.
+struct ExistingFiles(Vec<PathBuf>);
+
+impl ExistingFiles {
+    fn of<const N: usize>(logs: [&Logs; N]) -> Result<Self> {
+        let mut folders = Vec::new();
+        for logs in logs {
+            folders.extend([&logs.folder, &logs.console_folder]);
+        }
+        folders.dedup();
+        let mut paths = Vec::new();
+        for folder in folders {
+            for name in files::names_in(folder)? {
+                paths.push(folder.join(name));
+            }
+        }
+        Ok(Self(paths))
     }
-    Ok(())
+
+    fn has(&self, path: &Path) -> bool {
+        self.0.iter().any(|existing| existing == path)
+    }
+
+    fn remove(&self, run: &RunLogs) -> Result<()> {
+        for path in run.paths() {
+            if self.has(&path) {
+                files::remove(&path)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn move_file(from: &Path, to: &Path) -> io::Result<()> {

@@ -26,10 +26,11 @@ impl Source {
     }
 
     pub fn of(path: &Path) -> Option<Self> {
-        if !files::is_regular(path).ok()? {
+        let file = path.metadata().ok()?;
+        if !file.is_file() || files::names_descriptor(path) {
             return None;
         }
-        Some(Self::new(path, files::stamp(&path.metadata().ok()?)))
+        Some(Self::new(path, files::stamp(&file)))
     }
 }
 

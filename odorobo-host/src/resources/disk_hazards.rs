@@ -29,15 +29,13 @@ pub(crate) fn other_users(
         roles.push(Role::Reader);
     }
     let mut findings = Vec::new();
-    let mut seen = BTreeSet::from([context.id]);
+    let mut seen = BTreeSet::new();
     for role in roles {
         // A registry that cannot be searched fails the start when its entry is locked.
-        for other in context
-            .registry
-            .candidates(role, path)
-            .into_iter()
-            .flatten()
-        {
+        let Ok(others) = context.registry.other_candidates(role, path, context.id) else {
+            continue;
+        };
+        for other in others {
             if seen.insert(other.id)
                 && let Some(other_use) = conflicting_use(&other, path, own_use)
             {

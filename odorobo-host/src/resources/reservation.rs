@@ -66,8 +66,8 @@ impl Reservation {
     }
 
     /// The lock by which the process that keeps this reservation for the VM can be found.
-    pub fn process_lock(&self, folder: &VmFolder) -> ProcessLock {
-        lock_on(folder).process_lock(&self.file)
+    pub fn process_lock(&mut self, folder: &VmFolder) -> ProcessLock {
+        lock_with(folder, &mut self.canonical).process_lock(&self.file)
     }
 
     /// Returns false if another process has the path. Otherwise the path is ours, and free to bind.
@@ -99,9 +99,13 @@ impl Reservation {
 /// The reservation of a VM's default API socket. Its VMM holds it wherever its API is, so it stands
 /// for the VM's whole runtime folder.
 pub(super) fn lock_on(folder: &VmFolder) -> VmmLock {
+    lock_with(folder, &mut CanonicalPaths::default())
+}
+
+fn lock_with(folder: &VmFolder, canonical: &mut CanonicalPaths) -> VmmLock {
     VmmLock {
         path: folder.runtime().join(LOCK_FILE),
-        offset: offset_of(&CanonicalPaths::default().of(&folder.api_socket())),
+        offset: offset_of(&canonical.of(&folder.api_socket())),
     }
 }
 

@@ -5,7 +5,6 @@
 mod companion;
 mod descriptors;
 mod locks;
-mod memory;
 mod note;
 mod programs;
 mod result;
@@ -18,7 +17,6 @@ pub(crate) use descriptors::{is_open, signal_on_hangup, socket_path};
 pub(crate) use locks::{
     OfdLock, ProcessLock, is_byte_locked, is_locked, is_write_locked, try_lock,
 };
-pub(crate) use memory::map_for_reading;
 pub use note::{FRONT_END_NOTE, Note};
 pub use programs::{as_orphan, ending_with_this_thread, in_new_session, inheriting};
 pub(crate) use programs::{

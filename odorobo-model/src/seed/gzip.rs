@@ -41,8 +41,14 @@ pub fn unpack(payload: &Secret, limit: usize) -> Result<Secret, Diagnostic> {
     if !is_gzip(payload) {
         return Ok(payload.clone());
     }
+    inflate(payload, limit)
+}
+
+/// The decoder's state takes 40 KiB of the stack, which a start without gzip should not touch.
+#[inline(never)]
+fn inflate(payload: &[u8], limit: usize) -> Result<Secret, Diagnostic> {
     // One byte more than the limit is enough to show that the payload is past it.
-    let mut decoder = MultiGzDecoder::new(&payload[..]).take(limit as u64 + 1);
+    let mut decoder = MultiGzDecoder::new(payload).take(limit as u64 + 1);
     let mut unpacked = Vec::new();
     if decoder.read_to_end(&mut unpacked).is_err() {
         return Err(Diagnostic::error("this gzip data is damaged or cut short")

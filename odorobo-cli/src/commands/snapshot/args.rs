@@ -15,6 +15,7 @@ use crate::ops::snapshot::{self, CreateOptions, RestoreOptions, StorageCommand};
 use crate::output;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Save all of a VM's writable disks as they are at one instant
     Create(CreateArgs),

@@ -36,7 +36,7 @@ impl<'a> NodeDeserializer<'a> {
     /// Decodes the node. An error gets this node's place, unless a node within it gave its own.
     pub fn decode<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value> {
         let mut result = seed.deserialize(self);
-        if let Err(error) = &mut result
+        if let Err(DecodeError(error)) = &mut result
             && error.place.is_none()
         {
             error.place = Some((self.path.clone(), self.node.spot()));

@@ -7,8 +7,12 @@ use serde::de::{self, Expected, Unexpected};
 use crate::text::closest;
 use crate::yaml::node::Spot;
 
+/// It is boxed, because serde generates a path for it at every field of every type.
 #[derive(Debug)]
-pub struct DecodeError {
+pub struct DecodeError(pub Box<Fault>);
+
+#[derive(Debug)]
+pub struct Fault {
     pub cause: String,
     pub fix: Option<String>,
     /// The field's name, if the fault is that it is missing.
@@ -20,18 +24,22 @@ pub struct DecodeError {
 
 impl DecodeError {
     pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            cause: cause.into(),
-            fix: Some(fix.into()),
+        Self::of(cause.into(), Some(fix.into()))
+    }
+
+    fn of(cause: String, fix: Option<String>) -> Self {
+        Self(Box::new(Fault {
+            cause,
+            fix,
             missing_field: None,
             place: None,
-        }
+        }))
     }
 }
 
 impl Display for DecodeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cause)
+        f.write_str(&self.0.cause)
     }
 }
 
@@ -45,12 +53,7 @@ impl de::Error for DecodeError {
         if let Some((cause, fix)) = message.split_once('\n') {
             return Self::new(cause, fix);
         }
-        Self {
-            cause: message,
-            fix: None,
-            missing_field: None,
-            place: None,
-        }
+        Self::of(message, None)
     }
 
     fn invalid_type(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -74,7 +77,7 @@ impl de::Error for DecodeError {
             format!("`{field}` is missing"),
             format!("add `{field}` here"),
         );
-        error.missing_field = Some(field);
+        error.0.missing_field = Some(field);
         error
     }
 }

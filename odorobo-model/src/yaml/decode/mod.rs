@@ -32,7 +32,7 @@ pub fn decode<T: DeserializeOwned>(
         let error = match deserializer.decode(PhantomData::<T>) {
             Ok(value) if log.is_empty() => return Ok(value),
             Ok(_) => break,
-            Err(error) => error,
+            Err(error) => *error.0,
         };
         let (path, at) = error.place.unwrap_or((String::new(), root.spot()));
 
