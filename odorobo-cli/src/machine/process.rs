@@ -5,12 +5,13 @@
 
 use std::os::fd::OwnedFd;
 
+use odorobo_host::deadline::Deadline;
 use odorobo_host::resources::presence;
 use odorobo_model::diagnostic::Result;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Signal, pidfd_send_signal};
 
 use super::handle::Machine;
+use crate::wakeups::Wakeups;
 
 /// A VMM, with any wrapper that has started it and waits for it.
 pub struct VmmProcesses {
@@ -48,7 +49,7 @@ impl VmmProcesses {
 
     /// Waits for the processes to end, at most this long for each, and returns whether they all
     /// have.
-    pub fn wait_for_end(&self, seconds: i64) -> bool {
+    pub fn wait_for_end(&self, seconds: u64) -> bool {
         self.pidfds.iter().all(|pidfd| ends_within(pidfd, seconds))
     }
 
@@ -73,10 +74,18 @@ impl VmmProcesses {
     }
 }
 
-fn ends_within(pidfd: &OwnedFd, seconds: i64) -> bool {
-    let timeout = Timespec {
-        tv_sec: seconds,
-        tv_nsec: 0,
-    };
-    poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&timeout)) == Ok(1)
+fn ends_within(pidfd: &OwnedFd, seconds: u64) -> bool {
+    let deadline = Deadline::in_seconds(seconds);
+    // A signal to this process ends a sleep early.
+    loop {
+        let mut wakeups = Wakeups::default();
+        wakeups.on_input(pidfd);
+        wakeups.at(Some(deadline));
+        if wakeups.sleep().has(pidfd) {
+            return true;
+        }
+        if deadline.has_passed() {
+            return false;
+        }
+    }
 }

@@ -48,7 +48,8 @@ pub fn receive_guest(
         let patience = Deadline::in_seconds(if relayed.is_ok() { STALL_SECONDS } else { 2 });
         while !receiving.is_finished() {
             if !patience.pause_ms(1) {
-                machine.kill()?;
+                // The source may run the guest on the same disks again, so nothing may be flushed.
+                machine.kill_without_flush()?;
                 break;
             }
         }
