@@ -51,8 +51,11 @@ impl PublicKeys {
     pub(crate) fn add_from(&mut self, parts: &[Part<'_>]) {
         let mut bytes_left = 2 * MAX_PAYLOAD;
         for part in parts {
-            let Ok(bytes) = unpack(&part.bytes, bytes_left.min(MAX_PAYLOAD)) else {
-                return;
+            let limit = bytes_left.min(MAX_PAYLOAD);
+            let Ok(bytes) = unpack(&part.bytes, limit) else {
+                // It may have been unpacked up to the limit. Later payloads can still hold keys.
+                bytes_left -= limit;
+                continue;
             };
             bytes_left = bytes_left.saturating_sub(bytes.len());
             let text = str::from_utf8(&bytes).unwrap_or_default();
@@ -176,4 +179,41 @@ fn fingerprint(data: &str) -> String {
         "SHA256:{}",
         BASE64.encode(Digest::of(&bytes).prefix::<32>())
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::manifest::Origin;
+    use crate::seed::PayloadReader;
+    use crate::spec::{Checks, Spec};
+
+    const KEY: &str =
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHslZ7a0QWEZei9jYQ0IxfES3KuIrbdRTDRcFhAUubbB";
+
+    #[test]
+    fn a_damaged_payload_does_not_hide_the_keys_of_a_later_one() {
+        let manifest = format!(
+            "api_version: 1
+desired:
+  metadata: {{name: a}}
+  compute: {{vcpus: 1, memory_bytes: 1GiB}}
+  cloud_init:
+    user_data: {{file: damaged.gz}}
+    unchecked: [user_data]
+    vendor_data: |
+      #cloud-config
+      ssh_authorized_keys: [{KEY}]
+"
+        );
+        let reader = PayloadReader {
+            read_file: &|_: &Path, _| Ok(b"\x1f\x8b damaged".to_vec()),
+            credentials: None,
+        };
+        let origin = Origin::new("a.yaml".into(), None, "/".into());
+        let spec = Spec::from_bytes(manifest.into(), origin, Checks::All, &reader).unwrap();
+        assert_eq!(spec.public_keys, PublicKeys::of_lines(&[KEY.to_owned()]));
+    }
 }

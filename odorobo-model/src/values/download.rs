@@ -55,12 +55,29 @@ impl FromStr for Url {
 impl Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (scheme, rest) = self.0.split_once("://").unwrap_or_default();
+        let rest = without_unescaped_password(rest);
         let without_query = rest.split(['?', '#']).next().unwrap_or_default();
         let path_start = without_query.find('/').unwrap_or(without_query.len());
         let (authority, path) = without_query.split_at(path_start);
         let host = authority.rsplit('@').next().unwrap_or_default();
         write!(f, "{scheme}://{host}{path}")
     }
+}
+
+/// A `/`, `?` or `#` in a password ends the URL's authority early. The password then stands where a
+/// port would, and an `@` follows.
+fn without_unescaped_password(after_scheme: &str) -> &str {
+    let authority = after_scheme.split(['/', '?', '#']).next();
+    let host = authority.and_then(|authority| authority.rsplit('@').next());
+    let host = host.unwrap_or_default();
+    if let Some((_, port)) = host.rsplit_once(':')
+        && !host.starts_with('[')
+        && port.parse::<u16>().is_err()
+        && let Some((_, from_host_on)) = after_scheme.rsplit_once('@')
+    {
+        return from_host_on;
+    }
+    after_scheme
 }
 
 impl fmt::Debug for Url {
@@ -98,3 +115,24 @@ impl Display for Sha256Sum {
 
 impl_serde_as_text!(Sha256Sum);
 impl_json_schema!(Sha256Sum, {"type": "string", "pattern": "^(sha256:)?[0-9A-Fa-f]{64}$"});
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_shown_without_its_password_even_if_that_is_not_escaped() {
+        for (url, shown) in [
+            (
+                "https://me:hush@host:8443/a@1?token=hush",
+                "https://host:8443/a@1",
+            ),
+            ("https://me:hush/up@host/a", "https://host/a"),
+            ("https://me:hush#up@host/a", "https://host/a"),
+            ("https://me:hush?up@host/a", "https://host/a"),
+            ("https://[::1]/a@1", "https://[::1]/a@1"),
+        ] {
+            assert_eq!(url.parse::<Url>().unwrap().to_string(), shown);
+        }
+    }
+}
