@@ -173,6 +173,33 @@ fn a_vm_keeps_its_cid_until_it_asks_for_another_or_is_removed() {
 }
 
 #[test]
+fn a_name_is_found_from_its_hint_without_reading_other_records() {
+    let host = Host::new();
+    host.start("a", None).unwrap();
+    host.start("b", None).unwrap();
+    // Only a search of all records could find this second VM of the same name.
+    let renamed = fs::read_to_string(host.record_path("b")).unwrap();
+    let renamed = renamed.replace(r#""name": "b""#, r#""name": "a""#);
+    fs::write(host.record_path("b"), renamed).unwrap();
+    assert_eq!(host.registry.ids_named("a").unwrap(), [id("a")]);
+    assert_eq!(host.registry.ids_named("b").unwrap(), []);
+
+    // A registry of an earlier release is searched, until the next change has made its hints.
+    fs::remove_dir(host.registry.index_folder().join("complete/names")).unwrap();
+    assert_eq!(host.registry.ids_named("a").unwrap().len(), 2);
+    host.start("c", None).unwrap();
+    assert!(host.registry.has_hints_for_names());
+    assert_eq!(host.registry.ids_named("a").unwrap().len(), 2);
+}
+
+#[test]
+fn a_vm_that_an_earlier_release_has_added_since_is_found_by_its_name() {
+    let host = Host::with_record(FORMAT_1);
+    assert!(host.registry.has_hints_for_names());
+    assert_eq!(host.registry.ids_named("web01").unwrap(), [id("web01")]);
+}
+
+#[test]
 fn a_cid_that_is_taken_is_refused_or_passed_over() {
     let host = Host::new();
     let first_choice = host.registry.predict_cid(id("b"), None).unwrap();

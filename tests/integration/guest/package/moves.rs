@@ -41,7 +41,8 @@ pub fn a_restored_or_migrated_vm_runs_in_its_unit() {
 
     guest.run("ch-odorobo migrate web-1 away --allow-old-vmm");
     assert_eq!(guest.state_of(UNIT), "inactive disabled");
-    let refused = guest.run_with_log(&format!("! systemctl start {UNIT}; systemctl stop {UNIT}"));
+    let start_fails = format!("if systemctl start {UNIT}; then exit 1; fi; systemctl stop {UNIT}");
+    let refused = guest.run_with_log(&start_fails);
     assert_has!(refused, "has moved to away");
 
     guest.run("away ch-odorobo migrate web-1 home --allow-old-vmm");
