@@ -46,3 +46,8 @@ pub use host::Host;
 pub use inputs::Inputs;
 pub use launch::Launch;
 pub use manifest::{Creation, Manifest};
+
+/// The manual's examples are compiled and run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;
