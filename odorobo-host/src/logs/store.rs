@@ -1,5 +1,6 @@
 //! Where a VM's logs are, and what becomes of them at a start and at `rm`.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -183,7 +184,7 @@ impl Logs {
 
 /// The files that were in some logs' folders when those were listed. A run can have many files and
 /// usually has few, so one listing saves a start some thirty failed system calls.
-struct ExistingFiles(Vec<PathBuf>);
+struct ExistingFiles(Vec<OsString>);
 
 impl ExistingFiles {
     fn of<const N: usize>(logs: [&Logs; N]) -> Result<Self> {
@@ -195,14 +196,14 @@ impl ExistingFiles {
         let mut paths = Vec::new();
         for folder in folders {
             for name in files::names_in(folder)? {
-                paths.push(folder.join(name));
+                paths.push(folder.join(name).into());
             }
         }
         Ok(Self(paths))
     }
 
     fn has(&self, path: &Path) -> bool {
-        self.0.iter().any(|existing| existing == path)
+        self.0.iter().any(|existing| existing == path.as_os_str())
     }
 
     fn remove(&self, run: &RunLogs) -> Result<()> {
