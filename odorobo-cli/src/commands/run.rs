@@ -18,7 +18,7 @@ pub struct Args {
     /// Leave the VMM in the background, and return once the VM runs
     #[arg(short, long)]
     detach: bool,
-    /// Keep the VM's logs and its exit with the VMM in the foreground. A console on the terminal is not logged
+    /// Stay in the foreground, but also start a monitor, which keeps the VM's logs and notes its exit. A console on the terminal is not logged
     #[arg(long, conflicts_with = "detach")]
     monitor: bool,
 }

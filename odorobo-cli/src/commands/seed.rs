@@ -16,7 +16,7 @@ use crate::output;
 pub struct Args {
     /// The manifest, a registered VM's name, or - for standard input
     file: PathBuf,
-    /// The image to write, or - for standard output. Only an earlier seed is replaced
+    /// The image to write, or - for standard output. An existing file is replaced only if it is a seed
     #[arg(short, long, value_name = "IMAGE")]
     output: PathBuf,
     #[command(flatten)]

@@ -97,7 +97,7 @@ pub struct Desired<P = Payload, D = Storage, K = String> {
     /// Cloud Hypervisor's own flags, for what the manifest has no field for. Each word is an item.
     #[serde(default)]
     pub vmm_args: Vec<String>,
-    /// Whether `sync` starts the VM or stops it. No other command acts on this.
+    /// Whether `sync` starts the VM or stops it. Beside that, only `migrate --offline` reads this.
     #[serde(default, skip_serializing_if = "PowerState::is_running")]
     pub state: PowerState,
 }
