@@ -251,7 +251,7 @@ impl Api<'_> {
         self.put("vm.resize", &json!({"desired_ram": bytes}))
     }
 
-    /// Sets a disk's size. The VMM cuts a raw file short if that is less than it has.
+    /// Sets a disk's size. The VMM truncates a raw file that is larger than this.
     pub(crate) fn resize_disk(self, id: &str, bytes: u64) -> Result<(), ApiError> {
         self.put("vm.resize-disk", &json!({"id": id, "desired_size": bytes}))
     }

@@ -57,7 +57,7 @@ pub(crate) fn timed_out() -> io::Error {
     io::Error::new(ErrorKind::TimedOut, "no answer in time")
 }
 
-/// Whether `is_free` holds now, or comes to hold within half a second.
+/// Polls `is_free` for up to half a second, and returns whether it has become true.
 ///
 /// A VMM that was killed lets go of its lease, its locks and its sockets one after another. So one
 /// of them may still be held for a moment after the lease is free.

@@ -175,8 +175,9 @@ impl Environment {
         Ok(dirs)
     }
 
-    /// The state folder, for reading a manifest. A command that needs the folder itself fails in
-    /// [`dirs`](Self::dirs) if there is none, and any other can make do with a server's.
+    /// The state folder for resolving a manifest's paths. If this user has none, the system's
+    /// folder is returned. A command that really needs the folder fails in [`dirs`](Self::dirs)
+    /// instead.
     pub(crate) fn state_for_manifests(&self) -> PathBuf {
         let state = self
             .state_folder()

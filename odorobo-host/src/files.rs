@@ -44,7 +44,8 @@ pub(crate) fn names_descriptor(path: &Path) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
-/// A digest of a file's inode, size and times. While it stays the same, so has the file's content.
+/// A digest of a file's inode, size and times. If the digest is unchanged, so is the file's
+/// content.
 pub fn stamp(file: &fs::Metadata) -> Digest {
     let place_and_size = [file.ino(), file.size()].map(u64::to_be_bytes);
     let times = [
@@ -89,9 +90,9 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// The one spelling that all paths to a file have in common: without links, `.` and `..`.
+/// The canonical form of a path, without symbolic links, `.` and `..`.
 ///
-/// The file need not exist. A folder that is gone counts as if it had been no link.
+/// The file need not exist. A missing folder is assumed not to have been a link.
 pub fn real_path(path: &Path) -> PathBuf {
     if let Ok(real) = path.canonicalize() {
         return real;
@@ -170,7 +171,7 @@ pub(crate) fn this_user() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-/// The user whose file this is, or would be if this process created it.
+/// The file's owner, or this process's user if the file does not exist.
 pub(crate) fn owner_of(path: &Path) -> u32 {
     path.metadata().map_or(this_user(), |file| file.uid())
 }

@@ -55,8 +55,8 @@ pub(crate) fn is_in_memory(path: &Path) -> bool {
     )
 }
 
-/// A folder in `/dev/shm` for the secrets of one `kind` that belong to a `folder` on a disk. It may
-/// not exist yet.
+/// The folder in `/dev/shm` that holds one `kind` of secrets on behalf of `folder`, which is on a
+/// disk. The returned folder may not exist yet.
 pub(crate) fn memory_folder_for(folder: &Path, kind: &str) -> PathBuf {
     let hash = Digest::of(folder.as_os_str().as_bytes());
     let name = format!("odorobo-{kind}-{}", hash.short());

@@ -1,7 +1,7 @@
 //! Which VM a manifest describes, and whether that can be what the user means.
 //!
-//! The id alone decides. These checks catch the slips by which a file comes to have the wrong one:
-//! a copy that has kept its original's, and a rename in a file that has none.
+//! Only the id identifies a VM. These checks catch two mistakes that give a manifest the wrong id:
+//! copying a file without changing its `id`, and renaming the VM in a file that has no `id`.
 
 use std::path::{Path, PathBuf};
 
@@ -118,7 +118,8 @@ pub fn check_same_vm(spec: &Spec, record: &Record, warnings: &mut Vec<Diagnostic
     };
     let name = &*spec.desired.metadata.name;
     if is_own_file {
-        // Nothing tells one pipe from another.
+        // Manifests from pipes have no path to tell them apart, so a new name is the only sign of a
+        // mistake.
         if own_file.is_none() && name != record.name {
             let message = format!(
                 "this id is that of the VM {}, which is renamed",
@@ -139,7 +140,8 @@ pub fn check_same_vm(spec: &Spec, record: &Record, warnings: &mut Vec<Diagnostic
     if !has_its_disks {
         let difference = describe_other_disks(&disks, &disk_paths(record.desired()));
         let refusal = refusal(spec, record, &difference);
-        // The first release let a manifest move with its disks, and a VM of its time may have.
+        // The first release allowed a manifest to be moved together with its disks, so a VM that it
+        // last started only gets a warning.
         let has_moved = own_file.is_some_and(|own| !own.exists());
         if !(has_moved && record.is_from_first_release()) {
             return Err(refusal);

@@ -56,7 +56,8 @@ pub fn remove(registry: &Registry, id: VmId, disks: Disks, dirs: &Dirs) -> Resul
         Some(record) => Ok(!presence::is_running(registry, record)?),
         None => Ok(!registry.is_leased(id)?),
     };
-    // Without a VMM's process, the locks may be copies in a child that another thread has just forked.
+    // If no VMM's process owns the lease, a child that another thread has just forked may briefly
+    // hold copies of the locks, so wait a moment.
     if registry.lease(id).pid().is_some() || !soon(is_stopped)? {
         return Err(Error::conflict(format!("{} is running", removed.name))
             .fix(format!("stop it first: ch-odorobo stop {id}")));

@@ -1,7 +1,8 @@
 //! A lock that a VMM holds for as long as it lives, and the processes behind it.
 //!
-//! The lock itself belongs to an open file, so the kernel does not say who has it. The VMM's process
-//! therefore takes a second lock on the next byte, for which the kernel does.
+//! The lock belongs to an open file, so the kernel does not report which process holds it. The
+//! VMM's process therefore also takes a process lock on the next byte, whose holder the kernel does
+//! report.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -51,8 +52,8 @@ impl VmmLock {
         open_process_if(pid, || holder() == Some(pid))
     }
 
-    /// The id of the thread that runs the guest's first vCPU, which is another at every boot.
-    /// Returns `None` if there is no guest, or if the VMM's process cannot be seen from here.
+    /// The id of the thread that runs the guest's first vCPU. The id changes at every boot. Returns
+    /// `None` if there is no guest, or if the VMM's process cannot be seen from here.
     pub fn first_vcpu_thread(&self) -> Option<u32> {
         let threads = self.process_folder()?.join("task");
         let is_first_vcpu = |thread: &String| vcpu_of(&threads.join(thread)) == Some(0);
@@ -93,8 +94,9 @@ impl VmmLock {
         Some(PathBuf::from(format!("/proc/{}", self.pid()?)))
     }
 
-    /// A pidfd of each VMM that has inherited the lock. This finds an earlier release's VMM, and one
-    /// behind a wrapper. It reads all of `/proc`, where a VMM with capabilities hides from its user.
+    /// A pidfd of each VMM that has inherited the lock. This also finds a VMM that an earlier
+    /// release has started, or that runs behind a wrapper. It scans all of `/proc`, where a user
+    /// cannot inspect a VMM that has capabilities.
     pub fn heirs(&self) -> Vec<OwnedFd> {
         let mut heirs = Vec::new();
         for name in files::names_in(Path::new("/proc")).unwrap_or_default() {
@@ -120,7 +122,8 @@ impl VmmLock {
     }
 
     fn is_behind(&self, descriptor: &Path) -> bool {
-        // The name is compared first, since inspecting any other file could hang on its server.
+        // Compare the name first, because `stat` on an unrelated file could hang on a network
+        // filesystem.
         let has_name =
             fs::read_link(descriptor).is_ok_and(|file| file.file_name() == self.path.file_name());
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
@@ -134,8 +137,8 @@ fn vcpu_of(thread: &Path) -> Option<u32> {
     name.trim_end().strip_prefix("vcpu")?.parse().ok()
 }
 
-/// Opens the process, and then asks again whether it is the right one. Until it is open, its id
-/// could pass to another.
+/// Opens a pidfd, and then checks again that the process is the right one, because the pid could
+/// have been reused in between.
 fn open_process_if(pid: Pid, is_still_right: impl Fn() -> bool) -> Option<OwnedFd> {
     let pidfd = pidfd_open(pid, PidfdFlags::empty()).ok()?;
     is_still_right().then_some(pidfd)

@@ -143,7 +143,7 @@ impl Diagnostic {
         }
     }
 
-    /// The place and the message, for a line that says by itself how much it matters.
+    /// The place and the message, without the severity and the fix.
     pub fn placed_message(&self) -> String {
         match &self.place {
             Some(place) => format!("{place}: {}", self.message),
@@ -287,7 +287,8 @@ impl Error {
         self
     }
 
-    /// Replaces the fix of each diagnostic, where the lower layer's names a flag that the caller lacks.
+    /// Replaces the fix of each diagnostic. Use this when a lower layer's fix names a flag that the
+    /// calling command does not have.
     pub fn with_fix(mut self, fix: String) -> Self {
         for diagnostic in &mut self.0.diagnostics {
             diagnostic.fix = Some(fix.clone());
@@ -339,7 +340,7 @@ impl Error {
         self.0.diagnostics
     }
 
-    /// The same as warnings, where the failure is let pass.
+    /// The diagnostics as warnings, for a failure that is tolerated.
     pub fn into_warnings(self) -> impl Iterator<Item = Diagnostic> {
         self.0.diagnostics.into_iter().map(Diagnostic::into_warning)
     }

@@ -111,7 +111,7 @@ impl Monitor {
         monitor
     }
 
-    /// One that has ended has no command line, even while nobody has collected it.
+    /// A process that has ended has no command line, even while it is a zombie.
     fn lives(&self) -> bool {
         fs::read(self.0.join("cmdline")).is_ok_and(|line| line.starts_with(b"ch-odorobo\0monitor"))
     }

@@ -34,7 +34,7 @@ pub fn with_vms(bench: &Bench, count: u32) -> PathBuf {
     state
 }
 
-/// Has the copies' hints made, as the first start after an upgrade does.
+/// Has the index hints of the copied VMs written, as the first start after an upgrade does.
 pub fn index(bench: &Bench, state: &Path) {
     fs::remove_dir(state.join("registry/paths/complete/names")).unwrap();
     write_manifest("indexer", "user-data");

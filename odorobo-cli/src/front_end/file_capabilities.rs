@@ -37,7 +37,7 @@ pub fn drop_all() -> Result<CapabilitySet> {
     Ok(from_file)
 }
 
-/// Whether the kernel has granted this process its capabilities for being root's.
+/// Whether the kernel has granted this process its capabilities because it runs as root.
 fn has_roots_capabilities() -> bool {
     if !getuid().is_root() && !geteuid().is_root() {
         return false;

@@ -57,7 +57,7 @@ impl Spawned {
         wakeups.sleep().has(vmm)
     }
 
-    /// Kills the VMM unless it has ended, and returns how it has if that is known.
+    /// Kills the VMM if it still runs, and returns its exit status if that is known.
     pub fn end(&mut self) -> Option<ExitStatus> {
         if let Some(vmm) = &self.vmm {
             let _ = pidfd_send_signal(vmm, Signal::KILL);

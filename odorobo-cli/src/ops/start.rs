@@ -29,8 +29,8 @@ pub enum Started {
     WaitingForMigration,
 }
 
-/// Does all that comes before the VMM. `at_terminal` says whether the guest's console is to go to
-/// the user's terminal.
+/// Plans the launch and acquires its resources. `at_terminal` says whether the guest's console is
+/// to go to the user's terminal.
 pub fn prepare(
     request: &Request,
     at_terminal: bool,
@@ -87,7 +87,7 @@ fn spawn_and_wait(
     Ok((machine, started))
 }
 
-/// Ends a VMM whose start has failed, and adds its own words to the error.
+/// Ends a VMM whose start has failed, and adds the VMM's output to the error.
 pub(super) fn give_up(machine: &Machine, spawned: &mut Spawned, error: Error) -> Error {
     spawned.end();
     error.followed_by(words_of_vmm(machine))

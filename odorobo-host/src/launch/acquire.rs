@@ -102,8 +102,9 @@ pub fn acquire(
     Ok(launch)
 }
 
-/// A download takes long, so a start that would be refused anyway is refused first. The full checks
-/// follow, since only then can they look into the images.
+/// Downloads the base images that are missing. A download takes long, so the checks run first, in
+/// case the start would be refused anyway. They run again afterwards, when they can look into the
+/// images.
 fn fetch_images(
     planned: &PlannedLaunch,
     record: Option<&Record>,
@@ -136,8 +137,8 @@ fn take_lease(entry: &Entry<'_>, context: &VmContext<'_>) -> Result<Lease> {
         return Ok(lease);
     }
     let id = context.id;
-    // A child that another thread has forked has a copy of an earlier launch's lease, until its exec.
-    // So a lease that no VMM has claimed is given a moment to come free.
+    // A child that another thread has forked holds a copy of an earlier launch's lease until its
+    // exec. If no VMM's process owns the lease, wait a moment for such a copy to be closed.
     let lock = context.registry.lease(id);
     soon(|| Ok(lock.pid().is_some() || !lock.is_held()?))?;
     entry.lease()?.ok_or_else(|| {
@@ -223,7 +224,7 @@ impl Acquisition<'_, '_> {
                 .push(disk_growth::grow_offline(image, *bytes, context.env)?);
             let record = &mut self.launch.record;
             record.note_growth(&image.storage.id, image.storage.size);
-            // The manifest of this start says as much.
+            // The launched manifest already has this size, so no separate note of it is needed.
             record.findings.disk_sizes.remove(&*image.storage.id);
         }
         if !new_disks.is_empty() || !self.disks_to_grow.is_empty() {
@@ -284,7 +285,8 @@ impl Acquisition<'_, '_> {
             .into_iter()
             .filter_map(|disk| disk.base)
         {
-            // The lock would keep the VM that writes it from starting, as it always could.
+            // If sharing this base has been accepted, it is not locked. The lock would stop the VM
+            // that writes the base, which could start before the upgrade.
             if !leniency.accepts_sharing_of(&base.path) {
                 let lock = base_image::lock(&base.path)?;
                 self.launch.holdings.descriptors.push(lock.into());
@@ -300,7 +302,8 @@ impl Acquisition<'_, '_> {
         if let Some(disk) = disk_at(&mut self.launch.record, image) {
             disk.location = disk_history::locate(&image.path);
         }
-        // The disk stays if the start is undone, and no longer lies on what the base held before.
+        // If the start is undone, the new disk stays and the earlier record comes back. What that
+        // record says about the base does not apply to the new disk.
         if let Some(earlier) = &mut self.launch.earlier_record
             && let Some(disk) = disk_at(earlier, image)
         {
@@ -315,8 +318,9 @@ fn disk_at<'a>(record: &'a mut Record, image: &DiskImage) -> Option<&'a mut Know
     disks.iter_mut().find(|disk| disk.path == image.path)
 }
 
-/// The record to leave if we are killed before `new_disks` exist. It has none of those, except that
-/// a disk which is gone is still remembered, so that the next start says so too.
+/// The record to commit before `new_disks` are created, in case this process is killed. It omits
+/// those disks. If one of them replaces a disk that has vanished, the vanished disk stays on
+/// record, so that the next start warns about it too.
 fn before_creating(new_disks: &[&DiskImage], record: &Record, context: &VmContext<'_>) -> Record {
     let mut disks = record.disks();
     for image in new_disks {

@@ -29,8 +29,8 @@ pub struct Rehearsal {
     pub refusal: Option<Error>,
     /// A warning for each disk that it would create in the place of another.
     pub replacements: Vec<Diagnostic>,
-    /// What else a start lets pass, though it may be a slip: a file that a stopped VM has too, and a new disk
-    /// beside one that is dropped.
+    /// Findings that do not stop a start but may be mistakes: a file that a stopped VM also uses,
+    /// and a new disk that appears while another is dropped.
     pub risks: Vec<Diagnostic>,
 }
 
@@ -70,8 +70,8 @@ impl PlannedLaunch {
         }
     }
 
-    /// The files that this start grows, each with its new size. A guest that resumes would not learn
-    /// of that, so its disks stay as they are.
+    /// The disks that this start grows, each with its new size. A restored or migrated guest would
+    /// not notice a new size, so its disks are not grown.
     pub fn disks_to_grow(&self, record: Option<&Record>) -> Vec<(&DiskImage, u64)> {
         let mut disks = Vec::new();
         for image in &self.plan.resources.disks {
@@ -86,7 +86,8 @@ impl PlannedLaunch {
     }
 }
 
-/// Reports every fault that it finds, in one error. Otherwise returns the VM's disks as they are.
+/// Checks the host, and reports all faults in one error. On success, returns what the record is to
+/// store about each disk.
 pub(super) fn check(
     planned: &PlannedLaunch,
     context: &VmContext<'_>,
@@ -131,8 +132,9 @@ pub(super) fn check(
     Ok(disks)
 }
 
-/// This must come before we open anything that stays open. A wrong number could otherwise name a
-/// file of ours, which the VMM would then write to.
+/// Checks that the descriptors which the flags name are open. This must run before the launch opens
+/// any file that it keeps. Otherwise a wrong number could name such a file, and the VMM would write
+/// to it.
 fn check_descriptors(config: &VmConfig) -> Result<()> {
     for Descriptor { flag, number } in config.descriptors() {
         if !sys::is_open(number) {

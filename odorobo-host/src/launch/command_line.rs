@@ -13,7 +13,7 @@ use crate::identity::Adopt;
 /// What a command line asks for.
 #[derive(Debug)]
 pub enum Dispatch {
-    /// It starts no VM of ours. The VMM is to run with these arguments.
+    /// The command line does not launch a manifest. The VMM is to run with these arguments.
     PassThrough(Vec<OsString>),
     /// It starts the VM of a manifest.
     Launch(Box<Request>),
@@ -21,8 +21,8 @@ pub enum Dispatch {
 
 /// Decides what the arguments after the program's name ask for.
 ///
-/// Without a flag of ours they pass through untouched. Beside `--help` or `--version`, that flag
-/// alone passes through.
+/// Arguments without an `--odorobo-*` flag pass through unchanged. If such a flag comes with
+/// `--help` or `--version`, only the `--help` or `--version` passes through.
 pub fn dispatch(arguments: Vec<OsString>, env: &Environment) -> Result<Dispatch> {
     if !arguments.iter().any(|argument| is_own_flag(argument)) {
         return Ok(Dispatch::PassThrough(arguments));
@@ -39,7 +39,7 @@ pub fn dispatch(arguments: Vec<OsString>, env: &Environment) -> Result<Dispatch>
 pub struct Request {
     /// The manifest's path, or `-` for standard input.
     pub manifest: PathBuf,
-    /// The flags beside it.
+    /// The other flags on the command line.
     pub options: StartOptions,
     /// Set by `--odorobo-adopt`.
     pub adopt: Adopt,

@@ -93,7 +93,7 @@ impl DiskChecker<'_> {
         let mut errors = Vec::new();
         for mut finding in findings {
             finding.place = place.cloned().map(Box::new);
-            // A guest that migrates here is writing its disks already, so refusing it saves nothing.
+            // An incoming guest already writes to these disks, so a refusal would protect nothing.
             if finding.is_error() && !matches!(self.plan.mode, Mode::Incoming(_)) {
                 errors.push(finding);
             } else {

@@ -2,7 +2,7 @@
 
 use odorobo_model::diagnostic::{Error, Result};
 
-/// Becomes one error, which has the kind and the source of the first.
+/// Collects errors into a single one, which has the kind and the source of the first.
 #[derive(Default)]
 pub(super) struct Faults(Option<Error>);
 

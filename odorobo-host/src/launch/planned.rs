@@ -228,8 +228,8 @@ pub fn nic_slots(spec: &Spec, record: &Record, dirs: &Dirs) -> NicSlots {
     )
 }
 
-/// Earlier releases noted no slots, and left them to the VMM, which gave the same that a plan gives
-/// at a first start.
+/// The PCI slots of the NICs in `record`. Earlier releases stored none, and let the VMM choose. The
+/// VMM chose the slots that a plan assigns at a first start, so such a plan recovers them.
 fn recorded_slots(record: &Record, dirs: &Dirs) -> NicSlots {
     if let Some(slots) = &record.findings.nic_slots {
         return slots.clone();

@@ -27,7 +27,7 @@ pub struct PreparedVm {
     pub record: Record,
     /// The registry that has that record.
     pub registry: Registry,
-    /// How the VMM comes by its VM.
+    /// Whether the VM is booted, only created, restored or received.
     pub mode: Mode,
     /// The VM as it was planned, without the manifest's vsock device.
     pub config: VmConfig,
@@ -99,7 +99,8 @@ impl PreparedVm {
 
     /// As [`undo`](Self::undo), unless a VMM has been started from this launch and still lives.
     pub fn undo_unless_running(&mut self, warnings: &mut Vec<Diagnostic>) {
-        // The entry's lock keeps other starts out, so whoever still has the lease has it from us.
+        // The entry's lock keeps other starts out, so any process that still holds the lease has
+        // inherited it from this launch.
         let registry = self.registry.clone();
         let id = self.record.id;
         let entry = registry.lock(id);

@@ -24,7 +24,8 @@ pub(super) struct Reviewed {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// This changes nothing. It may read a whole base image, so it is best done without a lock.
+/// Checks the start against the `earlier` record, and changes nothing. The checks may read a whole
+/// base image, so callers should avoid holding the entry's lock.
 pub(super) fn review(
     planned: &PlannedLaunch,
     earlier: Option<Record>,
@@ -56,7 +57,7 @@ fn check_all(
     let known_disks = earlier.map(Record::disks).unwrap_or_default();
     let context = planned.context(&known_disks, env);
     let mut disks = checks::check(planned, &context, &mut leniency, warnings)?;
-    // A guest that migrates here has its addresses already, so refusing it saves nothing.
+    // An incoming guest already uses these addresses, so a refusal would protect nothing.
     match addresses::check(spec, &planned.registry, warnings) {
         Err(error) if matches!(planned.plan.mode, Mode::Incoming(_)) => {
             warnings.extend(error.into_warnings())
@@ -68,7 +69,7 @@ fn check_all(
     let mut disk_sizes = BTreeMap::new();
     for image in &planned.plan.resources.disks {
         warnings.extend(unmet_fields(image, earlier));
-        // The edit stays on record until the disk has grown.
+        // Keep the old size on record, so that the edit stays pending until the disk has grown.
         let id = &image.storage.id;
         if disk_growth::is_short_of_edit(image, earlier)
             && let Some(settled) = disk_growth::settled_size(image, earlier)
@@ -77,7 +78,7 @@ fn check_all(
         }
     }
 
-    // A guest on none of the VM's earlier disks has none of their keys.
+    // SSH keys from earlier starts survive only on a writable disk that the VM had before.
     let is_known = |disk: &KnownDisk| {
         let has_known_id = disk.id.is_some() && known_disks.iter().any(|known| known.id == disk.id);
         has_known_id || context.known_disk(&disk.path).is_some()
@@ -118,7 +119,7 @@ fn check_all(
     Ok((new_record(planned, findings), leniency))
 }
 
-/// For a start without `ODOROBO_LOG_DIR`, if the last had that.
+/// A note for a start without `ODOROBO_LOG_DIR`, if the previous start had set that variable.
 fn note_on_leaving_log_folder(earlier: &Record) -> Option<Diagnostic> {
     let folder = earlier.findings.log_folder.as_ref()?.display();
     let message = format!("the logs move from {folder} into memory, where a reboot loses them");
@@ -148,7 +149,7 @@ fn guest_keys(planned: &PlannedLaunch, same_guest: Option<&Record>) -> GuestKeys
     keys
 }
 
-/// Notes what each base holds, where the checks had nothing to compare it with.
+/// Records the digest of each base image for which the checks had no earlier digest to compare.
 pub(super) fn read_new_bases(
     disks: &mut [KnownDisk],
     leniency: &Leniency,

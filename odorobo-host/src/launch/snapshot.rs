@@ -30,8 +30,8 @@ pub(super) fn read(folder: &Path) -> Result<Snapshot<'_>> {
     })
 }
 
-/// A warning for each disk that is newer than the snapshot. Times are all the evidence there is, and
-/// a copy has a new one too, so none is an error.
+/// Warns of each disk that was modified after the snapshot. The only evidence is the modification
+/// time, which copying a disk also changes, so this is never an error.
 pub(super) fn changed_disks(
     snapshot: &Snapshot<'_>,
     vm: VmId,

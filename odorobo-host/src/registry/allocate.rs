@@ -12,7 +12,7 @@ use crate::deadline::Deadline;
 
 const MAX_ATTEMPTS: u32 = 1000;
 
-/// The CIDs that a VM tries, in order, less those that the Odorobo agent has given out.
+/// The CIDs that a VM tries, in order, except those that the Odorobo agent has assigned.
 fn candidates(id: VmId, agent: &AgentAssignments) -> impl Iterator<Item = Cid> {
     (0..MAX_ATTEMPTS)
         .filter_map(move |attempt| {
@@ -79,7 +79,7 @@ impl Registry {
 }
 
 impl Entry<'_> {
-    /// The CID that the VM has. Without a valid record, its own claim says which.
+    /// The VM's CID. If the VM has no valid record, the CID is taken from its claim.
     pub fn cid(&self) -> Result<Option<Cid>> {
         if let Some(record) = self.stored().valid() {
             return Ok(record.cid);
@@ -98,7 +98,7 @@ impl Entry<'_> {
         let keeps_its_own = own.is_some() && (requested.is_none() || requested == own);
         let agent = match AgentAssignments::read(&self.registry.agent_file) {
             Ok(agent) => agent,
-            // Damage to the agent's file keeps no VM from the CID that it already has.
+            // A damaged agent file must not stop a VM that already has its CID.
             Err(error) if keeps_its_own => {
                 warnings.push(Diagnostic::warning(error.cause()));
                 AgentAssignments::default()

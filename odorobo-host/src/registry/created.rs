@@ -21,8 +21,8 @@ pub struct CreatedDisk {
     /// Where it was put.
     pub path: PathBuf,
     inode: u64,
-    /// An inode's number is soon used again, but not at the same time of birth. Some filesystems
-    /// do not tell that time.
+    /// The file's creation time, which tells it from a later file that reuses the inode number.
+    /// Some filesystems do not report this time.
     born: Option<SystemTime>,
 }
 

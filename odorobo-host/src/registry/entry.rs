@@ -71,7 +71,8 @@ impl Registry {
         }
     }
 
-    /// Makes the hints that earlier releases did not make. It fails rather than wait for another command.
+    /// Adds the index hints that earlier releases did not write. Fails rather than wait for an
+    /// entry that another command has locked.
     fn index_all(&self) -> Result<()> {
         for id in self.ids()? {
             if matches!(self.read(id), Ok(Stored::Valid(_)))
@@ -198,7 +199,8 @@ impl Entry<'_> {
         Ok(())
     }
 
-    /// Makes a record durable whose findings must not be lost, since a live change depends on them.
+    /// Makes `record` durable even if only its findings have changed. Use this when the findings
+    /// must not be lost, as after a live change.
     pub fn commit_findings(&mut self, record: &Record) -> Result<()> {
         if self.stored.valid() == Some(record) {
             return Ok(());

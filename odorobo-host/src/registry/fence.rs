@@ -21,7 +21,8 @@ use crate::files;
 use crate::sys::{self, OfdLock};
 use crate::vmm_lock::VmmLock;
 
-/// Why a VM must not start. It is stored as it is, so its names must not change.
+/// Why a VM must not start. The serialized names are part of the stored format, and must not
+/// change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Fence {
@@ -52,7 +53,7 @@ pub struct Departure {
     pub host: String,
     /// The migration.
     pub ticket: Ticket,
-    /// Whether the target is to resume the guest, which was not paused by its operator.
+    /// Whether the target is to resume the guest. This is false if the operator had paused it.
     pub resumes: bool,
     /// The files of which the other host has its own copies.
     pub left_behind: Vec<PathBuf>,
@@ -87,7 +88,7 @@ pub struct Arrival {
     pub earlier: Option<Departure>,
 }
 
-/// What a start finds, where it is not refused.
+/// The result of checking the fence, for a start that the fence does not refuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fenced {
     /// Nothing is in its way.
@@ -181,7 +182,7 @@ impl Registry {
         })
     }
 
-    /// The fence that holds for the VM now.
+    /// The fence that is in force now. A `Leaving` fence lapses when its command ends.
     pub fn fence(&self, id: VmId) -> Result<Option<Fence>> {
         match self.stored_fence(id)? {
             Some(Fence::Leaving(_)) if !self.disk_lock(id).is_held()? => Ok(None),
@@ -251,7 +252,8 @@ impl Registry {
                 );
                 return Err(Error::conflict(message).fix("let it finish, and try again"));
             }
-            // The last holder removes the file, and its lock then keeps nobody out.
+            // The previous holder deletes the file when it finishes. A lock on a deleted file
+            // excludes nobody, so in that case try again.
             if files::is_still_at(&file, &path)? {
                 return Ok(DiskLock { _file: file, path });
             }

@@ -17,7 +17,7 @@ use crate::files;
 
 const FILE_NAME: &str = "flushes.json";
 
-/// A disk's time of last change, on either side of the end of a VMM whose guest was paused.
+/// A disk's modification times just before and after a VMM with a paused guest has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Flush {
     /// The disk.

@@ -106,7 +106,7 @@ struct RecordFile {
     resumed: bool,
     manifest_path: Option<PathBuf>,
     desired: Option<Summary>,
-    // The first release passes over the fields from here on, and writes a record without them.
+    // The first release ignores the following fields, and drops them when it rewrites a record.
     #[serde(skip_serializing_if = "Option::is_none")]
     agent_port_until_reboot: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]

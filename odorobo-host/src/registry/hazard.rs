@@ -1,7 +1,8 @@
-//! The rules that are newer than some VMs, and how such a VM is spared them.
+//! Exempts existing VMs from the safety rules that were added after the first release.
 //!
-//! An upgrade stops no VM from starting. If the first release last started a VM, and its manifest is
-//! unchanged, a newer rule warns instead of refusing. What it found is accepted from then on.
+//! An upgrade must not stop a VM from starting. If a VM was last started by the first release and
+//! its manifest is unchanged, a newer rule only warns. The hazard is then recorded, and later
+//! starts accept it too.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,11 +11,12 @@ use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::values::VmId;
 use serde::{Deserialize, Serialize};
 
-/// Something that a newer rule has found. It is stored as it is, so its names must not change.
+/// A problem that one of the newer rules has found. The serialized names are part of the stored
+/// format, and must not change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hazard {
-    /// This VM was last started from the same file.
+    /// Another VM, which has this id, was last started from the same manifest file.
     EarlierVm(VmId),
     /// Another VM has one of this VM's files, and one of the two writes it.
     SharedDisk {
@@ -41,12 +43,12 @@ pub struct Leniency {
     pub(super) accepted_before: BTreeSet<Hazard>,
     /// What has been found and accepted so far.
     pub accepted: BTreeSet<Hazard>,
-    /// The other warnings that only someone who is watching can judge.
+    /// Findings that do not stop a start, but that an operator should judge.
     pub risks: Vec<Diagnostic>,
 }
 
 impl Leniency {
-    /// Whether the VM may start in spite of this.
+    /// Whether the VM may start despite this hazard. If it may, the hazard is added to `accepted`.
     pub fn accepts(&mut self, hazard: Hazard) -> bool {
         let is_accepted = self.accepts_all || self.has_accepted_before(&hazard);
         if is_accepted {

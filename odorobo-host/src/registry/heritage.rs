@@ -14,7 +14,8 @@ use super::record::Record;
 use super::replacement::Replacement;
 use crate::files;
 
-/// It is stored as it is, so the names of its fields must not change.
+/// The facts about a VM that travel with its disks. The field names are part of the stored format,
+/// and must not change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Heritage {
     /// The VM's CID.
@@ -63,7 +64,8 @@ impl Entry<'_> {
                 record
             }
         };
-        // The keys of both times are kept, so that no key that a disk holds is ever forgotten.
+        // Merge the inherited keys with the current ones, so that every key which a disk may hold
+        // stays on record.
         let mut public_keys = record.public_keys();
         public_keys.add(&heritage.public_keys);
         record.findings.public_keys = Some(public_keys);

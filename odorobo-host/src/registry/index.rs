@@ -44,7 +44,8 @@ impl From<DiskUse> for Role {
 }
 
 impl Role {
-    /// A path has a key as it is written and one past its links, which may lead elsewhere later.
+    /// The index keys of a path: one for the path as written, and one with its symbolic links
+    /// resolved. Both are needed, because a link may later point elsewhere.
     fn keys(self, path: &Path) -> BTreeSet<String> {
         let role: &[u8] = match self {
             Self::Manifest => b"manifest",
@@ -150,7 +151,8 @@ impl Registry {
         Ok(ids)
     }
 
-    /// A record that cannot be read harms no other VM, and is left out.
+    /// Reads the records lazily. An unreadable record is skipped, so that it does not affect other
+    /// VMs.
     fn read_each(&self, ids: BTreeSet<VmId>) -> impl Iterator<Item = Record> {
         ids.into_iter().filter_map(|id| self.readable_record(id))
     }

@@ -22,14 +22,15 @@ pub struct KnownDisk {
     pub format: Option<DiskFormat>,
     /// Where it was, if it is a regular file.
     pub location: Option<Location>,
-    /// The image that it lies on.
+    /// Its base image, if it is an overlay.
     pub base: Option<KnownBase>,
     /// How many bytes the guest was told that it has, if it is a raw disk of `storage`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capacity: Option<u64>,
 }
 
-/// No file has this inode. It stands for that of a disk which we have replaced ourselves.
+/// An inode number that no file has. It marks a disk that a restore or a migration has replaced, so
+/// that the next start does not warn about the new file.
 pub(crate) const REPLACED_INODE: u64 = 0;
 
 /// Which file a disk was.
@@ -55,7 +56,8 @@ pub struct KnownBase {
 pub struct BaseContent {
     /// The digest of its bytes.
     pub digest: Digest,
-    /// The file's stamp at the time. While that stays, the bytes need not be read again.
+    /// The file's stamp when the digest was computed. While the stamp is unchanged, the file need
+    /// not be read again.
     pub stamp: Digest,
 }
 

@@ -13,12 +13,12 @@
 //!                                 claims can be found without a search
 //!                  path-<key>     the same for a hint
 //!                  unsynced       exists while a change is not yet durable
-//!                  rolling        exists until a roll has seen the guest well
+//!                  rolling        exists until a roll has found the guest healthy
 //!                  lease          locked by the running VMM
 //! ```
 //!
-//! VMs share nothing but the claims and hints, so no change waits for another VM's or reads the whole
-//! registry.
+//! VMs share only the claims and the hints. A change to one VM therefore never waits for another
+//! VM, and never reads the whole registry.
 
 mod agent_file;
 mod allocate;

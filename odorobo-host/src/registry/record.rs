@@ -31,12 +31,13 @@ pub struct Record {
     pub launched: Launched,
     /// The manifest that was last started or applied.
     pub applied: Applied,
-    /// What has been found out beside that.
+    /// What starts and `apply` have learnt beyond the manifest.
     pub findings: Findings,
 }
 
 impl Record {
-    /// What a plain start of `spec` would have recorded, as far as stopping the VM needs it.
+    /// A substitute for a missing record. It has what a plain start of `spec` would have recorded,
+    /// as far as `stop` needs it.
     pub fn assumed(spec: &Spec, folder: VmFolder) -> Self {
         let vsock = spec.desired.vsock.as_ref();
         let sockets = Sockets {
@@ -110,8 +111,9 @@ impl Record {
         PublicKeys::of_lines(self.launched.manifest.desired.authorized_keys())
     }
 
-    /// What is known of the `ssh_authorized_keys` in the guest. Earlier releases noted only every key
-    /// of every seed, so their guests are taken to have the keys of the last start.
+    /// What is known of the `ssh_authorized_keys` in the guest. Earlier releases stored only one
+    /// set with the keys of all seeds, so their guests are assumed to have the keys of the last
+    /// start.
     pub fn guest_keys(&self) -> GuestKeys {
         if let Some(keys) = &self.findings.guest_keys {
             return keys.clone();
@@ -165,8 +167,8 @@ impl Record {
         }
     }
 
-    /// What `size` said when this disk was last brought in line with it. Any other value is an edit.
-    /// A disk that is new to the VM has no such note.
+    /// The value that `size` had when it was last applied to this disk. A different value in the
+    /// manifest is a pending edit. Returns `None` for a disk that is new to the VM.
     pub fn settled_size(&self, id: &str) -> Option<SettledSize> {
         if let Some(size) = self.findings.disk_sizes.get(id) {
             return Some(*size);
@@ -222,7 +224,7 @@ impl Record {
         self.findings.disks.is_none()
     }
 
-    /// What a start of this VM from `spec` lets pass.
+    /// Which hazards a start of this VM from `spec` accepts.
     pub fn leniency(&self, spec: &Spec) -> Leniency {
         Leniency {
             accepts_all: self.is_from_first_release() && self.was_launched_from(spec),
@@ -245,7 +247,8 @@ impl Record {
         asks_for(spec, self.desired(), self.applied.seed.as_ref())
     }
 
-    /// The record without what a VM can run without: all that was found out, and not asked for.
+    /// The record without the parts that a VM can start without: its findings, and the details that
+    /// were derived from its seeds.
     pub(super) fn essentials(&self) -> Self {
         let mut record = self.clone();
         record.findings = Findings::default();
@@ -269,7 +272,8 @@ fn disks_of(desired: &EffectiveDesired) -> Vec<KnownDisk> {
     disks
 }
 
-/// The seed is not compared if the spec's payloads were not read.
+/// Whether `spec` matches `desired` and `seed`. The seed is compared only if the spec's payloads
+/// were read.
 fn asks_for(spec: &Spec, desired: &EffectiveDesired, seed: Option<&Summary>) -> bool {
     let comparable = |desired: &EffectiveDesired| {
         let mut desired = desired.clone();
@@ -305,8 +309,8 @@ pub struct Findings {
     /// The PCI slots of its NICs. Read them through [`nic_slots`](crate::launch::nic_slots).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nic_slots: Option<NicSlots>,
-    /// The settled `size` of each disk for which the last start's manifest does not give that. Read
-    /// them through [`Record::settled_size`].
+    /// The last applied `size` of each disk, where the launched manifest does not give that size.
+    /// Read these through [`Record::settled_size`].
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub disk_sizes: BTreeMap<String, SettledSize>,
     /// Read these through [`Record::guest_keys`].
@@ -321,7 +325,7 @@ pub struct Findings {
     pub log_folder: Option<PathBuf>,
 }
 
-/// A disk's `size`, which may be absent, as it was when the disk was last brought in line with it.
+/// The value of a disk's optional `size` when it was last applied to the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SettledSize(pub Option<Size>);
 
@@ -360,7 +364,8 @@ pub struct Applied {
     pub seed: Option<Summary>,
     /// The vsock port of the guest's agent.
     pub agent_port: Option<u32>,
-    /// The port that the agent keeps until the guest has booted with `seed`, if that is another.
+    /// The agent's previous port, if the port has changed. The agent stays on that port until the
+    /// guest boots with `seed`.
     pub agent_port_until_reboot: Option<u32>,
     /// Its `desired`, unless that is the one of the launch. Read it through [`Record::desired`].
     pub desired: Option<EffectiveDesired>,

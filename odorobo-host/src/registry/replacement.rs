@@ -13,7 +13,8 @@ use super::record::Record;
 use super::store::Registry;
 use crate::files;
 
-/// It is stored as it is, so the names of its fields must not change.
+/// A copy that is to replace a disk. The field names are part of the stored format, and must not
+/// change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replacement {
     /// The copy.
@@ -27,8 +28,8 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    /// The replacement for the VM's file with this number. Its draft always has the same name, so that
-    /// a command which is killed leaves none that the next does not reuse.
+    /// The replacement for the VM's file with this number. The draft's name is always the same, so
+    /// the next command reuses a draft that a killed command has left.
     pub fn new(id: VmId, number: usize, path: &Path) -> Self {
         let path = files::real_path(path);
         Self {
@@ -47,14 +48,15 @@ impl Replacement {
             let folder = files::real_path(&disk.path).with_file_name("");
             for name in files::names_in(&folder).unwrap_or_default() {
                 if name.starts_with(&prefix) && name.ends_with(".copy") {
-                    // One that stays only takes room.
+                    // A draft that cannot be removed only wastes space.
                     let _ = files::remove(&folder.join(name));
                 }
             }
         }
     }
 
-    /// Creates the draft and its folder. It is empty, and has the owner and the mode of any file that it is to replace.
+    /// Creates the empty draft, and its folder if necessary. The draft gets the owner and the mode
+    /// of the file that it replaces, if there is one.
     pub fn create_draft(&self) -> Result<File> {
         self.discard()?;
         let folder = self.draft.with_file_name("");
@@ -88,7 +90,7 @@ impl Replacement {
                     .cannot_at("set aside", &self.path)?;
             }
             if self.counts_as_created {
-                // Without this note, `rm --disks` only keeps the disk.
+                // If this fails, the only effect is that `rm --disks` keeps the disk.
                 let _ = registry.note_created(id, CreatedDisk::of(&self.path, &draft));
             }
             fs::rename(&self.draft, &self.path).cannot_at("replace", &self.path)?;

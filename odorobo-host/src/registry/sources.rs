@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::files;
 
-/// The files that a spec was read from, by which to tell without reading them that it still holds.
+/// The files that a spec was read from, with their stamps. The stamps show whether the spec is
+/// still current, without the files being read again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sources(pub(crate) Vec<Source>);
 

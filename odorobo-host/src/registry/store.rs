@@ -89,8 +89,8 @@ impl Registry {
         self.entry_folder(id).join("known_hosts")
     }
 
-    /// Forgets the host keys of a guest that is about to make new ones. If that fails, `ssh` refuses
-    /// the new ones and names the file, which is no reason to stop a start.
+    /// Forgets the SSH host keys of a guest that is about to generate new ones. A failure does not
+    /// stop a start: `ssh` will reject the new keys, and name the file to fix.
     pub fn forget_host_keys(&self, id: VmId) {
         let _ = files::remove(&self.known_hosts(id));
     }

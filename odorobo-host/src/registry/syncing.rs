@@ -1,4 +1,5 @@
-//! What `sync` keeps in the registry: its lock, and the guests that a roll has yet to see well.
+//! What `sync` keeps in the registry: its lock, and a marker for each VM that a roll has rebooted
+//! or restarted but has not yet found healthy.
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
@@ -34,7 +35,7 @@ impl Registry {
         Ok(SyncLock { _file: file })
     }
 
-    /// Whether a roll has begun on this VM, and has not seen its guest well since.
+    /// Whether a roll has begun on this VM, and has not found the guest healthy since.
     pub fn is_mid_roll(&self, id: VmId) -> Result<bool> {
         let marker = self.roll_marker(id);
         marker.try_exists().cannot_at("inspect", &marker)
@@ -50,7 +51,7 @@ impl Registry {
         files::sync_folder(&self.entry_folder(id))
     }
 
-    /// Notes that the guest is well, or that it no longer matters.
+    /// Removes the marker, because the guest is healthy or its health no longer matters.
     pub fn end_roll(&self, id: VmId) -> Result<()> {
         files::remove(&self.roll_marker(id))
     }

@@ -58,7 +58,7 @@ pub(crate) fn check_unused(disk: &DiskImage) -> Result<()> {
         } else {
             sys::is_locked(&file)
         };
-        // Where locks cannot be tested, the VMM has the last word.
+        // If the filesystem cannot test locks, leave the decision to the VMM.
         Ok(!is_in_use.unwrap_or(false))
     };
     if soon(is_free)? {
@@ -72,7 +72,8 @@ pub(crate) fn check_unused(disk: &DiskImage) -> Result<()> {
     Err(Error::conflict(message).fix(fix).at(disk.place.clone()))
 }
 
-/// Whether some VMM has this file as a disk, as its lock shows. Where locks cannot be tested, one may.
+/// Whether a VMM's lock shows that this file is in use as a disk. Returns true if locks cannot be
+/// tested.
 pub fn may_be_in_use(path: &Path) -> bool {
     let is_locked = || {
         Ok(disk_header::open(path)
@@ -83,8 +84,8 @@ pub fn may_be_in_use(path: &Path) -> bool {
     soon(is_locked).unwrap_or(true)
 }
 
-/// Finds a disk that the guest would take for a seed, beside the one that we give it. If the guest
-/// may have written that label itself, it is only a warning.
+/// Fails if the disk is labelled as a seed while the VM has a seed of its own. If the guest may
+/// have written the label itself, this only warns.
 pub(crate) fn check_not_a_seed(
     file: &File,
     path: &Path,
@@ -130,7 +131,8 @@ fn check_existing(
             .caused_by(error)
     })?;
 
-    // What a guest can write must not decide a start. A guest that resumes has had its disks too.
+    // A guest can write any header into a raw disk, so the first bytes of a disk that is known to
+    // be raw must not stop a start. A restored or migrated guest has used its disks before, too.
     let had_as_raw = context
         .known_disk(path)
         .is_some_and(|known| known.format != Some(DiskFormat::Qcow2));

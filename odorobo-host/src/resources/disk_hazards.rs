@@ -17,7 +17,8 @@ use crate::registry::{DiskUse, Hazard, Leniency, Record, Registry, Role};
 /// How many VMs that share one file are named.
 const MAX_NAMED: usize = 3;
 
-/// Finds the other VMs that have this file, where either would write it. One that runs is an error.
+/// Finds the other VMs that use this file, if either they or this VM would write to it. The finding
+/// is an error if the other VM is running, unless the hazard has been accepted.
 pub(crate) fn other_users(
     path: &Path,
     own_use: DiskUse,

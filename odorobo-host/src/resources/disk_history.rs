@@ -39,7 +39,7 @@ pub(crate) fn check_filesystem(disk: &DiskImage, context: &VmContext<'_>) -> Res
     Ok(())
 }
 
-/// The disk as it is, or as it is to be created. What its base holds is left open.
+/// Describes the disk as it is, or as it will be created. The digest of its base is not filled in.
 pub(crate) fn describe(disk: &DiskImage) -> KnownDisk {
     let mut known = KnownDisk::of_storage(&disk.storage, disk.path.clone());
     known.location = locate(&disk.path);
@@ -66,8 +66,8 @@ pub(crate) fn locate(path: &Path) -> Option<Location> {
     })
 }
 
-/// Fails if an overlay's base has other content than it had. The content is returned if there was
-/// one to compare it with.
+/// Fails if the content of an overlay's base has changed. Returns the current content, or `None` if
+/// there was no earlier content to compare it with.
 pub(crate) fn check_base(
     disk: &DiskImage,
     base: &Path,
@@ -117,7 +117,8 @@ pub(crate) fn check_base(
     Ok(Some(now))
 }
 
-/// A disk is new to a VM whose id has changed, while the earlier VM still knows it.
+/// Looks the disk up in the records of other VMs. After a VM's id has changed, only the record
+/// under the old id knows the disk.
 fn as_another_vm_knows_it(path: &Path, context: &VmContext<'_>) -> Result<Option<KnownDisk>> {
     let records = context.registry.candidates(Role::Writer, path)?;
     let mut disks = records.flat_map(|record| record.disks());

@@ -41,7 +41,7 @@ pub enum Leftover {
 }
 
 impl Leftover {
-    /// Removes it. It is no fault if it is gone already.
+    /// Removes it. This succeeds if it is already gone.
     pub fn remove(&self) -> Result<()> {
         match self {
             Self::EmptyFolder(folder) => {

@@ -96,8 +96,8 @@ impl Reservation {
     }
 }
 
-/// The reservation of a VM's default API socket. Its VMM holds it wherever its API is, so it stands
-/// for the VM's whole runtime folder.
+/// The reservation of a VM's default API socket. The VMM holds it even if its API listens
+/// elsewhere, so this lock stands for the VM's whole runtime folder.
 pub(super) fn lock_on(folder: &VmFolder) -> VmmLock {
     lock_with(folder, &mut CanonicalPaths::default())
 }

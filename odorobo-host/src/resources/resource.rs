@@ -48,12 +48,13 @@ impl VmContext<'_> {
     }
 }
 
-/// What acquiring resources has left us with.
+/// Everything that a launch holds after it has acquired resources.
 #[derive(Debug, Default)]
 pub struct Holdings {
     /// The descriptors that the VMM must hold for as long as it lives. All are close-on-exec.
     pub descriptors: Vec<OwnedFd>,
-    /// The locks that the VMM's process is to take on those, so that it can be found.
+    /// The locks that the VMM's process is to take on those descriptors, so that its pid can be
+    /// found.
     pub(crate) process_locks: Vec<ProcessLock>,
     /// The helper programs that have been started. Each ends when one of the descriptors is closed.
     pub(crate) helpers: Vec<Child>,

@@ -49,8 +49,8 @@ impl Resource for RuntimeFiles<'_> {
         folder::create(self.folder)?;
 
         let mut reservation = Reservation::new(self.folder.runtime())?;
-        // This comes first, and shows that the files in the folder are ours to remove. They could
-        // otherwise be those of a VMM that this registry does not know.
+        // Reserve the default API socket first. That proves that no VMM is using this folder, not
+        // even one that the registry does not know, so the files in it are safe to remove.
         let default_api = self.folder.api_socket();
         if !reservation.take(&default_api)? {
             let socket = default_api.display();

@@ -1,8 +1,9 @@
 //! The one path through which a VMM reads its seed, and the images behind it.
 //!
-//! `cidata` is a link, which the VMM opens again at every boot. It points at a descriptor of the
-//! VMM's own until a seed is staged, and then at a file on tmpfs. It is only ever replaced, so it
-//! never dangles. The VMM locks the image that it has booted with, and that lock is how we know.
+//! `cidata` is a symbolic link, which the VMM reopens at every boot. It points at one of the VMM's
+//! own descriptors until a seed is staged, and then at a file on tmpfs. The link is only ever
+//! replaced atomically, so it never dangles. The VMM locks the image that it has booted with, so
+//! the lock shows which seed the guest has.
 
 use std::fs::{self, File, Permissions};
 use std::os::fd::AsRawFd;
@@ -73,7 +74,8 @@ impl SeedSlot {
     /// Puts the seed in a file with no name, and points the link at its descriptor. The VMM must
     /// inherit the returned file under the same number.
     pub(super) fn install(&self, seed: Seed, for_landlock: bool) -> Result<File> {
-        // Landlock cannot admit a memfd, and only a memfd can be sealed.
+        // A memfd is preferred, because only a memfd can be sealed. But no Landlock rule can allow
+        // access to one.
         let file = if for_landlock {
             self.unnamed_file()?
         } else {

@@ -21,7 +21,7 @@ use super::result::checked;
 /// The file may have been replaced by an upgrade since this process began.
 const THIS_PROGRAM: &CStr = c"/proc/self/exe";
 
-/// The command runs without a companion that is not ready by then.
+/// If the companion is not ready within this time, the command runs anyway.
 const TIME_TO_GET_READY: Timespec = Timespec {
     tv_sec: 10,
     tv_nsec: 0,
@@ -51,13 +51,14 @@ pub struct Companion {
     pub descriptors: Vec<RawFd>,
     /// Its standard error.
     pub stderr: OwnedFd,
-    /// The id of the command's process is written here, in four bytes of this machine's order.
+    /// The pid of the command's process is written here, as four bytes in native byte order.
     pub pid_report: PipeWriter,
 }
 
 impl Companion {
-    /// Has `command` start this companion. What was asked of the command's process before holds for
-    /// a companion that is its parent too, and what is asked afterwards holds for the command alone.
+    /// Makes `command` start this companion. `pre_exec` steps that were added before this call run
+    /// before the fork, and so affect both processes. Steps that are added later affect only the
+    /// command.
     pub fn start_with(self, command: &mut Command) -> io::Result<()> {
         let unwanted = descriptors_except(&self.descriptors)?;
         let split = move || self.split(&unwanted);
@@ -67,7 +68,8 @@ impl Companion {
         Ok(())
     }
 
-    /// Returns in the command's process. The companion's returns only with an error.
+    /// Forks. This returns normally in the command's process, and only with an error in the
+    /// companion's.
     fn split(&self, unwanted: &[RawFd]) -> io::Result<()> {
         let (is_ready, get_ready) = pipe_with(PipeFlags::CLOEXEC)?;
         let own_pid = process::getpid();

@@ -56,7 +56,7 @@ pub(crate) fn try_lock(file: &File, lock: OfdLock) -> io::Result<bool> {
     }
 }
 
-/// Another's lock that would keep us from taking this one.
+/// A lock that is held elsewhere and conflicts with `lock`, if there is one.
 fn conflict_with(file: &File, mut lock: libc::flock) -> io::Result<Option<libc::flock>> {
     // SAFETY: the descriptor is open while `file` is borrowed, and F_OFD_GETLK reads and writes one
     // `flock`, which outlives the call.

@@ -23,8 +23,8 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(leave_session) }
 }
 
-/// Has the program start as nobody's child, in a session of its own, so that it outlives whatever ends
-/// this process and its descendants. The child that `spawn` returns ends at once.
+/// Starts the program as an orphan in a session of its own, so that it survives when this process
+/// and its descendants are killed. The child that `spawn` returns exits at once.
 pub fn as_orphan(command: &mut Command) -> &mut Command {
     let fork_again = || {
         // SAFETY: this process has just been forked, so it has one thread. Its child goes on to exec.

@@ -12,7 +12,8 @@ use crate::values::{Invalid, impl_json_schema};
 
 const HOW_TO_WRITE: &str = "write text after `|`, or {file: PATH}, or {credential: NAME}";
 
-/// This names no key, because a cloud-config that lacks its `|` is such a mapping, and is secret.
+/// This message does not quote the key. A cloud-config whose `|` was forgotten parses as such a
+/// mapping, and its keys are secret.
 const NOT_A_PAYLOAD: Invalid = Invalid {
     cause: "this mapping is not a payload",
     fix: HOW_TO_WRITE,

@@ -175,7 +175,8 @@ impl Spec {
     }
 }
 
-/// Runs `check` as far as the seed needs it, and fills in its checksums of first-boot work.
+/// Checks the seed's payloads with `check`, and fills in the seed's checksums of first-boot work.
+/// Errors become warnings if the VM has already started with this seed, or is being resumed.
 fn check_seed(
     id: VmId,
     seed: &mut Summary,

@@ -26,16 +26,17 @@ pub enum Checks {
     ManifestOnly,
 }
 
-/// What a VM has already started with. No fault in such a seed keeps it from starting again.
+/// The seeds that a VM has already started with. An error in such a seed does not stop the VM from
+/// starting again.
 #[derive(Default)]
 pub struct SeedHistory {
     /// The seeds that this host has given it.
     pub seeds: Vec<Summary>,
-    /// Whether its guest has booted elsewhere or earlier, and is now to go on here.
+    /// Whether the guest is being restored or migrated here, and so has already booted.
     pub is_resumed: bool,
 }
 
-/// How a manifest's payloads and disks are come by.
+/// The settings and callbacks with which a manifest is turned into a spec.
 #[derive(Clone, Copy)]
 pub struct Reading<'a> {
     /// How far they are read and checked.

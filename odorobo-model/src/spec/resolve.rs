@@ -33,7 +33,7 @@ pub fn images_folder(state_folder: &Path) -> PathBuf {
     state_folder.join("images")
 }
 
-/// A manifest's `desired`, and what is known of it that this form does not hold.
+/// A manifest's resolved `desired`, with the facts that resolving it would otherwise lose.
 pub(super) struct Resolved {
     pub desired: Desired,
     pub declared_raw: BTreeSet<String>,
@@ -88,7 +88,8 @@ pub(super) fn resolve(
     }
 }
 
-/// The name has nothing of the format in it, so that no edit of `format` or `base` loses the disk.
+/// The file name of a disk without a `uri`. It does not depend on the format, so that the disk is
+/// still found after an edit of `format` or `base`.
 fn file_name_of(disk: &WrittenStorage) -> String {
     format!("{}.img", percent_encode(&disk.id))
 }

@@ -14,7 +14,7 @@ const COLUMNS: [&str; 8] = [
 
 /// The columns whose text may be shortened: the name, the status, what is pending and the address.
 const FLEXIBLE: [usize; 4] = [0, 1, 2, 5];
-/// Below this the names would say nothing.
+/// In a narrower table, the names would be too short to recognise.
 const MIN_WIDTH: usize = 80;
 const MAX_WIDTH: usize = 100;
 
@@ -54,7 +54,7 @@ fn status(report: &VmReport) -> String {
     report.status_text()
 }
 
-/// What the pending edits take, as in "live,restart".
+/// The classes of the pending edits, as in "live,restart".
 fn pending(report: &VmReport) -> String {
     let observed = &report.observed;
     if observed.manifest_is_gone {

@@ -29,9 +29,9 @@ const MAX_ADDRESSES: usize = 32;
 pub enum Patience {
     /// No guest is asked.
     None,
-    /// A guest that has been asked lately is left alone, and the others have until then.
+    /// Only a guest that has not been asked recently is asked, and must answer by this deadline.
     Little(Deadline),
-    /// The guest is asked, and has until then.
+    /// The guest is always asked, and must answer by this deadline.
     Until(Deadline),
 }
 
@@ -66,9 +66,11 @@ pub fn from_guest(machine: &Machine, macs: &[String], patience: Patience) -> Vec
     };
     let addresses = match ask(&agent, machine, macs, deadline) {
         Some(addresses) if !addresses.is_empty() => addresses,
-        // The time of the file keeps a slow guest from being asked again at once.
+        // Rewriting the cache updates its time, which keeps a slow guest from being asked again at
+        // once.
         None if deadline.has_passed() => remembered,
-        // A guest that is booting says so quickly, and may have an address in a moment.
+        // A booting guest fails quickly and may have an address in a moment, so the cache is left
+        // as it is.
         None => return remembered,
         Some(none) => {
             let _ = fs::remove_file(&cache);
@@ -108,7 +110,7 @@ fn is_fresh(cache: &Path) -> bool {
     age.is_some_and(|age| age < ASK_AGAIN_AFTER)
 }
 
-/// A file that is being written reads as none.
+/// Returns `None` for a file that is missing, or that is only partly written.
 fn read_cache(cache: &Path) -> Option<Vec<IpAddr>> {
     serde_json::from_slice(&fs::read(cache).ok()?).ok()
 }

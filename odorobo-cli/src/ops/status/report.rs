@@ -23,7 +23,7 @@ use crate::machine::{Fault, Machine, Vmm, last_lines_of};
 use crate::ops::edits::{CurrentManifest, Edit, Pending, pending_while_stopped};
 use crate::ops::labels::{self, Label};
 
-/// Stands among what is pending for a VM that may have other edits.
+/// The text that is listed with the pending edits of a VM whose manifest cannot be read.
 pub const UNKNOWN_EDITS: &str = "not known, since its manifest cannot be read; `doctor` says why";
 
 /// The effective manifest of a VM's last start, with what has come into force since and what is
@@ -66,7 +66,7 @@ pub struct Observation {
     pub may_have_other_edits: bool,
     /// The id of the VMM's process.
     pub pid: Option<u32>,
-    /// When the run that goes on was started.
+    /// When the current run was started.
     pub started_at: Option<Timestamp>,
     /// Those of the manifest, and then any others that the guest reports.
     pub addresses: Vec<IpAddr>,

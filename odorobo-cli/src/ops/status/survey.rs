@@ -40,7 +40,8 @@ pub fn all<T>(
         .partition(|id| registry.is_leased(*id).unwrap_or(false));
 
     let mut kept = Vec::new();
-    // A report may read payloads. They are all made on this thread, to take the memory of one.
+    // Building a report may read payloads. All reports are built on this thread, so that only one
+    // VM's payloads are in memory at a time.
     let mut add = |sighting| {
         let report = VmReport::of_sighting(sighting, env);
         if let Some(value) = keep(&report) {
