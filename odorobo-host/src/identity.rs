@@ -81,10 +81,10 @@ pub fn check(
             Some(record) => presence::is_running(registry, record)?,
             None => false,
         };
-        let may_be_a_slip = !leniency.accepts(hazard) && !spec.has_own_id && !is_running;
+        let may_be_a_mistake = !leniency.accepts(hazard) && !spec.has_own_id && !is_running;
         let earlier_runs = presence::is_running(registry, earlier)?;
         let finding = describe_earlier_vm(spec, earlier, earlier_runs);
-        if may_be_a_slip && earlier_runs {
+        if may_be_a_mistake && earlier_runs {
             return Err(Error::from_all(ErrorKind::Conflict, vec![finding]));
         }
         if index < MAX_WARNINGS {

@@ -106,13 +106,12 @@ pub(crate) fn uncached<'a>(read_file: &'a ReadFile<'a>) -> FragmentReader<'a> {
 /// Without a record that can be read, a VM has no history.
 fn history_in(env: &Environment, id: VmId) -> SeedHistory {
     let registry = env.dirs().and_then(|dirs| Registry::open(&dirs));
-    match registry
-        .ok()
-        .and_then(|registry| registry.readable_record(id))
+    if let Ok(registry) = registry
+        && let Some(record) = registry.readable_record(id)
     {
-        Some(record) => record.seed_history(),
-        None => SeedHistory::default(),
+        return record.seed_history();
     }
+    SeedHistory::default()
 }
 
 fn load_through(

@@ -54,16 +54,8 @@ pub fn measure(bench: &Bench) {
         measure_under_flood(&fleet);
     }
     drop(fleet);
-    let left = monitors
-        .iter()
-        .filter(|monitor| monitor.lives())
-        .map(|_| 1.0);
-    report::value(
-        "monitor: left after their VMMs",
-        &count,
-        left.fold(0.0, |a, b| a + b),
-        NONE,
-    );
+    let left = monitors.iter().filter(|monitor| monitor.lives()).count();
+    report::value("monitor: left after their VMMs", &count, left as f64, NONE);
 }
 
 /// One guest prints without end and has its VMM warn, beside a client that reads nothing.

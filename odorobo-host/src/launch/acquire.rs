@@ -278,13 +278,8 @@ impl Acquisition<'_, '_> {
                 disk::check_unused(image)?;
             }
         }
-        for base in self
-            .launch
-            .record
-            .disks()
-            .into_iter()
-            .filter_map(|disk| disk.base)
-        {
+        let disks = self.launch.record.disks();
+        for base in disks.into_iter().filter_map(|disk| disk.base) {
             // If sharing this base has been accepted, it is not locked. The lock would stop the VM
             // that writes the base, which could start before the upgrade.
             if !leniency.accepts_sharing_of(&base.path) {

@@ -16,10 +16,19 @@ impl Faults {
 
     /// Adds the error of a check that has failed, or returns the value of one that has not.
     pub fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
-        outcome.map_err(|error| self.add(error)).ok()
+        match outcome {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.add(error);
+                None
+            }
+        }
     }
 
     pub fn into_result(self) -> Result<()> {
-        self.0.map_or(Ok(()), Err)
+        match self.0 {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 }

@@ -86,7 +86,7 @@ fn check_all(
     let has_earlier_disk = disks
         .iter()
         .any(|disk| !disk.read_only && disk.path.exists() && is_known(disk));
-    let same_guest = earlier.filter(|_| has_earlier_disk);
+    let same_guest = if has_earlier_disk { earlier } else { None };
     let mut public_keys = spec.public_keys.clone();
     if let Some(earlier) = same_guest {
         public_keys.add(&earlier.public_keys());
@@ -94,8 +94,10 @@ fn check_all(
     }
 
     let log_folder = env.log_folder(spec.id)?;
-    if log_folder.is_none() {
-        warnings.extend(earlier.and_then(note_on_leaving_log_folder));
+    if log_folder.is_none()
+        && let Some(earlier) = earlier
+    {
+        warnings.extend(note_on_leaving_log_folder(earlier));
     }
 
     let plan = &planned.plan;

@@ -282,11 +282,11 @@ fn asks_for(spec: &Spec, desired: &EffectiveDesired, seed: Option<&Summary>) -> 
         desired
     };
     let digest = seed.map(|seed| seed.digest);
-    let has_seed = spec
+    let has_same_seed = spec
         .seed
         .as_ref()
         .is_none_or(|own| Some(own.summary.digest) == digest);
-    has_seed && comparable(desired) == comparable(&spec.desired)
+    has_same_seed && comparable(desired) == comparable(&spec.desired)
 }
 
 /// What starts and `apply` have found out about a VM. The first release stored none of it.

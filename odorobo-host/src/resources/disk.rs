@@ -139,7 +139,9 @@ fn check_existing(
     let is_known_raw = storage.format() == DiskFormat::Raw
         && (disk.is_declared_raw || had_as_raw || !disk.may_create);
     if is_known_raw {
-        warnings.extend(Magic::of(&file, path)?.map(|magic| warning_for_raw(path, magic)));
+        if let Some(magic) = Magic::of(&file, path)? {
+            warnings.push(warning_for_raw(path, magic));
+        }
     } else {
         let header = Header::read(&file, path)?;
         check_format(storage, path, &header)?;

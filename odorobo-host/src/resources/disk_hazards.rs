@@ -46,12 +46,12 @@ pub(crate) fn other_users(
                 });
                 let is_running = presence::is_running(context.registry, &other).unwrap_or(true);
                 let finding = describe_sharing(path, own_use, &other, other_use, is_running);
-                if is_running && !is_accepted {
+                if is_accepted {
+                    findings.push(finding.into_warning());
+                } else if is_running {
                     findings.push(finding);
                 } else {
-                    if !is_accepted {
-                        leniency.risks.push(finding.clone());
-                    }
+                    leniency.risks.push(finding.clone());
                     findings.push(finding.into_warning());
                 }
             }
@@ -150,12 +150,11 @@ pub(crate) fn internal_snapshots(path: &Path, leniency: &mut Leniency) -> Option
          then remove each: qemu-img snapshot -d NAME {quoted}"
     );
     let error = Diagnostic::error(message).fix(fix);
-    let is_accepted = |taken| {
+    for taken in snapshots {
         let path = path.to_owned();
-        leniency.accepts(Hazard::InternalSnapshot { path, taken })
-    };
-    if snapshots.into_iter().all(is_accepted) {
-        return Some(error.into_warning());
+        if !leniency.accepts(Hazard::InternalSnapshot { path, taken }) {
+            return Some(error);
+        }
     }
-    Some(error)
+    Some(error.into_warning())
 }

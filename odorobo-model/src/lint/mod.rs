@@ -53,7 +53,7 @@ pub enum Scope {
 }
 
 /// What the checks have found in a seed.
-pub struct Checked {
+pub struct Outcome {
     /// The errors and warnings. Those of a seed that would lock its users out come first.
     pub findings: Vec<Diagnostic>,
     /// What user-data and vendor-data ask cloud-init to do.
@@ -67,7 +67,7 @@ pub fn check(
     cloud_init: &CloudInit,
     origin: &Origin,
     scope: Scope,
-) -> Checked {
+) -> Outcome {
     let mut lock_outs = Findings::default();
     let mut others = Findings::default();
     let mut keys =
@@ -94,7 +94,7 @@ pub fn check(
 
     let mut findings = lock_outs.into_diagnostics();
     findings.extend(others.into_diagnostics());
-    Checked {
+    Outcome {
         findings,
         tasks: user_data.tasks,
     }

@@ -8,7 +8,7 @@ use super::effective::{EffectiveDesired, EffectiveManifest};
 use super::reading::{Checks, Reading, SYSTEM_STATE_FOLDER, SeedHistory};
 use super::resolve::resolve;
 use crate::diagnostic::{Diagnostic, Error, Result, Severity};
-use crate::lint::{self, Checked, CloudInitTasks, Scope};
+use crate::lint::{self, CloudInitTasks, Outcome, Scope};
 use crate::manifest::{self, Agent, Download, FragmentReader, Manifest, Origin, SeedFile};
 use crate::seed::{self, MayBeMissing, PayloadReader, PublicKeys, Seed, Summary};
 use crate::values::VmId;
@@ -181,8 +181,8 @@ fn check_seed(
     id: VmId,
     seed: &mut Summary,
     reading: Reading<'_>,
-    check: impl Fn(Scope) -> Checked,
-) -> Checked {
+    check: impl Fn(Scope) -> Outcome,
+) -> Outcome {
     let history = LazyCell::new(|| (reading.history)(id));
     let digest = seed.digest;
     let earlier_use = || {

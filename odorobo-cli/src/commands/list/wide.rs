@@ -70,10 +70,10 @@ fn row(report: &VmReport) -> [String; 9] {
 
 fn gone_line(report: &VmReport) -> Option<String> {
     let observed = &report.observed;
-    let manifest = observed
-        .manifest
-        .as_ref()
-        .filter(|_| observed.manifest_is_gone)?;
+    if !observed.manifest_is_gone {
+        return None;
+    }
+    let manifest = observed.manifest.as_ref()?;
     Some(format!(
         "{}: its manifest is gone: {}",
         report.name()?,

@@ -72,9 +72,9 @@ pub fn from_guest(machine: &Machine, macs: &[String], patience: Patience) -> Vec
         // A booting guest fails quickly and may have an address in a moment, so the cache is left
         // as it is.
         None => return remembered,
-        Some(none) => {
+        Some(_) => {
             let _ = fs::remove_file(&cache);
-            return none;
+            return Vec::new();
         }
     };
     let _ = write_cache(&cache, &addresses);

@@ -154,14 +154,14 @@ impl VmReport {
                 let seed = manifest.seed.as_ref();
                 if !vmm.is_up() {
                     self.observed.add_pending(pending_while_stopped(record));
-                } else if let Ok(dirs) = env.dirs()
-                    && let spec = manifest
+                } else if let Ok(dirs) = env.dirs() {
+                    let spec = manifest
                         .edited
-                        .unwrap_or_else(|| record.spec_of(record.desired()))
-                    && let Some(pending) = Pending::of(machine, &vmm, &seeds, &spec, seed, &dirs)
-                {
-                    pending.update(&mut desired, &spec.desired);
-                    self.observed.add_pending(pending.into_edits());
+                        .unwrap_or_else(|| record.spec_of(record.desired()));
+                    if let Some(pending) = Pending::of(machine, &vmm, &seeds, &spec, seed, &dirs) {
+                        pending.update(&mut desired, &spec.desired);
+                        self.observed.add_pending(pending.into_edits());
+                    }
                 }
             }
             Err(error) => {
@@ -219,18 +219,14 @@ impl Observation {
     fn from_record(record: &Record, manifest: &CurrentManifest) -> Self {
         let desired_seed = manifest.seed.as_ref();
         let sockets = record.launched.sockets.clone();
+        let path = record.applied.manifest_path.as_deref();
         Self {
             vsock_guest_cid: record.cid,
             vsock_socket: sockets.vsock,
             api_socket: sockets.api,
             console_socket: sockets.console,
             manifest: record.applied.manifest_path.clone(),
-            manifest_is_gone: !manifest.is_readable
-                && record
-                    .applied
-                    .manifest_path
-                    .as_deref()
-                    .is_some_and(files::is_gone),
+            manifest_is_gone: !manifest.is_readable && path.is_some_and(files::is_gone),
             instance_id: desired_seed.and_then(|seed| seed.instance_id.clone()),
             seed: SeedDigests {
                 desired: desired_seed.map(|seed| seed.digest),

@@ -39,20 +39,18 @@ pub fn all<T>(
         .into_iter()
         .partition(|id| registry.is_leased(*id).unwrap_or(false));
 
+    let look_at = |id| Sighting::of(&registry, id, detail);
+    let of_running = parallel::map(running, parallel::MAX_VMMS_AT_ONCE, look_at);
+    let of_stopped = stopped.into_iter().map(look_at);
+
     let mut kept = Vec::new();
     // Building a report may read payloads. All reports are built on this thread, so that only one
     // VM's payloads are in memory at a time.
-    let mut add = |sighting| {
+    for sighting in of_running.into_iter().chain(of_stopped).flatten() {
         let report = VmReport::of_sighting(sighting, env);
         if let Some(value) = keep(&report) {
             kept.push((report.name().map(str::to_owned), report.id, value));
         }
-    };
-    let look_at = |id| Sighting::of(&registry, id, detail);
-    let of_running = parallel::map(running, parallel::MAX_VMMS_AT_ONCE, look_at);
-    let of_stopped = stopped.into_iter().map(look_at);
-    for sighting in of_running.into_iter().chain(of_stopped).flatten() {
-        add(sighting);
     }
 
     kept.sort_unstable_by(|one, other| (&one.0, one.1).cmp(&(&other.0, other.1)));
