@@ -12,9 +12,9 @@ use crate::diagnostic::Diagnostic;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A flag or another argument of the call is wrong.
+    /// A flag or a folder is wrong.
     Usage,
-    /// The manifest, a payload or a disk image is wrong. It will fail until that is changed.
+    /// The manifest or a disk image is wrong, or a payload or a volume is wrong or not supplied.
     Invalid,
     /// There is no such VM.
     NotFound,

@@ -47,7 +47,8 @@ impl Host {
     ///
     /// # Errors
     ///
-    /// When the manifest, a payload or a flag is wrong. The error has every fault that was found.
+    /// When the manifest, a payload or a flag is wrong. The error lists the faults
+    /// of the first stage that has any, so mending them may bring others to light.
     pub fn check(&self, manifest: &[u8], inputs: &Inputs) -> Result<Manifest, Error> {
         Manifest::check(manifest, inputs, &self.env).map_err(Error::new)
     }

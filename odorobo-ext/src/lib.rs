@@ -23,8 +23,8 @@
 //! Every type is `Send` and `Sync`, and threads may start VMs side by side. Calls block. Only the
 //! hook prints anything. Every documented item is stable, but the wording of messages is not.
 //!
-//! Each module uses only the modules before it: `diagnostic`, `error`, `inputs`, `launch`, `hook`,
-//! `manifest`, `host`, `internal`.
+//! Each module uses only the modules before it: `diagnostic`, `error`, `inputs`, `volumes`,
+//! `launch`, `hook`, `manifest`, `host`, `internal`.
 #![forbid(unsafe_code)]
 #![deny(unreachable_pub)]
 
@@ -38,6 +38,7 @@ mod inputs;
 pub mod internal;
 mod launch;
 mod manifest;
+mod volumes;
 
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{Error, ErrorKind};

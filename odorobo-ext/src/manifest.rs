@@ -11,7 +11,7 @@ use odorobo_host::registry::Registry;
 use odorobo_host::{files, seed_image};
 use odorobo_model::config::{ConfigJson, VmConfig};
 use odorobo_model::diagnostic::{self as model, Context};
-use odorobo_model::manifest::{FragmentReader, Origin, parse_with_volumes};
+use odorobo_model::manifest::{FragmentReader, Origin, Volumes, parse_with_volumes};
 use odorobo_model::plan::{Mode, StartOptions};
 use odorobo_model::seed::PayloadReader;
 use odorobo_model::spec::{Checks, Reading, Spec};
@@ -20,6 +20,7 @@ use crate::diagnostic::Diagnostic;
 use crate::error::Error;
 use crate::inputs::{Inputs, SuppliedFiles};
 use crate::launch::Launch;
+use crate::volumes;
 
 /// How the VMM is told of its VM. With `--restore` or `--odorobo-incoming` it makes no difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,7 @@ pub struct Manifest {
     spec: Spec,
     options: StartOptions,
     adopt: Adopt,
+    volumes: Volumes,
     warnings: Vec<Diagnostic>,
     env: Arc<Environment>,
 }
@@ -70,6 +72,7 @@ impl Manifest {
             spec,
             options,
             adopt: flags.adopt,
+            volumes: inputs.volumes.clone(),
             warnings: Vec::new(),
             env: Arc::clone(env),
         };
@@ -158,6 +161,7 @@ impl Manifest {
     }
 
     fn plan_for(&self, creation: Creation) -> model::Result<PlannedLaunch> {
+        volumes::check_present(&self.volumes, &self.spec)?;
         let mut planned = self.plan()?;
         if planned.plan.mode.resumes() {
             return Ok(planned);
@@ -184,9 +188,14 @@ impl Manifest {
             return Ok(json.to_string());
         }
         let message = format!("`VmConfig` JSON cannot hold {}", left_out.join(", "));
-        let error = model::Error::invalid(message)
-            .fix("correct or remove those flags, or start the VM with `Creation::Arguments`");
-        Err(error.at(self.spec.origin.place_at(None)))
+        let error = model::Error::usage(message).fix(
+            "check their names and values; if the VMM takes them as they are, \
+             start it with `Creation::Arguments`",
+        );
+        if self.options.stock_flags.to_json().left_out.is_empty() {
+            return Err(error.at(self.spec.origin.place("desired.vmm_args")));
+        }
+        Err(error)
     }
 }
 
@@ -237,5 +246,7 @@ fn load(
     };
     let mut spec = Spec::from_manifest(manifest, origin, reading)?;
     spec.warnings.extend(supplied.warn_of_unused());
+    spec.warnings
+        .extend(volumes::warn_of_unused(&inputs.volumes, &spec));
     Ok(spec)
 }

@@ -234,6 +234,27 @@ fn a_volume_becomes_the_disk_at_its_supplied_path() {
 }
 
 #[test]
+fn a_volume_that_is_absent_or_unused_is_reported() {
+    let test = TestHost::new();
+    let inputs = Inputs::new()
+        .volume("V1", "/dev/absent")
+        .volume("V2", "/dev/spare");
+    let manifest = test
+        .check("a", "storage: [{id: a, volume_id: V1}]", inputs)
+        .unwrap();
+    let [warning] = manifest.warnings() else {
+        panic!("{:?}", manifest.warnings());
+    };
+    assert_eq!(warning.message(), "the volume V2 is not used");
+
+    let error = manifest.prepare(Creation::Api).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Host);
+    let [fault] = error.diagnostics().try_into().unwrap();
+    assert_eq!(fault.field(), Some("desired.storage[0]"));
+    assert!(fault.fix().unwrap().contains("map the volume"), "{fault}");
+}
+
+#[test]
 fn the_vm_is_described_in_the_arguments_or_in_json_and_never_half() {
     let test = TestHost::new();
     let has_kernel_argument = |launch: &Launch| {
@@ -267,6 +288,7 @@ fn the_vm_is_described_in_the_arguments_or_in_json_and_never_half() {
         manifest.vm_config().unwrap_err(),
         manifest.prepare(Creation::Api).unwrap_err(),
     ] {
+        assert_eq!(error.kind(), ErrorKind::Usage);
         assert!(
             error.to_string().contains("cannot hold --cpus nonsense"),
             "{error}"

@@ -95,7 +95,10 @@ impl Machine {
     /// The file that the VM was last started or applied from, which must still describe it.
     pub fn manifest_path(&self, env: &Environment) -> Result<PathBuf> {
         let Some(path) = &self.record.applied.manifest_path else {
-            let message = format!("the manifest of {} came through a pipe", self.name());
+            let message = format!(
+                "the manifest of {} came through a pipe or the library",
+                self.name()
+            );
             return Err(Error::not_found(message).fix("give the manifest in place of the name"));
         };
         if !path.exists() {

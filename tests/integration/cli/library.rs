@@ -29,7 +29,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn fifty_vms_start_from_eight_threads_with_their_own_descriptors() {
-    start_fifty_vms(&Host::idle());
+    start_fifty_vms(&Host::idle(), "");
 }
 
 fn the_example_agent_creates_and_boots_a_vm() {
@@ -56,9 +56,10 @@ struct StartedVm {
     vmm: Process,
 }
 
-pub fn start_fifty_vms(host: &Host) {
+/// `lines` are further lines for each manifest.
+pub fn start_fifty_vms(host: &Host, lines: &str) {
     let library = odorobo_ext::Host::new(host.path("state"), host.runtime()).unwrap();
-    let user_data = "cloud_init: {user_data: {credential: user-data}}\nvsock: {}";
+    let seed_and_vsock = "cloud_init: {user_data: {credential: user-data}}\nvsock: {}";
     // A descriptor that the caller has not marked close-on-exec must not reach a VMM either.
     host.write("callers-own", "");
     let callers_own = File::open(host.path("callers-own")).unwrap();
@@ -70,7 +71,7 @@ pub fn start_fifty_vms(host: &Host) {
     in_parallel(THREADS, |_| {
         while let Some(number) = next_number() {
             let name = format!("vm{number}");
-            host.manifest(&name, user_data);
+            host.manifest(&name, &format!("{seed_and_vsock}\n{lines}"));
             let vm = start_vm(host, &library, name);
             started.lock().unwrap().push(vm);
             assert_no_descriptor_reaches_a_bystander();

@@ -139,7 +139,7 @@ fn request_for(offer: &Offer, record: Option<&Record>) -> Result<Request> {
     ];
     let Some(manifest) = candidates.into_iter().flatten().next() else {
         return Err(Error::not_found(
-            "the VM's manifest came through a pipe, so its path here is not known",
+            "the VM's manifest came through a pipe or the library, so its path here is not known",
         )
         .fix("give --target-manifest PATH"));
     };
