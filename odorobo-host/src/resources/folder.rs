@@ -19,6 +19,7 @@ pub(super) fn create(folder: &VmFolder) -> Result<()> {
 /// holds others.
 pub(super) fn remove(folder: &VmFolder) -> Result<()> {
     files::remove(&folder.address_cache())?;
+    files::remove(&folder.hold_note())?;
     for name in files::names_in(folder.path())? {
         if is_ours(&name) {
             files::remove(&folder.path().join(name))?;

@@ -1,6 +1,7 @@
 //! A running guest is frozen and paused for the copy, and is released whatever happens.
 
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -17,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         without_a_freeze_the_copy_is_as_after_a_power_cut,
         a_guest_that_runs_meanwhile_spoils_the_copy,
         a_long_pause_is_announced_before_it_begins,
+        rm_leaves_no_note_of_a_hold,
     ]
 }
 
@@ -143,4 +145,15 @@ fn a_long_pause_is_announced_before_it_begins() {
     eventually("the guest is resumed", || {
         host.vm_info("vm")["state"] == "Running"
     });
+}
+
+fn rm_leaves_no_note_of_a_hold() {
+    let (host, _vmm) = running_on_raw();
+    host.cli("snapshot create vm").ok();
+    host.cli("stop --force vm").ok();
+    host.cli("rm vm").ok();
+    assert_eq!(
+        files_below(&host.runtime().join("vms")),
+        Vec::<PathBuf>::new()
+    );
 }
