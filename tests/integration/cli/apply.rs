@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::inspect::{digest, has_extension, staged_user_data, state_contents};
 use super::mock;
+use super::set_up::manifest_with_id;
 use crate::rig::{Host, Test, eventually, files_below, in_parallel};
 
 pub fn tests() -> Vec<Test> {
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         a_reboot_is_graceful_or_explained_and_hard_only_when_asked,
         other_drift_needs_a_restart,
         the_effects_of_each_policy_are_spelled_out,
+        reprovision_is_not_advised_where_it_is_on,
         state_that_cannot_be_read_is_an_error,
         racing_applies_leave_one_whole_seed,
     ]
@@ -245,6 +247,17 @@ fn the_effects_of_each_policy_are_spelled_out() {
     );
     host.edit("vm.yaml", "runcmd", "ssh_deletekeys: false\\nruncmd");
     assert_has!(dry_run(), "kept, by `ssh_deletekeys: false`");
+}
+
+/// The host name is no part of what `reprovision` derives the instance-id from.
+fn reprovision_is_not_advised_where_it_is_on() {
+    let host = Host::idle();
+    manifest_with_id(&host, "vm", "cloud_init: {on_change: reprovision}");
+    let _vmm = host.start("vm", "");
+    host.edit("vm.yaml", "name: vm", "name: renamed");
+    let effects = apply(&host, "", 3)["effects"].to_string();
+    assert_has!(effects, "The instance-id stays", "set a new instance-id");
+    assert!(!effects.contains("reprovision"), "{effects}");
 }
 
 fn state_that_cannot_be_read_is_an_error() {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use odorobo_model::manifest::SeedFile;
+use odorobo_model::manifest::{OnChange, SeedFile};
 
 use crate::ops::apply::SeedEdit;
 
@@ -59,9 +59,12 @@ fn with_same_instance(edit: &SeedEdit, instance_id: &str) -> Vec<String> {
     if changed_files.contains(&SeedFile::MetaData) {
         effects.push("It will skip any new SSH keys in meta-data.".into());
     }
-    effects.push(
-        "To have all of it applied, set `on_change: reprovision`, or a new instance-id.".into(),
-    );
+    let advice = if edit.on_change == Some(OnChange::Reprovision) {
+        "To have all of it applied, set a new instance-id."
+    } else {
+        "To have all of it applied, set `on_change: reprovision`, or a new instance-id."
+    };
+    effects.push(advice.into());
     effects
 }
 

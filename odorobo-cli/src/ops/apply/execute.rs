@@ -284,6 +284,7 @@ fn seed_edit(vm: &LockedVm<'_>, spec: &mut Spec) -> Option<SeedEdit> {
         before: before.cloned(),
         after: after.clone(),
         tasks,
+        on_change: spec.desired.cloud_init.as_ref()?.on_change,
     })
 }
 

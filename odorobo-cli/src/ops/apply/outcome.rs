@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use odorobo_model::diagnostic::Diagnostic;
 use odorobo_model::diff::Class;
 use odorobo_model::lint::CloudInitTasks;
-use odorobo_model::manifest::{Download, SeedFile};
+use odorobo_model::manifest::{Download, OnChange, SeedFile};
 use odorobo_model::seed::Summary;
 use odorobo_model::values::{Digest, VmId};
 use serde::Serialize;
@@ -180,6 +180,8 @@ pub struct SeedEdit {
     pub after: Summary,
     /// What the new seed asks cloud-init to do.
     pub tasks: BTreeMap<SeedFile, CloudInitTasks>,
+    /// The manifest's `on_change`.
+    pub on_change: Option<OnChange>,
 }
 
 impl SeedEdit {
