@@ -27,13 +27,13 @@ ControlPersist 10m
 
 pub fn measure(bench: &Bench) {
     let _guest = Guest::boot(bench);
-    write_random("large", LARGE_FILE_SIZE);
-    fs::create_dir("small").unwrap();
+    write_random("large-file", LARGE_FILE_SIZE);
+    fs::create_dir("small-files").unwrap();
     for number in 0..SMALL_FILES {
-        write_random(&format!("small/{number}"), SMALL_FILE_SIZE);
+        write_random(&format!("small-files/{number}"), SMALL_FILE_SIZE);
     }
 
-    for (name, what) in [("large", "64 MiB"), ("small", "300 files")] {
+    for (name, what) in [("large-file", "64 MiB"), ("small-files", "300 files")] {
         let to_guest = |program: &str, folder: &str| {
             run(bench.command(&format!("ch-odorobo exec guest rm -rf {folder}/{name}")));
             time(bench.command(&format!("{program} -r {name} guest:{folder}")))
