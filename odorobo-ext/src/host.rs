@@ -47,8 +47,8 @@ impl Host {
     ///
     /// # Errors
     ///
-    /// When the manifest, a payload or a flag is wrong. The error lists the faults
-    /// of the first stage that has any, so mending them may bring others to light.
+    /// When the manifest, a payload or a flag is wrong. The error may list several faults, but
+    /// not always all of them: mending those can bring others to light.
     pub fn check(&self, manifest: &[u8], inputs: &Inputs) -> Result<Manifest, Error> {
         Manifest::check(manifest, inputs, &self.env).map_err(Error::new)
     }

@@ -80,8 +80,12 @@ impl Launch {
 
     /// The guest's CID, if the manifest has `vsock`.
     pub fn cid(&self) -> Option<u32> {
-        self.vm.record.launched.manifest.desired.vsock.as_ref()?;
-        u32::try_from(u64::from(self.vm.record.cid?)).ok()
+        let record = &self.vm.record;
+        // A VM keeps its CID in the registry even after `vsock` is removed from its manifest.
+        match record.launched.manifest.desired.vsock {
+            Some(_) => u32::try_from(u64::from(record.cid?)).ok(),
+            None => None,
+        }
     }
 
     /// What preparing has found or done that the operator should know of, such as a new disk.

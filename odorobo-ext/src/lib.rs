@@ -14,7 +14,7 @@
 //! let manifest = host.check(&std::fs::read("web01.yaml")?, &Inputs::new())?;
 //! let launch = manifest.prepare(Creation::Arguments)?;
 //! let vmm = launch.command(Command::new("cloud-hypervisor"))?.spawn()?;
-//! // An early return before this line would have undone the launch.
+//! // If the VMM had failed to spawn, the `?` would have dropped the launch, and so undone it.
 //! launch.keep();
 //! # Ok(())
 //! # }

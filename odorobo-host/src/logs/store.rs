@@ -101,7 +101,7 @@ impl Logs {
         let vmm = &last_run.vmm;
         vmm.shorten().cannot_at("shorten", &vmm.path)?;
 
-        let existing = ExistingFiles::of([self, earlier])?;
+        let existing = ExistingFiles::of(&[self, earlier])?;
         // There is no current run if a start was killed at this point. The previous run is then
         // kept, since it is the last that happened.
         if last_run.exists() {
@@ -124,7 +124,7 @@ impl Logs {
     /// Undoes [`take_over`](Self::take_over), after a start that has failed.
     pub(crate) fn hand_back(&self, earlier: &Self) -> Result<()> {
         files::remove(&self.vm_folder.console_log())?;
-        let existing = ExistingFiles::of([self])?;
+        let existing = ExistingFiles::of(&[self])?;
         existing.remove(&self.current())?;
         if self.previous().exists() {
             earlier.create_chosen_folder()?;
@@ -137,7 +137,7 @@ impl Logs {
     /// Removes the logs of both runs. The VM's VMM and monitor must have ended.
     pub(crate) fn remove(&self) -> Result<()> {
         files::remove(&self.vm_folder.console_log())?;
-        let existing = ExistingFiles::of([self])?;
+        let existing = ExistingFiles::of(&[self])?;
         existing.remove(&self.current())?;
         existing.remove(&self.previous())?;
         self.remove_folder_if_empty();
@@ -187,9 +187,9 @@ impl Logs {
 struct ExistingFiles(Vec<OsString>);
 
 impl ExistingFiles {
-    fn of<const N: usize>(logs: [&Logs; N]) -> Result<Self> {
+    fn of(all_logs: &[&Logs]) -> Result<Self> {
         let mut folders = Vec::new();
-        for logs in logs {
+        for logs in all_logs {
             folders.extend([&logs.folder, &logs.console_folder]);
         }
         folders.dedup();
