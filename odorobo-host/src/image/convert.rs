@@ -1,8 +1,9 @@
 //! Flattens, converts and rebases images, through `qemu-img`.
 
+use std::io::{Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use odorobo_model::diagnostic::{Context, Result};
@@ -25,7 +26,9 @@ pub fn flatten(
     command.args(["convert", "-f", source.format.name()]);
     command.args(["-O", target.format.name()]);
     command.args([source.path, target.path]);
-    command.stderr(Stdio::piped());
+    // Nothing reads the errors until the end, so a pipe could fill and stop `qemu-img`.
+    let mut errors = files::in_memory("qemu-img-errors")?;
+    command.stderr(errors.try_clone().cannot("run qemu-img")?);
     let mut child = sys::ending_with_this_thread(&mut command)
         .spawn()
         .cannot("run qemu-img")?;
@@ -41,7 +44,13 @@ pub fn flatten(
         }
         written = written.max(now);
     }
-    qemu_img::check_success(&child.wait_with_output().cannot("wait for qemu-img")?)
+    let status = child.wait().cannot("wait for qemu-img")?;
+    let mut said = Vec::new();
+    errors.rewind().cannot("read qemu-img's errors")?;
+    errors
+        .read_to_end(&mut said)
+        .cannot("read qemu-img's errors")?;
+    qemu_img::check_success(status, &said)
 }
 
 /// Makes an overlay name `base` as its backing file. No data is copied, so `base` must hold the

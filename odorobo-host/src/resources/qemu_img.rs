@@ -1,7 +1,7 @@
 //! Runs `qemu-img`, which creates, grows and converts disk images.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, ExitStatus};
 
 use odorobo_model::diagnostic::{Context, Error, Result};
 use odorobo_model::manifest::DiskFormat;
@@ -60,13 +60,14 @@ pub fn program(env: &Environment) -> Result<PathBuf> {
 
 /// Runs a command of `qemu-img` to its end.
 pub(crate) fn run(mut command: Command) -> Result<()> {
-    check_success(&command.output().cannot("run qemu-img")?)
+    let output = command.output().cannot("run qemu-img")?;
+    check_success(output.status, &output.stderr)
 }
 
 /// If `qemu-img` has failed, returns an error that quotes what it printed.
-pub(crate) fn check_success(output: &Output) -> Result<()> {
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
+pub(crate) fn check_success(status: ExitStatus, stderr: &[u8]) -> Result<()> {
+    if !status.success() {
+        let said = String::from_utf8_lossy(stderr);
         return Err(Error::host(format!("qemu-img failed: {}", said.trim())));
     }
     Ok(())

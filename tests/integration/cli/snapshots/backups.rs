@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         []
         it_restores_on_a_host_with_only_the_manifest,
         a_used_folder_is_refused,
+        a_copy_that_fails_with_many_errors_ends,
         a_damaged_or_foreign_backup_is_refused,
     ]
 }
@@ -73,6 +74,18 @@ fn a_used_folder_is_refused() {
     write_version(&host, 2);
     host.cli("snapshot restore vm monday/").ok();
     assert_eq!(versions(&host), [1, 1]);
+}
+
+fn a_copy_that_fails_with_many_errors_ends() {
+    let host = host_with_disks("");
+    // These errors are more than a pipe holds.
+    host.script(
+        "qemu-img",
+        "yes 'cannot read a sector' | head -n 10000 >&2; exit 1",
+    );
+    let failure = host.cli("snapshot create vm --to monday").fails();
+    assert_has!(failure, "qemu-img failed: cannot read a sector");
+    assert!(!host.path("monday").exists());
 }
 
 fn a_damaged_or_foreign_backup_is_refused() {
