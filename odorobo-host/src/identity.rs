@@ -71,16 +71,20 @@ pub fn check(
         }
     }
 
-    for (index, earlier) in earlier_vms(spec, registry)?.iter().enumerate() {
+    let earlier_vms = earlier_vms(spec, registry)?;
+    if earlier_vms.is_empty() {
+        return Ok(leniency);
+    }
+    let is_running = match record {
+        Some(record) => presence::is_running(registry, record)?,
+        None => false,
+    };
+    for (index, earlier) in earlier_vms.iter().enumerate() {
         let hazard = Hazard::EarlierVm(earlier.id);
         if adopt == Adopt::Yes {
             leniency.accepted.insert(hazard);
             continue;
         }
-        let is_running = match record {
-            Some(record) => presence::is_running(registry, record)?,
-            None => false,
-        };
         let may_be_a_mistake = !leniency.accepts(hazard) && !spec.has_own_id && !is_running;
         let earlier_runs = presence::is_running(registry, earlier)?;
         let finding = describe_earlier_vm(spec, earlier, earlier_runs);

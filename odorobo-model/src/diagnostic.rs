@@ -289,7 +289,7 @@ impl Error {
 
     /// Replaces the fix of each diagnostic. Use this when a lower layer's fix names a flag that the
     /// calling command does not have.
-    pub fn with_fix(mut self, fix: String) -> Self {
+    pub fn replace_fix(mut self, fix: String) -> Self {
         for diagnostic in &mut self.0.diagnostics {
             diagnostic.fix = Some(fix.clone());
         }

@@ -24,7 +24,7 @@ impl Machine {
         // graceful shutdown would resume it.
         if let Ok(Some(fence @ Fence::Arriving(_))) = self.registry.fence(id) {
             let fix = "let `migrate` finish there, or run it again; `--force` discards this copy";
-            return Err(fence.refusal(id).with_fix(fix.into()));
+            return Err(fence.refusal(id).replace_fix(fix.into()));
         }
         self.await_release(deadline, progress)?;
         let processes = VmmProcesses::to_wait_for(self)?;

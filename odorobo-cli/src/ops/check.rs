@@ -125,7 +125,7 @@ impl<'a> Checker<'a> {
     fn findings(&mut self, spec: &Spec) -> Result<Vec<Diagnostic>> {
         let mut findings = spec.warnings.clone();
         // The manifest may be meant for another host, so it is planned for a server's folders.
-        let facts = gather_facts(spec, &Dirs::system(), false);
+        let facts = gather_facts(spec, &Dirs::system());
         match Plan::new(spec, &StartOptions::default(), &facts) {
             Ok(plan) => {
                 findings.extend_from_slice(&plan.warnings);

@@ -79,7 +79,8 @@ impl PlannedLaunch {
             .into_inner()
             .unwrap_or_else(|| registry.readable_record(spec.id));
 
-        let facts = facts_with_slots(&spec, record.as_ref(), &dirs, terminal);
+        let mut facts = facts_with_slots(&spec, record.as_ref(), &dirs);
+        facts.terminal = terminal;
         let mut planned = Self::of_spec(spec, &request.options, facts, registry)?;
         planned.adopt = request.adopt;
         planned.sources = sources;
@@ -99,8 +100,7 @@ impl PlannedLaunch {
     ) -> Result<Self> {
         let registry = Registry::open(dirs)?;
         let record = registry.readable_record(spec.id);
-        let at_terminal = false;
-        let facts = facts_with_slots(&spec, record.as_ref(), dirs, at_terminal);
+        let facts = facts_with_slots(&spec, record.as_ref(), dirs);
         let mut planned = Self::of_spec(spec, options, facts, registry)?;
         planned.adopt = adopt;
         planned.record_if_read = record;
@@ -183,28 +183,23 @@ pub fn seed_history(record: Option<&Record>, options: &StartOptions) -> SeedHist
     }
 }
 
-fn facts_with_slots(
-    spec: &Spec,
-    record: Option<&Record>,
-    dirs: &Dirs,
-    terminal: bool,
-) -> HostFacts {
-    let mut facts = gather_facts(spec, dirs, terminal);
+fn facts_with_slots(spec: &Spec, record: Option<&Record>, dirs: &Dirs) -> HostFacts {
+    let mut facts = gather_facts(spec, dirs);
     if let Some(record) = record {
         facts.nic_slots = nic_slots(spec, record, dirs);
     }
     facts
 }
 
-/// Finds out what planning needs to know about this host, for a VM whose NICs have had no slots. It
-/// does not look into disks.
-pub fn gather_facts(spec: &Spec, dirs: &Dirs, terminal: bool) -> HostFacts {
+/// Finds out what planning needs to know about this host, for a VM that has no terminal and whose
+/// NICs have had no slots. It does not look into disks.
+pub fn gather_facts(spec: &Spec, dirs: &Dirs) -> HostFacts {
     let folder = dirs.vm_folder(spec.id);
     let boot = &spec.desired.boot;
     let needs_firmware = boot.kernel.is_none() && boot.firmware.is_none();
     HostFacts {
         arch: Arch::HOST,
-        terminal,
+        terminal: false,
         seed_images: SeedSlot::of(&folder).images_folder().to_owned(),
         folder,
         disks: spec
@@ -243,6 +238,6 @@ fn recorded_slots(record: &Record, dirs: &Dirs) -> NicSlots {
         stock_flags: launched.command_line().unwrap_or_default().vm_part(),
         incoming: None,
     };
-    let plan = Plan::new(&spec, &options, &gather_facts(&spec, dirs, false));
+    let plan = Plan::new(&spec, &options, &gather_facts(&spec, dirs));
     plan.map(|plan| plan.nic_slots).unwrap_or_default()
 }

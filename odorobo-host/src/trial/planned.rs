@@ -64,8 +64,7 @@ impl PlannedTrial {
         warnings.extend_from_slice(&real.warnings);
 
         let dirs = env.dirs()?;
-        let at_terminal = false;
-        let mut facts = launch::gather_facts(&real, &dirs, at_terminal);
+        let mut facts = launch::gather_facts(&real, &dirs);
         facts.earlier_bases = fetched_base::earlier_bases(&real);
         let real_plan = Plan::new(&real, &StartOptions::default(), &facts)?;
         warnings.extend_from_slice(&real_plan.warnings);
@@ -111,8 +110,7 @@ impl PlannedTrial {
             folder.record_in_spec(&mut self.copy);
         }
 
-        let at_terminal = false;
-        let facts = launch::gather_facts(&self.copy, &env.dirs()?, at_terminal);
+        let facts = launch::gather_facts(&self.copy, &env.dirs()?);
         let mut planned = PlannedLaunch::of_spec(self.copy, &options, facts, registry)?;
         for layer in self.real_disks.into_iter().flat_map(|disk| disk.layers) {
             planned.held_files.push(layer.lock);

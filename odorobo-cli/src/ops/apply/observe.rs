@@ -81,13 +81,11 @@ pub fn plan(spec: Spec, vm: Option<&LockedVm<'_>>, dirs: &Dirs) -> Result<Planne
         options.stock_flags = launched.command_line()?.vm_part();
         // A VM that is not running may well be started with other flags, so a conflict with the old
         // ones is no error.
-        if !vm.vmm.is_up()
-            && Plan::new(&spec, &options, &gather_facts(&spec, &dirs, false)).is_err()
-        {
+        if !vm.vmm.is_up() && Plan::new(&spec, &options, &gather_facts(&spec, &dirs)).is_err() {
             options = StartOptions::default();
         }
     }
-    let mut facts = gather_facts(&spec, &dirs, false);
+    let mut facts = gather_facts(&spec, &dirs);
     if let Some(vm) = vm {
         facts.nic_slots = nic_slots(&spec, &vm.machine.record, &dirs);
     }

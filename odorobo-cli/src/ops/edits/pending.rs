@@ -47,7 +47,7 @@ impl Pending {
             stock_flags: record.launched.command_line().ok()?.vm_part(),
             incoming: None,
         };
-        let plan = Plan::new(spec, &options, &gather_facts(spec, &dirs, false)).ok()?;
+        let plan = Plan::new(spec, &options, &gather_facts(spec, &dirs)).ok()?;
         let mut cid = None;
         if let Some(request) = &plan.resources.cid {
             let predicted = || machine.registry.predict_cid(record.id, None).ok();

@@ -39,7 +39,7 @@ impl CurrentVm<'_> {
         catalogue: &'a Catalogue,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Destination<'a>>> {
-        let paths = gather_facts(self.spec, self.dirs, false).disks;
+        let paths = gather_facts(self.spec, self.dirs).disks;
         let created = self
             .registry
             .created_disks(self.spec.id)

@@ -92,7 +92,8 @@ impl Resumption {
 
 /// Makes the checks of the start. Their warnings are dropped, since the start gives them again.
 fn rehearse(request: &Request, record: Option<&Record>, env: &Environment) -> Result<()> {
-    let planned = match PlannedLaunch::new(request, false, env, &mut Vec::new()) {
+    let at_terminal = false;
+    let planned = match PlannedLaunch::new(request, at_terminal, env, &mut Vec::new()) {
         Ok(planned) => planned,
         Err(_) if lacks_credentials_outside_unit(&request.manifest, env) => return Ok(()),
         Err(error) => return Err(error),

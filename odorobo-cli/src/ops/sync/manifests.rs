@@ -93,7 +93,7 @@ pub fn read(
     let spec = &loaded.spec;
     warnings.extend_from_slice(&spec.warnings);
 
-    let facts = gather_facts(spec, &context.dirs, false);
+    let facts = gather_facts(spec, &context.dirs);
     let plan = Plan::new(spec, &StartOptions::default(), &facts)
         .map_err(|error| error.at(spec.origin.place_at(None)))?;
     // A record that cannot be read fails that VM alone, when it is looked at.

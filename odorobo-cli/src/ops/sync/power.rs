@@ -56,7 +56,7 @@ pub fn stop(machine: &Machine, context: &Context<'_>, progress: Progress<'_>) ->
             "allow more with --timeout, or use `ch-odorobo stop --force {}`",
             machine.record.id
         );
-        error.with_fix(fix)
+        error.replace_fix(fix)
     })?;
     Ok(())
 }

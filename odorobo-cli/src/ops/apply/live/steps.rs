@@ -31,7 +31,7 @@ pub fn rehearse(vm: &LiveVm<'_, '_>, edits: &mut [(Change, Edit)]) {
     for (step, edit) in steps_of(edits) {
         match step.check(vm) {
             Ok(()) => edit.state = State::Planned,
-            Err(error) => edit.detail = Some(with_fix(error)),
+            Err(error) => edit.detail = Some(cause_and_fix(error)),
         }
     }
 }
@@ -49,7 +49,7 @@ pub fn make(
     for (step, edit) in steps_of(edits) {
         match step.check(vm).and_then(|()| step.begin(vm)) {
             Ok(()) => begun.push((step, edit)),
-            Err(error) => edit.detail = Some(with_fix(error)),
+            Err(error) => edit.detail = Some(cause_and_fix(error)),
         }
         vm.locked.look_again()?;
     }
@@ -71,7 +71,7 @@ pub fn make(
                     }
                     waiting.push((step, edit));
                 }
-                Err(error) => edit.detail = Some(with_fix(error)),
+                Err(error) => edit.detail = Some(cause_and_fix(error)),
             }
         }
         if waiting.is_empty() || !deadline.pause_ms(POLL_MILLISECONDS) {
@@ -95,7 +95,7 @@ fn steps_of(edits: &mut [(Change, Edit)]) -> Vec<(Step<'_>, &mut Edit)> {
     steps
 }
 
-fn with_fix(error: Error) -> String {
+fn cause_and_fix(error: Error) -> String {
     let cause = error.cause();
     match error.first_fix() {
         Some(fix) => format!("{cause}; {fix}"),

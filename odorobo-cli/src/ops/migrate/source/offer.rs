@@ -299,7 +299,7 @@ fn warning_of_dropped_flags(flags: &VmConfig) -> Option<Diagnostic> {
 /// the stock flags of the last start named.
 fn disks_of_next_start(machine: &Machine, spec: &Spec, env: &Environment) -> Result<Vec<VmDisk>> {
     let recorded = machine.record.disks();
-    let paths = gather_facts(spec, &env.dirs()?, false).disks;
+    let paths = gather_facts(spec, &env.dirs()?).disks;
     let mut known = Vec::new();
     for (storage, path) in spec.desired.storage.iter().zip(paths) {
         // A disk that the VM has had must not be missing. Any other is created on the target.

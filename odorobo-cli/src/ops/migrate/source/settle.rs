@@ -51,7 +51,7 @@ pub fn settle_earlier(
         handover.set_fence(Fence::HandedOver)?;
     }
     let mut migrated = Migrated::new(id, &handover.departure.name);
-    match verdict.map_err(|error| error.with_fix(handover.how_to_settle()))? {
+    match verdict.map_err(|error| error.replace_fix(handover.how_to_settle()))? {
         Verdict::Accepted { is_running, .. } => migrated.is_running = is_running,
         Verdict::HandedBack(why) => return Err(why.followed_by([stopped_here(&migrated.name)])),
     }

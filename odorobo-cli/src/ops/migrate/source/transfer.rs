@@ -174,7 +174,7 @@ impl Migration<'_, '_> {
         self.begin()?;
         let how = How::Gracefully(Deadline::after(options.timeout));
         stop(self.machine, how, &mut |_| {}).map_err(|error| {
-            error.with_fix("allow more with --timeout, or `stop --force` it first".to_owned())
+            error.replace_fix("allow more with --timeout, or `stop --force` it first".to_owned())
         })?;
         let stopped_at = Instant::now();
         self.migrated.bytes_sent = send_files(&agreed.to_copy, &mut self.target, &mut self.tally)?;

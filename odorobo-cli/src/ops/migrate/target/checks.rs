@@ -69,7 +69,7 @@ pub fn check(
     if let Some(live) = &offer.live {
         note(check_paths(live, &dirs.runtime));
     }
-    let facts = gather_facts(&spec, &dirs, false);
+    let facts = gather_facts(&spec, &dirs);
     let mut planned = PlannedLaunch::of_spec(spec, &request.options, facts, registry)?;
     let (files, refusal) = place_files(&offer, &planned, env)?;
     if let Some(refusal) = refusal {
