@@ -9,8 +9,12 @@ use std::sync::Mutex;
 
 use odorobo_ext::{Creation, Inputs};
 use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal};
 
-use crate::rig::{Cmd, Host, Process, Test, eventually, in_parallel, order_at, programs, readers};
+use crate::rig::namespaces::{UPLINK, enter_network};
+use crate::rig::{
+    Cmd, Host, Process, Test, Watched, eventually, guests, in_parallel, order_at, programs, readers,
+};
 
 const VMS: usize = 50;
 const THREADS: usize = 8;
@@ -25,6 +29,7 @@ pub fn tests() -> Vec<Test> {
         [Native] fifty_vms_start_from_eight_threads_with_their_own_descriptors,
             the_example_agent_creates_and_boots_a_vm,
             the_example_agent_leaves_nothing_of_a_failed_start;
+        [Root, Native] a_passt_that_ends_before_the_caller_leaves_no_zombie;
     ]
 }
 
@@ -46,6 +51,29 @@ fn the_example_agent_leaves_nothing_of_a_failed_start() {
         "the VMM did not start\n"
     );
     assert_eq!(host.cli("list --json").json(), serde_json::json!([]));
+}
+
+fn a_passt_that_ends_before_the_caller_leaves_no_zombie() {
+    let real_passt = guests::build("passt").join("passt");
+    enter_network(UPLINK);
+    let host = Host::idle();
+    host.manifest("web01", "networks: [{id: a, user: true}]");
+    // The agent's `PATH` lacks the programs that the script of the real passt needs.
+    let with_path = format!("PATH=/usr/bin:/bin exec '{}' \"$@\"", real_passt.display());
+    host.script("passt", &with_path);
+    let mut agent = agent(&host, "web01.yaml").spawn();
+    await_running(&host, &mut agent);
+
+    let pid = fs::read_to_string(host.vm_folder("web01").join("passt0.pid")).unwrap();
+    let passt = Watched(Pid::from_raw(pid.trim().parse().unwrap()).unwrap());
+    assert_eq!(passt.status("PPid").unwrap(), agent.0.id().to_string());
+    passt.signal(Signal::KILL);
+    eventually("passt has been collected", || {
+        passt.status("State").is_none()
+    });
+    assert!(!agent.has_ended());
+    host.cli("stop --force web01").ok();
+    assert!(agent.wait().success());
 }
 
 /// A VM that a thread of this process has started.
@@ -183,10 +211,7 @@ pub fn run_the_example_agent(host: &Host) {
     let mut agent = agent(host, "web01.yaml payload:user-data=secret")
         .arg(format!("volume:{VOLUME}={}", volume.display()))
         .spawn();
-    eventually("the VM runs", || {
-        assert!(!agent.has_ended());
-        host.cli("info web01 --field observed.status").run().text() == "running\n"
-    });
+    await_running(host, &mut agent);
 
     let config = &host.vm_info("web01")["config"];
     assert_eq!(config["disks"][0]["path"], volume.to_str().unwrap());
@@ -199,6 +224,13 @@ pub fn run_the_example_agent(host: &Host) {
     host.cli("stop --force web01").ok();
     assert!(agent.wait().success());
     assert_eq!(host.observed("web01")["vsock_guest_cid"], 77);
+}
+
+fn await_running(host: &Host, agent: &mut Process) {
+    eventually("the VM runs", || {
+        assert!(!agent.has_ended());
+        host.cli("info web01 --field observed.status").run().text() == "running\n"
+    });
 }
 
 /// The example, with the VMM itself first on its `PATH`.

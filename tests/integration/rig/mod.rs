@@ -48,3 +48,4 @@ pub use runner::run_test;
 pub use test::Test;
 pub use vms::order_at;
 pub use wait::{eventually, wait_limit};
+pub use watched::Watched;
