@@ -89,3 +89,38 @@ fn ends_within(pidfd: &OwnedFd, seconds: u64) -> bool {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+    use std::sync::Arc;
+    use std::thread;
+    use std::time::Duration;
+
+    use rustix::process::{Pid, PidfdFlags, kill_process, pidfd_open};
+
+    use super::*;
+
+    #[test]
+    fn a_signal_does_not_cut_the_wait_for_a_process_short() {
+        signal_hook::flag::register(Signal::USR1.as_raw(), Arc::default()).unwrap();
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let pidfd = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).unwrap();
+        let input = child.stdin.take();
+
+        // Linux gives a signal to the thread whose id it was sent to, if that thread can take it.
+        let waiter = rustix::thread::gettid();
+        let signaller = thread::spawn(move || {
+            for _ in 0..20 {
+                kill_process(waiter, Signal::USR1).unwrap();
+                thread::sleep(Duration::from_millis(2));
+            }
+            // `cat` ends with its input.
+            drop(input);
+        });
+        let has_ended = ends_within(&pidfd, 600);
+        signaller.join().unwrap();
+        child.wait().unwrap();
+        assert!(has_ended);
+    }
+}
