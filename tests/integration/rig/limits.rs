@@ -19,13 +19,13 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn without_guests() -> Self {
+    pub fn short() -> Self {
         Self::allowing_for_emulation(MINUTE)
     }
 
-    /// The limits for a test that boots Linux. A command may take longer than the hour that an
-    /// outer guest may run.
-    pub fn with_guests() -> Self {
+    /// The limits for a test that boots Linux or is slow. A command may take longer than the hour
+    /// that an outer guest may run.
+    pub fn long() -> Self {
         Self {
             wait: 10 * MINUTE,
             command: 70 * MINUTE,

@@ -16,7 +16,7 @@ pub enum Need {
     OwnKernel,
     /// The Debian guest, which takes long to build and to boot for another architecture.
     Debian,
-    /// Guests that take too long for CI, so that only `scripts/test --all` runs the test.
+    /// More time than CI has, so that only `scripts/test --all` runs the test.
     Slow,
     /// The guest `stock-13`. If the test runs within an outer guest, the image is copied there.
     Stock,

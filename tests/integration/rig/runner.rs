@@ -15,10 +15,10 @@ use super::watchdog::Watchdog;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn run_test(test: Test) -> Result<(), Failed> {
-    let limits = if test.boots_guests() {
-        Limits::with_guests()
+    let limits = if test.takes_long() {
+        Limits::long()
     } else {
-        Limits::without_guests()
+        Limits::short()
     };
     let watchdog = Watchdog::new(limits);
     let thread = spawn(test, Arc::clone(&watchdog))?;

@@ -29,8 +29,11 @@ impl Test {
         self.needs.contains(&Need::Nested) || self.needs.contains(&Need::OwnKernel)
     }
 
-    /// Whether the test may boot Linux. The tiny guest does not count, because it starts at once.
-    pub fn boots_guests(&self) -> bool {
-        self.name().starts_with("guest::") || self.needs_outer_guest()
+    /// Whether the test may boot Linux, or is marked as slow. The tiny guest does not count, because
+    /// it starts at once.
+    pub fn takes_long(&self) -> bool {
+        self.name().starts_with("guest::")
+            || self.needs_outer_guest()
+            || self.needs.contains(&Need::Slow)
     }
 }

@@ -19,7 +19,7 @@ use super::process_tree;
 
 thread_local! {
     /// A thread that is not watched has a watchdog of its own.
-    static CURRENT: RefCell<Arc<Watchdog>> = RefCell::new(Watchdog::new(Limits::without_guests()));
+    static CURRENT: RefCell<Arc<Watchdog>> = RefCell::new(Watchdog::new(Limits::short()));
 }
 
 pub struct Watchdog {

@@ -36,12 +36,23 @@ impl Watched {
         });
     }
 
+    /// Whether the process has been sent this signal, and has not yet acted on it.
+    pub fn has_pending(self, signal: Signal) -> bool {
+        let Some(mask) = self.status("ShdPnd") else {
+            return false;
+        };
+        let bit = 1 << (signal.as_raw() - 1);
+        u64::from_str_radix(&mask, 16).unwrap() & bit != 0
+    }
+
+    pub fn has_ended(self) -> bool {
+        self.status("State")
+            .is_none_or(|state| state.starts_with('Z'))
+    }
+
     #[track_caller]
     pub fn await_end(self) {
-        eventually("the process has ended", || {
-            self.status("State")
-                .is_none_or(|state| state.starts_with('Z'))
-        });
+        eventually("the process has ended", || self.has_ended());
     }
 }
 

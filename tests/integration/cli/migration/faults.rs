@@ -7,7 +7,7 @@ use super::outcome::{assert_moved, runs_on, start_with_local_disks, start_with_s
 use crate::cli::inspect::vmm_pid;
 use crate::cli::snapshots::disks::versions;
 use crate::rig::tripwire::{HeldMigration, LIVE_STEPS, OFFLINE_STEPS};
-use crate::rig::{Pair, Test, eventually};
+use crate::rig::{Pair, Test, Watched, eventually};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -22,7 +22,9 @@ pub fn tests() -> Vec<Test> {
         only_the_true_target_settles_an_outcome,
         an_unknown_outcome_is_listed_and_survives_rm,
         a_target_that_reclaims_the_vm_keeps_it;
-        [Root, Native, Slow] a_connection_that_goes_silent_counts_as_lost
+        [Root, Native, Slow]
+        a_connection_that_goes_silent_counts_as_lost,
+        a_stuck_receiver_is_killed_without_a_flush
     ]
 }
 
@@ -229,5 +231,21 @@ fn a_connection_that_goes_silent_counts_as_lost() {
     assert!(!held.go_on().0);
     assert!(runs_on(&pair.source));
     pair.set_target_cable(true);
+    assert_recovers(&pair, "State", "vm target");
+}
+
+/// SIGTERM would let the receiving VMM flush to disks that the source is using again. A frozen
+/// process keeps that signal pending, where the test can see it.
+fn a_stuck_receiver_is_killed_without_a_flush() {
+    let pair = Pair::idle();
+    start_with_shared_disk(&pair);
+    let held = pair.source.migrate_until("State", "vm target");
+    let receiver = Watched(vmm_pid(&pair.target, "vm"));
+    receiver.freeze();
+    cut_for_good(&pair, "State", held);
+    eventually("the receiver has been killed", || {
+        assert!(!receiver.has_pending(Signal::TERM));
+        receiver.has_ended()
+    });
     assert_recovers(&pair, "State", "vm target");
 }
