@@ -1,6 +1,7 @@
 //! Where a disk is: a path, or a volume that the host has mapped.
 
 use std::fmt::{self, Display};
+use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -25,6 +26,10 @@ const NOT_AN_RBD_IMAGE: Invalid = Invalid {
 const NOT_AN_ISCSI_LUN: Invalid = Invalid {
     cause: "not an iSCSI LUN",
     fix: "write iscsi://HOST[:PORT]/IQN/LUN",
+};
+const NOT_AN_ISCSI_PORT: Invalid = Invalid {
+    cause: "the port is not a number up to 65535",
+    fix: "correct the port, or leave it out to use 3260",
 };
 const UNSUPPORTED_SCHEME: Invalid = Invalid {
     cause: "an unsupported scheme",
@@ -94,7 +99,7 @@ impl FromStr for StorageUri {
             return match scheme {
                 "file" => parse_file(rest).ok_or(NOT_A_FILE_URI),
                 "rbd" => parse_rbd(rest).ok_or(NOT_AN_RBD_IMAGE),
-                "iscsi" => parse_iscsi(rest).ok_or(NOT_AN_ISCSI_LUN),
+                "iscsi" => parse_iscsi(rest),
                 _ => Err(UNSUPPORTED_SCHEME),
             };
         }
@@ -131,24 +136,30 @@ fn parse_rbd(text: &str) -> Option<StorageUri> {
 }
 
 /// Parses `HOST[:PORT]/IQN/LUN`.
-fn parse_iscsi(text: &str) -> Option<StorageUri> {
+fn parse_iscsi(text: &str) -> Result<StorageUri, Invalid> {
     let segments: Vec<&str> = text.split('/').collect();
     let [host, target, lun] = segments[..] else {
-        return None;
+        return Err(NOT_AN_ISCSI_LUN);
     };
     if !is_segment(host, "-.:[]") || !is_segment(target, "-_.:") {
-        return None;
+        return Err(NOT_AN_ISCSI_LUN);
     }
-    let portal = match host.rsplit_once(':') {
-        Some((_, port)) if port.parse::<u16>().is_ok() => host.to_owned(),
-        _ => format!("{host}:{DEFAULT_ISCSI_PORT}"),
-    };
     let lun_digits = lun.strip_prefix("lun").unwrap_or(lun);
-    Some(StorageUri::Iscsi {
-        portal,
+    Ok(StorageUri::Iscsi {
+        portal: parse_portal(host)?,
         target: target.to_owned(),
-        lun: lun_digits.parse().ok()?,
+        lun: lun_digits.parse().map_err(|_| NOT_AN_ISCSI_LUN)?,
     })
+}
+
+/// Parses `HOST[:PORT]`, and returns it with a port.
+fn parse_portal(text: &str) -> Result<String, Invalid> {
+    let is_ipv6_address = text.trim_matches(['[', ']']).parse::<Ipv6Addr>().is_ok();
+    match text.rsplit_once(':') {
+        Some((_, port)) if port.parse::<u16>().is_ok() => Ok(text.to_owned()),
+        Some(_) if !is_ipv6_address => Err(NOT_AN_ISCSI_PORT),
+        _ => Ok(format!("{text}:{DEFAULT_ISCSI_PORT}")),
+    }
 }
 
 /// Whether `text` holds only letters, digits and `punctuation`, and cannot be taken for a
@@ -205,6 +216,7 @@ mod tests {
             ("rbd://vms/ns/vm-1", "rbd://vms/ns/vm-1"),
             ("iscsi://san/iqn.x:t/lun2", "iscsi://san:3260/iqn.x:t/2"),
             ("iscsi://[fd00::1]/iqn/0", "iscsi://[fd00::1]:3260/iqn/0"),
+            ("iscsi://san:65535/iqn/0", "iscsi://san:65535/iqn/0"),
         ] {
             let uri: StorageUri = text.parse().unwrap();
             assert_eq!(uri.to_string(), expected);
@@ -222,6 +234,10 @@ mod tests {
             ("rbd://a/b@snap", NOT_AN_RBD_IMAGE),
             ("rbd://../b", NOT_AN_RBD_IMAGE),
             ("iscsi://u:p@h/t/0", NOT_AN_ISCSI_LUN),
+            ("iscsi://san:65536/t/0", NOT_AN_ISCSI_PORT),
+            ("iscsi://san:326O/t/0", NOT_AN_ISCSI_PORT),
+            ("iscsi://san:/t/0", NOT_AN_ISCSI_PORT),
+            ("iscsi://[fd00::1]:65536/t/0", NOT_AN_ISCSI_PORT),
         ] {
             assert_eq!(text.parse::<StorageUri>(), Err(expected), "{text}");
         }
