@@ -1,9 +1,11 @@
-//! A connection to the socket of a guest's serial port. It works around three faults of the VMM:
+//! A connection to the socket of a guest's serial port. It works around four faults of the VMM:
 //!
 //! - Output that does not fit into the socket stays in the VMM until the guest prints again, or
 //!   until a client connects. The socket holds only about 278 bytes, because the VMM sends each
 //!   byte by itself. So when a full connection goes quiet, it is renewed (replaced by a new
 //!   connection), until no output is left.
+//! - What the guest prints while the VMM changes clients is lost, unless the VMM is holding output
+//!   back. So only a connection that has really been full is renewed.
 //! - When a client closes, the guest reads a NUL byte, which a boot loader takes for a key. So the
 //!   old connection stays open until the VMM has evicted it for the new one.
 //! - A client that closes with unread data ends the console until the next boot. So a connection is
@@ -14,6 +16,7 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use odorobo_host::deadline::Deadline;
@@ -21,8 +24,9 @@ use odorobo_host::stream::connect_now;
 use odorobo_host::sys;
 use rustix::event::{PollFd, PollFlags};
 
-/// A read of this many bytes may have emptied a socket that was full.
-const FULL_READ: usize = 64;
+/// How many bytes a full socket holds. If that cannot be measured, any output counts as a full
+/// socket, so that none stays in the VMM.
+static FULL_SOCKET_BYTES: LazyLock<usize> = LazyLock::new(|| measure_full_socket().unwrap_or(0));
 
 /// How long a guest must have been quiet before its connection is renewed.
 const QUIET: Duration = Duration::from_millis(50);
@@ -49,6 +53,8 @@ pub struct SerialConnection {
     replaced: Option<UnixStream>,
     /// What has been typed, and has not fitted into the socket yet.
     unsent: Vec<u8>,
+    /// How many bytes have been read since the socket was last empty.
+    read_since_empty: usize,
     /// When to renew the connection if no more output comes. This is set only while the VMM may be
     /// holding output back.
     renewal: Option<Deadline>,
@@ -71,6 +77,7 @@ impl SerialConnection {
             stream,
             replaced: None,
             unsent: Vec::new(),
+            read_since_empty: 0,
             renewal: None,
             is_new_until: Deadline::after(QUIET),
         })
@@ -101,7 +108,11 @@ impl SerialConnection {
         }
         match self.stream.read(buffer) {
             Ok(count @ 1..) => {
-                self.note_output(count);
+                self.read_since_empty += count;
+                self.renewal = self.next_renewal();
+                if count < buffer.len() {
+                    self.read_since_empty = 0;
+                }
                 Received::Output(&buffer[..count])
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.renew_if_due(),
@@ -109,14 +120,15 @@ impl SerialConnection {
         }
     }
 
-    fn note_output(&mut self, count: usize) {
-        self.renewal = if count < FULL_READ || self.vmm_socket.is_none() {
+    /// When to renew the connection, if the output that has just been read is the last.
+    fn next_renewal(&self) -> Option<Deadline> {
+        if self.vmm_socket.is_none() || self.read_since_empty < *FULL_SOCKET_BYTES {
             None
         } else if self.is_new_until.has_passed() {
             Some(Deadline::after(QUIET))
         } else {
             Some(Deadline::after(QUIET_WHILE_CATCHING_UP))
-        };
+        }
     }
 
     fn renew_if_due(&mut self) -> Received<'static> {
@@ -186,5 +198,52 @@ impl SerialConnection {
 impl AsFd for SerialConnection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.stream.as_fd()
+    }
+}
+
+/// Fills a socket one byte at a time, as the VMM does. The result depends on the kernel and on its
+/// settings.
+fn measure_full_socket() -> io::Result<usize> {
+    let (mut sender, _receiver) = UnixStream::pair()?;
+    sender.set_nonblocking(true)?;
+    let mut bytes = 0;
+    while sender.write_all(b".").is_ok() {
+        bytes += 1;
+    }
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+
+    /// Sends up to `bytes` bytes one at a time, reads them, and says whether a renewal is planned.
+    fn plans_renewal_after(bytes: usize, buffer: &mut [u8]) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("serial.sock");
+        let listener = UnixListener::bind(&path).unwrap();
+        let mut connection = SerialConnection::to_vmm(&path).unwrap();
+        let (mut vmm, _) = listener.accept().unwrap();
+        vmm.set_nonblocking(true).unwrap();
+        let sent = (0..bytes).take_while(|_| vmm.write(b".").is_ok()).count();
+
+        let mut received = 0;
+        while received < sent {
+            if let Received::Output(output) = connection.read(buffer) {
+                received += output.len();
+            }
+        }
+        connection.deadline().is_some()
+    }
+
+    #[test]
+    fn only_a_connection_that_has_been_full_is_renewed() {
+        for buffer_bytes in [7, 4096] {
+            let buffer = &mut vec![0; buffer_bytes];
+            assert!(plans_renewal_after(usize::MAX, buffer));
+            assert!(!plans_renewal_after(*FULL_SOCKET_BYTES - 1, buffer));
+        }
     }
 }
