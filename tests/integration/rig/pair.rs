@@ -31,10 +31,21 @@ const SHADOW: &str = "root:*:::::::\n";
 pub struct Pair {
     pub source: Host,
     pub target: Host,
-    /// Each host's sshd, and the process that keeps its namespaces alive. This field comes after
-    /// the hosts, because they need these processes while they are dropped.
-    _processes: Vec<Process>,
+    /// The processes that keep the hosts' namespaces alive. This field comes after the hosts,
+    /// because they need these processes while they are dropped.
+    _keepers: Vec<Process>,
+    _servers: Vec<Sshd>,
     shared: TempDir,
+}
+
+/// A host's sshd, which ends together with its sessions. A session whose client has vanished would
+/// otherwise keep the tests' output open until TCP gives up, which takes a quarter of an hour.
+struct Sshd(Process);
+
+impl Drop for Sshd {
+    fn drop(&mut self) {
+        self.0.kill_with_descendants();
+    }
 }
 
 impl Pair {
@@ -64,21 +75,23 @@ impl Pair {
             .arg("-N")
             .arg("")
             .ok();
-        let mut processes = Vec::new();
+        let mut keepers = Vec::new();
+        let mut servers = Vec::new();
         for (host, name, address) in [
             (&mut source, "source", SOURCE_ADDRESS),
             (&mut target, "target", TARGET_ADDRESS),
         ] {
             symlink(shared.path(), host.path("shared")).unwrap();
             host.set_env("ODOROBO_STAND_IN_WITNESS", shared.path().join("witness"));
-            processes.push(isolate(host, name, address));
+            keepers.push(isolate(host, name, address));
             configure_ssh(host);
-            processes.push(start_sshd(host, address));
+            servers.push(start_sshd(host, address));
         }
         Self {
             source,
             target,
-            _processes: processes,
+            _keepers: keepers,
+            _servers: servers,
             shared,
         }
     }
@@ -172,7 +185,7 @@ fn configure_ssh(host: &Host) {
     symlink(this_program, host.path("bin/ssh")).unwrap();
 }
 
-fn start_sshd(host: &Host, address: &str) -> Process {
+fn start_sshd(host: &Host, address: &str) -> Sshd {
     let unpacked = cache().join("tools/sshd");
     let root = if unpacked.is_dir() {
         &unpacked
@@ -207,5 +220,5 @@ fn start_sshd(host: &Host, address: &str) -> Process {
         assert!(!sshd.has_ended(), "sshd has ended; see scripts/setup");
         TcpStream::connect((address, 22)).is_ok()
     });
-    sshd
+    Sshd(sshd)
 }
