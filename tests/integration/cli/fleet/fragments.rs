@@ -15,11 +15,12 @@ pub fn tests() -> Vec<Test> {
         plan_shows_the_merged_manifest_and_no_payload,
         a_cycle_through_a_link_is_refused,
         a_key_file_counts_however_it_is_saved,
-        an_edit_of_a_fragment_or_a_key_file_shows_as_pending,
         appended_parts_are_told_how_to_merge,
         check_takes_folders,
         a_fault_of_the_host_is_placed_in_the_file_that_wrote_the_value,
         init_writes_a_vm_that_extends_a_fragment;
+        // This needs hotplug, which the VMM limits on other architectures.
+        [Native] an_edit_of_a_fragment_or_a_key_file_shows_as_pending;
     ]
 }
 

@@ -19,9 +19,10 @@ pub fn tests() -> Vec<Test> {
         many_starts_fetch_once,
         an_image_that_was_written_to_is_not_used,
         a_new_image_is_for_new_disks,
-        a_live_disk_fetches_its_image,
         init_pins_the_digest;
         [Native] a_killed_download_shows_a_bar_and_is_resumed;
+        // This needs hotplug, which the VMM limits on other architectures.
+        [Native] a_live_disk_fetches_its_image;
     ]
 }
 

@@ -10,19 +10,21 @@ use crate::rig::{Host, Random, Test, in_parallel};
 pub fn tests() -> Vec<Test> {
     tests![
         []
-        it_starts_changes_and_stops,
-        a_dry_run_lists_each_edit_and_changes_nothing,
         an_error_in_any_file_stops_it_before_any_change,
         one_failure_does_not_stop_the_others,
         it_refuses_what_a_start_only_warns_of,
         it_leaves_alone_what_it_cannot_read,
         labels_select_vms,
-        a_device_is_removed_only_with_unplug,
         several_at_once_do_not_collide,
         a_vmm_without_a_guest_is_started_anew;
         [Native]
         with_nothing_to_do_it_reads_each_file_once_and_writes_none,
         one_that_is_killed_is_finished_by_the_next;
+        // These need hotplug, which the VMM limits on other architectures.
+        [Native]
+        it_starts_changes_and_stops,
+        a_dry_run_lists_each_edit_and_changes_nothing,
+        a_device_is_removed_only_with_unplug;
     ]
 }
 

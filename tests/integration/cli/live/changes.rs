@@ -9,8 +9,6 @@ use crate::rig::{Cmd, Host, Test};
 pub fn tests() -> Vec<Test> {
     tests![
         []
-        a_new_disk_passes_the_checks_of_a_start,
-        a_paused_vm_is_left_alone,
         a_new_first_disk_takes_a_restart;
         [Root, Native]
         only_live_changes_the_vm_and_only_unplug_removes,
@@ -19,6 +17,10 @@ pub fn tests() -> Vec<Test> {
         a_change_that_fails_holds_up_no_other,
         a_tap_leaves_a_bridge_that_is_gone,
         no_tap_is_made_in_another_network;
+        // These need hotplug, which the VMM limits on other architectures.
+        [Native]
+        a_new_disk_passes_the_checks_of_a_start,
+        a_paused_vm_is_left_alone;
     ]
 }
 
