@@ -30,7 +30,7 @@ fn a_field_is_printed_as_the_json_has_it() {
     let seed: Value = serde_json::from_str(&field("observed.seed")).unwrap();
     assert_eq!(seed, json["observed"]["seed"]);
 
-    host.cli("stop vm").ok();
+    host.cli("stop --force vm").ok();
     assert_eq!(field("observed.status"), "stopped\n");
     assert_eq!(field("observed.cloud_hypervisor_state"), "\n");
 }

@@ -8,13 +8,14 @@ use crate::rig::{Host, Test, eventually};
 pub fn tests() -> Vec<Test> {
     tests![
         []
-        a_restart_takes_the_manifest_and_keeps_the_flags,
         a_vm_that_would_not_start_again_is_left_running,
+        a_name_never_reaches_another_vm;
+        [PowerButton]
+        a_restart_takes_the_manifest_and_keeps_the_flags,
         a_guest_that_stays_up_is_restarted_only_by_force,
         a_start_that_fails_says_that_the_vm_is_down,
         a_stop_leaves_the_next_start_alone,
-        a_name_stands_for_its_manifest,
-        a_name_never_reaches_another_vm,
+        a_name_stands_for_its_manifest;
     ]
 }
 

@@ -31,6 +31,8 @@ pub enum Need {
     Native,
     /// A guest with a serial port. On riscv64 guests have none.
     SerialPort,
+    /// A power button, which shuts down a guest that has no agent. On riscv64 it crashes the VMM.
+    PowerButton,
 }
 
 impl Need {
@@ -47,6 +49,7 @@ impl Need {
             Self::Cases => check_cases(),
             Self::Root => check_root(),
             Self::SerialPort => check_serial_port(),
+            Self::PowerButton => check_power_button(),
         }
     }
 }
@@ -68,6 +71,13 @@ fn check_native() -> Option<String> {
 fn check_serial_port() -> Option<String> {
     if ARCH == "riscv64" {
         return Some("a guest has no serial port on riscv64".into());
+    }
+    None
+}
+
+fn check_power_button() -> Option<String> {
+    if ARCH == "riscv64" {
+        return Some("a guest has no power button on riscv64".into());
     }
     None
 }

@@ -8,10 +8,10 @@ pub fn tests() -> Vec<Test> {
     tests![
         []
         a_disk_without_a_uri_is_in_the_vms_own_folder,
-        rm_deletes_only_what_was_created,
         rm_keeps_a_disk_that_another_vm_has,
         a_disk_of_a_failed_start_is_remembered;
         [Native] a_killed_rm_is_finished_by_the_next;
+        [PowerButton] rm_deletes_only_what_was_created;
     ]
 }
 

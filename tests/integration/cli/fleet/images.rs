@@ -12,17 +12,18 @@ use crate::rig::{Host, Random, Test, eventually, files_below, in_parallel};
 pub fn tests() -> Vec<Test> {
     tests![
         []
-        only_a_start_that_needs_the_image_fetches_it,
         a_wrong_digest_leaves_nothing,
         a_broken_download_is_resumed,
         a_download_starts_over_where_it_cannot_be_resumed,
         many_starts_fetch_once,
         an_image_that_was_written_to_is_not_used,
-        a_new_image_is_for_new_disks,
         init_pins_the_digest;
         [Native] a_killed_download_shows_a_bar_and_is_resumed;
         // This needs hotplug, which the VMM limits on other architectures.
         [Native] a_live_disk_fetches_its_image;
+        [PowerButton]
+        only_a_start_that_needs_the_image_fetches_it,
+        a_new_image_is_for_new_disks;
     ]
 }
 

@@ -9,12 +9,12 @@ use crate::rig::{Host, Test};
 pub fn tests() -> Vec<Test> {
     tests![
         []
-        a_vm_whose_file_is_gone_is_removed_and_its_disk_stays,
         a_vm_of_another_folder_stays,
         a_vm_whose_file_is_only_broken_stays,
         a_moved_manifest_is_the_same_vm,
         a_folder_behind_a_broken_link_is_not_gone,
         a_folder_with_no_manifests_is_refused;
+        [PowerButton] a_vm_whose_file_is_gone_is_removed_and_its_disk_stays;
     ]
 }
 

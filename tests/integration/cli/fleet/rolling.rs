@@ -10,9 +10,10 @@ use crate::rig::{Host, Test};
 pub fn tests() -> Vec<Test> {
     tests![
         []
+        a_vm_that_could_not_start_again_is_left_running;
+        [PowerButton]
         only_the_vms_that_need_it_are_restarted,
         no_roll_goes_past_a_guest_that_is_not_well,
-        a_vm_that_could_not_start_again_is_left_running,
         apply_mode_asks_for_a_reboot_by_itself;
     ]
 }

@@ -183,7 +183,7 @@ fn it_refuses_what_a_start_only_warns_of() {
     let host = Host::idle();
     write_fleet(&host, "storage: [{id: root, size: 1MiB}]", &["a"]);
     host.cli("sync fleet").ok();
-    host.cli("stop a").ok();
+    host.cli("stop --force a").ok();
     let disk = disk_of(&host, "a", 0);
     let refuses = |message: &str| {
         assert_has!(host.cli("sync --prune fleet").fails(), message);
@@ -222,8 +222,8 @@ fn it_leaves_alone_what_it_cannot_read() {
     let host = Host::idle();
     write_fleet(&host, "", &["a", "b", "gone"]);
     host.cli("sync fleet").ok();
-    host.cli("stop a").ok();
-    host.cli("stop gone").ok();
+    host.cli("stop --force a").ok();
+    host.cli("stop --force gone").ok();
     for vm in ["a", "gone"] {
         host.write(&record_path(&host, vm), "{");
     }
@@ -297,8 +297,8 @@ fn several_at_once_do_not_collide() {
 
     // Although the VMMs were started side by side, none has inherited the lock that marks another
     // VM as running.
-    host.cli("stop a").ok();
-    host.cli("stop c").ok();
+    host.cli("stop --force a").ok();
+    host.cli("stop --force c").ok();
     assert_eq!(
         statuses(&host),
         "a stopped, b running, c stopped, d running"

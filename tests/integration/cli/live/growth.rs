@@ -6,10 +6,11 @@ use crate::rig::{Host, Test};
 pub fn tests() -> Vec<Test> {
     tests![
         []
+        a_file_that_has_been_replaced_is_not_resized;
+        [PowerButton]
         only_an_edit_of_size_grows_a_disk,
         no_edit_shrinks_a_disk,
         an_overlay_grows_at_the_next_start_that_boots,
-        a_file_that_has_been_replaced_is_not_resized,
         the_guest_is_told_of_a_file_that_was_grown_by_hand,
         a_disk_grows_under_a_new_id_too,
         a_read_only_disk_stays_as_it_is;

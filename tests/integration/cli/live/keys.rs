@@ -7,10 +7,10 @@ use crate::rig::{Host, Test};
 pub fn tests() -> Vec<Test> {
     tests![
         []
-        a_revocation_stays_pending_over_a_reboot_a_stop_and_a_start,
         without_an_agent_only_the_user_can_settle_keys,
         only_a_key_that_has_left_the_whole_manifest_is_revoked,
-        a_new_instance_id_brings_new_keys,
+        a_new_instance_id_brings_new_keys;
+        [PowerButton] a_revocation_stays_pending_over_a_reboot_a_stop_and_a_start;
     ]
 }
 
