@@ -110,6 +110,7 @@ impl SerialConnection {
             Ok(count @ 1..) => {
                 self.read_since_empty += count;
                 self.renewal = self.next_renewal();
+                // A read that does not fill the buffer has emptied the socket.
                 if count < buffer.len() {
                     self.read_since_empty = 0;
                 }

@@ -243,7 +243,7 @@ fn a_monitor_sleeps_while_its_guest_is_quiet() {
     let host = host_with("");
     start(&host, "");
     let _console = host.type_at_console("vm", [BURST, HALT]);
-    host.await_logged("vm", ".!");
+    host.await_logged("vm", &burst());
     let monitor = host.monitor_of("vm");
     // If the monitor had any timer running, that would wake it at least once a second.
     eventually("the monitor has slept for two seconds", || {
